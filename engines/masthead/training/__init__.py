@@ -1,0 +1,1 @@
+"""The place for training code, which the daemon never imports. Masthead trains no model yet."""

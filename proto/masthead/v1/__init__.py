@@ -1,0 +1,1 @@
+"""The `masthead.v1` API: the .proto files and the code that `make proto` generates from them."""
