@@ -1,0 +1,42 @@
+"""Rigs, frames and scenes as frozen classes over NumPy. Only `codec` knows of protobuf."""
+
+from masthead.messages.errors import Fault, InputError, MastheadError
+from masthead.messages.frame import (
+    CameraImage,
+    ContactScan,
+    Frame,
+    ImuSample,
+    LatLon,
+    LidarScan,
+    NavigationFix,
+    RadarScan,
+    Sample,
+)
+from masthead.messages.grid import Grid
+from masthead.messages.replies import DaemonStatus, DropReason, Reply
+from masthead.messages.rig import RANGING_KINDS, HullBox, Rig, Sensor, SensorKind
+from masthead.messages.scene import (
+    ClosestApproach,
+    Detection,
+    Horizon,
+    ImageBox,
+    Layer,
+    OrientedBox,
+    OwnShip,
+    Scene,
+    SensorHealth,
+    SensorState,
+    Source,
+    Status,
+    Track,
+    TrackState,
+    WaterMask,
+)
+
+__all__ = [
+    "RANGING_KINDS", "CameraImage", "ClosestApproach", "ContactScan", "DaemonStatus", "Detection",
+    "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox", "ImuSample", "InputError",
+    "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox", "OwnShip", "RadarScan",
+    "Reply", "Rig", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind", "SensorState", "Source",
+    "Status", "Track", "TrackState", "WaterMask",
+]  # fmt: skip

@@ -1,0 +1,151 @@
+"""Scenes, their layers, and the JSON that `--out` and `--json` write."""
+
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+from google.protobuf import json_format
+
+from masthead.geometry import Pose, quaternion_from_rotation, rotation_from_quaternion
+from masthead.messages.codec import objects, values
+from masthead.messages.grid import Grid
+from masthead.messages.scene import (
+    Horizon,
+    OwnShip,
+    Scene,
+    SensorHealth,
+    SensorState,
+    Source,
+    Status,
+    WaterMask,
+)
+from masthead.v1 import perception_pb2
+from masthead.v1 import scene_pb2 as pb
+
+_LAYER_OF_FIELD = {
+    "detections": perception_pb2.LAYER_DETECTIONS,
+    "tracks": perception_pb2.LAYER_TRACKS,
+    "grid": perception_pb2.LAYER_GRID,
+    "horizons": perception_pb2.LAYER_CAMERA,
+    "water_masks": perception_pb2.LAYER_CAMERA,
+}
+
+
+def encode_scene(scene: Scene) -> pb.Scene:
+    enums: dict[str, Any] = {"source": scene.source.value, "status": scene.status.value}
+    message = pb.Scene(
+        stamp_ns=scene.stamp_ns,
+        sequence=scene.sequence,
+        epoch=scene.epoch,
+        age_s=scene.age_s,
+        valid_for_s=scene.valid_for_s,
+        own_ship=_encode_own_ship(scene.own_ship),
+        sensors=map(encode_health, scene.sensors),
+        grid=_encode_grid(scene.grid),
+        water_masks=[pb.WaterMask(**vars(mask)) for mask in scene.water_masks],
+        stage_seconds=scene.stage_seconds,
+        **enums,
+    )
+    for detection in scene.detections:
+        objects.add_detection(message, detection)
+    for track in scene.tracks:
+        objects.add_track(message, track)
+    for horizon in scene.horizons:
+        line = message.horizons.add(sensor=horizon.sensor, seen=horizon.seen)
+        values.add_points(line.points_px, horizon.points_px)
+    return message
+
+
+def decode_scene(message: pb.Scene) -> Scene:
+    return Scene(
+        stamp_ns=message.stamp_ns,
+        status=Status(message.status),
+        own_ship=_decode_own_ship(message.own_ship),
+        sensors=tuple(map(decode_health, message.sensors)),
+        detections=tuple(map(objects.decode_detection, message.detections)),
+        tracks=tuple(map(objects.decode_track, message.tracks)),
+        grid=_decode_grid(message.grid) if message.HasField("grid") else Grid(),
+        water_masks=tuple(WaterMask(mask.sensor, mask.png) for mask in message.water_masks),
+        horizons=tuple(Horizon(h.sensor, values.decode_points(h.points_px), h.seen) for h in message.horizons),
+        sequence=message.sequence,
+        epoch=message.epoch,
+        age_s=message.age_s,
+        valid_for_s=message.valid_for_s,
+        source=Source(message.source),
+        stage_seconds=dict(message.stage_seconds),
+    )
+
+
+def select_layers(scene: pb.Scene, layers: Collection[int]) -> None:
+    """Drop all other layers from `scene`. No layers means all."""
+    for name, layer in _LAYER_OF_FIELD.items():
+        if layers and layer not in layers:
+            scene.ClearField(name)  # type: ignore[arg-type]
+
+
+def scene_to_json(scene: Scene) -> str:
+    """One line of protobuf JSON, with the .proto's field names."""
+    return json_format.MessageToJson(
+        encode_scene(scene),
+        preserving_proto_field_name=True,
+        always_print_fields_with_no_presence=True,
+        indent=None,
+        sort_keys=True,
+    )
+
+
+def encode_health(health: SensorHealth) -> pb.SensorHealth:
+    return pb.SensorHealth(**{**vars(health), "kind": values.encode_kind(health.kind), "state": health.state.value})
+
+
+def decode_health(message: pb.SensorHealth) -> SensorHealth:
+    kind = values.decode_kind(message.kind)
+    if kind is None:
+        raise ValueError(f"sensor {message.name!r} is of a kind that this client does not know")
+    silent_s = values.present(message, "silent_s")
+    state = SensorState(message.state)
+    return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count)
+
+
+def _encode_own_ship(own: OwnShip) -> pb.OwnShip:
+    pose: Any = {
+        "translation_m": values.encode_vector(own.world_from_body.translation_m, "xyz"),
+        "rotation": values.encode_vector(quaternion_from_rotation(own.world_from_body.rotation), "xyzw"),
+    }
+    return pb.OwnShip(
+        world_from_body=pose,
+        attitude_valid=own.attitude_valid,
+        heading_valid=own.heading_valid,
+        position_valid=own.position_valid,
+        velocity_mps=values.encode_vector(own.velocity_mps),
+        origin=values.encode_lat_lon(own.origin),
+    )
+
+
+def _decode_own_ship(message: pb.OwnShip) -> OwnShip:
+    q, t = message.world_from_body.rotation, message.world_from_body.translation_m
+    return OwnShip(
+        world_from_body=Pose(rotation_from_quaternion((q.x, q.y, q.z, q.w)), np.array([t.x, t.y, t.z])),
+        attitude_valid=message.attitude_valid,
+        heading_valid=message.heading_valid,
+        position_valid=message.position_valid,
+        velocity_mps=values.decode_vector(message, "velocity_mps"),
+        origin=values.decode_lat_lon(message, "origin"),
+    )
+
+
+def _encode_grid(grid: Grid) -> pb.Grid | None:
+    if not grid.cells.size:
+        return None
+    return pb.Grid(
+        origin=values.encode_vector(grid.origin_m),
+        resolution_m=grid.resolution_m,
+        height=grid.cells.shape[0],
+        width=grid.cells.shape[1],
+        cells=grid.cells.tobytes(),
+    )
+
+
+def _decode_grid(message: pb.Grid) -> Grid:
+    cells = np.frombuffer(message.cells, np.uint8).reshape(message.height, message.width)
+    return Grid(np.array([message.origin.x, message.origin.y]), message.resolution_m, cells)

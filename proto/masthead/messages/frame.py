@@ -1,0 +1,113 @@
+"""Sensor samples and the frames that carry them. frame.proto explains each field."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masthead.geometry import Bytes, Floats, Floats32
+from masthead.messages.rig import SensorKind
+
+
+@dataclass(frozen=True)
+class LatLon:
+    latitude_deg: float
+    longitude_deg: float
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """What one sensor of the rig gave at one time."""
+
+    kind: ClassVar[SensorKind]
+    sensor: str
+    stamp_ns: int
+
+
+@dataclass(frozen=True, eq=False)
+class CameraImage(Sample):
+    kind = SensorKind.CAMERA
+    data: bytes | Bytes
+    """A JPEG or PNG file, or pixels: (height, width, 3) in colour or (height, width) in grey."""
+    bgr: bool = False
+    """Colour pixels are in OpenCV's order, not RGB."""
+    original_size_px: tuple[int, int] | None = None
+    """Width and height as the camera took it. The daemon sets this when it decodes at a smaller size."""
+
+
+@dataclass(frozen=True, eq=False)
+class LidarScan(Sample):
+    kind = SensorKind.LIDAR
+    xyz_m: Floats32  # (n, 3)
+    intensity: Floats32 | None = None
+    ring: NDArray[np.uint16] | None = None
+    time_offset_s: Floats32 | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RadarScan(Sample):
+    kind = SensorKind.RADAR
+    xyz_m: Floats32  # (n, 3)
+    doppler_mps: Floats32 | None = None
+    power_db: Floats32 | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class ImuSample(Sample):
+    kind = SensorKind.IMU
+    orientation_xyzw: Floats | None = None
+    angular_velocity_radps: Floats | None = None
+    acceleration_mps2: Floats | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class NavigationFix(Sample):
+    kind = SensorKind.NAVIGATION
+    geodetic: LatLon | None = None
+    local_m: Floats | None = None  # east, north
+    heading_rad: float | None = None
+    velocity_mps: Floats | None = None  # east, north
+
+
+@dataclass(frozen=True, eq=False)
+class ContactScan(Sample):
+    kind = SensorKind.CONTACTS
+    positions_m: Floats32 | None = None  # (n, 2)
+    bearings_rad: Floats32 | None = None
+
+
+LIST_OF_KIND = {
+    SensorKind.CAMERA: "images",
+    SensorKind.LIDAR: "lidar_scans",
+    SensorKind.RADAR: "radar_scans",
+    SensorKind.IMU: "imu_samples",
+    SensorKind.NAVIGATION: "fixes",
+    SensorKind.CONTACTS: "contact_scans",
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    stamp_ns: int
+    images: tuple[CameraImage, ...] = ()
+    lidar_scans: tuple[LidarScan, ...] = ()
+    radar_scans: tuple[RadarScan, ...] = ()
+    imu_samples: tuple[ImuSample, ...] = ()
+    fixes: tuple[NavigationFix, ...] = ()
+    contact_scans: tuple[ContactScan, ...] = ()
+    fresh_start: bool = False
+
+    @staticmethod
+    def of(stamp_ns: int, samples: Iterable[Sample], *, fresh_start: bool = False) -> "Frame":
+        """A frame from samples of any kinds."""
+        lists: dict[str, Any] = {}
+        for sample in samples:
+            lists.setdefault(LIST_OF_KIND[sample.kind], []).append(sample)
+        tuples: dict[str, Any] = {name: tuple(items) for name, items in lists.items()}
+        return Frame(stamp_ns, fresh_start=fresh_start, **tuples)
+
+    def samples(self) -> Iterator[Sample]:
+        for name in LIST_OF_KIND.values():
+            yield from getattr(self, name)

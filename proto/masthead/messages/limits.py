@@ -1,0 +1,16 @@
+"""The stated limits on input. Each lies well above what real sensors bring."""
+
+MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_RIG_BYTES = 2**18
+MAX_SENSORS = 32
+MAX_NAME_LENGTH = 64
+MAX_HULL_BOXES = 32
+MAX_SCANS_PER_FRAME = 64  # of each kind; images count as scans
+MAX_MOTION_SAMPLES_PER_FRAME = 2048  # IMU samples, and navigation fixes
+MAX_LIDAR_POINTS = 2_000_000
+MAX_RADAR_POINTS = 50_000
+MAX_CONTACTS = 2_000
+MAX_IMAGE_PIXELS = 34_000_000  # 8K video
+MAX_IMAGE_SIDE_PX = 16_384
+MAX_SAMPLE_SKEW_S = 2.0  # from a sample's stamp to its frame's
+MAX_FRAME_GAP_S = 10.0  # from one frame to the next, unless it is a fresh start

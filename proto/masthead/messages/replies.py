@@ -1,0 +1,36 @@
+"""The daemon's answers, other than scenes. perception.proto explains each field."""
+
+from dataclasses import dataclass
+from enum import Enum
+
+from masthead.messages.errors import Fault
+from masthead.messages.rig import Rig
+from masthead.messages.scene import Scene, SensorHealth, Source, Status
+
+
+class DropReason(Enum):
+    SUPERSEDED = 1
+    LATE = 2
+    FUTURE = 3
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What came of one frame. It can have both a scene and faults."""
+
+    scene: Scene | None = None
+    faults: tuple[Fault, ...] = ()
+    dropped: DropReason | None = None
+    request_index: int = 0
+
+
+@dataclass(frozen=True)
+class DaemonStatus:
+    version: str
+    engine: str
+    rig: Rig | None
+    status: Status
+    source: Source
+    sensors: tuple[SensorHealth, ...]
+    feeder_connected: bool
+    watcher_count: int

@@ -1,0 +1,143 @@
+"""What is on the boat. The rig file, `masthead.v1.Rig` and these classes share their keys."""
+
+from enum import Enum
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from masthead.geometry import Lens, Pose, rotation_from_axes, rotation_from_rpy
+from masthead.messages import limits
+from masthead.messages.errors import explain
+
+_Metres = Annotated[float, Field(ge=-500, le=500)]
+_Degrees = Annotated[float, Field(ge=-360, le=360)]
+_Elevation = Annotated[float, Field(ge=-90, le=90)]
+_BeamSpacing = Annotated[float, Field(ge=0.01, le=15)]
+_Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
+
+
+class SensorKind(str, Enum):
+    CAMERA = "camera"
+    LIDAR = "lidar"
+    RADAR = "radar"
+    IMU = "imu"
+    NAVIGATION = "navigation"
+    CONTACTS = "contacts"
+
+
+RANGING_KINDS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CONTACTS)
+
+
+class Settings(BaseModel):
+    """The base of all that users type: frozen, finite, and strict about keys."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
+
+
+class Sensor(Settings):
+    """One sensor. rig.proto and docs/rig.md explain each key."""
+
+    kind: SensorKind
+    position_m: tuple[_Metres, _Metres, _Metres] | None = None
+    rpy_deg: tuple[_Degrees, _Degrees, _Degrees] = (0.0, 0.0, 0.0)
+    axes: str | None = None
+    topic: str | None = Field(None, max_length=256)
+    rate_hz: float | None = Field(None, ge=0.05, le=10_000)
+    clock_offset_s: float = Field(0.0, ge=-4e9, le=4e9)
+    fov_deg: float | None = Field(None, ge=1, le=360)
+    range_m: float | None = Field(None, gt=0, le=100_000)
+    vertical_fov_deg: tuple[_Elevation, _Elevation] | None = None
+    resolution_deg: tuple[_BeamSpacing, _BeamSpacing] | None = None
+    range_sigma_m: float | None = Field(None, ge=0.001, le=100)
+    angle_sigma_deg: float | None = Field(None, ge=0.001, le=30)
+    lens: Lens | None = None
+    invert_doppler: bool = False
+    north_referenced: bool = False
+
+    @field_validator("kind", mode="before")
+    @classmethod
+    def _any_case(cls, kind: object) -> object:
+        return kind.lower() if isinstance(kind, str) else kind
+
+    @field_validator("axes")
+    @classmethod
+    def _right_handed(cls, axes: str | None) -> str | None:
+        if axes is None:
+            return None
+        rotation_from_axes(axes.upper())
+        return axes.upper()
+
+    @model_validator(mode="after")
+    def _consistent(self) -> "Sensor":
+        if self.vertical_fov_deg and self.vertical_fov_deg[0] > self.vertical_fov_deg[1]:
+            raise ValueError("vertical_fov_deg must give the lowest beam first")
+        if self.vertical_fov_deg and not self.resolution_deg:
+            raise ValueError("vertical_fov_deg needs resolution_deg, to say where the beams in it are")
+        if self.kind is SensorKind.LIDAR and self.position_m and self.position_m[2] <= 0:
+            raise ValueError("position_m puts the LiDAR at or under the water; z is its height above it")
+        if self.kind is SensorKind.CAMERA:
+            if self.lens is None and self.fov_deg is None:
+                raise ValueError("a camera needs fov_deg, calibration or lens")
+            if self.body_from_sensor.rotation[2, 2] > 0.95:
+                raise ValueError(
+                    "the camera looks straight up: rpy_deg turns the housing from facing forward, "
+                    "and axes should stay RDF"
+                )
+        return self
+
+    @property
+    def body_from_housing(self) -> Pose:
+        rotation = rotation_from_rpy(*np.radians(self.rpy_deg))
+        return Pose(rotation, np.array(self.position_m or (0.0, 0.0, 0.0)))
+
+    @property
+    def housing_from_sensor(self) -> Pose:
+        return Pose(rotation_from_axes(self.axes or ("RDF" if self.kind is SensorKind.CAMERA else "FLU")))
+
+    @property
+    def body_from_sensor(self) -> Pose:
+        return self.body_from_housing @ self.housing_from_sensor
+
+    def lens_for(self, width_px: int, height_px: int) -> Lens:
+        """A camera's lens at an image size. Raises ValueError if its calibration has another shape."""
+        if self.lens is not None:
+            return self.lens.scaled_to(width_px, height_px)
+        return Lens.from_fov(self.fov_deg, width_px, height_px)
+
+
+class HullBox(Settings):
+    """Part of the boat itself, between two corners in body."""
+
+    min_m: tuple[_Metres, _Metres, _Metres]
+    max_m: tuple[_Metres, _Metres, _Metres]
+
+    @model_validator(mode="after")
+    def _ordered(self) -> "HullBox":
+        if any(low >= high for low, high in zip(self.min_m, self.max_m, strict=True)):
+            raise ValueError("each of min_m's x, y and z must be less than max_m's")
+        return self
+
+
+class Rig(Settings):
+    sensors: dict[_Name, Sensor] = Field(min_length=1, max_length=limits.MAX_SENSORS)
+    hull: tuple[HullBox, ...] = Field((), max_length=limits.MAX_HULL_BOXES)
+    air_draught_m: float | None = Field(None, gt=0, le=100)
+
+    @model_validator(mode="after")
+    def _sensors_fit_under(self) -> "Rig":
+        for name, sensor in self.sensors.items():
+            if self.air_draught_m and sensor.position_m and sensor.position_m[2] > self.air_draught_m:
+                raise ValueError(f"air_draught_m is lower than the sensor {name!r}")
+        return self
+
+    @staticmethod
+    def from_dict(content: Any) -> "Rig":
+        """Raises InputError, naming the key and the cause."""
+        try:
+            return Rig.model_validate(content)
+        except ValidationError as error:
+            raise explain(error, Rig) from None
+
+    def of_kind(self, *kinds: SensorKind) -> dict[str, Sensor]:
+        return {name: sensor for name, sensor in self.sensors.items() if sensor.kind in kinds}

@@ -1,0 +1,190 @@
+"""What the daemon makes of a frame. scene.proto explains each field; enum values match its numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum
+
+import numpy as np
+
+from masthead.geometry import Floats, Pose
+from masthead.messages.frame import LatLon
+from masthead.messages.grid import Grid
+from masthead.messages.rig import SensorKind
+
+
+class Source(Enum):
+    UNSPECIFIED = 0
+    LIVE = 1
+    REPLAY = 2
+    SIMULATION = 3
+
+
+class Status(Enum):
+    OK = 1
+    DEGRADED = 2
+    BLIND = 3
+
+
+class SensorState(Enum):
+    OK = 1
+    NEVER_SEEN = 2
+    LATE = 3
+    INVALID = 4
+
+
+class TrackState(Enum):
+    TENTATIVE = 1
+    CONFIRMED = 2
+    COASTING = 3
+
+
+class Layer(Enum):
+    DETECTIONS = 1
+    TRACKS = 2
+    GRID = 3
+    CAMERA = 4
+
+
+@dataclass(frozen=True, eq=False)
+class OwnShip:
+    world_from_body: Pose = field(default_factory=Pose)
+    attitude_valid: bool = False
+    heading_valid: bool = False
+    position_valid: bool = False
+    velocity_mps: Floats | None = None
+    origin: LatLon | None = None
+
+    @property
+    def position_m(self) -> Floats:
+        return self.world_from_body.translation_m[:2]
+
+
+@dataclass(frozen=True)
+class SensorHealth:
+    name: str
+    kind: SensorKind
+    state: SensorState
+    detail: str = ""
+    silent_s: float | None = None
+    clutter_count: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class OrientedBox:
+    center_m: Floats
+    length_m: float
+    width_m: float
+    yaw_rad: float
+
+
+@dataclass(frozen=True)
+class ImageBox:
+    x_min: float
+    y_min: float
+    x_max: float
+    y_max: float
+    sensor: str = ""
+
+    @property
+    def area_px(self) -> float:
+        return (self.x_max - self.x_min) * (self.y_max - self.y_min)
+
+
+@dataclass(frozen=True, eq=False)
+class Detection:
+    position_m: Floats | None
+    existence: float
+    sensors: tuple[str, ...]
+    outline_m: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    box: OrientedBox | None = None
+    label: str = ""
+    score: float = 0.0
+    image_box: ImageBox | None = None
+    bottom_m: float | None = None
+    top_m: float | None = None
+    radial_speed_mps: float | None = None
+    bearing_rad: float | None = None
+    overhead: bool = False
+    track_id: int = 0
+
+
+@dataclass(frozen=True)
+class ClosestApproach:
+    distance_m: float
+    time_s: float
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    id: int
+    state: TrackState
+    position_m: Floats
+    velocity_mps: Floats
+    covariance: Floats  # (4, 4) of x, y, vx, vy
+    outline_m: Floats
+    range_m: float
+    sensors: tuple[str, ...]
+    unseen_s: float
+    label: str = ""
+    bearing_rad: float | None = None
+    speed_over_ground_mps: float | None = None
+    course_over_ground_rad: float | None = None
+    geodetic: LatLon | None = None
+    closest_approach: ClosestApproach | None = None
+
+
+@dataclass(frozen=True)
+class WaterMask:
+    sensor: str
+    png: bytes
+
+
+@dataclass(frozen=True, eq=False)
+class Horizon:
+    sensor: str
+    points_px: Floats  # (n, 2)
+    seen: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Scene:
+    """The default scene knows nothing, and says so."""
+
+    stamp_ns: int = 0
+    status: Status = Status.BLIND
+    own_ship: OwnShip = field(default_factory=OwnShip)
+    sensors: tuple[SensorHealth, ...] = ()
+    detections: tuple[Detection, ...] = ()
+    tracks: tuple[Track, ...] = ()
+    grid: Grid = field(default_factory=Grid)
+    water_masks: tuple[WaterMask, ...] = ()
+    horizons: tuple[Horizon, ...] = ()
+    # The daemon adds the rest as it publishes.
+    sequence: int = 0
+    epoch: int = 0
+    age_s: float = 0.0
+    valid_for_s: float = 0.0
+    source: Source = Source.UNSPECIFIED
+    stage_seconds: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def expired(self) -> bool:
+        """As of the moment at which it was received."""
+        return not self.age_s < self.valid_for_s
+
+    def blinded(self, cause: str) -> "Scene":
+        """What is left of this scene once it has expired: its time and origin, and nothing to steer by."""
+        return Scene(
+            stamp_ns=self.stamp_ns,
+            sensors=tuple(
+                replace(health, state=SensorState.LATE, detail=cause, silent_s=None)
+                if health.state is SensorState.OK
+                else health
+                for health in self.sensors
+            ),
+            sequence=self.sequence,
+            epoch=self.epoch,
+            age_s=self.age_s,
+            valid_for_s=self.valid_for_s,
+            source=self.source,
+        )

@@ -1,0 +1,45 @@
+"""An image with its lens and its place in world."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Bytes, Flags, Floats, Lens, Pose
+from masthead.messages import CameraImage, Sensor
+from masthead.perception.ownship import Motion
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    sensor: str
+    rgb: Bytes
+    """(height, width, 3), perhaps smaller than the original."""
+    lens: Lens
+    """At the original size. Pixel coordinates are the original's everywhere."""
+    world_from_camera: Pose
+    attitude_sigma_rad: float
+
+    @staticmethod
+    def of(image: CameraImage, sensor: Sensor, motion: Motion) -> "View":
+        """`image` must hold RGB pixels: the daemon decodes before it calls the pipeline."""
+        if isinstance(image.data, bytes):
+            raise TypeError("the pipeline takes decoded images")
+        lens = sensor.lens_for(*(image.original_size_px or (image.data.shape[1], image.data.shape[0])))
+        world_from_camera = motion.pose_at(motion.seconds(image.stamp_ns)) @ sensor.body_from_sensor
+        return View(image.sensor, image.data, lens, world_from_camera, motion.attitude_sigma_rad)
+
+    def project(self, points_m: Floats) -> Floats:
+        """Pixels (n, 2) of points in world (n, 3). NaN where the lens cannot see."""
+        return self.project_directions(points_m - self.world_from_camera.translation_m)
+
+    def project_directions(self, directions: Floats) -> Floats:
+        return self.lens.project(directions @ self.world_from_camera.rotation)
+
+    def contains(self, pixels: Floats) -> Flags:
+        x, y = pixels[..., 0], pixels[..., 1]
+        return (x >= 0) & (x <= self.lens.width_px - 1) & (y >= 0) & (y <= self.lens.height_px - 1)
+
+    def in_rgb(self, pixels: Floats) -> Floats:
+        """The original's pixel coordinates as `rgb`'s."""
+        scale = np.array([self.rgb.shape[1] / self.lens.width_px, self.rgb.shape[0] / self.lens.height_px])
+        return (pixels + 0.5) * scale - 0.5

@@ -1,0 +1,24 @@
+"""Settings of the perception that are not facts about the boat."""
+
+from pydantic import Field, model_validator
+
+from masthead.messages.rig import Settings
+
+MAX_GRID_CELLS_A_SIDE = 2000
+
+
+class PerceptionConfig(Settings):
+    grid_size_m: float = Field(200.0, ge=10, le=10_000)
+    grid_resolution_m: float = Field(0.5, ge=0.05, le=20)
+    smallest_obstacle_m: float = Field(0.5, ge=0.2, le=5)
+    """Water is free where something this wide and this high would have been seen."""
+
+    @property
+    def grid_cells_a_side(self) -> int:
+        return round(self.grid_size_m / self.grid_resolution_m)
+
+    @model_validator(mode="after")
+    def _grid_fits(self) -> "PerceptionConfig":
+        if not 2 <= self.grid_cells_a_side <= MAX_GRID_CELLS_A_SIDE:
+            raise ValueError(f"the grid must have 2 to {MAX_GRID_CELLS_A_SIDE} cells a side")
+        return self

@@ -1,0 +1,5 @@
+"""The bird's-eye grid: occupied, free and unknown."""
+
+from masthead.perception.grid.mapper import GridMapper
+
+__all__ = ["GridMapper"]

@@ -1,0 +1,91 @@
+"""Keeps, for each cell round the boat, until when it counts as occupied and until when as free."""
+
+from collections.abc import Callable, Iterable
+
+import cv2
+import numpy as np
+
+from masthead.geometry import Bytes, Floats
+from masthead.messages import Grid, SensorKind, Track, TrackState
+from masthead.messages.grid import MAX_OCCUPIED
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.grid.clearing import mark_clear
+from masthead.perception.grid.marking import mark_returns, render
+from masthead.perception.look import Look
+from masthead.perception.ownship import Motion
+
+_HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is called late
+_MIN_OCCUPIED_HOLD_S = 0.5  # so that a free mark never outlives an occupied one made with it
+_MAX_FREE_HOLD_S = 0.5
+_PREDICTED = 60
+
+
+class GridMapper:
+    def __init__(self, config: PerceptionConfig, period_s: Callable[[str], float]) -> None:
+        self._config = config
+        self._period_s = period_s
+        self._side = config.grid_cells_a_side
+        self._corner = np.zeros(2, np.int64)  # of cell 0, in cells from world's origin
+        self._occupied_until_s, self._free_until_s = np.full((2, self._side, self._side), -np.inf)
+
+    def update(self, motion: Motion, looks: list[Look], tracks: Iterable[Track], same_world: bool) -> Grid:
+        self._follow(motion.own_ship.position_m, remembers=same_world and motion.own_ship.position_valid)
+        resolution_m = self._config.grid_resolution_m
+        for look in looks:
+            if look.beams is not None:
+                view = look.viewpoint
+                until_s = view.time_s + min(_HOLD_PERIODS * self._period_s(view.sensor), _MAX_FREE_HOLD_S)
+                obstacle_m = self._config.smallest_obstacle_m
+                mark_clear(
+                    self._free_until_s,
+                    until_s,
+                    self._cells(view.position_m),
+                    resolution_m,
+                    look.beams,
+                    obstacle_m,
+                )
+        for look in looks:
+            self._occupy(look)
+        cells = render(self._occupied_until_s, self._free_until_s, motion.time_s)
+        for track in tracks:
+            if track.state is not TrackState.TENTATIVE and track.unseen_s > 0:
+                self._keep_from_free(cells, track.outline_m)
+        return Grid(self._corner * resolution_m, resolution_m, cells)
+
+    def _cells(self, points_m: Floats) -> Floats:
+        return points_m / self._config.grid_resolution_m - self._corner
+
+    def _follow(self, position_m: Floats, remembers: bool) -> None:
+        """Move by whole cells, so that marks keep their place in world."""
+        corner = np.rint(position_m / self._config.grid_resolution_m - self._side / 2).astype(np.int64)
+        dx, dy = np.clip(corner - self._corner, -self._side, self._side).tolist()
+        self._corner = corner
+        for marks in (self._occupied_until_s, self._free_until_s):
+            if not remembers:
+                marks.fill(-np.inf)
+            elif dx or dy:
+                kept = marks[self._overlap(dy), self._overlap(dx)].copy()
+                marks.fill(-np.inf)
+                marks[self._overlap(-dy), self._overlap(-dx)] = kept
+
+    def _overlap(self, shift: int) -> slice:
+        return slice(max(shift, 0), self._side + min(shift, 0))
+
+    def _occupy(self, look: Look) -> None:
+        view = look.viewpoint
+        until_s = view.time_s + max(_HOLD_PERIODS * self._period_s(view.sensor), _MIN_OCCUPIED_HOLD_S)
+        sigmas = (0.0, 0.0) if view.kind is SensorKind.LIDAR else (view.range_sigma_m, view.bearing_sigma_rad)
+        mark_returns(
+            self._occupied_until_s, self._free_until_s, until_s, look.returns_m, look.is_clutter,
+            self._cells(view.position_m), 1 / self._config.grid_resolution_m, sigmas,
+        )  # fmt: skip
+
+    def _keep_from_free(self, cells: Bytes, outline_m: Floats) -> None:
+        """A known target that one scan missed, such as a dark kayak, is still there."""
+        corners = np.floor(self._cells(outline_m)).astype(np.int64)
+        low, high = np.maximum(corners.min(axis=0), 0), np.minimum(corners.max(axis=0) + 1, self._side)
+        if np.all(low < high):
+            window = cells[low[1] : high[1], low[0] : high[0]]
+            inside = np.zeros_like(window)
+            cv2.fillConvexPoly(inside, (corners - low).astype(np.int32), 1)
+            window[(inside > 0) & (window != MAX_OCCUPIED)] = _PREDICTED

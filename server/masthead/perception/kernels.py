@@ -1,0 +1,79 @@
+"""How kernels are compiled, and the few helpers that they share."""
+
+import math
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numpy.typing import NDArray
+
+from masthead.geometry import Ints
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+# Not the whole of fastmath: it assumes that there is no NaN, and missing returns are NaN.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "afn"}}
+
+f32 = np.float32
+
+
+def kernel(function: _Function) -> _Function:
+    """Serial, because Numba's parallel kernels abort the process when two threads call them."""
+    return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def inlined(function: _Function) -> _Function:
+    """For helpers of inner loops: a real call would count references to every array passed."""
+    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
+
+
+def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """A read-only view, as off the wire. A writable array is another type to Numba, and compiles again."""
+    view = np.ascontiguousarray(array, dtype).view()
+    view.flags.writeable = False
+    return view
+
+
+@inlined
+def fast_atan2(y: Any, x: Any) -> Any:
+    """atan2 of float32 within 0.001 degrees, without branches, so that loops over it vectorize."""
+    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), f32(1e-30))
+    s = ratio * ratio
+    # Abramowitz and Stegun, 4.4.47
+    angle = ratio * (
+        f32(0.9998660) + s * (f32(-0.3302995) + s * (f32(0.1801410) + s * (f32(-0.0851330) + s * f32(0.0208351))))
+    )
+    angle = f32(math.pi / 2) - angle if abs(y) > abs(x) else angle
+    angle = f32(math.pi) - angle if x < 0 else angle
+    return -angle if y < 0 else angle
+
+
+@inlined
+def find(parent: Ints, item: Any) -> Any:
+    """The root of an item's set, halving the path on the way."""
+    while parent[item] != item:
+        parent[item] = parent[parent[item]]
+        item = parent[item]
+    return item
+
+
+@inlined
+def unite(parent: Ints, a: Any, b: Any) -> None:
+    """The lower root wins, so a parent never comes after its child."""
+    root_a, root_b = find(parent, a), find(parent, b)
+    parent[max(root_a, root_b)] = min(root_a, root_b)
+
+
+@kernel
+def number_sets(parent: Ints) -> tuple[Ints, int]:
+    """Labels from 0 for the sets that `unite` built, and how many there are."""
+    labels = np.empty(len(parent), np.int32)
+    count = 0
+    for item in range(len(parent)):
+        if parent[item] == item:
+            labels[item] = count
+            count += 1
+        else:
+            labels[item] = labels[parent[item]]
+    return labels, count

@@ -1,0 +1,110 @@
+"""Cuts a shore that bends round the water, so that no convex outline covers open water or the boat itself."""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, Ints
+from masthead.perception.kernels import kernel
+from masthead.perception.lidar.returns import SECTORS, Returns
+
+_MAX_BAY_DEPTH_M = 3.0
+_MIN_POINTS = 60
+
+
+def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
+    """Changes `labels` in place, and returns the new count."""
+    return _cut(returns.points_m, returns.sectors, labels, count)
+
+
+@kernel
+def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
+    sizes = np.zeros(count, np.int32)
+    for label in labels:
+        if label >= 0:
+            sizes[label] += 1
+    large = np.flatnonzero(sizes >= _MIN_POINTS)
+    slots = np.full(count + 1, -1, np.int32)  # the last serves label -1
+    for slot in range(len(large)):
+        slots[large[slot]] = slot
+    nearest = np.full((len(large), SECTORS), -1, np.int32)
+    for i in range(len(labels)):
+        slot = slots[labels[i]]
+        if slot >= 0:
+            j = nearest[slot, sectors[i]]
+            if j < 0 or points[0, i] ** 2 + points[1, i] ** 2 < points[0, j] ** 2 + points[1, j] ** 2:
+                nearest[slot, sectors[i]] = i
+
+    # From here on, `nearest` holds each sector's new label.
+    for slot in range(len(large)):
+        seen = _in_sweep_order(np.flatnonzero(nearest[slot] >= 0))
+        front = np.empty((len(seen), 2))
+        for k in range(len(seen)):
+            front[k, 0], front[k, 1] = points[0, nearest[slot, seen[k]]], points[1, nearest[slot, seen[k]]]
+        cuts = _find_cuts(front, seen)
+        label = large[slot]
+        for k in range(len(seen)):
+            if cuts[k]:
+                label, count = count, count + 1
+            nearest[slot, seen[k]] = label
+    for i in range(len(labels)):
+        if slots[labels[i]] >= 0:
+            labels[i] = nearest[slots[labels[i]], sectors[i]]
+    return count
+
+
+@kernel
+def _in_sweep_order(seen: Ints) -> Ints:
+    """Rising sectors, restarted after their widest gap."""
+    start, widest = 0, seen[0] + SECTORS - seen[-1]
+    for k in range(1, len(seen)):
+        if seen[k] - seen[k - 1] > widest:
+            start, widest = k, seen[k] - seen[k - 1]
+    return np.concatenate((seen[start:], seen[:start]))
+
+
+@kernel
+def _find_cuts(front: Floats, sectors: Ints) -> Ints:
+    """Flags where a new part starts. `front` is an object's near side, anticlockwise round the scanner."""
+    cuts = np.zeros(len(front), np.int32)
+    parts = [(0, len(front))]
+    while parts:
+        start, stop = parts.pop()
+        if (sectors[stop - 1] - sectors[start]) % SECTORS >= SECTORS // 2:
+            third = (stop - start) // 3  # it surrounds the scanner: cut at a corner, which is furthest
+            middle = front[start + max(third, 1) : stop - third]
+            cut = start + max(third, 1) + int(np.argmax(middle[:, 0] ** 2 + middle[:, 1] ** 2))
+        else:
+            cut = start + _deepest_bay(front[start:stop])
+        if cut > start:
+            cuts[cut] = 1
+            parts.append((start, cut))
+            parts.append((cut, stop))
+    return cuts
+
+
+@kernel
+def _deepest_bay(front: Floats) -> int:
+    """The point furthest behind the near side of the convex hull, or 0 if none is far behind."""
+    hull = np.empty(len(front), np.int64)
+    size = 0
+    for k in range(len(front)):
+        while size >= 2 and _depth(front, hull[size - 2], k, hull[size - 1]) >= 0:
+            size -= 1
+        hull[size] = k
+        size += 1
+    deepest, greatest = 0, _MAX_BAY_DEPTH_M
+    for edge in range(size - 1):
+        for k in range(hull[edge] + 1, hull[edge + 1]):
+            depth = _depth(front, hull[edge], hull[edge + 1], k)
+            if depth > greatest:
+                deepest, greatest = k, depth
+    return deepest
+
+
+@kernel
+def _depth(front: Floats, a: int, b: int, k: int) -> float:
+    """How far point k lies beyond the chord from a to b, as seen from the scanner."""
+    dx, dy = front[b, 0] - front[a, 0], front[b, 1] - front[a, 1]
+    beyond: float = (front[k, 0] - front[a, 0]) * dy - (front[k, 1] - front[a, 1]) * dx
+    return beyond / max(math.hypot(dx, dy), 1e-9)

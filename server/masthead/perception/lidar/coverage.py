@@ -1,0 +1,110 @@
+"""What a scan says of where nothing is. Calm water returns nothing, so this is reasoned from the beams."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import binary_dilation, maximum_filter1d
+
+from masthead.geometry import Flags, Floats32, Ints, Pose
+from masthead.messages import Sensor
+from masthead.perception.kernels import f32, kernel
+from masthead.perception.lidar.levelling import HULL, LevelledScan
+from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
+from masthead.perception.lidar.returns import SECTORS, Returns, to_polar
+from masthead.perception.lidar.water import Water
+from masthead.perception.look import Beams
+
+_MIN_RETURNS = 10  # a blinded LiDAR returns nothing, just as an empty sea does
+_UNSTATED_RANGE_M = 50.0
+
+
+class Coverage:
+    def __init__(self, sensor: Sensor, hull_boxes_m: Floats32, smallest_obstacle_m: float) -> None:
+        self._sensor = sensor
+        self._smallest_obstacle_m = smallest_obstacle_m
+        self._body_from_housing = sensor.body_from_housing
+        self._housing_from_sensor = sensor.housing_from_sensor.rotation
+        self._has_hull = len(hull_boxes_m) > 0
+        # A mast nearer than the LiDAR's least range blocks beams and returns nothing.
+        self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
+
+    def beams(self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints) -> Beams | None:
+        """None where the scan can clear nothing."""
+        if self._sensor.position_m is None or np.count_nonzero(scan.states) < _MIN_RETURNS:
+            return None
+        window_m = self._smallest_obstacle_m - water.margin_m
+        reach_m = min(
+            self._sensor.range_m or min(pattern.furthest_m, _UNSTATED_RANGE_M),
+            self._smallest_obstacle_m / pattern.spacing_rad[0],
+            self._smallest_obstacle_m / (2 * water.sigma_rad),
+        )
+        if window_m <= 0 or not pattern.elevations.any():
+            return None
+        open_directions = pattern.azimuths[None, :] & ~self._behind_boxes
+        if self._has_hull:
+            hull_returns = np.flatnonzero(scan.states == HULL).astype(np.int32)
+            rows = math.ceil(math.degrees(pattern.spacing_rad[1]) / 2)
+            _close(open_directions, to_polar(scan.xyz_m, hull_returns, self._housing_from_sensor), rows)
+        return Beams(
+            housing_from_world=np.ascontiguousarray((scan.world_from_body @ self._body_from_housing).rotation.T),
+            water_z_m=water.plane,
+            water_margin_m=water.margin_m,
+            clear_range_m=_clear_ranges(returns.points_m, returns.sectors, labels, f32(reach_m)),
+            miss_rad=_worst_miss_rad(pattern, water.sigma_rad),
+            open_directions=open_directions,
+        )
+
+
+def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
+    """By elevation: the angle to the nearest beam, at the worst attitude error within two sigma."""
+    bin_rad = math.pi / ELEVATION_BINS
+    miss_rad = _bins_to_nearest(pattern.elevations) * f32(bin_rad)
+    worst_rad: Floats32 = maximum_filter1d(miss_rad, 2 * math.ceil(2 * sigma_rad / bin_rad) + 1)
+    # Over many scans a wandering pattern visits every elevation, though no one scan does.
+    return np.maximum(worst_rad, f32(min(pattern.spacing_rad[1] / 2, 2 * sigma_rad)))
+
+
+def _directions_into(boxes_m: Floats32, body_from_housing: Pose) -> Flags:
+    """(180, 360) degrees. A box drawn round the scanner itself casts no shadow; its returns do."""
+    elevation, azimuth = np.radians(np.mgrid[-89.5:90, -179.5:180])
+    rays = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
+    blocked = np.zeros((180, 360), np.bool_)
+    if not len(boxes_m):
+        return blocked
+    rays = np.tensordot(body_from_housing.rotation, rays, 1) + 1e-12
+    for corners_m in boxes_m.reshape(-1, 2, 3) - body_from_housing.translation_m:
+        crossings = corners_m[:, :, None, None] / rays
+        entry, leaving = crossings.min(axis=0).max(axis=0), crossings.max(axis=0).min(axis=0)
+        blocked |= (entry > 1e-3) & (entry < leaving)
+    grown: Flags = binary_dilation(blocked)
+    return grown
+
+
+@kernel
+def _bins_to_nearest(flags: Flags) -> Floats32:
+    distances = np.empty(len(flags), np.float32)
+    run = len(flags)
+    for k in range(len(flags)):
+        run = 0 if flags[k] else run + 1
+        distances[k] = run
+    for k in range(len(flags) - 2, -1, -1):
+        distances[k] = min(distances[k], distances[k + 1] + 1)
+    return distances
+
+
+@kernel
+def _close(open_directions: Flags, polar: Floats32, rows: int) -> None:
+    for i in range(polar.shape[1]):
+        column = min(max(int(math.degrees(polar[0, i]) + 180), 0), 359)
+        row = int(math.degrees(polar[1, i]) + 90)
+        open_directions[max(row - rows, 0) : row + rows + 1, column] = False
+
+
+@kernel
+def _clear_ranges(points: Floats32, sectors: Ints, labels: Ints, reach: np.float32) -> Floats32:
+    ranges2 = np.full(SECTORS, reach * reach, np.float32)
+    for i in range(len(sectors)):
+        range2 = points[0, i] ** 2 + points[1, i] ** 2
+        if labels[i] >= 0 and range2 < ranges2[sectors[i]]:
+            ranges2[sectors[i]] = range2
+    return np.sqrt(ranges2)

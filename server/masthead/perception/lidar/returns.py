@@ -1,0 +1,66 @@
+"""A chosen part of a scan, with the angles that later steps need."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, Ints
+from masthead.perception.kernels import f32, fast_atan2, kernel
+from masthead.perception.lidar.levelling import LevelledScan
+
+SECTORS = 720
+
+
+@dataclass(frozen=True, eq=False)
+class Returns:
+    points_m: Floats32
+    """(3, n) from the scanner, in world's axes."""
+    polar: Floats32
+    """(3, n) in the scanner's housing: azimuth and elevation in radians, and range in metres."""
+    sectors: Ints
+    """Azimuth in world, in SECTORS steps from -pi."""
+
+    def __len__(self) -> int:
+        return len(self.sectors)
+
+
+def select(scan: LevelledScan, indices: Ints, housing_from_sensor: Floats) -> Returns:
+    points_m = _gather(scan.points_m, indices)
+    return Returns(points_m, to_polar(scan.xyz_m, indices, housing_from_sensor), _sectors(points_m))
+
+
+@kernel
+def to_polar(xyz: Floats32, indices: Ints, rotation: Floats) -> Floats32:
+    polar = np.empty((3, len(indices)), np.float32)
+    a, b, c = polar[0], polar[1], polar[2]
+    for k in range(len(indices)):
+        a[k], b[k], c[k] = xyz[indices[k], 0], xyz[indices[k], 1], xyz[indices[k], 2]
+    xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation.astype(np.float32).ravel()
+    for k in range(len(indices)):
+        x = xx * a[k] + xy * b[k] + xz * c[k]
+        y = yx * a[k] + yy * b[k] + yz * c[k]
+        z = zx * a[k] + zy * b[k] + zz * c[k]
+        level2 = x * x + y * y
+        a[k], b[k], c[k] = fast_atan2(y, x), fast_atan2(z, np.sqrt(level2)), np.sqrt(level2 + z * z)
+    return polar
+
+
+@kernel
+def _gather(points: Floats32, indices: Ints) -> Floats32:
+    chosen = np.empty((3, len(indices)), np.float32)
+    for axis in range(3):
+        source, target = points[axis], chosen[axis]
+        for k in range(len(indices)):
+            target[k] = source[np.uint32(indices[k])]
+    return chosen
+
+
+@kernel
+def _sectors(points: Floats32) -> Ints:
+    x, y = points[0], points[1]
+    sectors = np.empty(len(x), np.int32)
+    for i in range(len(x)):
+        turned = (fast_atan2(y[i], x[i]) + f32(math.pi)) * f32(SECTORS / math.tau)
+        sectors[i] = np.int32(min(max(turned, f32(0)), f32(SECTORS - 1)))
+    return sectors

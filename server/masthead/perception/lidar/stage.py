@@ -1,0 +1,90 @@
+"""One LiDAR's scan, from raw points to outlines."""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, Ints
+from masthead.messages import LidarScan, Rig
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.lidar.clustering import Clusterer
+from masthead.perception.lidar.coverage import Coverage
+from masthead.perception.lidar.levelling import LevelledScan, level
+from masthead.perception.lidar.pattern import Pattern
+from masthead.perception.lidar.returns import select
+from masthead.perception.lidar.water import Water, above_water, find_water
+from masthead.perception.look import Look, Viewpoint, observe
+from masthead.perception.ownship import Motion
+from masthead.perception.shapes import Shapes, fit_shapes
+
+_RANGE_SIGMA_M = 0.03
+_BEARING_SIGMA_DEG = 0.15
+_OVERHEAD_CLEARANCE_M = 0.5
+_WAVE_HEIGHT_M = 0.3
+
+
+class LidarStage:
+    def __init__(self, name: str, rig: Rig, config: PerceptionConfig) -> None:
+        self._name = name
+        self._sensor = sensor = rig.sensors[name]
+        self._air_draught_m = rig.air_draught_m if sensor.position_m else None
+        self._body_from_sensor = sensor.body_from_sensor
+        self._housing_from_sensor = sensor.housing_from_sensor.rotation
+        self._hull_boxes_m = np.array([box.min_m + box.max_m for box in rig.hull], np.float32).reshape(-1, 6)
+        self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
+        upside_down = bool(sensor.body_from_housing.rotation[2, 2] < 0)
+        self._pattern = Pattern(sensor)
+        self._clusterer = Clusterer(self._range_sigma_m, config.smallest_obstacle_m, upside_down)
+        self._coverage = Coverage(sensor, self._hull_boxes_m, config.smallest_obstacle_m)
+
+    def look(self, raw: LidarScan, motion: Motion) -> Look:
+        scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion)
+        self._pattern.learn(scan)
+        water = find_water(scan, self._sensor.position_m is not None, motion.attitude_sigma_rad)
+        in_the_way, overhead = self._split_overhead(scan, water, above_water(scan, water))
+
+        returns = select(scan, in_the_way, self._housing_from_sensor)
+        labels, count = self._clusterer.both_stages(returns, self._pattern.spacing_rad)
+        shapes = fit_shapes(returns.points_m, labels, count)
+
+        viewpoint, height_m = self._viewpoint(scan), float(scan.scanner_m[2])
+        observations = observe(viewpoint, shapes, _existence(shapes, water), height_m=height_m)
+        if len(overhead):
+            spans = select(scan, overhead, self._housing_from_sensor)
+            shapes = fit_shapes(spans.points_m, *self._clusterer.stage_one(spans))
+            observations += observe(viewpoint, shapes, _existence(shapes, water), height_m=height_m, overhead=True)
+        return Look(
+            viewpoint,
+            observations,
+            returns_m=returns.points_m,
+            is_clutter=labels < 0,
+            beams=self._coverage.beams(scan, self._pattern, water, returns, labels),
+        )
+
+    def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:
+        if self._air_draught_m is None:
+            return indices, indices[:0]
+        x_m, y_m, z_m = scan.points_m[:, indices]
+        needed_m = self._air_draught_m + _OVERHEAD_CLEARANCE_M + water.doubt_m(np.hypot(x_m, y_m))
+        overhead = z_m - water.height_at(x_m, y_m) > needed_m
+        return indices[~overhead], indices[overhead]
+
+    def _viewpoint(self, scan: LevelledScan) -> Viewpoint:
+        bearing_sigma_rad = math.radians(self._sensor.angle_sigma_deg or _BEARING_SIGMA_DEG)
+        return Viewpoint(
+            self._name,
+            self._sensor.kind,
+            scan.time_s,
+            scan.scanner_m[:2],
+            self._range_sigma_m,
+            bearing_sigma_rad,
+        )
+
+
+def _existence(shapes: Shapes, water: Water) -> Floats:
+    """Rises with the returns. Something no higher than a wave must prove itself by lasting."""
+    x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
+    bottom_m, top_m = shapes.z_range_m.T
+    low = top_m - water.height_at(x_m, y_m) < _WAVE_HEIGHT_M + water.doubt_m(np.hypot(x_m, y_m))
+    wave_like = low & (top_m - bottom_m < _WAVE_HEIGHT_M)
+    return np.where(wave_like, 0.35, 0.98) * shapes.point_count / (shapes.point_count + 2.3)

@@ -1,0 +1,166 @@
+"""Finds the water's surface and takes its returns out of a scan.
+
+Calm water returns next to nothing, so the lowest points of a scan are often a kayak or a pontoon. The
+surface therefore starts from attitude and mounting height. RANSAC may move it only within bounds, and
+only on returns that are spread widely.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Bytes, Floats, Floats32, Ints
+from masthead.perception.kernels import f32, kernel
+from masthead.perception.lidar.levelling import RETURN, LevelledScan
+
+MIN_MARGIN_M = 0.15
+_MAX_MARGIN_M = 0.3  # in any sea, a pontoon 0.4 m high stays
+_MAX_RISE_M = 0.2  # likewise, so that its deck is never taken for the surface
+_MAX_DROP_M = 0.6  # heave and trim; a surface put too low erases nothing
+_UNKNOWN_HEIGHTS_M = (0.2, 10.0)
+_MIN_TILT_BOUND_RAD = math.radians(2)
+_FITTED_SIGMA_RAD = math.radians(0.15)
+_FIT_RANGE_M = 40
+_INLIER_M = 0.1
+_MIN_INLIERS = 60  # square metres, as there is one candidate in each
+_MIN_SPREAD_M = 2.0
+_MAX_CANDIDATES = 600
+_TRIALS = 64
+
+
+@dataclass(frozen=True, eq=False)
+class Water:
+    plane: Floats
+    """z from the scanner is plane[0] * x + plane[1] * y + plane[2]."""
+    margin_m: float
+    sigma_rad: float
+    """How far the plane may be tilted from the truth."""
+    measured_to_m: float = 0.0
+    """Returns confirmed the plane out to this range."""
+
+    def height_at(self, x_m: Floats, y_m: Floats) -> Floats:
+        """The surface's z from the scanner."""
+        z_m: Floats = self.plane[0] * x_m + self.plane[1] * y_m + self.plane[2]
+        return z_m
+
+    def doubt_m(self, range_m: Floats) -> Floats:
+        """How far off the plane's height may be at a range."""
+        return 2 * self.sigma_rad * np.maximum(range_m - self.measured_to_m, 0.0)
+
+
+def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float) -> Water:
+    height_m = float(scan.scanner_m[2])
+    if height_known:
+        lowest_m, highest_m = -height_m - _MAX_DROP_M, -height_m + _MAX_RISE_M
+    else:
+        lowest_m, highest_m = -_UNKNOWN_HEIGHTS_M[1], -_UNKNOWN_HEIGHTS_M[0]
+    max_slope = math.tan(max(_MIN_TILT_BOUND_RAD, min(3 * attitude_sigma_rad, 0.3)))
+    candidates = _candidates(scan.points_m, scan.states, lowest_m, highest_m, max_slope)
+    if len(candidates) >= _MIN_INLIERS:
+        fitted = _fit(candidates, lowest_m, highest_m, max_slope)
+        # With no height to start from, only a surface that is most of what lies below can be the water.
+        if fitted and (height_known or fitted[1] > len(candidates) / 2):
+            return fitted[0]
+    if not height_known:
+        return Water(np.array([0.0, 0.0, -2000.0]), 0.0, attitude_sigma_rad)  # erases nothing
+    return Water(np.array([0.0, 0.0, -height_m]), MIN_MARGIN_M, attitude_sigma_rad)
+
+
+def above_water(scan: LevelledScan, water: Water) -> Ints:
+    """Indices of the returns that are not surely water, or a mirror image beneath it."""
+    slope_x, slope_y, z_m = water.plane.astype(f32)
+    lowest_m, doubt = f32(z_m + water.margin_m), f32(2 * water.sigma_rad)
+    return _above(scan.points_m, scan.states, slope_x, slope_y, lowest_m, doubt, f32(water.measured_to_m))
+
+
+def _fit(candidates: Floats, lowest_m: float, highest_m: float, max_slope: float) -> tuple[Water, int] | None:
+    """The best plane and its number of inliers, if they are many and wide."""
+    terms = np.column_stack([candidates[:, :2], np.ones(len(candidates))])
+    plane = _ransac(candidates, lowest_m, highest_m, max_slope)
+    inliers = np.abs(candidates[:, 2] - terms @ plane) < _INLIER_M
+    support, heights_m = terms[inliers], candidates[inliers, 2]
+    if len(support) < _MIN_INLIERS:
+        return None
+    moments = support.T @ support / len(support)
+    spread_m2 = np.linalg.eigvalsh(moments[:2, :2] - np.outer(moments[2, :2], moments[2, :2]))[0]
+    if spread_m2 < _MIN_SPREAD_M**2:
+        return None
+    plane = np.linalg.solve(moments, support.T @ heights_m / len(support))
+    if max(plane[2], heights_m.mean()) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
+        return None
+    residuals_m = candidates[:, 2] - terms @ plane
+    roughness_m = math.sqrt(np.mean(residuals_m[np.abs(residuals_m) < _MAX_MARGIN_M] ** 2))
+    margin_m = min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M)
+    reach_m = float(np.hypot(support[:, 0], support[:, 1]).max())
+    return Water(plane, margin_m, _FITTED_SIGMA_RAD, reach_m), len(support)
+
+
+@kernel
+def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, max_slope: float) -> Floats:
+    """One return from each square metre where the surface could be, so that near ones do not outvote far."""
+    side = 2 * _FIT_RANGE_M
+    taken = np.zeros((side, side), np.bool_)
+    found = np.empty((side * side, 3))
+    count = 0
+    for i in range(0, len(states), 1 + 2 * (len(states) // 16_000)):
+        x, y, z = points[0, i], points[1, i], points[2, i]
+        if states[i] != RETURN or max(abs(x), abs(y)) >= _FIT_RANGE_M - 1:
+            continue
+        row, column = int(y + _FIT_RANGE_M), int(x + _FIT_RANGE_M)
+        slack = _INLIER_M + max_slope * math.sqrt(x * x + y * y)
+        if not taken[row, column] and lowest - slack < z < highest + slack:
+            taken[row, column] = True
+            found[count, 0], found[count, 1], found[count, 2] = x, y, z
+            count += 1
+    return found[: count : 1 + count // _MAX_CANDIDATES].copy()
+
+
+@kernel
+def _ransac(points: Floats, lowest: float, highest: float, max_slope: float) -> Floats:
+    best, best_count = np.array([0.0, 0.0, 1e9]), 0
+    picks = np.empty(3, np.int64)
+    seed = 1  # the same scan gives the same plane
+    for _ in range(_TRIALS):
+        for k in range(3):
+            seed = seed * 48271 % 2147483647
+            picks[k] = seed % len(points)
+        p, q, r = points[picks[0]], points[picks[1]], points[picks[2]]
+        area = (q[0] - p[0]) * (r[1] - p[1]) - (q[1] - p[1]) * (r[0] - p[0])
+        if abs(area) < 1.0:
+            continue
+        a = ((q[2] - p[2]) * (r[1] - p[1]) - (r[2] - p[2]) * (q[1] - p[1])) / area
+        b = ((r[2] - p[2]) * (q[0] - p[0]) - (q[2] - p[2]) * (r[0] - p[0])) / area
+        c = p[2] - a * p[0] - b * p[1]
+        if a * a + b * b > max_slope**2 or not lowest <= c <= highest:
+            continue
+        count = 0
+        for i in range(len(points)):
+            count += abs(points[i, 2] - a * points[i, 0] - b * points[i, 1] - c) < _INLIER_M
+        if count > best_count:
+            best[0], best[1], best[2], best_count = a, b, c, count
+    return best
+
+
+@kernel
+def _above(
+    points: Floats32,
+    states: Bytes,
+    slope_x: np.float32,
+    slope_y: np.float32,
+    lowest: np.float32,
+    doubt: np.float32,
+    measured_to: np.float32,
+) -> Ints:
+    x, y, z = points[0], points[1], points[2]
+    keep = np.empty(len(states), np.uint8)
+    for i in range(len(states)):
+        # Far off, a small tilt puts a whole object under the plane. There the benefit of the doubt is its.
+        slack = doubt * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
+        keep[i] = (states[i] == RETURN) & (z[i] + slack > slope_x * x[i] + slope_y * y[i] + lowest)
+    indices = np.empty(len(states) + 1, np.int32)
+    count = 0
+    for i in range(len(states)):
+        indices[count] = i
+        count += keep[i]
+    return indices[:count]

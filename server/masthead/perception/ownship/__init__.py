@@ -1,0 +1,6 @@
+"""The boat's own attitude, heading and position, at any sample's time."""
+
+from masthead.perception.ownship.motion import Motion, WorldChange
+from masthead.perception.ownship.navigator import Navigator
+
+__all__ = ["Motion", "Navigator", "WorldChange"]

@@ -1,0 +1,78 @@
+"""The boat's motion around one frame's time, in that frame's world."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from masthead.geometry import Floats, Pose, rotation_from_rpy
+from masthead.messages import LatLon, OwnShip
+
+_RATE_STEP_S = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class WorldChange:
+    """How to carry things from the last frame's world into this one's, where the two differ."""
+
+    rotation: Floats  # (2, 2)
+    translation_m: Floats
+    velocity_mps: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Motion:
+    start_ns: int
+    """Times in seconds count from this stamp."""
+    time_s: float
+    rpy_at: Callable[[Floats], Floats]
+    """Times (n,) to roll, pitch and yaw (3, n)."""
+    antenna_at: Callable[[Floats], Floats] | None
+    """Times (n,) to positions (2, n). None where world is centred on the boat."""
+    antenna_velocity_mps: Floats | None
+    antenna_in_body_m: Floats
+    attitude_valid: bool
+    attitude_sigma_rad: float
+    heading_valid: bool
+    north_up: bool
+    datum: LatLon | str | None
+    """What positions are measured from: a place, or the zero of the sensor so named."""
+
+    def seconds(self, stamp_ns: int) -> float:
+        return (stamp_ns - self.start_ns) * 1e-9
+
+    def poses_at(self, times_s: Floats) -> tuple[Floats, Floats]:
+        """`world_from_body` as rotations (n, 3, 3) and translations (n, 3)."""
+        rotations = rotation_from_rpy(*self.rpy_at(times_s))
+        translations_m = np.zeros((len(times_s), 3))
+        if self.antenna_at is not None:
+            translations_m[:, :2] = self.antenna_at(times_s).T - rotations[:, :2] @ self.antenna_in_body_m
+        return rotations, translations_m
+
+    def pose_at(self, time_s: float) -> Pose:
+        rotations, translations_m = self.poses_at(np.array([time_s]))
+        return Pose(rotations[0], translations_m[0])
+
+    def velocity_at(self, time_s: float, point_in_body_m: Floats) -> Floats | None:
+        """The velocity (3,) in world of a point of the boat. None until a moving world's speed is known."""
+        if self.antenna_at is not None and self.antenna_velocity_mps is None:
+            return None
+        before, after = rotation_from_rpy(*self.rpy_at(time_s + np.array([-0.5, 0.5]) * _RATE_STEP_S))
+        velocity_mps: Floats = (after - before) / _RATE_STEP_S @ (point_in_body_m - self.antenna_in_body_m)
+        if self.antenna_velocity_mps is not None:
+            velocity_mps[:2] += self.antenna_velocity_mps
+        return velocity_mps
+
+    @cached_property
+    def own_ship(self) -> OwnShip:
+        anchored = self.antenna_at is not None
+        velocity_mps = self.velocity_at(self.time_s, np.zeros(3)) if anchored else None
+        return OwnShip(
+            world_from_body=self.pose_at(self.time_s),
+            attitude_valid=self.attitude_valid,
+            heading_valid=self.heading_valid,
+            position_valid=anchored,
+            velocity_mps=None if velocity_mps is None else velocity_mps[:2],
+            origin=self.datum if isinstance(self.datum, LatLon) else None,
+        )

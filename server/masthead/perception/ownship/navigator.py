@@ -1,0 +1,132 @@
+"""Joins IMUs and navigation fixes into the boat's motion, and decides what `world` is."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import pymap3d
+
+from masthead.geometry import Floats, planar_rotation, wrap_rad, yaw_from_heading
+from masthead.messages import Frame, LatLon, NavigationFix, Rig, Sensor, SensorKind
+from masthead.perception.ownship.attitude import Attitude
+from masthead.perception.ownship.motion import Motion, WorldChange
+from masthead.perception.ownship.series import Series
+
+_FIX_HOLD_S = 2.5  # a 1 Hz receiver may miss one fix
+_HEADING_SMOOTHING_S = 0.5
+_UNKNOWN_ATTITUDE_SIGMA_RAD = math.radians(5)
+
+
+class _Receiver:
+    """One navigation sensor's recent readings."""
+
+    def __init__(self, name: str, sensor: Sensor) -> None:
+        self.datum: LatLon | str = name
+        self.antenna_in_body_m = sensor.body_from_housing.translation_m
+        self.position = Series(_FIX_HOLD_S, rate_window_s=1.0)
+        self.velocity = Series(_FIX_HOLD_S, rate_window_s=1.0)
+        self.yaw = Series(_FIX_HOLD_S, rate_window_s=0.2)
+
+    def velocity_at(self, time_s: float) -> Floats | None:
+        if self.velocity.covers(time_s):
+            return self.velocity.at(time_s, rate=np.zeros(2))[:, 0]
+        return self.position.rate() if len(self.position) > 1 else None
+
+
+class Navigator:
+    """Of several sensors that could give a quantity, the first in the rig that is current does."""
+
+    def __init__(self, rig: Rig) -> None:
+        self._imus = {name: Attitude(sensor) for name, sensor in rig.of_kind(SensorKind.IMU).items()}
+        self._receivers = {name: _Receiver(name, s) for name, s in rig.of_kind(SensorKind.NAVIGATION).items()}
+        lookouts = rig.of_kind(SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
+        self._needs_heading = not all(
+            sensor.kind is SensorKind.CONTACTS and sensor.north_referenced for sensor in lookouts.values()
+        )
+        self._origin: LatLon | None = None
+        self._compass_corrections: dict[Attitude, tuple[float, float]] = {}  # time, and true yaw less IMU's
+        self._last: Motion | None = None
+
+    def update(self, frame: Frame) -> tuple[Motion, WorldChange | None]:
+        start_ns = self._last.start_ns if self._last else frame.stamp_ns
+        for sample in frame.imu_samples:
+            self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)
+        for fix in frame.fixes:
+            self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
+        motion = self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
+        _ = motion.own_ship  # fix it now, before later samples change the series
+        change = self._last and _world_change(self._last, motion)
+        self._last = motion
+        return motion, change
+
+    def _add_fix(self, time_s: float, fix: NavigationFix) -> None:
+        receiver = self._receivers[fix.sensor]
+        if fix.geodetic is not None:
+            self._origin = receiver.datum = origin = self._origin or fix.geodetic
+            place = fix.geodetic.latitude_deg, fix.geodetic.longitude_deg, 0.0
+            east_m, north_m, _ = pymap3d.geodetic2enu(*place, origin.latitude_deg, origin.longitude_deg, 0.0)
+            receiver.position.add(time_s, float(east_m), float(north_m))
+        elif fix.local_m is not None:
+            receiver.position.add(time_s, *fix.local_m)
+        if fix.velocity_mps is not None:
+            receiver.velocity.add(time_s, *fix.velocity_mps)
+        if fix.heading_rad is not None:
+            last_rad = receiver.yaw.latest[1] if receiver.yaw else 0.0
+            receiver.yaw.add(time_s, last_rad + wrap_rad(yaw_from_heading(fix.heading_rad) - last_rad))
+
+    def _motion(self, start_ns: int, time_s: float) -> Motion:
+        imu = next((imu for imu in self._imus.values() if imu.rpy.covers(time_s)), None)
+        compass = next((r.yaw for r in self._receivers.values() if r.yaw.covers(time_s)), None)
+        heading_valid = compass is not None or (imu is not None and imu.north_referenced)
+        north_up = heading_valid or not self._needs_heading
+        # With no heading, what the sensors see cannot be placed on a chart, so a position is of no use.
+        receiver = next((r for r in self._receivers.values() if north_up and r.position.covers(time_s)), None)
+        velocity_mps = receiver.velocity_at(time_s) if receiver else None
+        return Motion(
+            start_ns=start_ns,
+            time_s=time_s,
+            rpy_at=self._rpy_source(imu, compass, time_s),
+            antenna_at=None if receiver is None else lambda times_s: receiver.position.at(times_s, velocity_mps),
+            antenna_velocity_mps=velocity_mps,
+            antenna_in_body_m=receiver.antenna_in_body_m if receiver and heading_valid else np.zeros(3),
+            attitude_valid=imu is not None,
+            attitude_sigma_rad=imu.sigma_rad if imu else _UNKNOWN_ATTITUDE_SIGMA_RAD,
+            heading_valid=heading_valid,
+            north_up=north_up,
+            datum=receiver.datum if receiver else None,
+        )
+
+    def _rpy_source(self, imu: Attitude | None, compass: Series | None, time_s: float) -> Callable[[Floats], Floats]:
+        if imu is None:
+            if compass is None:
+                return lambda times_s: np.zeros((3, len(times_s)))
+            return lambda times_s: np.vstack([np.zeros((2, len(times_s))), compass.at(times_s)])
+        if compass is not None:
+            correction_rad = self._compass_correction(imu, compass)
+        else:
+            correction_rad = 0.0 if imu.north_referenced else -imu.rpy.at(time_s)[2, 0]
+        correction = np.array([[0.0], [0.0], [correction_rad]])
+        return lambda times_s: imu.rpy.at(times_s) + correction
+
+    def _compass_correction(self, imu: Attitude, compass: Series) -> float:
+        """The IMU follows quick swings and the compass holds north, so only their difference is smoothed."""
+        fix_s, true_yaw_rad = compass.latest
+        measured_rad = true_yaw_rad - float(imu.rpy.at(fix_s)[2, 0])
+        last_s, last_rad = self._compass_corrections.get(imu, (-math.inf, 0.0))
+        surprise_rad = wrap_rad(measured_rad - last_rad)
+        restarted = abs(surprise_rad) > math.radians(5)
+        weight = 1.0 if restarted else 1 - math.exp(-max(fix_s - last_s, 0.0) / _HEADING_SMOOTHING_S)
+        self._compass_corrections[imu] = fix_s, last_rad + weight * surprise_rad
+        return last_rad + weight * surprise_rad
+
+
+def _world_change(last: Motion, motion: Motion) -> WorldChange | None:
+    """World turns with the bow while there is no heading, and jumps when heading or position comes or goes."""
+    before, now = last.own_ship, motion.own_ship
+    if last.north_up and motion.north_up and last.datum == motion.datum:
+        return None
+    then = motion.pose_at(last.time_s)
+    turn_rad = 0.0 if last.north_up and motion.north_up else then.yaw_rad - before.world_from_body.yaw_rad
+    rotation = planar_rotation(turn_rad)
+    was_mps, is_mps = (np.zeros(2) if own.velocity_mps is None else own.velocity_mps for own in (before, now))
+    return WorldChange(rotation, then.translation_m[:2] - rotation @ before.position_m, is_mps - rotation @ was_mps)

@@ -1,0 +1,76 @@
+"""The whole of perception: one frame in, one scene out."""
+
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager, nullcontext
+
+from masthead.messages import Fault, Frame, Rig, Scene, SensorKind
+from masthead.perception.camera import View, find_horizon, image_boxes
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.fusion import bearing_detections, fuse
+from masthead.perception.grid import GridMapper
+from masthead.perception.health import HealthMonitor
+from masthead.perception.lidar import LidarStage
+from masthead.perception.look import Look
+from masthead.perception.ownship import Motion, Navigator
+from masthead.perception.radar import RadarStage, look_at_contacts
+from masthead.perception.tracking import Tracker, report_tracks
+
+StageTimer = Callable[[str], AbstractContextManager[object]]
+
+
+class Pipeline:
+    """Holds all state for one rig. To clear the state, make a new one."""
+
+    def __init__(self, rig: Rig, config: PerceptionConfig | None = None) -> None:
+        config = config or PerceptionConfig()
+        self._rig = rig
+        self._health = HealthMonitor(rig)
+        self._navigator = Navigator(rig)
+        self._lidars = {name: LidarStage(name, rig, config) for name in rig.of_kind(SensorKind.LIDAR)}
+        self._radars = {name: RadarStage(name, rig) for name in rig.of_kind(SensorKind.RADAR)}
+        self._tracker = Tracker(self._health.period_s)
+        self._mapper = GridMapper(config, self._health.period_s)
+
+    def step(self, frame: Frame, faults: Iterable[Fault] = (), timed: StageTimer = nullcontext) -> Scene:
+        """`frame` has passed admission; `faults` are what admission took out of it."""
+        self._health.note(frame, faults)
+        with timed("own_ship"):
+            motion, world_change = self._navigator.update(frame)
+        with timed("camera"):
+            views = [View.of(image, self._rig.sensors[image.sensor], motion) for image in frame.images]
+            horizons = tuple(map(find_horizon, views))
+        with timed("lidar"):
+            looks = [self._lidars[scan.sensor].look(scan, motion) for scan in frame.lidar_scans]
+        with timed("radar"):
+            looks += [self._radars[scan.sensor].look(scan, motion) for scan in frame.radar_scans]
+            looks += self._look_at_contacts(frame, motion)
+        with timed("fusion"):
+            objects = fuse(looks)
+            boxes = image_boxes(objects, views)
+        with timed("tracking"):
+            track_ids = self._tracker.step(motion.time_s, objects, looks, world_change)
+            tracks = report_tracks(self._tracker.targets, motion)
+        with timed("grid"):
+            grid = self._mapper.update(motion, looks, tracks, same_world=world_change is None)
+        status, sensors = self._health.report(frame.stamp_ns, looks)
+        detections = [o.detection(box, track_ids.get(o, 0)) for o, box in zip(objects, boxes, strict=True)]
+        return Scene(
+            stamp_ns=frame.stamp_ns,
+            status=status,
+            own_ship=motion.own_ship,
+            sensors=sensors,
+            detections=(*detections, *bearing_detections(looks)),
+            tracks=tracks,
+            grid=grid,
+            horizons=horizons,
+        )
+
+    def _look_at_contacts(self, frame: Frame, motion: Motion) -> list[Look]:
+        looks = []
+        for scan in frame.contact_scans:
+            sensor = self._rig.sensors[scan.sensor]
+            if sensor.north_referenced and not motion.north_up:
+                self._health.distrust(scan.sensor, "its contacts are from north, and there is no heading")
+            else:
+                looks.append(look_at_contacts(scan, sensor, motion))
+        return looks

@@ -1,0 +1,109 @@
+"""One radar's scan: own motion out of the Doppler, clusters, and clutter."""
+
+import math
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.messages import RadarScan, Rig
+from masthead.perception.look import Look, Viewpoint, observe
+from masthead.perception.ownship import Motion
+from masthead.perception.proximity import ProximityGrid
+from masthead.perception.radar.multipath import doubled_echoes
+from masthead.perception.shapes import fit_shapes
+
+_RANGE_SIGMA_M = 0.3
+_BEARING_SIGMA_DEG = 1.0
+_RANGES_M = (0.05, 20_000.0)
+_MAX_DOPPLER_MPS = 200.0
+_DOPPLER_GAP_MPS = 1.0  # neighbours that differ by more are two things
+_SEA_CLUTTER_RANGE_M = 40.0  # further out the beam grazes the waves, and a lone return is worth keeping
+_WEAK_DB = 3.0  # below the scan's median
+_RECURRENCE_M = 1.0
+_DOUBTED_EXISTENCE = 0.05
+
+
+class RadarStage:
+    """Heights are not used: on real boats they scatter by ten metres, and weak echoes overlap clutter."""
+
+    def __init__(self, name: str, rig: Rig) -> None:
+        self._name = name
+        self._sensor = rig.sensors[name]
+        self._body_from_sensor = self._sensor.body_from_sensor
+        self._hull = rig.hull
+        self._grid = ProximityGrid(near_m=0.8, growth_m=0.04, max_range_m=_RANGES_M[1])
+        self._last_near_m = np.empty((0, 2))
+
+    def look(self, scan: RadarScan, motion: Motion) -> Look:
+        time_s = motion.seconds(scan.stamp_ns)
+        world_from_sensor = motion.pose_at(time_s) @ self._body_from_sensor
+        viewpoint = Viewpoint(
+            self._name,
+            self._sensor.kind,
+            time_s,
+            world_from_sensor.translation_m[:2],
+            self._sensor.range_sigma_m or _RANGE_SIGMA_M,
+            math.radians(self._sensor.angle_sigma_deg or _BEARING_SIGMA_DEG),
+        )
+        usable = self._usable(scan)
+        offsets_m = world_from_sensor.rotation @ scan.xyz_m[usable].T
+        points_m = np.ascontiguousarray(offsets_m, np.float32)
+        power_db = np.zeros(len(points_m[0])) if scan.power_db is None else np.nan_to_num(scan.power_db[usable])
+        doppler_mps = np.full(len(power_db), np.nan) if scan.doppler_mps is None else scan.doppler_mps[usable]
+        doppler_mps = np.where(np.abs(doppler_mps) < _MAX_DOPPLER_MPS, doppler_mps, np.nan)
+        doppler_mps = -doppler_mps if self._sensor.invert_doppler else doppler_mps
+        own_mps = motion.velocity_at(time_s, self._body_from_sensor.translation_m)
+        closing_mps = np.nan if own_mps is None else own_mps @ offsets_m / np.linalg.norm(offsets_m, axis=0)
+
+        labels = _split_by_doppler(self._grid.label(self._grid.cells(points_m))[0], doppler_mps)
+        is_clutter = self._sea_clutter(points_m, viewpoint, labels, power_db)
+        kept, labels[~is_clutter] = np.unique(labels[~is_clutter], return_inverse=True)
+        labels[is_clutter] = -1
+
+        shapes = fit_shapes(points_m, labels, len(kept))
+        doubted = doubled_echoes(shapes.boxes, _means(labels, doppler_mps), _means(labels, power_db))
+        existence = np.where(doubted, _DOUBTED_EXISTENCE, 0.85 * shapes.point_count / (shapes.point_count + 2))
+        speeds_mps = _means(labels, doppler_mps + closing_mps)
+        return Look(
+            viewpoint,
+            observe(viewpoint, shapes, existence, radial_speeds_mps=speeds_mps),
+            points_m,
+            is_clutter,
+        )
+
+    def _usable(self, scan: RadarScan) -> Flags:
+        largest_m = np.abs(scan.xyz_m).max(axis=1)
+        usable: Flags = (largest_m > _RANGES_M[0]) & (largest_m < _RANGES_M[1])  # NaN fails both
+        for box in self._hull:
+            in_body_m = self._body_from_sensor.apply(scan.xyz_m[usable])
+            usable[usable] = ~np.all((in_body_m >= box.min_m) & (in_body_m <= box.max_m), axis=1)
+        return usable
+
+    def _sea_clutter(self, points_m: Floats32, viewpoint: Viewpoint, labels: Ints, power_db: Floats) -> Flags:
+        """A return that is alone, weak, near and new. A small buoy is the first three, but it comes again."""
+        near = np.hypot(points_m[0], points_m[1]) < _SEA_CLUTTER_RANGE_M
+        in_world_m = points_m[:2].T + viewpoint.position_m
+        clutter: Flags = near & (np.bincount(labels)[labels] == 1)
+        if clutter.any():
+            clutter &= power_db < np.median(power_db) - _WEAK_DB
+            distances_m, _ = KDTree(self._last_near_m).query(in_world_m[clutter], distance_upper_bound=_RECURRENCE_M)
+            clutter[clutter] = np.isinf(distances_m)
+        self._last_near_m = in_world_m[near]
+        return clutter
+
+
+def _split_by_doppler(labels: Ints, doppler_mps: Floats) -> Ints:
+    order = np.lexsort((doppler_mps, labels))
+    starts = (np.diff(labels[order], prepend=-1) > 0) | (np.diff(doppler_mps[order], prepend=0) > _DOPPLER_GAP_MPS)
+    split = np.empty_like(labels)
+    split[order] = np.cumsum(starts) - 1
+    return split
+
+
+def _means(labels: Ints, values: Floats) -> Floats:
+    """For each label, the mean of its finite values, or NaN."""
+    known = (labels >= 0) & np.isfinite(values)
+    size = labels.max(initial=-1) + 1
+    counts = np.bincount(labels[known], minlength=size)
+    return np.bincount(labels[known], values[known], size) / np.where(counts, counts, np.nan)

@@ -1,0 +1,203 @@
+"""Convex outlines and oriented boxes for labelled points, in time linear in the points."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, Ints
+from masthead.perception.kernels import inlined, kernel
+
+# An outline is the hull of each strip's outermost points, so it misses a point by at most a strip's width.
+_STRIP_M = 0.05
+_MAX_STRIPS = 256
+_SIDE_NOISE_M = 0.05
+
+
+@dataclass(frozen=True, eq=False)
+class Shapes:
+    """One row for each object."""
+
+    point_count: Ints
+    z_range_m: Floats  # (k, 2)
+    boxes: Floats  # (k, 5): centre x and y, length, width, yaw
+    vertices_m: Floats  # every outline, anticlockwise, end to end
+    starts: Ints  # (k + 1,): where each outline begins
+
+    def __len__(self) -> int:
+        return len(self.point_count)
+
+
+def fit_shapes(points_m: Floats32, labels: Ints, count: int) -> Shapes:
+    """Points are (3, n). Each label below `count` needs a point; a negative label is passed over."""
+    point_count, bounds = _bounds(points_m, labels, count)
+    rims, rim_starts = _rims(points_m, labels, point_count, bounds)
+    vertices_m, starts, boxes = _hulls_and_boxes(rims, rim_starts, bounds)
+    return Shapes(point_count, bounds[:, 4:].astype(np.float64), boxes, vertices_m, starts)
+
+
+@kernel
+def _bounds(points: Floats32, labels: Ints, count: int) -> tuple[Ints, Floats32]:
+    """Each object's size, and its lowest and highest x, y and z."""
+    sizes = np.zeros(count, np.int32)
+    bounds = np.empty((count, 6), np.float32)
+    bounds[:, 0::2], bounds[:, 1::2] = np.inf, -np.inf
+    for i in range(len(labels)):
+        k = labels[i]
+        if k >= 0:
+            sizes[k] += 1
+            for axis in range(3):
+                if points[axis, i] < bounds[k, 2 * axis]:
+                    bounds[k, 2 * axis] = points[axis, i]
+                if points[axis, i] > bounds[k, 2 * axis + 1]:
+                    bounds[k, 2 * axis + 1] = points[axis, i]
+    return sizes, bounds
+
+
+@inlined
+def _long_axis(bounds: Floats32, k: int) -> int:
+    return 0 if bounds[k, 1] - bounds[k, 0] >= bounds[k, 3] - bounds[k, 2] else 1
+
+
+@kernel
+def _rims(points: Floats32, labels: Ints, sizes: Ints, bounds: Floats32) -> tuple[Floats32, Ints]:
+    """For each strip across an object's long axis: (along, across) of its lowest point, then of its highest.
+
+    The two end points get strips of their own, so that an outline is never short.
+    """
+    count = len(sizes)
+    starts = np.zeros(count + 1, np.int32)
+    axes, lows, scales = np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.float32)
+    for k in range(count):
+        axes[k] = _long_axis(bounds, k)
+        lows[k] = bounds[k, 2 * axes[k]]
+        extent = max(bounds[k, 2 * axes[k] + 1] - lows[k], 1e-6)
+        strips = min(int(extent / _STRIP_M) + 1, _MAX_STRIPS, 16 * sizes[k])
+        scales[k] = strips / extent * 0.9999
+        starts[k + 1] = starts[k] + strips + 2
+    rims = np.zeros((starts[count], 4), np.float32)
+    rims[:, 1], rims[:, 3] = np.inf, -np.inf
+    for i in range(len(labels)):
+        k = labels[i]
+        if k < 0:
+            continue
+        along, across = points[axes[k], i], points[1 - axes[k], i]
+        strip = starts[k] + 1 + int((along - lows[k]) * scales[k])
+        if along == lows[k]:
+            strip = starts[k]
+        elif along == bounds[k, 2 * axes[k] + 1]:
+            strip = starts[k + 1] - 1
+        if across < rims[strip, 1]:
+            rims[strip, 0], rims[strip, 1] = along, across
+        if across > rims[strip, 3]:
+            rims[strip, 2], rims[strip, 3] = along, across
+    return rims, starts
+
+
+@kernel
+def _hulls_and_boxes(rims: Floats32, rim_starts: Ints, bounds: Floats32) -> tuple[Floats, Ints, Floats]:
+    count = len(bounds)
+    vertices = np.empty((2 * len(rims), 2))
+    starts = np.zeros(count + 1, np.int32)
+    boxes = np.empty((count, 5))
+    ring = np.empty((2 * _MAX_STRIPS + 5, 2))
+    for k in range(count):
+        size = _order_rim(rims[rim_starts[k] : rim_starts[k + 1]], _long_axis(bounds, k), ring)
+        starts[k + 1] = starts[k] + _hull(ring[:size], vertices[starts[k] :])
+        _fit_box(ring[:size], vertices[starts[k] : starts[k + 1]], boxes[k])
+    return vertices[: starts[count]].copy(), starts, boxes
+
+
+@kernel
+def _order_rim(rim: Floats32, axis: int, ring: Floats) -> int:
+    """Write the rim's points as (x, y), anticlockwise from one end. Returns how many."""
+    size = 0
+    for step in range(2 * len(rim)):
+        outward = step < len(rim)
+        strip = step if outward else 2 * len(rim) - 1 - step
+        side = 0 if outward == (axis == 0) else 2
+        if np.isfinite(rim[strip, 1]):
+            ring[size, axis], ring[size, 1 - axis] = rim[strip, side], rim[strip, side + 1]
+            if size == 0 or ring[size, 0] != ring[size - 1, 0] or ring[size, 1] != ring[size - 1, 1]:
+                size += 1
+    closed = size > 1 and ring[0, 0] == ring[size - 1, 0] and ring[0, 1] == ring[size - 1, 1]
+    return size - 1 if closed else size
+
+
+@kernel
+def _hull(ring: Floats, hull: Floats) -> int:
+    """Graham's scan of a ring that starts on its hull. Returns the number of vertices."""
+    size = 0
+    for step in range(len(ring) + 1):
+        x, y = ring[step % len(ring), 0], ring[step % len(ring), 1]
+        while size >= 2:
+            ax, ay = hull[size - 1, 0] - hull[size - 2, 0], hull[size - 1, 1] - hull[size - 2, 1]
+            bx, by = x - hull[size - 1, 0], y - hull[size - 1, 1]
+            turn = ax * by - ay * bx
+            if turn > 1e-9 or (turn > -1e-9 and ax * bx + ay * by < 0):  # a flat outline turns straight back
+                break
+            size -= 1
+        if step < len(ring):
+            hull[size, 0], hull[size, 1] = x, y
+            size += 1
+    return size
+
+
+@kernel
+def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
+    """Of the boxes along the hull's edges, the one whose sides lie closest to the points.
+
+    Least area would do as well along the diagonal of an L, which is how a hull looks from its quarter.
+    """
+    best = np.inf
+    stride = 1 + len(ring) // 48
+    for edge in range(len(hull)):
+        dx, dy = hull[edge, 0] - hull[edge - 1, 0], hull[edge, 1] - hull[edge - 1, 1]
+        norm = math.hypot(dx, dy)
+        cos, sin = (dx / norm, dy / norm) if norm > 0 else (1.0, 0.0)
+        u0, u1, v0, v1 = np.inf, -np.inf, np.inf, -np.inf
+        for i in range(len(hull)):
+            u, v = hull[i, 0] * cos + hull[i, 1] * sin, hull[i, 1] * cos - hull[i, 0] * sin
+            u0, u1, v0, v1 = min(u0, u), max(u1, u), min(v0, v), max(v1, v)
+        closeness = 0.0
+        for i in range(0, len(ring), stride):
+            u, v = ring[i, 0] * cos + ring[i, 1] * sin, ring[i, 1] * cos - ring[i, 0] * sin
+            closeness += 1 / max(min(u - u0, u1 - u, v - v0, v1 - v), _SIDE_NOISE_M)
+        cost = ((u1 - u0) * (v1 - v0) + 1e-6) ** 0.25 / closeness  # area decides between equals
+        if cost < best:
+            best = cost
+            u, v = (u0 + u1) / 2, (v0 + v1) / 2
+            yaw = math.atan2(sin, cos) + (math.pi / 2 if v1 - v0 > u1 - u0 else 0.0)
+            box[0], box[1] = u * cos - v * sin, u * sin + v * cos
+            box[2], box[3] = max(u1 - u0, v1 - v0), min(u1 - u0, v1 - v0)
+            box[4] = (yaw + math.pi / 2) % math.pi - math.pi / 2
+
+
+@inlined
+def box_gap_m(a: Floats, i: int, b: Floats, j: int) -> float:
+    """The widest gap between boxes a[i] and b[j] along any of their sides. Negative where they overlap."""
+    dx, dy = b[j, 0] - a[i, 0], b[j, 1] - a[i, 1]
+    cos, sin = abs(math.cos(b[j, 4] - a[i, 4])), abs(math.sin(b[j, 4] - a[i, 4]))
+    cos_a, sin_a, cos_b, sin_b = math.cos(a[i, 4]), math.sin(a[i, 4]), math.cos(b[j, 4]), math.sin(b[j, 4])
+    gap: float = max(
+        abs(dx * cos_a + dy * sin_a) - (a[i, 2] + b[j, 2] * cos + b[j, 3] * sin) / 2,
+        abs(dy * cos_a - dx * sin_a) - (a[i, 3] + b[j, 2] * sin + b[j, 3] * cos) / 2,
+        abs(dx * cos_b + dy * sin_b) - (b[j, 2] + a[i, 2] * cos + a[i, 3] * sin) / 2,
+        abs(dy * cos_b - dx * sin_b) - (b[j, 3] + a[i, 2] * sin + a[i, 3] * cos) / 2,
+    )
+    return gap
+
+
+@kernel
+def nearest_boxes(boxes: Floats, reach_m: Floats, others: Floats) -> Ints:
+    """For each box, the index of the nearest of `others` within its reach, or -1."""
+    nearest = np.full(len(boxes), -1, np.int32)
+    for i in range(len(boxes)):
+        best = reach_m[i]
+        for j in range(len(others)):
+            bound = reach_m[i] + 0.71 * (boxes[i, 2] + others[j, 2])
+            if abs(boxes[i, 0] - others[j, 0]) <= bound and abs(boxes[i, 1] - others[j, 1]) <= bound:
+                gap = box_gap_m(boxes, i, others, j)
+                if gap <= best:
+                    best, nearest[i] = gap, j
+    return nearest

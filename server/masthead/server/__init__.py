@@ -1,0 +1,6 @@
+"""The daemon: gRPC, admission, publishing and metrics round one perception pipeline."""
+
+from masthead.server.config import DaemonConfig
+from masthead.server.daemon import Daemon
+
+__all__ = ["Daemon", "DaemonConfig"]

@@ -1,0 +1,49 @@
+"""The daemon's settings."""
+
+import ipaddress
+
+from pydantic import Field, field_validator
+
+from masthead.messages.rig import Settings
+from masthead.perception import PerceptionConfig
+
+
+class DaemonConfig(Settings):
+    listen: str = "127.0.0.1:50051"
+    metrics: str | None = "127.0.0.1:9464"
+    scene_valid_s: float = Field(1.0, ge=0.05, le=60)
+    max_watchers: int = Field(64, ge=1, le=10_000)
+    perception: PerceptionConfig = PerceptionConfig()
+
+    @field_validator("listen")
+    @classmethod
+    def _loopback_only(cls, address: str) -> str:
+        host, _ = split_address(address)
+        if not is_loopback(host):
+            raise ValueError(
+                f"{host} is not a loopback address. The API has no credentials, so anyone who reached it "
+                "could feed the planner false scenes; reach it through an SSH tunnel"
+            )
+        return address
+
+    @field_validator("metrics")
+    @classmethod
+    def _well_formed(cls, address: str | None) -> str | None:
+        if address is None or address.lower() == "none":
+            return None
+        split_address(address)
+        return address
+
+
+def split_address(address: str) -> tuple[str, int]:
+    host, _, port = address.rpartition(":")
+    if not host or not port.isdecimal() or int(port) > 65535:
+        raise ValueError(f"expected HOST:PORT, not {address!r}")
+    return host.strip("[]"), int(port)
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

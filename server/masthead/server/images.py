@@ -1,0 +1,63 @@
+"""Turns a camera's sample into the RGB pixels that perception takes."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from masthead.geometry import Bytes
+from masthead.messages import CameraImage, InputError, Sensor, limits
+
+_WORKING_WIDTH_PX = 640  # an image is halved for as long as it stays this wide
+
+
+def decode_image(image: CameraImage, sensor: Sensor) -> CameraImage:
+    """Raises InputError."""
+    if isinstance(image.data, bytes):
+        rgb, size_px = _decompress(image.data, sensor)
+    else:
+        size_px = image.data.shape[1], image.data.shape[0]
+        _check_size(size_px, sensor)
+        rgb = _shrink(image.data)
+        if image.bgr or rgb.ndim == 2:
+            rgb = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB if rgb.ndim == 2 else cv2.COLOR_BGR2RGB))
+    return CameraImage(image.sensor, image.stamp_ns, rgb, original_size_px=size_px)
+
+
+def _decompress(data: bytes, sensor: Sensor) -> tuple[Bytes, tuple[int, int]]:
+    """Pillow, since it gives the size before it decodes, and says what is wrong with a damaged file."""
+    try:
+        with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as file:
+            size_px = file.size
+            _check_size(size_px, sensor)
+            file.draft("RGB", (_WORKING_WIDTH_PX, 1))  # JPEG decodes much faster at a fraction of its size
+            if file.mode.startswith("I"):
+                raise InputError("data", "a 16-bit image is not a picture from a camera; send 8 bits")
+            return _shrink(np.asarray(file if file.mode == "RGB" else file.convert("RGB"))), size_px
+    except InputError:
+        raise
+    except Image.UnidentifiedImageError:
+        raise InputError("data", f"these {len(data)} bytes are not a JPEG or PNG file") from None
+    except Image.DecompressionBombError:
+        raise InputError("data", f"the image is over the limit of {limits.MAX_IMAGE_PIXELS} pixels") from None
+    except (OSError, SyntaxError, ValueError) as error:
+        raise InputError("data", f"the image file is corrupt: {error}") from None
+
+
+def _check_size(size_px: tuple[int, int], sensor: Sensor) -> None:
+    width_px, height_px = size_px
+    if width_px * height_px > limits.MAX_IMAGE_PIXELS or max(size_px) > limits.MAX_IMAGE_SIDE_PX:
+        limit = f"{limits.MAX_IMAGE_PIXELS} pixels and {limits.MAX_IMAGE_SIDE_PX} a side"
+        raise InputError("data", f"a {width_px}x{height_px} image is over the limit of {limit}")
+    try:
+        sensor.lens_for(width_px, height_px)
+    except ValueError as error:
+        raise InputError("data", str(error)) from None
+
+
+def _shrink(pixels: Bytes) -> Bytes:
+    while pixels.shape[1] >= 2 * _WORKING_WIDTH_PX and pixels.shape[0] >= 2:
+        size_px = pixels.shape[1] // 2, pixels.shape[0] // 2
+        pixels = np.asarray(cv2.resize(pixels, size_px, interpolation=cv2.INTER_AREA))
+    return pixels

@@ -1,0 +1,61 @@
+"""Runs every kernel once, with the types that real frames bring, before the daemon says that it is ready."""
+
+import io
+import time
+
+import numpy as np
+from PIL import Image
+
+from masthead.messages import (
+    CameraImage,
+    ContactScan,
+    Frame,
+    ImuSample,
+    LatLon,
+    LidarScan,
+    NavigationFix,
+    RadarScan,
+    Rig,
+    Source,
+)
+from masthead.messages.codec import encode_frame
+from masthead.perception import PerceptionConfig
+from masthead.server.processor import Processor
+from masthead.v1 import frame_pb2
+
+_RIG = {
+    "sensors": {
+        "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
+        "lidar": {"kind": "lidar", "position_m": [0, 0, 2]},
+        "radar": {"kind": "radar", "position_m": [0, 0, 1]},
+        "imu": {"kind": "imu"},
+        "gnss": {"kind": "navigation"},
+        "contacts": {"kind": "contacts"},
+    },
+    "hull": [{"min_m": [-1, -1, 0], "max_m": [1, 1, 1]}],
+    "air_draught_m": 2.5,
+}
+
+
+def warm_up(config: PerceptionConfig) -> None:
+    rng = np.random.default_rng(0)
+    water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
+    wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
+    cloud_m = np.vstack([water_m, wall_m]).astype(np.float32)
+    jpeg = io.BytesIO()
+    Image.new("RGB", (64, 48)).save(jpeg, "JPEG")
+
+    processor = Processor(Rig.from_dict(_RIG), Source.SIMULATION, config)
+    for step in range(5):
+        stamp_ns = step * 100_000_000
+        samples = [
+            CameraImage("camera", stamp_ns, jpeg.getvalue()),
+            LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
+            RadarScan("radar", stamp_ns, cloud_m[::100], np.zeros(60, np.float32), np.zeros(60, np.float32)),
+            ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
+            NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),
+            ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32)),
+        ]
+        message = frame_pb2.Frame()
+        encode_frame(Frame.of(stamp_ns, samples), message)
+        processor.process(message, time.monotonic())
