@@ -1,0 +1,48 @@
+"""`masthead replay`."""
+
+import itertools
+import logging
+from contextlib import nullcontext
+from pathlib import Path
+
+from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
+
+from masthead.cli.own_daemon import own_daemon
+from masthead.cli.run_log import RunLog
+from masthead.cli.terminal import err, note
+from masthead.client import Client, load_rig
+from masthead.messages import InputError, Source
+from masthead.recordings import open_recording
+
+
+def run(source: Path, rig_path: Path | None, server: str | None, picture: Path | None, out: Path | None) -> None:
+    for output in filter(None, (picture, out)):
+        if output.exists() and any(
+            given.exists() and output.samefile(given) for given in filter(None, (source, rig_path))
+        ):
+            raise InputError(str(output), "this is an input, and would be overwritten")
+    logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
+    log = RunLog(picture, out)
+    recording = open_recording(source, load_rig(rig_path) if rig_path else None)
+    first = next(recording.takes, None)
+    if first is None:
+        raise InputError(str(source), " ".join(["it holds no frames.", *recording.notes]))
+
+    columns = TextColumn("Replaying"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
+    with (
+        log,
+        nullcontext(server) if server else own_daemon() as address,
+        Client(address) as client,
+        client.feed(first.rig, Source.REPLAY) as feeder,
+        Progress(*columns, console=err, transient=True) as progress,
+    ):
+        task, rig = progress.add_task("", total=1.0), first.rig
+        for take in itertools.chain([first], recording.takes, [None]):
+            while recording.notes:
+                note(recording.notes.pop(0))
+            if take is not None:
+                if take.rig is not rig and take.rig != rig:
+                    feeder.set_rig(rig := take.rig)
+                log.add(take.frame, feeder.send(take.frame))
+                progress.update(task, completed=take.progress)
+    log.finish()

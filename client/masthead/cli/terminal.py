@@ -1,0 +1,16 @@
+"""Output for people. Progress and notes go to stderr, so that stdout can be piped."""
+
+from rich.console import Console
+
+from masthead.viewer.table import printable
+
+out = Console(highlight=False, markup=False, emoji=False)
+err = Console(highlight=False, markup=False, emoji=False, stderr=True)
+
+
+def note(text: str) -> None:
+    err.print(printable(text), style="yellow", soft_wrap=True)
+
+
+def complain(text: str) -> None:
+    err.print(f"error: {printable(text)}", style="bold red", soft_wrap=True)

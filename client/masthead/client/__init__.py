@@ -1,0 +1,14 @@
+"""Talk to a Masthead daemon: read scenes as a planner, or feed it frames."""
+
+from masthead.client.aio import AsyncClient, AsyncFeeder
+from masthead.client.client import Client
+from masthead.client.connection import DEFAULT_ADDRESS, DaemonError, DaemonUnavailableError
+from masthead.client.feeder import Feeder
+from masthead.client.rig_file import load_rig
+from masthead.client.synchronizer import Synchronizer
+from masthead.client.watching import NotLiveError
+
+__all__ = [
+    "DEFAULT_ADDRESS", "AsyncClient", "AsyncFeeder", "Client", "DaemonError", "DaemonUnavailableError", "Feeder",
+    "NotLiveError", "Synchronizer", "load_rig",
+]  # fmt: skip

@@ -1,0 +1,76 @@
+"""A camera's lens from the files that ROS, Kalibr and OpenCV write."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+from masthead.client.yaml_file import read_text, read_yaml
+from masthead.geometry import Lens
+from masthead.messages import InputError
+from masthead.messages.errors import suggest
+
+_MODELS: dict[str, Literal["pinhole", "fisheye"]] = {
+    **dict.fromkeys(("plumb_bob", "rational_polynomial", "radtan", "none", ""), "pinhole"),
+    **dict.fromkeys(("equidistant", "equi", "fisheye"), "fisheye"),
+}
+
+
+def lens_from_matrix(width_px: int, height_px: int, k: Sequence[float], model: str, d: Sequence[float]) -> Lens:
+    """From a row-major camera matrix and a distortion model as ROS or Kalibr names it. Raises ValueError."""
+    if model.lower() not in _MODELS:
+        raise ValueError(f"unknown lens model {model!r}; {suggest(model, filter(None, _MODELS))}")
+    if len(k) != 9:
+        raise ValueError(f"a camera matrix has 9 numbers, not {len(k)}")
+    fx, skew, cx, _, fy, cy = map(float, k[:6])
+    kind = _MODELS[model.lower()]
+    distortion = tuple(map(float, d[:4] if kind == "fisheye" and not any(d[4:]) else d))
+    return Lens(int(width_px), int(height_px), fx, fy, cx, cy, kind, distortion, skew)
+
+
+def load_lens(path: Path, camera: str = "") -> Lens:
+    """`camera` picks one of a Kalibr chain, such as "cam1". Raises InputError."""
+    try:
+        text = read_text(path)
+        if re.search(r"^\[image\]", text, re.MULTILINE):
+            return _from_ini(text)
+        content = read_yaml(path)
+        return _from_matrix(content) if "camera_matrix" in content else _from_kalibr(content, camera)
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(str(path), f"it has no {error.args[0]}") from None
+    except (ValueError, TypeError, IndexError) as error:
+        raise InputError(str(path), str(error)) from None
+
+
+def _from_ini(text: str) -> Lens:
+    def numbers(title: str) -> list[float]:
+        found = re.search(rf"^{title}\s*$((?:\s*[-+\d.][-+\d.eE]*)+)", text, re.MULTILINE)
+        if found is None:
+            raise KeyError(title)
+        return [float(number) for number in found[1].split()]
+
+    size_px = int(numbers("width")[0]), int(numbers("height")[0])
+    return lens_from_matrix(*size_px, numbers("camera matrix"), "plumb_bob", numbers("distortion"))
+
+
+def _from_matrix(content: dict[str, Any]) -> Lens:
+    model = str(content.get("distortion_model", "fisheye" if content.get("fisheye_model") else "plumb_bob"))
+    k, d = content["camera_matrix"]["data"], content["distortion_coefficients"]["data"]
+    return lens_from_matrix(content["image_width"], content["image_height"], k, model, d)
+
+
+def _from_kalibr(content: dict[str, Any], camera: str) -> Lens:
+    cameras = [str(name) for name, keys in content.items() if isinstance(keys, dict) and "intrinsics" in keys]
+    if not cameras:
+        raise ValueError("this is no ROS, Kalibr or OpenCV calibration: it has no camera_matrix or intrinsics")
+    if camera not in cameras and (camera or len(cameras) > 1):
+        raise ValueError(f"it holds {', '.join(cameras)}; choose one by adding '#{cameras[0]}' to the file's name")
+    keys = content[camera or cameras[0]]
+    if keys.get("camera_model", "pinhole") != "pinhole":
+        raise ValueError(f"unknown lens model {keys['camera_model']!r}; calibrate with pinhole-radtan or pinhole-equi")
+    fx, fy, cx, cy = keys["intrinsics"]
+    width_px, height_px = keys["resolution"]
+    k = [fx, 0, cx, 0, fy, cy, 0, 0, 1]
+    return lens_from_matrix(width_px, height_px, k, str(keys["distortion_model"]), keys.get("distortion_coeffs", []))

@@ -1,0 +1,80 @@
+"""The blocking client."""
+
+import time
+from collections.abc import Generator, Iterable
+from typing import Any, TypeVar
+
+import grpc
+from google.protobuf.message import Message
+
+from masthead.client import watching
+from masthead.client.connection import DEFAULT_ADDRESS, Connection
+from masthead.client.feeder import Feeder
+from masthead.messages import DaemonStatus, Layer, Rig, Scene, Source
+from masthead.messages.codec import decode_status
+from masthead.v1 import perception_pb2 as pb
+
+_Response = TypeVar("_Response", bound=Message)
+
+
+class Client:
+    """A connection to one daemon. Its defaults are a planner's.
+
+    A scene that has expired is replaced by a blind one, with no tracks and no free water, unless
+    `allow_expired`. A replay or simulation raises NotLiveError, unless `allow_replay`.
+    """
+
+    def __init__(
+        self,
+        address: str = DEFAULT_ADDRESS,
+        *,
+        allow_replay: bool = False,
+        allow_expired: bool = False,
+        timeout_s: float = 10.0,
+    ) -> None:
+        self._connection = Connection(address)
+        self._guard = watching.Guard(allow_replay, allow_expired)
+        self._timeout_s = timeout_s
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def watch(self, layers: Iterable[Layer] = (), max_rate_hz: float = 0.0) -> Generator[Scene, None, None]:
+        """The newest scene, each time you ask. No layers means all.
+
+        It never leaves you waiting on an expired scene: if the daemon or the link goes, a blind scene
+        comes as the last expires, and it reconnects. Only a failure before the first scene raises.
+        """
+        request = pb.WatchRequest(layers=_numbers(layers), max_rate_hz=max_rate_hz)
+        return watching.watch(self._connection, request, self._guard, self._timeout_s)
+
+    def scene(self, layers: Iterable[Layer] = (), *, wait_for_next: bool = False) -> Scene:
+        asked_s = time.monotonic()
+        request = pb.GetSceneRequest(layers=_numbers(layers), wait_for_next=wait_for_next)
+        return self._guard.receive(self._call("GetScene", request, pb.GetSceneResponse), asked_s)
+
+    def status(self) -> DaemonStatus:
+        return decode_status(self._call("GetStatus", pb.GetStatusRequest(), pb.GetStatusResponse))
+
+    def feed(self, rig: Rig, source: Source = Source.LIVE) -> Feeder:
+        """Become the daemon's one feeder. This clears its state."""
+        return Feeder(self._connection, rig, source, self._timeout_s)
+
+    def _call(self, name: str, request: Message, response_type: type[_Response]) -> _Response:
+        method = self._connection.channel.unary_unary(
+            self._connection.method(name), type(request).SerializeToString, response_type.FromString
+        )
+        try:
+            return method(request, timeout=self._timeout_s)
+        except grpc.RpcError as error:
+            raise self._connection.explain(error) from None
+
+
+def _numbers(layers: Iterable[Layer]) -> list[Any]:
+    return [layer.value for layer in layers]

@@ -1,0 +1,67 @@
+"""Turns samples at different rates into frames, without waiting on any sensor."""
+
+import threading
+from collections.abc import Iterable, Iterator
+
+from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
+from masthead.messages.errors import suggest
+
+_LEADERS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
+_MAX_WAIT_NS = 200_000_000
+_HEARTBEAT_NS = 500_000_000  # with only motion sensors left, frames still say so
+_REORDER_NS = 1_000_000_000
+
+
+class Synchronizer:
+    """A frame closes the moment that the leading sensor delivers, and takes all that came since the last.
+
+    The leader is the first LiDAR, else radar, camera or contacts sensor, that was in the last frame. If it
+    falls silent, a frame closes once any other sensor has samples 0.2 s apart waiting, and the next in
+    line leads. No clock is read, so a recording always gives the same frames. It is safe to call from
+    several threads.
+    """
+
+    def __init__(self, rig: Rig) -> None:
+        self._offsets_ns = {name: round(sensor.clock_offset_s * 1e9) for name, sensor in rig.sensors.items()}
+        self._ranks = {name: rank for rank, name in enumerate(n for kind in _LEADERS for n in rig.of_kind(kind))}
+        self._leading_rank = 0
+        self._pending: list[Sample] = []
+        self._waiting_since_ns: dict[str, int] = {}
+        self._last_ns: int | None = None
+        self._lock = threading.Lock()
+
+    def add(self, sample: Sample) -> Frame | None:
+        """Give samples as they arrive. Returns a frame when this one completes it."""
+        if sample.sensor not in self._offsets_ns:
+            raise InputError("sensor", f"the rig has no {sample.sensor!r}; {suggest(sample.sensor, self._offsets_ns)}")
+        with self._lock:
+            if sample.kind is SensorKind.CAMERA:  # only a camera's newest picture is of use
+                self._pending = [other for other in self._pending if other.sensor != sample.sensor]
+            self._pending.append(sample)
+            waited_ns = abs(sample.stamp_ns - self._waiting_since_ns.setdefault(sample.sensor, sample.stamp_ns))
+            looks_wait = not self._ranks.keys().isdisjoint(self._waiting_since_ns)
+            leads = sample.sensor in self._ranks and self._ranks[sample.sensor] <= self._leading_rank
+            full = len(self._pending) >= limits.MAX_MOTION_SAMPLES_PER_FRAME  # stamps that never advance
+            if leads or full or waited_ns >= (_MAX_WAIT_NS if looks_wait else _HEARTBEAT_NS):
+                return self._close()
+        return None
+
+    def flush(self) -> Frame | None:
+        """At the end of a recording: a last frame, if a lookout's sample still waits."""
+        with self._lock:
+            return self._close() if any(sample.sensor in self._ranks for sample in self._pending) else None
+
+    def frames(self, samples: Iterable[Sample]) -> Iterator[Frame]:
+        yield from filter(None, map(self.add, samples))
+        yield from filter(None, [self.flush()])
+
+    def _close(self) -> Frame:
+        samples, self._pending, self._waiting_since_ns = self._pending, [], {}
+        unranked = len(self._ranks)
+        leader = min(reversed(samples), key=lambda sample: self._ranks.get(sample.sensor, unranked))
+        self._leading_rank = self._ranks.get(leader.sensor, unranked)
+        stamp_ns = leader.stamp_ns + self._offsets_ns[leader.sensor]
+        if self._last_ns is not None and 0 <= self._last_ns - stamp_ns < _REORDER_NS:
+            stamp_ns = self._last_ns + 1  # a slower sensor leads now; its sample keeps its own time
+        self._last_ns = stamp_ns
+        return Frame.of(stamp_ns, samples)

@@ -1,0 +1,59 @@
+"""Point clouds with named fields, as each driver names them, to scans."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from masthead.geometry import Floats32
+from masthead.messages import InputError, LidarScan, RadarScan, SensorKind
+
+_TIME = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
+_RING = ("ring", "channel", "line", "laser_id")
+_DOPPLER = ("doppler", "velocity", "v_doppler_mps", "doppler_velocity", "radial_velocity", "radial_speed", "v_r")
+_POWER = ("power", "rcs", "snr", "snr_db", "intensity", "amplitude")
+_MOST_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
+_LONGEST_SWEEP_S = 0.5
+
+Cloud = NDArray[Any]
+"""A one-dimensional structured array."""
+
+
+def guess_kind(cloud: Cloud) -> SensorKind:
+    radar = _field(cloud, _DOPPLER) is not None and len(cloud) <= _MOST_RADAR_POINTS
+    return SensorKind.RADAR if radar else SensorKind.LIDAR
+
+
+def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) -> LidarScan | RadarScan:
+    axes = [_field(cloud, (axis,)) for axis in "xyz"]
+    if any(axis is None for axis in axes):
+        raise InputError("fields", f"a cloud needs x, y and z, and this has {', '.join(cloud.dtype.names or ())}")
+    xyz_m = np.column_stack(axes).astype(np.float32, copy=False)
+    if kind is SensorKind.RADAR:
+        return RadarScan(sensor, stamp_ns, xyz_m, _field(cloud, _DOPPLER, "f4"), _field(cloud, _POWER, "f4"))
+    intensity, ring = _field(cloud, ("intensity", "reflectivity"), "f4"), _field(cloud, _RING, "u2")
+    return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, _time_offsets_s(_field(cloud, _TIME), xyz_m, stamp_ns))
+
+
+def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> Any:
+    present = {name.lower(): name for name in cloud.dtype.names or ()}
+    name = next((present[name] for name in names if name in present), None)
+    return None if name is None else cloud[name].astype(dtype or cloud.dtype[name], copy=False)
+
+
+def _time_offsets_s(times: NDArray[Any] | None, xyz_m: Floats32, stamp_ns: int) -> Floats32 | None:
+    """Drivers write seconds to nanoseconds, from the stamp or from 1970. The length of a sweep tells which."""
+    if times is None:
+        return None
+    returned = np.isfinite(xyz_m[:, 0]) & xyz_m.any(axis=1) & np.isfinite(times)  # missing returns carry time 0
+    if not returned.any():
+        return None
+    first, last = times[returned].min(), times[returned].max()
+    span = float(last) - float(first)
+    unit_s = next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 0 < span * unit <= _LONGEST_SWEEP_S), None)
+    if unit_s is None:
+        return None
+    first_s = float(first) * unit_s
+    start_s = next((s for s in (first_s, first_s - stamp_ns * 1e-9) if abs(s) <= _LONGEST_SWEEP_S), 0.0)
+    offsets_s: Floats32 = ((np.where(returned, times, first) - first) * unit_s + start_s).astype(np.float32)
+    return offsets_s

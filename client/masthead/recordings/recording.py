@@ -1,0 +1,90 @@
+"""What every reader gives, and how a recording's streams find their sensors in a rig."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from decimal import Decimal
+from pathlib import Path
+
+from masthead.client import Synchronizer
+from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
+
+_UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|(\d{3}|\d{6}|\d{9}))?(?!\d)")
+
+
+@dataclass(frozen=True)
+class Take:
+    """A frame and its rig, which in a set of stills can change from one to the next."""
+
+    rig: Rig
+    frame: Frame
+    progress: float
+    """From 0 to 1."""
+
+
+@dataclass(frozen=True)
+class Recording:
+    takes: Iterator[Take]
+    """Read as it is consumed, so memory does not grow with the recording."""
+    notes: list[str] = field(default_factory=list)
+    """What the reader assumed or mended. It can grow while `takes` is read."""
+
+
+def stamp_from_name(path: Path) -> int | None:
+    """The Unix time in a file's name, in seconds, milliseconds, microseconds or nanoseconds."""
+    found = _UNIX_TIME.findall(path.name)
+    return int(Decimal(f"{found[-1][0]}.{found[-1][1] or found[-1][2] or 0}") * 10**9) if found else None
+
+
+def match_streams(streams: Mapping[str, SensorKind], rig: Rig, notes: list[str]) -> dict[str, str]:
+    """The sensor for each stream that the rig uses. A sensor with no topic takes the only stream of its kind."""
+    by_bare_name = {topic.lstrip("/"): topic for topic in streams}
+    listing = ", ".join(f"{topic} ({kind.value})" for topic, kind in streams.items())
+    sensors: dict[str, str] = {}
+    for name, sensor in sorted(rig.sensors.items(), key=lambda item: item[1].topic is None):
+        if sensor.topic is None:
+            free = [topic for topic, kind in streams.items() if kind is sensor.kind and topic not in sensors]
+            free = [by_bare_name[name]] if by_bare_name.get(name) in free else free
+        else:
+            free = [topic for bare, topic in by_bare_name.items() if bare == sensor.topic.lstrip("/")]
+            if not free or free[0] in sensors:
+                cause = "is given twice" if free else "is not in the recording"
+                raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} {cause}; it has {listing}")
+            clouds = {SensorKind.LIDAR, SensorKind.RADAR}  # the rig knows better than a guess from the fields
+            if streams[free[0]] is not sensor.kind and {streams[free[0]], sensor.kind} != clouds:
+                raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} holds {streams[free[0]].value} data")
+        if len(free) > 1:
+            raise InputError(f"sensors.{name}.topic", f"say which of these it is: {', '.join(free)}")
+        if free:
+            sensors[free[0]] = name
+        else:
+            notes.append(f"The recording has no stream for the {sensor.kind.value} {name!r}.")
+    if not sensors:
+        raise InputError("sensors", f"none is in the recording, which has {listing}")
+    return sensors
+
+
+def renamed(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sample]:
+    """Samples named after their streams, as their sensors'. Streams that the rig does not use are left out."""
+    return [replace(sample, sensor=sensors[sample.sensor]) for sample in samples if sample.sensor in sensors]
+
+
+def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
+    """Takes from samples with their progress. A pause in the recording is a fresh start, so no frame is lost."""
+    synchronizer, last_ns = Synchronizer(rig), None
+    for sample, progress in samples:
+        if frame := synchronizer.add(sample):
+            if last_ns is not None and abs(frame.stamp_ns - last_ns) > limits.MAX_FRAME_GAP_S * 1e9:
+                frame = _after_pause(frame, rig)
+            last_ns = frame.stamp_ns
+            yield Take(rig, frame, progress)
+    if frame := synchronizer.flush():
+        yield Take(rig, frame, 1.0)
+
+
+def _after_pause(frame: Frame, rig: Rig) -> Frame:
+    def skew_s(sample: Sample) -> float:
+        return (sample.stamp_ns - frame.stamp_ns) * 1e-9 + rig.sensors[sample.sensor].clock_offset_s
+
+    recent = (sample for sample in frame.samples() if abs(skew_s(sample)) <= limits.MAX_SAMPLE_SKEW_S)
+    return Frame.of(frame.stamp_ns, recent, fresh_start=True)

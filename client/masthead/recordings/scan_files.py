@@ -1,0 +1,64 @@
+"""Single scans on disk: PCD, and the bare floats of KITTI and nuScenes."""
+
+import io
+import re
+import struct
+from pathlib import Path
+
+import numpy as np
+from pypcd4 import PointCloud
+
+from masthead.messages import InputError, limits
+from masthead.recordings.clouds import Cloud
+
+SCAN_SUFFIXES = (".pcd", ".bin")
+_MAX_BYTES = 256 * limits.MAX_LIDAR_POINTS
+_HEADER_BYTES = 8192
+
+
+def is_nuscenes(path: Path) -> bool:
+    return path.name.lower().endswith(".pcd.bin")
+
+
+def read_cloud(path: Path) -> Cloud:
+    """Raises InputError."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(str(path), f"the file is over the limit of {_MAX_BYTES} bytes for one scan")
+    data = path.read_bytes()
+    try:
+        return _read_pcd(data) if path.suffix.lower() == ".pcd" else _read_floats(data, is_nuscenes(path))
+    except (ValueError, RuntimeError, KeyError, IndexError, TypeError, struct.error) as error:
+        raise InputError(str(path), f"cannot read it as a scan: {str(error).splitlines()[0]}") from None
+
+
+def _read_floats(data: bytes, with_ring: bool) -> Cloud:
+    dtype = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "ring")[: 5 if with_ring else 4]])
+    if len(data) % dtype.itemsize:
+        raise ValueError(f"{len(data)} bytes is not a whole number of {dtype.itemsize}-byte points")
+    if not with_ring and data and len(data) % 20 == 0:
+        fifth = np.frombuffer(data, "<f4")[4::5]
+        if np.all((fifth == np.round(fifth)) & (fifth >= 0)) and fifth.any():
+            raise ValueError("it has five values a point, as nuScenes does; name it *.pcd.bin")
+    return np.frombuffer(data, dtype)
+
+
+def _read_pcd(data: bytes) -> Cloud:
+    end = re.search(rb"^DATA[ \t]+(\w+)[ \t\r]*\n", data[:_HEADER_BYTES], re.MULTILINE)
+    if end is None:
+        raise ValueError("its header has no DATA line")
+    lines = (line.split() for line in data[: end.end()].decode("utf-8-sig").splitlines())
+    header = {words[0]: words[1:] for words in lines if words and not words[0].startswith("#")}
+    counts = header.setdefault("COUNT", ["1"] * len(header["FIELDS"]))
+    for key in ("FIELDS", "SIZE", "TYPE", "COUNT"):  # pypcd4 refuses PCL's padding fields of COUNT 0
+        header[key] = [word for word, count in zip(header[key], counts, strict=True) if count != "0"]
+    points = int(header["POINTS"][0])
+    if points > limits.MAX_LIDAR_POINTS:
+        raise ValueError(f"{points} points is over the limit of {limits.MAX_LIDAR_POINTS}")
+    body = data[end.end() :]
+    if end[1] == b"ascii":
+        body = re.sub(rb"[ \t]+", b" ", re.sub(rb"[ \t\r]*\n\s*", b"\n", body.strip()))
+    text = "".join(f"{key} {' '.join(words)}\n" for key, words in header.items())
+    cloud: Cloud = np.atleast_1d(PointCloud.from_fileobj(io.BytesIO(text.encode() + body)).pc_data)
+    if len(cloud) != points:
+        raise ValueError(f"its header says {points} points and it holds {len(cloud)}")
+    return cloud

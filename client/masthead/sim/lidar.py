@@ -1,0 +1,186 @@
+"""A ray-cast LiDAR, with what water does to one: dropouts, crest, wake and spray returns, and mirror images."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from masthead.geometry import Flags, Floats, Ints, Pose
+from masthead.messages import LidarScan, Sensor, SensorKind
+from masthead.sim.instrument import Instrument
+from masthead.sim.raycast import Scenery
+from masthead.sim.world import World, seconds
+
+WATER, MIRROR, WEATHER, OWN_HULL = -1, -2, -3, -4
+_DROPOUT_SHARE = 0.04
+_MIRROR_SHARE = 0.6  # on calm water
+_WAKE_RETURN_SHARE = 0.25
+_PRESETS: dict[str, dict[str, Any]] = {
+    "16": {"lines": 16, "vertical_fov_deg": (-15, 15), "columns": 1800, "range_m": 100},
+    "64": {},
+    "128": {"lines": 128, "vertical_fov_deg": (-22.5, 22.5), "columns": 1024},
+    "paper": {"vertical_fov_deg": (-10.5, 10.5), "fov_deg": 120, "columns": 1333, "range_m": 130, "rate_hz": 5},
+    "rosette": {"lines": 6, "vertical_fov_deg": (-35, 35), "fov_deg": 70, "columns": 4000, "repeating": False},
+}
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedScan(LidarScan):
+    sources: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    """The truth for each return: an index into the world's bodies, or WATER, MIRROR, WEATHER or OWN_HULL."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Lidar(Instrument):
+    name: str = "lidar"
+    position_m: tuple[float, float, float] = (0.0, 0.0, 2.0)
+    rate_hz: float = 10.0
+    lines: int = 64
+    vertical_fov_deg: tuple[float, float] = (-16.6, 16.6)
+    columns: int = 1800
+    fov_deg: float = 360.0
+    range_m: float = 120.0
+    range_sigma_m: float = 0.02
+    repeating: bool = True
+
+    @staticmethod
+    def preset(model: str, **changes: Any) -> "Lidar":
+        """Spinning units of "16", "64" and "128" lines, the two-stage "paper"'s, or a non-repeating "rosette"."""
+        return Lidar(**{**_PRESETS[model], **changes})
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "delay_s", max(self.delay_s, 1 / self.rate_hz + 0.005))  # it is stamped at its start
+
+    def describe(self) -> Sensor:
+        if not self.repeating:
+            return self._sensor(SensorKind.LIDAR)
+        low_deg, high_deg = self.vertical_fov_deg
+        return self._sensor(
+            SensorKind.LIDAR,
+            fov_deg=self.fov_deg,
+            vertical_fov_deg=self.vertical_fov_deg,
+            resolution_deg=(self.fov_deg / self.columns, (high_deg - low_deg) / (self.lines - 1)),
+            range_m=self.range_m / 2,
+        )
+
+    def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedScan:
+        time_s = seconds(stamp_ns)
+        column_times_s = np.arange(self.columns) / self.columns / self.rate_hz
+        beams = self._spinning_beams if self.repeating else self._rosette_beams(time_s + column_times_s)
+        rotations, translations_m = world.own.poses_at(world.sea, time_s + column_times_s)
+        in_body = beams @ self.body_from_housing.rotation.T
+        directions = (in_body @ rotations.transpose(0, 2, 1)).reshape(-1, 3)
+        origins_m = np.repeat(rotations @ np.array(self.position_m) + translations_m, self.lines, axis=0)
+        delays_s = np.repeat(column_times_s, self.lines)
+
+        range_m, sources = self._echoes(world, time_s, origins_m, directions, delays_s, rng)
+        if world.own_shape is not None:
+            eye_m = self.body_from_housing.translation_m
+            own_m = Scenery([(world.own_shape, Pose(), np.zeros(3))]).cast(eye_m, eye_m, in_body.reshape(-1, 3)).range_m
+            blocked = np.isfinite(own_m)
+            range_m[blocked], sources[blocked] = own_m[blocked], OWN_HULL
+        _add_weather(world, origins_m, directions, range_m, sources, rng)
+
+        kept = np.flatnonzero(range_m <= self.range_m)
+        xyz_m = beams.reshape(-1, 3)[kept] * (range_m[kept] + rng.normal(0, self.range_sigma_m, len(kept)))[:, None]
+        ring = (kept % self.lines).astype(np.uint16)
+        offsets_s = delays_s[kept].astype(np.float32)
+        return SimulatedScan(self.name, stamp_ns, xyz_m.astype(np.float32), None, ring, offsets_s, sources[kept])
+
+    @cached_property
+    def _spinning_beams(self) -> Floats:
+        """(columns, lines, 3), sweeping clockwise."""
+        azimuths_deg = self.fov_deg * (0.5 - (np.arange(self.columns) + 0.5) / self.columns)
+        return _unit_vectors(azimuths_deg[:, None], np.linspace(*self.vertical_fov_deg, self.lines)[None, :])
+
+    def _rosette_beams(self, times_s: Floats) -> Floats:
+        """Two prisms that turn against each other, at rates with no common period."""
+        traced_deg = (
+            self.fov_deg / 4 * (np.exp(1j * math.tau * 121.6 * times_s) + np.exp(-1j * math.tau * 77.73 * times_s))
+        )
+        fan_deg = 0.28 * (np.arange(self.lines) - (self.lines - 1) / 2)
+        return _unit_vectors(traced_deg.real[:, None], traced_deg.imag[:, None] + fan_deg)
+
+    def _echoes(
+        self,
+        world: World,
+        time_s: float,
+        origins_m: Floats,
+        directions: Floats,
+        delays_s: Floats,
+        rng: np.random.Generator,
+    ) -> tuple[Floats, Ints]:
+        """Each beam's range, infinite where nothing comes back, and its source."""
+        scenery = world.scenery_at(time_s)
+        hits = scenery.cast(origins_m[0], origins_m, directions, delays_s)
+        water_m = world.range_to_water_m(origins_m, directions, time_s)
+        range_m = np.full(len(directions), np.inf)
+        sources = scenery.owners[hits.solid]
+        sources[sources >= len(world.bodies)] = WATER
+
+        solid = np.flatnonzero(hits.range_m < water_m)
+        facing = np.abs(np.sum(hits.normals[solid] * directions[solid], axis=1))
+        solid = solid[
+            self._detected(scenery.reflectivities[hits.solid[solid]] * np.sqrt(facing), hits.range_m[solid], rng)
+        ]
+        range_m[solid] = hits.range_m[solid]
+
+        wet = np.flatnonzero((water_m <= hits.range_m) & (water_m < self.range_m))
+        splashes_m = origins_m[wet] + directions[wet] * water_m[wet, None]
+        foam = _in_wake(world, time_s, splashes_m[:, :2])
+        crest = 1 + np.tanh(4 * splashes_m[:, 2] / max(world.sea.wave_height_m, 1e-6))
+        share = world.sea.return_share * crest * np.minimum((directions[wet, 2] / 0.25) ** 2, 1)
+        returned = rng.random(len(wet)) < np.where(foam, _WAKE_RETURN_SHARE * np.exp(-water_m[wet] / 40), share)
+        foam_m = np.minimum(rng.exponential(0.04, len(wet)), 0.25) * foam  # churned water stands above the surface
+        range_m[wet[returned]] = (water_m[wet] + foam_m / directions[wet, 2])[returned]
+        sources[wet] = WATER
+
+        mirrored = ~returned & (rng.random(len(wet)) < _MIRROR_SHARE * math.exp(-world.sea.wave_height_m / 0.1))
+        rays = wet[mirrored]
+        beyond = scenery.cast(origins_m[0], splashes_m[mirrored], directions[rays] * (1, 1, -1), delays_s[rays])
+        path_m = water_m[rays] + beyond.range_m
+        seen = self._detected(0.3 * scenery.reflectivities[beyond.solid], path_m, rng)
+        range_m[rays[seen]], sources[rays[seen]] = path_m[seen], MIRROR
+        return range_m, sources
+
+    def _detected(self, brightness: Floats, range_m: Floats, rng: np.random.Generator) -> Flags:
+        """At its full range, the unit gets half of its beams back from a surface of 10% reflectivity."""
+        signal = brightness / 0.1 * (self.range_m / range_m) ** 2
+        return rng.random(len(range_m)) < (1 - _DROPOUT_SHARE) * signal**3 / (1 + signal**3)
+
+
+def _unit_vectors(azimuths_deg: Floats, elevations_deg: Floats) -> Floats:
+    azimuths, elevations = np.broadcast_arrays(np.radians(azimuths_deg), np.radians(elevations_deg))
+    return np.stack(
+        [np.cos(elevations) * np.cos(azimuths), np.cos(elevations) * np.sin(azimuths), np.sin(elevations)], -1
+    )
+
+
+def _in_wake(world: World, time_s: float, places_m: Floats) -> Flags:
+    """Foam lies for three seconds behind a vessel under way."""
+    foam = np.zeros(len(places_m), np.bool_)
+    for body in world.bodies:
+        if body.course.speed_mps > 2:
+            pose, footprint_m = body.pose_at(world.sea, time_s), body.shape.footprint_m
+            x_m, y_m = ((places_m - pose.translation_m[:2]) @ pose.rotation[:2, :2]).T
+            astern_m = footprint_m[:, 0].min() - x_m
+            width_m = footprint_m[:, 1].max() + 0.1 * astern_m
+            foam |= (astern_m > 0) & (astern_m < 3 * body.course.speed_mps) & (np.abs(y_m) < width_m)
+    return foam
+
+
+def _add_weather(
+    world: World, origins_m: Floats, directions: Floats, range_m: Floats, sources: Ints, rng: np.random.Generator
+) -> None:
+    """Drops take a beam for themselves. Rain is spread evenly; spray comes as a puff."""
+    rays = rng.integers(len(range_m), size=world.weather.rain_returns)
+    drops_m = 8 * np.sqrt(rng.uniform(0.015, 1, len(rays)))
+    if world.weather.spray and rng.random() < 0.4:
+        aim = directions[rng.integers(len(directions))]
+        puff = np.flatnonzero(directions @ aim > math.cos(math.radians(8)))
+        puff = rng.choice(puff, min(len(puff), 40), replace=False)
+        rays, drops_m = np.append(rays, puff), np.append(drops_m, rng.uniform(2.5, 5) + rng.normal(0, 0.4, len(puff)))
+    in_air = (drops_m < range_m[rays]) & (origins_m[rays, 2] + drops_m * directions[rays, 2] > 0)
+    range_m[rays[in_air]], sources[rays[in_air]] = drops_m[in_air], WEATHER

@@ -1,0 +1,100 @@
+"""How the sea, other vessels and the own boat move. Every function takes arrays of times."""
+
+import math
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from masthead.geometry import Floats, Pose, rotation_from_rpy
+
+GRAVITY_MPS2 = 9.81
+
+
+@dataclass(frozen=True)
+class Sea:
+    wave_height_m: float = 0.0
+    """Significant: four standard deviations of the surface."""
+    return_share: float = 0.0
+    """Of the LiDAR's steepest beams. Calm, clear water gives 0."""
+    whitecaps: int = 0
+    """How many there are at a time within 25 m. Each lives 0.5 s."""
+    seed: int = 0
+
+    @cached_property
+    def _waves(self) -> tuple[Floats, Floats, Floats]:
+        rng = np.random.default_rng([self.seed, 1])
+        wavenumbers = math.tau / np.array([2.5, 4.0, 6.0, 9.0, 13.0])
+        directions_rad = rng.uniform(0, math.tau) + rng.normal(0, 0.5, 5)
+        vectors = wavenumbers * np.array([np.cos(directions_rad), np.sin(directions_rad)])
+        return vectors, np.sqrt(GRAVITY_MPS2 * wavenumbers), rng.uniform(0, math.tau, 5)
+
+    def height_m(self, places_m: Floats, times_s: ArrayLike) -> Floats:
+        """The surface at places (n, 2)."""
+        if not self.wave_height_m:
+            return np.zeros(len(places_m))
+        vectors, rates_radps, phases_rad = self._waves
+        angles_rad = places_m @ vectors - np.outer(times_s, rates_radps) + phases_rad
+        shares = np.array([0.25, 0.35, 0.45, 0.5, 0.6])  # their squares sum to 1
+        heights_m: Floats = np.sin(angles_rad.astype(np.float32)) @ shares * (self.wave_height_m / 4 * math.sqrt(2))
+        return heights_m
+
+
+@dataclass(frozen=True)
+class Course:
+    """A start in world, a compass heading and a speed."""
+
+    x_m: float = 0.0
+    y_m: float = 0.0
+    heading_deg: float = 90.0
+    speed_mps: float = 0.0
+    legs: tuple[tuple[float, float], ...] = ()
+    """Each a duration in seconds and a turn to starboard in degrees a second. Straight on after the last."""
+
+    def at(self, times_s: Floats) -> tuple[Floats, Floats]:
+        """Places (n, 2) and yaws (n,)."""
+        places_m = np.tile([float(self.x_m), float(self.y_m)], (len(times_s), 1))
+        yaws_rad = np.full(len(times_s), math.radians(90 - self.heading_deg))
+        start_s = 0.0
+        for index, (duration_s, turn_degps) in enumerate((*self.legs, (math.inf, 0.0))):
+            spent_s = np.clip(times_s - start_s, 0 if index else -math.inf, duration_s)
+            turn_rad = -math.radians(turn_degps) * spent_s
+            chord_m = self.speed_mps * spent_s * np.sinc(turn_rad / math.tau)
+            midway_rad = yaws_rad + turn_rad / 2
+            places_m += np.column_stack([chord_m * np.cos(midway_rad), chord_m * np.sin(midway_rad)])
+            yaws_rad, start_s = yaws_rad + turn_rad, start_s + duration_s
+        return places_m, yaws_rad
+
+
+@dataclass(frozen=True)
+class OwnBoat:
+    """Follows its course, and moves with the waves in all six degrees of freedom."""
+
+    course: Course = field(default_factory=Course)
+    roll_deg: float = 0.0
+    pitch_deg: float = 0.0
+    swing_deg: float = 0.0
+    """How far the bow swings to each side of the course."""
+
+    def poses_at(self, sea: Sea, times_s: Floats) -> tuple[Floats, Floats]:
+        """`world_from_body` as rotations (n, 3, 3) and translations (n, 3)."""
+
+        def rocking(period_s: float, phase_rad: float) -> Floats:
+            angle_rad = math.tau * times_s / period_s + phase_rad + sea.seed
+            return 0.8 * np.sin(angle_rad) + 0.2 * np.sin(1.7 * angle_rad)
+
+        places_m, yaws_rad = self.course.at(times_s)
+        # A hull spans the short waves, so it follows the surface only in part.
+        heave_m = 0.6 * sea.wave_height_m / 2 * rocking(2.9, 0.7)
+        drift_m = 0.3 * sea.wave_height_m / 2 * np.column_stack([rocking(2.9, 2.3), rocking(3.4, 4.0)])
+        rotations = rotation_from_rpy(
+            math.radians(self.roll_deg) * rocking(3.3, 0.0),
+            math.radians(self.pitch_deg) * rocking(2.6, 1.9),
+            yaws_rad + math.radians(self.swing_deg) * rocking(7.0, 3.1),
+        )
+        return rotations, np.column_stack([places_m + drift_m, heave_m])
+
+    def pose_at(self, sea: Sea, time_s: float) -> Pose:
+        rotations, translations_m = self.poses_at(sea, np.array([time_s]))
+        return Pose(rotations[0], translations_m[0])

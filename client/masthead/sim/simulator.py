@@ -1,0 +1,61 @@
+"""Runs sensors in a world, each at its own rate and delay."""
+
+import heapq
+import zlib
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from masthead.client import Synchronizer
+from masthead.messages import Frame, HullBox, Rig, Sample
+from masthead.sim.camera import Camera
+from masthead.sim.instrument import Instrument
+from masthead.sim.lidar import Lidar
+from masthead.sim.navigation import Gnss, Imu
+from masthead.sim.radar import Radar
+from masthead.sim.world import START_NS, World
+
+_HULL_MARGIN_M = 0.1
+
+
+def standard_sensors() -> list[Instrument]:
+    return [Lidar(), Radar(), Camera(), Imu(), Gnss()]
+
+
+class Simulator:
+    """The same world, sensors and seed give the same samples. Leaving a sensor out changes no other's."""
+
+    def __init__(
+        self,
+        world: World,
+        sensors: Iterable[Instrument] | None = None,
+        seed: int = 0,
+        air_draught_m: float | None = None,
+    ) -> None:
+        self.world = world
+        self._sensors = list(standard_sensors() if sensors is None else sensors)
+        self._seed = seed
+        hull = tuple(
+            HullBox(
+                min_m=tuple(solid.vertices_m.min(axis=0) - _HULL_MARGIN_M),
+                max_m=tuple(solid.vertices_m.max(axis=0) + _HULL_MARGIN_M),
+            )
+            for solid in (world.own_shape.solids if world.own_shape else ())
+        )
+        described = {sensor.name: sensor.describe() for sensor in self._sensors}
+        self.rig = Rig(sensors=described, hull=hull, air_draught_m=air_draught_m)
+
+    def samples(self, duration_s: float) -> Iterator[Sample]:
+        """In the order of their delivery."""
+
+        def schedule(index: int, sensor: Instrument) -> Iterator[tuple[float, int, int]]:
+            for count in range(round(duration_s * sensor.rate_hz)):
+                yield count / sensor.rate_hz + sensor.delay_s, index, count
+
+        for _, index, count in heapq.merge(*(schedule(*pair) for pair in enumerate(self._sensors))):
+            sensor = self._sensors[index]
+            rng = np.random.default_rng([self._seed, zlib.crc32(sensor.name.encode()), count])
+            yield sensor.sample(self.world, START_NS + round(count / sensor.rate_hz * 1e9), rng)
+
+    def frames(self, duration_s: float) -> Iterator[Frame]:
+        return Synchronizer(self.rig).frames(self.samples(duration_s))

@@ -1,0 +1,84 @@
+"""A scene as a table of tracks, the most pressing first."""
+
+import math
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from masthead.messages import Scene, SensorState, Source, Status, Track, TrackState
+
+_STYLES = {Status.OK: "bold black on green", Status.DEGRADED: "bold black on yellow", Status.BLIND: "bold white on red"}
+_CLOSE_M, _SOON_S = 15.0, 60.0
+_MAX_ROWS = 15
+_KNOTS_PER_MPS = 3600 / 1852
+
+
+def scene_table(scene: Scene) -> RenderableType:
+    table = Table("Track", "State", box=None, header_style="bold", pad_edge=False)
+    for heading in ("Range m", "Bearing", "Speed kn", "Course", "CPA m", "in s"):
+        table.add_column(heading, justify="right")
+    table.add_column("Seen by", overflow="ellipsis", no_wrap=True)
+    tracks = sorted((track for track in scene.tracks if track.state is not TrackState.TENTATIVE), key=_urgency)
+    for track in tracks[:_MAX_ROWS]:
+        table.add_row(*_cells(track), style="bold red" if _threatens(track) else "")
+    tentative, hidden = len(scene.tracks) - len(tracks), max(len(tracks) - _MAX_ROWS, 0)
+    footer = f"{len(scene.detections)} detections, {tentative} tentative tracks" + f", {hidden} more rows" * (
+        hidden > 0
+    )
+    return Group(_banner(scene), *_sensor_lines(scene), Text(), table, Text(footer, "dim"))
+
+
+def printable(text: str) -> str:
+    """Names come from the feeder, and must not drive the terminal."""
+    return "".join(character if character.isprintable() else "?" for character in text)
+
+
+def _banner(scene: Scene) -> Text:
+    banner = Text.assemble((f" {scene.status.name} ", _STYLES[scene.status]))
+    if scene.source is Source.UNSPECIFIED:
+        return banner.append("  nothing has fed this daemon yet")
+    if scene.source is not Source.LIVE:
+        banner.append(" ").append(f" {scene.source.name} ", "bold white on blue")
+    if scene.expired:
+        banner.append(" ").append(" STALE ", _STYLES[Status.BLIND])
+    banner.append(f"  scene {scene.sequence}, {scene.age_s:.2f} s old")
+    if "total" in scene.stage_seconds:
+        banner.append(f", made in {1000 * scene.stage_seconds['total']:.1f} ms")
+    return banner
+
+
+def _sensor_lines(scene: Scene) -> list[Text]:
+    working = [printable(health.name) for health in scene.sensors if health.state is SensorState.OK]
+    lines = [Text(f"Working: {', '.join(working)}", "green")] if working else []
+    return lines + [
+        Text(printable(f"{health.name}: {health.state.name.lower().replace('_', ' ')}, {health.detail}"), "red")
+        for health in scene.sensors
+        if health.state is not SensorState.OK
+    ]
+
+
+def _threatens(track: Track) -> bool:
+    approach = track.closest_approach
+    return approach is not None and approach.distance_m < _CLOSE_M and approach.time_s < _SOON_S
+
+
+def _urgency(track: Track) -> tuple[float, float]:
+    return track.closest_approach.time_s if track.closest_approach and _threatens(track) else math.inf, track.range_m
+
+
+def _cells(track: Track) -> list[Text]:
+    bearing_rad, course_rad = track.bearing_rad, track.course_over_ground_rad
+    speed_mps, approach = track.speed_over_ground_mps, track.closest_approach
+    cells = [
+        f"{track.id} {track.label}".strip(),
+        track.state.name.lower(),
+        f"{track.range_m:.1f}",
+        "-" if bearing_rad is None else f"{abs(math.degrees(bearing_rad)):.0f}{'S' if bearing_rad >= 0 else 'P'}",
+        "-" if speed_mps is None else f"{speed_mps * _KNOTS_PER_MPS:.1f}",
+        "-" if course_rad is None else f"{round(math.degrees(course_rad)) % 360:03d}",
+        "-" if approach is None else f"{approach.distance_m:.0f}",
+        "-" if approach is None else f"{approach.time_s:.0f}",
+        ", ".join(track.sensors),
+    ]
+    return [Text(printable(cell)) for cell in cells]
