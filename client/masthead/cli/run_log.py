@@ -63,8 +63,8 @@ class RunLog(ExitStack):
             "Bad samples": f"{counts['faults']}" if counts["faults"] else "",
             "Detections": f"{counts['detections'] / scenes:.1f} a scene",
             "Tracks": f"{self._track_count} confirmed",
-            "Latency": f"{1000 * statistics.median(self._total_s):.1f} ms median and {1000 * max(self._total_s):.1f} ms "
-            "at worst, from receipt to publishing",
+            "Latency": f"{1000 * statistics.median(self._total_s):.1f} ms median and "
+            f"{1000 * max(self._total_s):.1f} ms at worst, from receipt to publishing",
             "Scenes in": str(self._out_path or ""),
             "Picture in": str(self._picture_path or ""),
         }

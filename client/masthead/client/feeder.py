@@ -93,6 +93,8 @@ class Feeder:
     After a lost link, a live feeder's next frame reconnects and sends the rig again.
     """
 
+    _stream: _Stream
+
     def __init__(self, connection: Connection, rig: Rig, source: Source, timeout_s: float) -> None:
         self._connection = connection
         self._source = source

@@ -31,7 +31,7 @@ class Guard:
         scene = decode_scene(response.scene)
         if scene.source is not Source.LIVE and scene.status is not Status.BLIND and not self.allow_replay:
             raise NotLiveError(
-                f"the daemon is fed a {scene.source.name.lower()}, not live sensors; pass allow_replay=True to accept it"
+                f"the daemon is fed a {scene.source.name.lower()}, not live sensors; allow_replay=True accepts it"
             )
         return self.aged(scene, max(time.monotonic() - asked_s - response.held_s, 0.0))
 
@@ -46,7 +46,8 @@ class _Stream:
     def __init__(self, connection: Connection, reconnecting: bool) -> None:
         self.requests: queue.SimpleQueue[pb.WatchRequest | None] = queue.SimpleQueue()
         self.responses: queue.SimpleQueue[pb.WatchResponse | grpc.RpcError] = queue.SimpleQueue()
-        self.asked_s: float | None = None
+        self.asked_s = 0.0
+        self.waiting = False
         watch = connection.channel.stream_stream(
             connection.method("Watch"), pb.WatchRequest.SerializeToString, pb.WatchResponse.FromString
         )
@@ -74,8 +75,8 @@ def watch(
     last_s = time.monotonic()
     try:
         while not connection.closed:
-            if stream.asked_s is None:
-                stream.asked_s = time.monotonic()
+            if not stream.waiting:
+                stream.asked_s, stream.waiting = time.monotonic(), True
                 stream.requests.put(request)
             try:
                 response = stream.responses.get(timeout=timeout_s if last is None else _patience_s(last, last_s))
@@ -94,7 +95,7 @@ def watch(
                     time.sleep(_RETRY_S)
                     stream = _Stream(connection, reconnecting=True)
                     continue
-                last, stream.asked_s = guard.receive(response, stream.asked_s), None
+                last, stream.waiting = guard.receive(response, stream.asked_s), False
             last_s = time.monotonic()
             yield last
     finally:

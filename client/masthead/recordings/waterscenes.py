@@ -47,7 +47,7 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
 
 
 def _stamp_ns(columns: dict[str, Floats]) -> int | None:
-    times = columns.get("timestamp", ())
+    times = columns.get("timestamp", np.empty(0))
     return stamp_from_name(Path(f"{times[0]:.6f}")) if len(times) else None
 
 

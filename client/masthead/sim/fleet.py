@@ -1,5 +1,7 @@
 """The things that are met on the water."""
 
+import itertools
+
 import numpy as np
 
 from masthead.sim.solids import Colour, Shape, Solid, block, column, hull
@@ -82,7 +84,7 @@ def bank(length_m: float = 200.0, seed: int = 0) -> Shape:
     rng = np.random.default_rng(seed)
     edges_m = np.linspace(-length_m / 2, length_m / 2, max(round(length_m / 5), 1) + 1)
     solids = []
-    for start_m, stop_m in zip(edges_m, edges_m[1:], strict=False):
+    for start_m, stop_m in itertools.pairwise(edges_m):
         toe_m, top_m = rng.uniform(0, 1.2, 2), rng.uniform(1.0, 2.0)
         corners_m = [
             (x, y, z)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from masthead.geometry import Floats, Pose, rotation_from_rpy
 
@@ -30,7 +29,7 @@ class Sea:
         vectors = wavenumbers * np.array([np.cos(directions_rad), np.sin(directions_rad)])
         return vectors, np.sqrt(GRAVITY_MPS2 * wavenumbers), rng.uniform(0, math.tau, 5)
 
-    def height_m(self, places_m: Floats, times_s: ArrayLike) -> Floats:
+    def height_m(self, places_m: Floats, times_s: Floats | float) -> Floats:
         """The surface at places (n, 2)."""
         if not self.wave_height_m:
             return np.zeros(len(places_m))

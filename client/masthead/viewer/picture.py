@@ -123,7 +123,8 @@ def _draw_chart(axes: Axes, scene: Scene, trails_m: list[Floats]) -> None:
 
     outlines_m = [np.vstack([d.outline_m, d.outline_m[:1]]) for d in scene.detections if len(d.outline_m)]
     axes.add_collection(LineCollection(outlines_m, colors=_DETECTION, linewidths=1))
-    axes.scatter(*np.array([o[0] for o in outlines_m if len(o) < 4]).reshape(-1, 2).T, s=4, color=_DETECTION)
+    specks_m = np.array([outline[0] for outline in outlines_m if len(outline) < 4]).reshape(-1, 2)
+    axes.scatter(specks_m[:, 0], specks_m[:, 1], s=4, color=_DETECTION)
     axes.add_collection(LineCollection(trails_m, colors=_INK, linewidths=0.7, alpha=0.5))
     for rank, track in enumerate(tracks):
         axes.plot(*np.array([track.position_m, track.position_m + _VECTOR_S * track.velocity_mps]).T, color=_TRACK)

@@ -42,15 +42,15 @@ class Sensor(Settings):
     position_m: tuple[_Metres, _Metres, _Metres] | None = None
     rpy_deg: tuple[_Degrees, _Degrees, _Degrees] = (0.0, 0.0, 0.0)
     axes: str | None = None
-    topic: str | None = Field(None, max_length=256)
-    rate_hz: float | None = Field(None, ge=0.05, le=10_000)
-    clock_offset_s: float = Field(0.0, ge=-4e9, le=4e9)
-    fov_deg: float | None = Field(None, ge=1, le=360)
-    range_m: float | None = Field(None, gt=0, le=100_000)
+    topic: str | None = Field(default=None, max_length=256)
+    rate_hz: float | None = Field(default=None, ge=0.05, le=10_000)
+    clock_offset_s: float = Field(default=0.0, ge=-4e9, le=4e9)
+    fov_deg: float | None = Field(default=None, ge=1, le=360)
+    range_m: float | None = Field(default=None, gt=0, le=100_000)
     vertical_fov_deg: tuple[_Elevation, _Elevation] | None = None
     resolution_deg: tuple[_BeamSpacing, _BeamSpacing] | None = None
-    range_sigma_m: float | None = Field(None, ge=0.001, le=100)
-    angle_sigma_deg: float | None = Field(None, ge=0.001, le=30)
+    range_sigma_m: float | None = Field(default=None, ge=0.001, le=100)
+    angle_sigma_deg: float | None = Field(default=None, ge=0.001, le=30)
     lens: Lens | None = None
     invert_doppler: bool = False
     north_referenced: bool = False
@@ -121,8 +121,8 @@ class HullBox(Settings):
 
 class Rig(Settings):
     sensors: dict[_Name, Sensor] = Field(min_length=1, max_length=limits.MAX_SENSORS)
-    hull: tuple[HullBox, ...] = Field((), max_length=limits.MAX_HULL_BOXES)
-    air_draught_m: float | None = Field(None, gt=0, le=100)
+    hull: tuple[HullBox, ...] = Field(default=(), max_length=limits.MAX_HULL_BOXES)
+    air_draught_m: float | None = Field(default=None, gt=0, le=100)
 
     @model_validator(mode="after")
     def _sensors_fit_under(self) -> "Rig":

@@ -8,9 +8,9 @@ MAX_GRID_CELLS_A_SIDE = 2000
 
 
 class PerceptionConfig(Settings):
-    grid_size_m: float = Field(200.0, ge=10, le=10_000)
-    grid_resolution_m: float = Field(0.5, ge=0.05, le=20)
-    smallest_obstacle_m: float = Field(0.5, ge=0.2, le=5)
+    grid_size_m: float = Field(default=200.0, ge=10, le=10_000)
+    grid_resolution_m: float = Field(default=0.5, ge=0.05, le=20)
+    smallest_obstacle_m: float = Field(default=0.5, ge=0.2, le=5)
     """Water is free where something this wide and this high would have been seen."""
 
     @property

@@ -16,11 +16,17 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "afn"}}
 
 f32 = np.float32
+u32 = np.uint32  # an unsigned index is not checked for wrapping round from the end
 
 
 def kernel(function: _Function) -> _Function:
     """Serial, because Numba's parallel kernels abort the process when two threads call them."""
     return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
+
+
+def bare(function: _Function) -> _Function:
+    """A kernel that allocates nothing, so it need not count references, which can cost more than the work."""
+    return cast(_Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
 
 
 def inlined(function: _Function) -> _Function:
@@ -52,10 +58,11 @@ def fast_atan2(y: Any, x: Any) -> Any:
 @inlined
 def find(parent: Ints, item: Any) -> Any:
     """The root of an item's set, halving the path on the way."""
-    while parent[item] != item:
-        parent[item] = parent[parent[item]]
-        item = parent[item]
-    return item
+    at = u32(item)
+    while u32(parent[at]) != at:
+        parent[at] = parent[u32(parent[at])]
+        at = u32(parent[at])
+    return at
 
 
 @inlined
@@ -75,5 +82,5 @@ def number_sets(parent: Ints) -> tuple[Ints, int]:
             labels[item] = count
             count += 1
         else:
-            labels[item] = labels[parent[item]]
+            labels[item] = labels[u32(parent[item])]
     return labels, count

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.perception.kernels import f32, kernel, number_sets, unite
+from masthead.perception.kernels import f32, kernel, number_sets, u32, unite
 
 _BORDER = 3  # spare cells, so that neighbours need no bounds check
 
@@ -56,11 +56,11 @@ def _label(cells: Ints, wide: Flags, slot_of_cell: Ints, side: int) -> tuple[Int
     labels = np.empty(len(cells), np.int32)
     count = 0
     for i in range(len(cells)):
-        if slot_of_cell[cells[i]] == 0:
+        if slot_of_cell[u32(cells[i])] == 0:
             occupied[count] = cells[i]
             count += 1
-            slot_of_cell[cells[i]] = count
-        labels[i] = slot_of_cell[cells[i]] - 1
+            slot_of_cell[u32(cells[i])] = count
+        labels[i] = slot_of_cell[u32(cells[i])] - 1
     is_wide = np.zeros(count, np.bool_)
     for i in range(len(wide)):
         is_wide[labels[i]] |= wide[i]

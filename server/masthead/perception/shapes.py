@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import inlined, kernel
+from masthead.perception.kernels import bare, inlined, kernel, u32
 
 # An outline is the hull of each strip's outermost points, so it misses a point by at most a strip's width.
 _STRIP_M = 0.05
@@ -43,8 +43,8 @@ def _bounds(points: Floats32, labels: Ints, count: int) -> tuple[Ints, Floats32]
     bounds = np.empty((count, 6), np.float32)
     bounds[:, 0::2], bounds[:, 1::2] = np.inf, -np.inf
     for i in range(len(labels)):
-        k = labels[i]
-        if k >= 0:
+        if labels[i] >= 0:
+            k = u32(labels[i])
             sizes[k] += 1
             for axis in range(3):
                 if points[axis, i] < bounds[k, 2 * axis]:
@@ -67,26 +67,27 @@ def _rims(points: Floats32, labels: Ints, sizes: Ints, bounds: Floats32) -> tupl
     """
     count = len(sizes)
     starts = np.zeros(count + 1, np.int32)
-    axes, lows, scales = np.empty(count, np.int32), np.empty(count, np.float32), np.empty(count, np.float32)
+    axes = np.empty(count, u32)
+    lows, highs, scales = np.empty(count, np.float32), np.empty(count, np.float32), np.empty(count, np.float32)
     for k in range(count):
         axes[k] = _long_axis(bounds, k)
-        lows[k] = bounds[k, 2 * axes[k]]
-        extent = max(bounds[k, 2 * axes[k] + 1] - lows[k], 1e-6)
+        lows[k], highs[k] = bounds[k, 2 * axes[k]], bounds[k, 2 * axes[k] + 1]
+        extent = max(highs[k] - lows[k], 1e-6)
         strips = min(int(extent / _STRIP_M) + 1, _MAX_STRIPS, 16 * sizes[k])
         scales[k] = strips / extent * 0.9999
         starts[k + 1] = starts[k] + strips + 2
     rims = np.zeros((starts[count], 4), np.float32)
     rims[:, 1], rims[:, 3] = np.inf, -np.inf
     for i in range(len(labels)):
-        k = labels[i]
-        if k < 0:
+        if labels[i] < 0:
             continue
-        along, across = points[axes[k], i], points[1 - axes[k], i]
-        strip = starts[k] + 1 + int((along - lows[k]) * scales[k])
+        k = u32(labels[i])
+        along, across = points[axes[k], i], points[axes[k] ^ u32(1), i]
+        strip = u32(starts[k] + 1 + np.int32((along - lows[k]) * scales[k]))
         if along == lows[k]:
-            strip = starts[k]
-        elif along == bounds[k, 2 * axes[k] + 1]:
-            strip = starts[k + 1] - 1
+            strip = u32(starts[k])
+        elif along == highs[k]:
+            strip = u32(starts[k + 1] - 1)
         if across < rims[strip, 1]:
             rims[strip, 0], rims[strip, 1] = along, across
         if across > rims[strip, 3]:
@@ -108,7 +109,7 @@ def _hulls_and_boxes(rims: Floats32, rim_starts: Ints, bounds: Floats32) -> tupl
     return vertices[: starts[count]].copy(), starts, boxes
 
 
-@kernel
+@bare
 def _order_rim(rim: Floats32, axis: int, ring: Floats) -> int:
     """Write the rim's points as (x, y), anticlockwise from one end. Returns how many."""
     size = 0
@@ -124,12 +125,13 @@ def _order_rim(rim: Floats32, axis: int, ring: Floats) -> int:
     return size - 1 if closed else size
 
 
-@kernel
+@bare
 def _hull(ring: Floats, hull: Floats) -> int:
     """Graham's scan of a ring that starts on its hull. Returns the number of vertices."""
     size = 0
     for step in range(len(ring) + 1):
-        x, y = ring[step % len(ring), 0], ring[step % len(ring), 1]
+        at = step if step < len(ring) else 0
+        x, y = ring[at, 0], ring[at, 1]
         while size >= 2:
             ax, ay = hull[size - 1, 0] - hull[size - 2, 0], hull[size - 1, 1] - hull[size - 2, 1]
             bx, by = x - hull[size - 1, 0], y - hull[size - 1, 1]
@@ -143,17 +145,17 @@ def _hull(ring: Floats, hull: Floats) -> int:
     return size
 
 
-@kernel
+@bare
 def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
     """Of the boxes along the hull's edges, the one whose sides lie closest to the points.
 
     Least area would do as well along the diagonal of an L, which is how a hull looks from its quarter.
     """
     best = np.inf
-    stride = 1 + len(ring) // 48
+    stride = 1 + len(ring) // 24
     for edge in range(len(hull)):
         dx, dy = hull[edge, 0] - hull[edge - 1, 0], hull[edge, 1] - hull[edge - 1, 1]
-        norm = math.hypot(dx, dy)
+        norm = math.sqrt(dx * dx + dy * dy)
         cos, sin = (dx / norm, dy / norm) if norm > 0 else (1.0, 0.0)
         u0, u1, v0, v1 = np.inf, -np.inf, np.inf, -np.inf
         for i in range(len(hull)):
@@ -163,7 +165,7 @@ def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
         for i in range(0, len(ring), stride):
             u, v = ring[i, 0] * cos + ring[i, 1] * sin, ring[i, 1] * cos - ring[i, 0] * sin
             closeness += 1 / max(min(u - u0, u1 - u, v - v0, v1 - v), _SIDE_NOISE_M)
-        cost = ((u1 - u0) * (v1 - v0) + 1e-6) ** 0.25 / closeness  # area decides between equals
+        cost = math.sqrt(math.sqrt((u1 - u0) * (v1 - v0) + 1e-6)) / closeness  # area decides between equals
         if cost < best:
             best = cost
             u, v = (u0 + u1) / 2, (v0 + v1) / 2
@@ -173,12 +175,18 @@ def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
             box[4] = (yaw + math.pi / 2) % math.pi - math.pi / 2
 
 
-@inlined
+@kernel
+def with_axes(boxes: Floats) -> Floats:
+    """Boxes with the cosine and sine of their yaw as two more columns."""
+    return np.column_stack((boxes, np.cos(boxes[:, 4]), np.sin(boxes[:, 4])))
+
+
+@bare
 def box_gap_m(a: Floats, i: int, b: Floats, j: int) -> float:
-    """The widest gap between boxes a[i] and b[j] along any of their sides. Negative where they overlap."""
+    """The widest gap between boxes a[i] and b[j], `with_axes`, along any side. Negative where they overlap."""
     dx, dy = b[j, 0] - a[i, 0], b[j, 1] - a[i, 1]
-    cos, sin = abs(math.cos(b[j, 4] - a[i, 4])), abs(math.sin(b[j, 4] - a[i, 4]))
-    cos_a, sin_a, cos_b, sin_b = math.cos(a[i, 4]), math.sin(a[i, 4]), math.cos(b[j, 4]), math.sin(b[j, 4])
+    cos_a, sin_a, cos_b, sin_b = a[i, 5], a[i, 6], b[j, 5], b[j, 6]
+    cos, sin = abs(cos_a * cos_b + sin_a * sin_b), abs(cos_a * sin_b - sin_a * cos_b)
     gap: float = max(
         abs(dx * cos_a + dy * sin_a) - (a[i, 2] + b[j, 2] * cos + b[j, 3] * sin) / 2,
         abs(dy * cos_a - dx * sin_a) - (a[i, 3] + b[j, 2] * sin + b[j, 3] * cos) / 2,
@@ -191,6 +199,7 @@ def box_gap_m(a: Floats, i: int, b: Floats, j: int) -> float:
 @kernel
 def nearest_boxes(boxes: Floats, reach_m: Floats, others: Floats) -> Ints:
     """For each box, the index of the nearest of `others` within its reach, or -1."""
+    boxes, others = with_axes(boxes), with_axes(others)
     nearest = np.full(len(boxes), -1, np.int32)
     for i in range(len(boxes)):
         best = reach_m[i]

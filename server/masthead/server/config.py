@@ -11,8 +11,8 @@ from masthead.perception import PerceptionConfig
 class DaemonConfig(Settings):
     listen: str = "127.0.0.1:50051"
     metrics: str | None = "127.0.0.1:9464"
-    scene_valid_s: float = Field(1.0, ge=0.05, le=60)
-    max_watchers: int = Field(64, ge=1, le=10_000)
+    scene_valid_s: float = Field(default=1.0, ge=0.05, le=60)
+    max_watchers: int = Field(default=64, ge=1, le=10_000)
     perception: PerceptionConfig = PerceptionConfig()
 
     @field_validator("listen")

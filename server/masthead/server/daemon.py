@@ -13,6 +13,7 @@ from grpc_reflection.v1alpha import reflection
 from prometheus_client import start_http_server
 
 from masthead.messages import MastheadError, limits
+from masthead.server.allocator import keep_heap
 from masthead.server.config import DaemonConfig, split_address
 from masthead.server.metrics import Metrics
 from masthead.server.publisher import Publisher
@@ -44,13 +45,14 @@ class Daemon:
     async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
         """Serves until `stop` is set. Health is NOT_SERVING until the kernels are warm."""
         cv2.setNumThreads(1)  # its pool would spin against the worker
+        keep_heap()
         async with AsyncExitStack() as stack:
             worker = stack.enter_context(ThreadPoolExecutor(1, "perception"))
             metrics = Metrics()
             publisher = Publisher(self._config.scene_valid_s, metrics)
             stack.callback(publisher.close)
             service = PerceptionService(self._config, worker, publisher, metrics)
-            readiness = health.aio.HealthServicer()  # type: ignore[attr-defined]
+            readiness = health.aio.HealthServicer()
             await _set_health(readiness, health_pb2.HealthCheckResponse.NOT_SERVING)
 
             server = grpc.aio.server(options=_GRPC_OPTIONS)

@@ -4,7 +4,7 @@ import io
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import Image, UnidentifiedImageError
 
 from masthead.geometry import Bytes
 from masthead.messages import CameraImage, InputError, Sensor, limits
@@ -37,7 +37,7 @@ def _decompress(data: bytes, sensor: Sensor) -> tuple[Bytes, tuple[int, int]]:
             return _shrink(np.asarray(file if file.mode == "RGB" else file.convert("RGB"))), size_px
     except InputError:
         raise
-    except Image.UnidentifiedImageError:
+    except UnidentifiedImageError:
         raise InputError("data", f"these {len(data)} bytes are not a JPEG or PNG file") from None
     except Image.DecompressionBombError:
         raise InputError("data", f"the image is over the limit of {limits.MAX_IMAGE_PIXELS} pixels") from None

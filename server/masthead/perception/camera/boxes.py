@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from masthead.geometry import Floats
+from masthead.geometry import Floats, Ints
 from masthead.messages import ImageBox
 from masthead.perception.camera.view import View
 from masthead.perception.fusion import FusedObject
@@ -38,7 +38,7 @@ def _heights_m(fused: FusedObject) -> tuple[float, float]:
     return bottom_m - _WATER_HIDES_M, top_m
 
 
-def _rims(objects: list[FusedObject]) -> tuple[Floats, Floats]:
+def _rims(objects: list[FusedObject]) -> tuple[Floats, Ints]:
     """Points along every outline, so that a quay whose corners are out of view still gets its box."""
     sizes = np.array([len(fused.outline_m) for fused in objects])
     vertices_m = np.concatenate([fused.outline_m for fused in objects])
@@ -51,7 +51,7 @@ def _rims(objects: list[FusedObject]) -> tuple[Floats, Floats]:
     return vertices_m[edge] + along[:, None] * edges_m[edge], np.repeat(np.arange(len(objects)), sizes)[edge]
 
 
-def _project(view: View, rims_m: Floats, heights_m: Floats, pads_m: Floats, starts: Floats) -> Floats:
+def _project(view: View, rims_m: Floats, heights_m: Floats, pads_m: Floats, starts: Ints) -> Floats:
     """x_min, y_min, x_max, y_max for each object, clipped to the image. NaN or empty if out of view."""
     bottoms, tops = (view.project(np.column_stack([rims_m, z_m])) for z_m in heights_m.T)
     range_m = np.linalg.norm(rims_m - view.world_from_camera.translation_m[:2], axis=1)
@@ -61,6 +61,6 @@ def _project(view: View, rims_m: Floats, heights_m: Floats, pads_m: Floats, star
     width_px, height_px = view.lens.width_px, view.lens.height_px
     aside = (high[:, 0] < -_EDGE_SHARE * width_px) | (low[:, 0] > (1 + _EDGE_SHARE) * width_px)
     low[aside] = high[aside] = np.nan
-    corners = np.hstack([np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)])  # type: ignore[call-overload]
+    corners = np.hstack([np.fmin.reduceat(low, starts), np.fmax.reduceat(high, starts)])
     clipped: Floats = np.clip(corners, 0, [width_px, height_px] * 2)
     return clipped

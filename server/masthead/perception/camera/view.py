@@ -42,4 +42,5 @@ class View:
     def in_rgb(self, pixels: Floats) -> Floats:
         """The original's pixel coordinates as `rgb`'s."""
         scale = np.array([self.rgb.shape[1] / self.lens.width_px, self.rgb.shape[0] / self.lens.height_px])
-        return (pixels + 0.5) * scale - 0.5
+        scaled: Floats = (pixels + 0.5) * scale - 0.5
+        return scaled

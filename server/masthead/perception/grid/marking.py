@@ -46,8 +46,8 @@ def mark_returns(
 @kernel
 def render(occupied_until: Floats, free_until: Floats, now: float) -> Bytes:
     cells = np.empty(occupied_until.shape, np.uint8)
-    for row in range(cells.shape[0]):
-        for column in range(cells.shape[1]):
+    for row in range(occupied_until.shape[0]):
+        for column in range(occupied_until.shape[1]):
             unoccupied = 0 if free_until[row, column] > now else UNKNOWN
             cells[row, column] = MAX_OCCUPIED if occupied_until[row, column] > now else unoccupied
     return cells

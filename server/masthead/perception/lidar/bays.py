@@ -5,11 +5,12 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import kernel
+from masthead.perception.kernels import bare, kernel
 from masthead.perception.lidar.returns import SECTORS, Returns
 
-_MAX_BAY_DEPTH_M = 3.0
+_MAX_BAY_DEPTH_M = 8.0  # deeper than the trees behind a bank, which show where a boat hides its foot
 _MIN_POINTS = 60
+_STRIDE = 3
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
@@ -28,7 +29,7 @@ def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
     for slot in range(len(large)):
         slots[large[slot]] = slot
     nearest = np.full((len(large), SECTORS), -1, np.int32)
-    for i in range(len(labels)):
+    for i in range(0, len(labels), _STRIDE):
         slot = slots[labels[i]]
         if slot >= 0:
             j = nearest[slot, sectors[i]]
@@ -36,18 +37,28 @@ def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
                 nearest[slot, sectors[i]] = i
 
     # From here on, `nearest` holds each sector's new label.
+    was = count
     for slot in range(len(large)):
-        seen = _in_sweep_order(np.flatnonzero(nearest[slot] >= 0))
+        seen = np.flatnonzero(nearest[slot] >= 0)
+        if len(seen) < 3:
+            slots[large[slot]] = -1
+            continue
+        seen = _in_sweep_order(seen)
         front = np.empty((len(seen), 2))
         for k in range(len(seen)):
             front[k, 0], front[k, 1] = points[0, nearest[slot, seen[k]]], points[1, nearest[slot, seen[k]]]
-        cuts = _find_cuts(front, seen)
+        starts = seen[_find_cuts(front, seen) > 0]
+        if len(starts) == 0:
+            slots[large[slot]] = -1
+            continue
         label = large[slot]
-        for k in range(len(seen)):
-            if cuts[k]:
+        first = seen[0] - (seen[0] - seen[-1] - 1) % SECTORS // 2  # the middle of the widest gap
+        for step in range(SECTORS):
+            sector = (first + step) % SECTORS
+            if sector in starts:
                 label, count = count, count + 1
-            nearest[slot, seen[k]] = label
-    for i in range(len(labels)):
+            nearest[slot, sector] = label
+    for i in range(len(labels) if count > was else 0):
         if slots[labels[i]] >= 0:
             labels[i] = nearest[slots[labels[i]], sectors[i]]
     return count
@@ -102,9 +113,9 @@ def _deepest_bay(front: Floats) -> int:
     return deepest
 
 
-@kernel
+@bare
 def _depth(front: Floats, a: int, b: int, k: int) -> float:
     """How far point k lies beyond the chord from a to b, as seen from the scanner."""
     dx, dy = front[b, 0] - front[a, 0], front[b, 1] - front[a, 1]
     beyond: float = (front[k, 0] - front[a, 0]) * dy - (front[k, 1] - front[a, 1]) * dx
-    return beyond / max(math.hypot(dx, dy), 1e-9)
+    return beyond / math.sqrt(dx * dx + dy * dy + 1e-12)

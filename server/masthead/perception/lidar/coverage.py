@@ -8,9 +8,9 @@ from scipy.ndimage import binary_dilation, maximum_filter1d
 from masthead.geometry import Flags, Floats32, Ints, Pose
 from masthead.messages import Sensor
 from masthead.perception.kernels import f32, kernel
-from masthead.perception.lidar.levelling import HULL, LevelledScan
+from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
-from masthead.perception.lidar.returns import SECTORS, Returns, to_polar
+from masthead.perception.lidar.returns import SECTORS, Returns
 from masthead.perception.lidar.water import Water
 from masthead.perception.look import Beams
 
@@ -23,8 +23,6 @@ class Coverage:
         self._sensor = sensor
         self._smallest_obstacle_m = smallest_obstacle_m
         self._body_from_housing = sensor.body_from_housing
-        self._housing_from_sensor = sensor.housing_from_sensor.rotation
-        self._has_hull = len(hull_boxes_m) > 0
         # A mast nearer than the LiDAR's least range blocks beams and returns nothing.
         self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
 
@@ -35,16 +33,13 @@ class Coverage:
         window_m = self._smallest_obstacle_m - water.margin_m
         reach_m = min(
             self._sensor.range_m or min(pattern.furthest_m, _UNSTATED_RANGE_M),
-            self._smallest_obstacle_m / pattern.spacing_rad[0],
+            self._smallest_obstacle_m / pattern.spacing.horizontal_rad,
             self._smallest_obstacle_m / (2 * water.sigma_rad),
         )
         if window_m <= 0 or not pattern.elevations.any():
             return None
         open_directions = pattern.azimuths[None, :] & ~self._behind_boxes
-        if self._has_hull:
-            hull_returns = np.flatnonzero(scan.states == HULL).astype(np.int32)
-            rows = math.ceil(math.degrees(pattern.spacing_rad[1]) / 2)
-            _close(open_directions, to_polar(scan.xyz_m, hull_returns, self._housing_from_sensor), rows)
+        _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
         return Beams(
             housing_from_world=np.ascontiguousarray((scan.world_from_body @ self._body_from_housing).rotation.T),
             water_z_m=water.plane,
@@ -61,7 +56,7 @@ def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
     miss_rad = _bins_to_nearest(pattern.elevations) * f32(bin_rad)
     worst_rad: Floats32 = maximum_filter1d(miss_rad, 2 * math.ceil(2 * sigma_rad / bin_rad) + 1)
     # Over many scans a wandering pattern visits every elevation, though no one scan does.
-    return np.maximum(worst_rad, f32(min(pattern.spacing_rad[1] / 2, 2 * sigma_rad)))
+    return np.maximum(worst_rad, f32(min(pattern.spacing.vertical_rad / 2, 2 * sigma_rad)))
 
 
 def _directions_into(boxes_m: Floats32, body_from_housing: Pose) -> Flags:

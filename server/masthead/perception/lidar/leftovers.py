@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import kernel
+from masthead.perception.kernels import bare, kernel, u32
 from masthead.perception.proximity import ProximityGrid
 
+_RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
 _MAX_COSINE = 0.5  # to the surface's normal
 _TOUCHING_M = 0.3  # this close, direction is noise
 
@@ -16,22 +17,19 @@ def place_leftovers(
     points_m: Floats32,
     labels: Ints,
     count: int,
-    *,
     clusters: Ints,
     cells: Ints,
     grid: ProximityGrid,
-    sparse_from_m: float,
 ) -> int:
     """Fills in the labels that are -1, and returns the new count. Those that stay -1 are clutter.
 
-    `clusters`, `cells` and `grid` are stage one's. Beyond `sparse_from_m` a real obstacle may give only
-    a return or two, so there nothing is clutter.
+    `clusters`, `cells` and `grid` are stage one's.
     """
     leftovers = np.flatnonzero(labels < 0)
     normals = _normals(points_m, labels, count)
     _adopt(points_m, labels, leftovers, normals, cells, grid.scratch, grid.side)
     leftovers = leftovers[labels[leftovers] < 0]
-    far = leftovers[np.hypot(points_m[0, leftovers], points_m[1, leftovers]) > sparse_from_m]
+    far = leftovers[np.hypot(points_m[0, leftovers], points_m[1, leftovers]) > _RAIN_RANGE_M]
     sparse_clusters, sparse_labels = np.unique(clusters[far], return_inverse=True)
     labels[far] = count + sparse_labels
     return count + len(sparse_clusters)
@@ -66,7 +64,7 @@ def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
     return normals
 
 
-@kernel
+@bare
 def _adopt(
     points: Floats32,
     labels: Ints,
@@ -79,13 +77,13 @@ def _adopt(
     """The paper's Eq. 12: of the objects next to a leftover, it joins the one whose plane it lies in."""
     for i in range(len(labels)):
         if labels[i] >= 0:
-            point_of_cell[cells[i]] = i + 1
+            point_of_cell[u32(cells[i])] = i + 1
     for i in leftovers:
         best = _MAX_COSINE
-        for row in (-side, 0, side):
-            for column in (-1, 0, 1):
-                j = point_of_cell[cells[i] + row + column] - 1
-                if j < 0:
+        for row in (0, -side, side):
+            for column in (0, -1, 1):
+                j = point_of_cell[u32(cells[i] + row + column)] - 1
+                if j < 0 or best < 0:
                     continue
                 dx, dy, dz = (
                     points[0, i] - points[0, j],
@@ -94,10 +92,12 @@ def _adopt(
                 )
                 normal = normals[labels[j]]
                 level = math.sqrt(dx * dx + dy * dy)
-                cosine = abs(dx * normal[0] + dy * normal[1] + dz * normal[2]) / max(math.hypot(level, dz), 1e-6)
+                cosine = abs(dx * normal[0] + dy * normal[1] + dz * normal[2]) / math.sqrt(
+                    level * level + dz * dz + 1e-12
+                )
                 if level < _TOUCHING_M:
                     cosine = level - _TOUCHING_M
                 if cosine < best:
                     best, labels[i] = cosine, labels[j]
     for i in range(len(labels)):
-        point_of_cell[cells[i]] = 0
+        point_of_cell[u32(cells[i])] = 0

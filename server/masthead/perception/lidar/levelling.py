@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats, Floats32, Pose
+from masthead.geometry import Bytes, Floats, Floats32, Ints, Pose
 from masthead.messages import LidarScan
 from masthead.perception.kernels import f32, frozen, kernel
 from masthead.perception.ownship import Motion
@@ -27,6 +27,7 @@ class LevelledScan:
     points_m: Floats32
     """(3, n) from the scanner, in world's axes. Meaningless where the state is MISSING."""
     states: Bytes
+    hull_indices: Ints
 
 
 def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motion: Motion) -> LevelledScan:
@@ -45,34 +46,39 @@ def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motio
     points_m, states = _transform(
         xyz_m.reshape(-1), offsets_s, f32(first_s), f32(poses_per_s), transforms.reshape(-1, 12).astype(f32)
     )
+    hull_indices = np.empty(0, np.int32)
     if len(hull_boxes_m):
         to_body = np.column_stack([body_from_sensor.rotation, body_from_sensor.translation_m])
         _mask_hull(xyz_m, to_body.astype(f32), hull_boxes_m, states)
+        hull_indices = np.flatnonzero(states == HULL).astype(np.int32)
     world_from_body = Pose(rotations[middle], translations_m[middle])
-    return LevelledScan(float(times_s[middle]), world_from_body, scanners_m[middle], xyz_m, points_m, states)
+    return LevelledScan(
+        float(times_s[middle]), world_from_body, scanners_m[middle], xyz_m, points_m, states, hull_indices
+    )
 
 
 @kernel
 def _transform(
-    xyz: Floats32, offsets_s: Floats32, first_s: np.float32, poses_per_s: np.float32, poses: Floats32
+    flat_xyz: Floats32, offsets_s: Floats32, first_s: np.float32, poses_per_s: np.float32, poses: Floats32
 ) -> tuple[Floats32, Bytes]:
-    count = len(xyz) // 3
+    count = len(flat_xyz) // 3
+    xyz = flat_xyz.reshape(count, 3)  # a stride that the compiler knows lets it vectorize
     points = np.empty((3, count), np.float32)
     states = np.empty(count, np.uint8)
     for i in range(count):
-        range2 = xyz[3 * i] ** 2 + xyz[3 * i + 1] ** 2 + xyz[3 * i + 2] ** 2
+        range2 = xyz[i, 0] ** 2 + xyz[i, 1] ** 2 + xyz[i, 2] ** 2
         # NaN fails both comparisons.
         states[i] = RETURN if (range2 > f32(_MIN_RANGE_M**2)) & (range2 < f32(MAX_RANGE_M**2)) else MISSING
     if len(offsets_s) == 0:
         for axis in range(3):
-            a, b, c, d = poses[0, 4 * axis : 4 * axis + 4]
+            a, b, c, d = poses[0, 4 * axis], poses[0, 4 * axis + 1], poses[0, 4 * axis + 2], poses[0, 4 * axis + 3]
             row = points[axis]
             for i in range(count):
-                row[i] = a * xyz[3 * i] + b * xyz[3 * i + 1] + c * xyz[3 * i + 2] + d
+                row[i] = a * xyz[i, 0] + b * xyz[i, 1] + c * xyz[i, 2] + d
         return points, states
     for i in range(count):
         k = min(max(int((offsets_s[i] - first_s) * poses_per_s + f32(0.5)), 0), len(poses) - 1)
-        x, y, z = xyz[3 * i], xyz[3 * i + 1], xyz[3 * i + 2]
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
         points[0, i] = poses[k, 0] * x + poses[k, 1] * y + poses[k, 2] * z + poses[k, 3]
         points[1, i] = poses[k, 4] * x + poses[k, 5] * y + poses[k, 6] * z + poses[k, 7]
         points[2, i] = poses[k, 8] * x + poses[k, 9] * y + poses[k, 10] * z + poses[k, 11]

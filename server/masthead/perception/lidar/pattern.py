@@ -1,10 +1,11 @@
 """Where a LiDAR's beams point: as the rig declares, or as its returns have shown."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Floats32
+from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_from_rpy
 from masthead.messages import Sensor
 from masthead.perception.kernels import kernel
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
@@ -16,17 +17,30 @@ _ESTIMATES = 9
 _SAMPLED_RETURNS = 8000
 _MIN_LEARNING_RANGE_M = 2.0  # nearer, a beam's offset from the scanner's centre bends its direction
 _WEDGE_RAD = math.radians(4)
-_PROBES = 64
+_PROBES = 31
+_MAX_SLANT = 0.15
 _MAX_WEDGE_RETURNS = 8000
 _TWIN_RAD = math.radians(0.03)  # a second echo of the same beam
+
+
+class Spacing(NamedTuple):
+    """Between neighbouring beams."""
+
+    horizontal_rad: float
+    vertical_rad: float
+    wanders: bool = False
+    """The pattern has no rows. It is dense along its traces, and a hole between them is no gap in an object."""
+
+
+_WANDERING = Spacing(math.radians(1), math.radians(1), wanders=True)
 
 
 class Pattern:
     """Rows come from elevation, never from the ring field, so a scan gives the same objects without one."""
 
     def __init__(self, sensor: Sensor) -> None:
-        self.spacing_rad = np.radians(sensor.resolution_deg or _ASSUMED_SPACING_DEG)
-        """Between beams: horizontal, vertical."""
+        horizontal_deg, vertical_deg = sensor.resolution_deg or _ASSUMED_SPACING_DEG
+        self.spacing = Spacing(math.radians(horizontal_deg), math.radians(vertical_deg))
         self.elevations = np.zeros(ELEVATION_BINS, np.bool_)
         """Which elevations have a beam, from -pi/2."""
         self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sensor.fov_deg or 0) / 2
@@ -42,18 +56,27 @@ class Pattern:
             self.elevations[bins.astype(int)] = True
 
     def learn(self, scan: LevelledScan) -> None:
-        learning_spacing = not self._sensor.resolution_deg and len(self._estimates_rad) < _ESTIMATES
         # An odd stride visits every beam of a cloud that is stored column by column.
-        stride = 1 if learning_spacing else 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))
+        stride = 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))
         indices = (np.flatnonzero(scan.states[::stride] == RETURN) * stride).astype(np.int32)
         polar = to_polar(scan.xyz_m, indices, self._housing_from_sensor)
         # What the rig declares is not widened by stray returns.
         azimuths = self.azimuths.copy() if self._sensor.fov_deg else self.azimuths
         elevations = self.elevations.copy() if self._sensor.vertical_fov_deg else self.elevations
         self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, elevations))
-        if learning_spacing and np.isfinite(estimate_rad := _estimate_spacing(polar)).all():
+        if not self._sensor.resolution_deg and len(self._estimates_rad) < _ESTIMATES:
+            self._learn_spacing(scan, polar[0, polar[2] > _MIN_LEARNING_RANGE_M])
+
+    def _learn_spacing(self, scan: LevelledScan, azimuths_rad: Floats32) -> None:
+        """From every return in the wedge that holds the most."""
+        fullest = np.bincount(((azimuths_rad + 4) / _WEDGE_RAD).astype(np.intp), minlength=1).argmax()
+        wedge_from_sensor = rotation_from_rpy(0.0, 0.0, 4 - (fullest + 0.5) * _WEDGE_RAD) @ self._housing_from_sensor
+        members = _in_wedge(scan.xyz_m, scan.states, wedge_from_sensor)
+        estimate_rad = _estimate_spacing(to_polar(scan.xyz_m, members, wedge_from_sensor))
+        if np.isfinite(estimate_rad).all():
             self._estimates_rad.append(estimate_rad)
-            self.spacing_rad = np.median(self._estimates_rad, axis=0)
+            horizontal_rad, vertical_rad, slant = np.median(self._estimates_rad, axis=0).tolist()
+            self.spacing = _WANDERING if slant > _MAX_SLANT else Spacing(horizontal_rad, vertical_rad)
 
 
 @kernel
@@ -69,23 +92,32 @@ def _mark(polar: Floats32, azimuths: Flags, elevations: Flags) -> float:
 
 
 @kernel
+def _in_wedge(xyz: Floats32, states: Bytes, rotation: Floats) -> Ints:
+    members = np.empty(_MAX_WEDGE_RETURNS, np.int32)
+    count = 0
+    for i in range(len(xyz)):
+        ahead = rotation[0, 0] * xyz[i, 0] + rotation[0, 1] * xyz[i, 1] + rotation[0, 2] * xyz[i, 2]
+        aside = rotation[1, 0] * xyz[i, 0] + rotation[1, 1] * xyz[i, 1] + rotation[1, 2] * xyz[i, 2]
+        inside = abs(aside) < ahead * (_WEDGE_RAD / 2) and ahead > _MIN_LEARNING_RANGE_M
+        if inside and states[i] == RETURN and count < len(members):
+            members[count] = i
+            count += 1
+    return members[:count]
+
+
+@kernel
 def _estimate_spacing(polar: Floats32) -> Floats:
-    """Median angles to the nearest return beside and above, in the fullest wedge. NaN if it is too thin."""
-    wedges = ((polar[0] + np.float32(4)) * np.float32(1 / _WEDGE_RAD)).astype(np.int32)
-    members = np.flatnonzero(wedges == np.bincount(wedges, minlength=1).argmax())[:_MAX_WEDGE_RETURNS]
-    azimuths, elevations = polar[0][members], polar[1][members]
-    spacing = np.full(2, np.nan)
-    if len(members) < 30:
-        return spacing
-    nearest = np.full((2, _PROBES), np.inf)
+    """Median angles to the nearest return beside and above, and the slope to the one beside. NaN if too few."""
+    azimuths, elevations = polar[0], polar[1]
+    if len(azimuths) < 30:
+        return np.full(3, np.nan)
+    beside, above, slant = np.full(_PROBES, np.inf), np.full(_PROBES, np.inf), np.zeros(_PROBES)
     for probe in range(_PROBES):
-        i = probe * len(members) // _PROBES
-        for j in range(len(members)):
+        i = probe * len(azimuths) // _PROBES
+        for j in range(len(azimuths)):
             across, up = abs(azimuths[j] - azimuths[i]), abs(elevations[j] - elevations[i])
-            if max(across, up) > _TWIN_RAD:
-                direction = 0 if across > 2 * up else 1 if up > across else -1
-                if direction >= 0:
-                    nearest[direction, probe] = min(nearest[direction, probe], max(across, up))
-    for direction in range(2):
-        spacing[direction] = np.sort(nearest[direction])[_PROBES // 2]
-    return spacing
+            if _TWIN_RAD < across < beside[probe] and across > up:
+                beside[probe], slant[probe] = across, up / across
+            if _TWIN_RAD < up < above[probe] and up >= across:
+                above[probe] = up
+    return np.array([np.sort(beside)[_PROBES // 2], np.sort(above)[_PROBES // 2], np.sort(slant)[_PROBES // 2]])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import f32, fast_atan2, kernel
+from masthead.perception.kernels import f32, fast_atan2, kernel, u32
 from masthead.perception.lidar.levelling import LevelledScan
 
 SECTORS = 720
@@ -14,12 +14,16 @@ SECTORS = 720
 
 @dataclass(frozen=True, eq=False)
 class Returns:
+    indices: Ints
+    """Into the scan."""
     points_m: Floats32
     """(3, n) from the scanner, in world's axes."""
     polar: Floats32
     """(3, n) in the scanner's housing: azimuth and elevation in radians, and range in metres."""
     sectors: Ints
     """Azimuth in world, in SECTORS steps from -pi."""
+    hull_polar: Floats32
+    """Like `polar`, of the beams that stopped at the boat itself."""
 
     def __len__(self) -> int:
         return len(self.sectors)
@@ -27,7 +31,8 @@ class Returns:
 
 def select(scan: LevelledScan, indices: Ints, housing_from_sensor: Floats) -> Returns:
     points_m = _gather(scan.points_m, indices)
-    return Returns(points_m, to_polar(scan.xyz_m, indices, housing_from_sensor), _sectors(points_m))
+    polar, hull_polar = (to_polar(scan.xyz_m, some, housing_from_sensor) for some in (indices, scan.hull_indices))
+    return Returns(indices, points_m, polar, _sectors(points_m), hull_polar)
 
 
 @kernel
@@ -35,7 +40,7 @@ def to_polar(xyz: Floats32, indices: Ints, rotation: Floats) -> Floats32:
     polar = np.empty((3, len(indices)), np.float32)
     a, b, c = polar[0], polar[1], polar[2]
     for k in range(len(indices)):
-        a[k], b[k], c[k] = xyz[indices[k], 0], xyz[indices[k], 1], xyz[indices[k], 2]
+        a[k], b[k], c[k] = xyz[u32(indices[k]), 0], xyz[u32(indices[k]), 1], xyz[u32(indices[k]), 2]
     xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation.astype(np.float32).ravel()
     for k in range(len(indices)):
         x = xx * a[k] + xy * b[k] + xz * c[k]
@@ -52,7 +57,7 @@ def _gather(points: Floats32, indices: Ints) -> Floats32:
     for axis in range(3):
         source, target = points[axis], chosen[axis]
         for k in range(len(indices)):
-            target[k] = source[np.uint32(indices[k])]
+            target[k] = source[u32(indices[k])]
     return chosen
 
 

@@ -1,6 +1,7 @@
 """One LiDAR's scan, from raw points to outlines."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,8 +11,8 @@ from masthead.perception.config import PerceptionConfig
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import Coverage
 from masthead.perception.lidar.levelling import LevelledScan, level
-from masthead.perception.lidar.pattern import Pattern
-from masthead.perception.lidar.returns import select
+from masthead.perception.lidar.pattern import Pattern, Spacing
+from masthead.perception.lidar.returns import Returns, select
 from masthead.perception.lidar.water import Water, above_water, find_water
 from masthead.perception.look import Look, Viewpoint, observe
 from masthead.perception.ownship import Motion
@@ -23,6 +24,15 @@ _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
 
 
+class PreparedScan(NamedTuple):
+    scan: LevelledScan
+    water: Water
+    spacing: Spacing
+    returns: Returns
+    """Above the water, and low enough to be in the boat's way."""
+    overhead: Ints
+
+
 class LidarStage:
     def __init__(self, name: str, rig: Rig, config: PerceptionConfig) -> None:
         self._name = name
@@ -32,27 +42,30 @@ class LidarStage:
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._hull_boxes_m = np.array([box.min_m + box.max_m for box in rig.hull], np.float32).reshape(-1, 6)
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
-        upside_down = bool(sensor.body_from_housing.rotation[2, 2] < 0)
         self._pattern = Pattern(sensor)
-        self._clusterer = Clusterer(self._range_sigma_m, config.smallest_obstacle_m, upside_down)
+        self.clusterer = Clusterer(self._range_sigma_m, upside_down=bool(sensor.body_from_housing.rotation[2, 2] < 0))
         self._coverage = Coverage(sensor, self._hull_boxes_m, config.smallest_obstacle_m)
 
-    def look(self, raw: LidarScan, motion: Motion) -> Look:
+    def prepare(self, raw: LidarScan, motion: Motion) -> PreparedScan:
+        """All that comes before clustering."""
         scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion)
         self._pattern.learn(scan)
         water = find_water(scan, self._sensor.position_m is not None, motion.attitude_sigma_rad)
         in_the_way, overhead = self._split_overhead(scan, water, above_water(scan, water))
-
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        labels, count = self._clusterer.both_stages(returns, self._pattern.spacing_rad)
+        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead)
+
+    def look(self, raw: LidarScan, motion: Motion) -> Look:
+        scan, water, spacing, returns, overhead = self.prepare(raw, motion)
+        labels, count = self.clusterer.both_stages(returns, spacing, water)
         shapes = fit_shapes(returns.points_m, labels, count)
 
         viewpoint, height_m = self._viewpoint(scan), float(scan.scanner_m[2])
-        observations = observe(viewpoint, shapes, _existence(shapes, water), height_m=height_m)
+        observations = observe(viewpoint, shapes, existence(shapes, water), height_m=height_m)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
-            shapes = fit_shapes(spans.points_m, *self._clusterer.stage_one(spans))
-            observations += observe(viewpoint, shapes, _existence(shapes, water), height_m=height_m, overhead=True)
+            shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
+            observations += observe(viewpoint, shapes, existence(shapes, water), height_m=height_m, overhead=True)
         return Look(
             viewpoint,
             observations,
@@ -81,7 +94,7 @@ class LidarStage:
         )
 
 
-def _existence(shapes: Shapes, water: Water) -> Floats:
+def existence(shapes: Shapes, water: Water) -> Floats:
     """Rises with the returns. Something no higher than a wave must prove itself by lasting."""
     x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
     bottom_m, top_m = shapes.z_range_m.T

@@ -55,7 +55,7 @@ class Navigator:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
         motion = self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
         _ = motion.own_ship  # fix it now, before later samples change the series
-        change = self._last and _world_change(self._last, motion)
+        change = _world_change(self._last, motion) if self._last else None
         self._last = motion
         return motion, change
 

@@ -24,6 +24,10 @@ _SHAPE_MEMORY_S = 2.0
 
 
 class Target:
+    outline_m: Floats
+    """From its position."""
+    _size: Floats  # length, width, yaw
+
     def __init__(self, track_id: int, fused: FusedObject, measured: Measurement, time_s: float) -> None:
         self.id = track_id
         self.filter = MotionFilter(measured)

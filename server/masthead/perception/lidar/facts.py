@@ -1,0 +1,55 @@
+"""A row of facts about each piece, which pools as pieces join."""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, Ints
+from masthead.perception.kernels import bare, kernel, u32
+
+# Least values, greatest values, sums, and last the length. Heights are above the water; FEET is in beams.
+BOTTOM, WEST, SOUTH, TOP, EAST, NORTH, POINTS, FEET, X, Y, XX, XY, YY, LENGTH = range(14)
+SPARSE_POINTS = 6
+
+
+@kernel
+def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floats) -> Floats:
+    facts = np.zeros((len(feet), 14))
+    facts[:, :TOP], facts[:, TOP:POINTS], facts[:, FEET] = np.inf, -np.inf, feet
+    for i in range(len(pieces)):
+        if pieces[i] >= 0:
+            k, x, y = u32(pieces[i]), np.float64(points[0, i]), np.float64(points[1, i])
+            height = points[2, i] - water_plane[0] * x - water_plane[1] * y - water_plane[2]
+            for axis, value in enumerate((height, x, y)):
+                facts[k, BOTTOM + axis] = min(facts[k, BOTTOM + axis], value)
+                facts[k, TOP + axis] = max(facts[k, TOP + axis], value)
+            facts[k, POINTS] += 1
+            for term, value in enumerate((x, y, x * x, x * y, y * y)):
+                facts[k, X + term] += value
+    facts[:, LENGTH] = np.hypot(facts[:, EAST] - facts[:, WEST], facts[:, NORTH] - facts[:, SOUTH])
+    return facts
+
+
+@bare
+def pool(kept: Floats, other: Floats) -> None:
+    main, minor = (kept, other) if kept[POINTS] >= other[POINTS] else (other, kept)
+    stray = minor[POINTS] < SPARSE_POINTS <= main[POINTS]  # it must not set a cabin down on the water
+    kept[BOTTOM] = main[BOTTOM] if stray else min(kept[BOTTOM], other[BOTTOM])
+    for fact in range(WEST, TOP):
+        kept[fact] = min(kept[fact], other[fact])
+    for fact in range(TOP, POINTS):
+        kept[fact] = max(kept[fact], other[fact])
+    for fact in range(POINTS, LENGTH):
+        kept[fact] += other[fact]
+    kept[LENGTH] = math.hypot(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
+
+
+@bare
+def off_axis_m(line: Floats, other: Floats) -> float:
+    """How far the centre of `other` lies outside the spread of `line` about its own long axis."""
+    x, y = line[X] / line[POINTS], line[Y] / line[POINTS]
+    xx, xy, yy = line[XX] / line[POINTS] - x * x, line[XY] / line[POINTS] - x * y, line[YY] / line[POINTS] - y * y
+    yaw = math.atan2(2 * xy, xx - yy) / 2
+    spread = math.sqrt(max((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), 0.0))
+    aside: float = (other[Y] / other[POINTS] - y) * math.cos(yaw) - (other[X] / other[POINTS] - x) * math.sin(yaw)
+    return abs(aside) - min(spread, 1.5)

@@ -1,0 +1,66 @@
+"""Sorts the table's linked returns into solid pieces and leftovers."""
+
+import numpy as np
+
+from masthead.geometry import Flags, Floats32, Ints
+from masthead.perception.kernels import kernel, number_sets, u32, unite
+from masthead.perception.lidar.pattern import Spacing
+from masthead.perception.lidar.returns import Returns
+from masthead.perception.proximity import ProximityGrid
+
+# Rain and spray seldom give this many neighbours in a row: more near the scanner, where beams crowd.
+_SOLID_POINTS = (3, 12)
+_SOLID_AREA_M2 = 0.03
+
+
+def solid_pieces(
+    returns: Returns, linked: Ints, count: int, spacing: Spacing, footprints: ProximityGrid
+) -> tuple[Ints, int]:
+    """Labels from 0 and their count. Returns in pieces too small to trust get -1."""
+    solid = _solid(linked, count, returns.polar[2], spacing.horizontal_rad * spacing.vertical_rad)
+    parent = _stack(linked, solid, footprints.cells(returns.points_m), footprints.scratch)
+    return relabel(linked, solid, parent)
+
+
+@kernel
+def relabel(labels: Ints, kept: Flags, parent: Ints) -> tuple[Ints, int]:
+    """Numbers the joined sets of kept labels from 0. All else becomes -1."""
+    sets, count = number_sets(parent)
+    new_of_set = np.full(count, -1, np.int32)
+    new_of_old = np.full(len(parent) + 1, -1, np.int32)  # the last serves label -1
+    count = 0
+    for old in range(len(parent)):
+        if kept[old]:
+            if new_of_set[sets[old]] < 0:
+                new_of_set[sets[old]] = count
+                count += 1
+            new_of_old[old] = new_of_set[sets[old]]
+    relabelled = np.empty(len(labels), np.int32)
+    for i in range(len(labels)):
+        relabelled[i] = new_of_old[labels[i]]
+    return relabelled, count
+
+
+@kernel
+def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
+    sizes, some_range = np.zeros(count, np.int32), np.empty(count, np.float32)
+    for i in range(len(pieces)):
+        sizes[pieces[i]] += 1
+        some_range[pieces[i]] = ranges[i]
+    large = (sizes >= _SOLID_POINTS[0]) & (sizes * some_range**2 * beam_sr >= _SOLID_AREA_M2)
+    return large | (sizes >= _SOLID_POINTS[1])
+
+
+@kernel
+def _stack(pieces: Ints, solid: Flags, cells: Ints, piece_of_cell: Ints) -> Ints:
+    """Pieces that stand on one spot are one: a mast over its deck, or a wall seen by far-apart beams."""
+    parent = np.arange(len(solid), dtype=np.int32)
+    for i in range(len(cells)):
+        if solid[pieces[i]]:
+            other = piece_of_cell[u32(cells[i])] - 1
+            piece_of_cell[u32(cells[i])] = pieces[i] + 1
+            if other >= 0 and other != pieces[i]:
+                unite(parent, other, pieces[i])
+    for cell in cells:
+        piece_of_cell[cell] = 0
+    return parent
