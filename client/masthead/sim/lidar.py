@@ -148,7 +148,8 @@ class Lidar(Instrument):
     def _detected(self, brightness: Floats, range_m: Floats, rng: np.random.Generator) -> Flags:
         """At its full range, the unit gets half of its beams back from a surface of 10% reflectivity."""
         signal = brightness / 0.1 * (self.range_m / range_m) ** 2
-        return rng.random(len(range_m)) < (1 - _DROPOUT_SHARE) * signal**3 / (1 + signal**3)
+        share: Floats = (1 - _DROPOUT_SHARE) * signal**3 / (1 + signal**3)
+        return rng.random(len(range_m)) < share
 
 
 def _unit_vectors(azimuths_deg: Floats, elevations_deg: Floats) -> Floats:

@@ -64,7 +64,7 @@ class Radar(Instrument):
         for index, body in enumerate(world.bodies):
             placed = body.pose_at(world.sea, time_s)
             range_m = max(float(np.linalg.norm(placed.translation_m - pose.translation_m)), 10.0)
-            count = rng.poisson(min((1.5 + np.ptp(body.shape.footprint_m[:, 0])) * math.sqrt(50 / range_m), 150))
+            count = rng.poisson(min((1.5 + body.shape.length_m) * math.sqrt(50 / range_m), 150))
             for choice in rng.integers(len(body.shape.solids), size=count) * (
                 rng.random(count) < 0.5 + (len(body.shape.solids) > 5)
             ):

@@ -49,8 +49,8 @@ class Shape:
         return outline_m
 
     @cached_property
-    def height_m(self) -> float:
-        return max(float(solid.vertices_m[:, 2].max()) for solid in self.solids)
+    def length_m(self) -> float:
+        return float(np.ptp(self.footprint_m[:, 0]))
 
 
 def block(

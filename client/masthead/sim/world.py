@@ -43,7 +43,7 @@ class Body:
     def pose_at(self, sea: Sea, time_s: float) -> Pose:
         places_m, yaws_rad = self.course.at(np.array([time_s]))
         # Small things ride the waves, and large ones lie across several.
-        riding = self.shape.afloat * min(1.0, 3 / np.ptp(self.shape.footprint_m[:, 0]))
+        riding = self.shape.afloat * min(1.0, 3 / self.shape.length_m)
         heave_m = riding * float(sea.height_m(places_m, time_s)[0])
         roll_rad = riding * 0.2 * sea.wave_height_m * math.sin(2 * time_s + self.course.x_m)
         return Pose(rotation_from_rpy(roll_rad, 0.0, yaws_rad[0]), np.append(places_m[0], heave_m))

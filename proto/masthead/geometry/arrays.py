@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.floating[Any]]  # float64, unless it came off the wire
+Floats = NDArray[np.float64 | Any]  # float32 where it came off the wire
 Floats32 = NDArray[np.float32]
 Ints = NDArray[np.signedinteger[Any]]
 Bytes = NDArray[np.uint8]

@@ -79,6 +79,8 @@ class Sensor(Settings):
         if self.kind is SensorKind.CAMERA:
             if self.lens is None and self.fov_deg is None:
                 raise ValueError("a camera needs fov_deg, calibration or lens")
+            if np.allclose(self.body_from_housing.rotation, rotation_from_axes("RDF"), atol=0.4):
+                raise ValueError("rpy_deg is that of an optical frame; give the housing's, 0 when it faces forward")
             if self.body_from_sensor.rotation[2, 2] > 0.95:
                 raise ValueError(
                     "the camera looks straight up: rpy_deg turns the housing from facing forward, "

@@ -16,7 +16,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "afn"}}
 
 f32 = np.float32
-u32 = np.uint32  # an unsigned index is not checked for wrapping round from the end
+u32: Any = np.uint32  # an unsigned index is not checked for wrapping round from the end
 
 
 def kernel(function: _Function) -> _Function:

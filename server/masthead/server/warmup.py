@@ -41,7 +41,7 @@ def warm_up(config: PerceptionConfig) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
-    cloud_m = np.vstack([water_m, wall_m]).astype(np.float32)
+    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1]]).astype(np.float32)
     jpeg = io.BytesIO()
     Image.new("RGB", (64, 48)).save(jpeg, "JPEG")
 
@@ -51,7 +51,7 @@ def warm_up(config: PerceptionConfig) -> None:
         samples = [
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
-            RadarScan("radar", stamp_ns, cloud_m[::100], np.zeros(60, np.float32), np.zeros(60, np.float32)),
+            RadarScan("radar", stamp_ns, cloud_m[::100], np.zeros(90, np.float32), np.zeros(90, np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
             NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),
             ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32)),

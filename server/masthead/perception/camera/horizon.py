@@ -57,20 +57,12 @@ def _edges(view: View, azimuths_rad: Floats, elevations_rad: Floats) -> tuple[Fl
     inside = view.contains(pixels)
     places = np.nan_to_num(view.in_rgb(pixels)).astype(np.float32)
     # Three samples side by side, since the horizon is long and a wave's glint is short.
-    strip = (
-        sum(
-            cv2.remap(
-                view.rgb,
-                places + np.array([shift, 0], np.float32),
-                None,
-                cv2.INTER_LINEAR,
-                None,
-                cv2.BORDER_REPLICATE,
-            ).astype(np.float32)  # type: ignore[call-overload]
-            for shift in (-3, 0, 3)
+    strip = np.zeros((_ROWS, _COLUMNS, 3), np.float32)
+    for shift_px in (-3, 0, 3):
+        strip += (
+            cv2.remap(view.rgb, places[..., 0] + shift_px, places[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
+            / 3
         )
-        / 3
-    )
     gradient = np.zeros((_ROWS, _COLUMNS))
     gradient[2:-2] = np.abs(strip[4:] + strip[3:-1] - strip[1:-3] - strip[:-4]).mean(axis=2) / 2
     gradient[2:-2] *= inside[4:] & inside[:-4]

@@ -5,12 +5,11 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, kernel
+from masthead.perception.kernels import bare, kernel, u32
 from masthead.perception.lidar.returns import SECTORS, Returns
 
-_MAX_BAY_DEPTH_M = 8.0  # deeper than the trees behind a bank, which show where a boat hides its foot
-_MIN_POINTS = 60
-_STRIDE = 3
+_MAX_BAY_DEPTH_M = 4.0
+_MIN_SECTORS = 20
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
@@ -20,47 +19,31 @@ def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
 
 @kernel
 def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
-    sizes = np.zeros(count, np.int32)
-    for label in labels:
-        if label >= 0:
-            sizes[label] += 1
-    large = np.flatnonzero(sizes >= _MIN_POINTS)
-    slots = np.full(count + 1, -1, np.int32)  # the last serves label -1
-    for slot in range(len(large)):
-        slots[large[slot]] = slot
-    nearest = np.full((len(large), SECTORS), -1, np.int32)
-    for i in range(0, len(labels), _STRIDE):
-        slot = slots[labels[i]]
-        if slot >= 0:
-            j = nearest[slot, sectors[i]]
-            if j < 0 or points[0, i] ** 2 + points[1, i] ** 2 < points[0, j] ** 2 + points[1, j] ** 2:
-                nearest[slot, sectors[i]] = i
+    # Only where an object is in front is its near side known: elsewhere a boat may hide all but the trees behind.
+    nearest, least = np.full(SECTORS, -1, np.int32), np.full(SECTORS, np.inf, np.float32)
+    for i in range(len(labels)):
+        range2 = points[0, i] ** 2 + points[1, i] ** 2
+        if range2 < least[u32(sectors[i])] and labels[i] >= 0:
+            nearest[sectors[i]], least[sectors[i]] = i, range2
+    in_front = np.full(SECTORS, -1, np.int32)
+    in_front[nearest >= 0] = labels[nearest[nearest >= 0]]
 
-    # From here on, `nearest` holds each sector's new label.
-    was = count
-    for slot in range(len(large)):
-        seen = np.flatnonzero(nearest[slot] >= 0)
-        if len(seen) < 3:
-            slots[large[slot]] = -1
-            continue
-        seen = _in_sweep_order(seen)
+    for label in np.flatnonzero(np.bincount(in_front[in_front >= 0]) >= _MIN_SECTORS):
+        seen = _in_sweep_order(np.flatnonzero(in_front == label))
         front = np.empty((len(seen), 2))
-        for k in range(len(seen)):
-            front[k, 0], front[k, 1] = points[0, nearest[slot, seen[k]]], points[1, nearest[slot, seen[k]]]
+        front[:, 0], front[:, 1] = points[0][nearest[seen]], points[1][nearest[seen]]
         starts = seen[_find_cuts(front, seen) > 0]
         if len(starts) == 0:
-            slots[large[slot]] = -1
             continue
-        label = large[slot]
+        new_labels, new_label = np.empty(SECTORS, np.int32), int(label)
         first = seen[0] - (seen[0] - seen[-1] - 1) % SECTORS // 2  # the middle of the widest gap
         for step in range(SECTORS):
-            sector = (first + step) % SECTORS
-            if sector in starts:
-                label, count = count, count + 1
-            nearest[slot, sector] = label
-    for i in range(len(labels) if count > was else 0):
-        if slots[labels[i]] >= 0:
-            labels[i] = nearest[slots[labels[i]], sectors[i]]
+            if (first + step) % SECTORS in starts:
+                new_label, count = count, count + 1
+            new_labels[(first + step) % SECTORS] = new_label
+        for i in range(len(labels)):
+            if labels[i] == label:
+                labels[i] = new_labels[sectors[i]]
     return count
 
 

@@ -7,10 +7,10 @@ from scipy.ndimage import binary_dilation, maximum_filter1d
 
 from masthead.geometry import Flags, Floats32, Ints, Pose
 from masthead.messages import Sensor
-from masthead.perception.kernels import f32, kernel
+from masthead.perception.kernels import f32, kernel, u32
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
-from masthead.perception.lidar.returns import SECTORS, Returns
+from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
 from masthead.perception.lidar.water import Water
 from masthead.perception.look import Beams
 
@@ -26,7 +26,9 @@ class Coverage:
         # A mast nearer than the LiDAR's least range blocks beams and returns nothing.
         self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
 
-    def beams(self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints) -> Beams | None:
+    def beams(
+        self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
+    ) -> Beams | None:
         """None where the scan can clear nothing."""
         if self._sensor.position_m is None or np.count_nonzero(scan.states) < _MIN_RETURNS:
             return None
@@ -40,11 +42,15 @@ class Coverage:
             return None
         open_directions = pattern.azimuths[None, :] & ~self._behind_boxes
         _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
+        clear_range_m = np.full(SECTORS, reach_m, np.float32)
+        _shadow(clear_range_m, returns.points_m, returns.sectors, labels)
+        shoal_m = gather(scan.points_m, shoal)
+        _shadow(clear_range_m, shoal_m, sectors_of(shoal_m), shoal)
         return Beams(
             housing_from_world=np.ascontiguousarray((scan.world_from_body @ self._body_from_housing).rotation.T),
             water_z_m=water.plane,
             water_margin_m=water.margin_m,
-            clear_range_m=_clear_ranges(returns.points_m, returns.sectors, labels, f32(reach_m)),
+            clear_range_m=clear_range_m,
             miss_rad=_worst_miss_rad(pattern, water.sigma_rad),
             open_directions=open_directions,
         )
@@ -96,10 +102,9 @@ def _close(open_directions: Flags, polar: Floats32, rows: int) -> None:
 
 
 @kernel
-def _clear_ranges(points: Floats32, sectors: Ints, labels: Ints, reach: np.float32) -> Floats32:
-    ranges2 = np.full(SECTORS, reach * reach, np.float32)
+def _shadow(clear_range: Floats32, points: Floats32, sectors: Ints, labels: Ints) -> None:
+    """Clutter, whose label is negative, hides nothing."""
     for i in range(len(sectors)):
         range2 = points[0, i] ** 2 + points[1, i] ** 2
-        if labels[i] >= 0 and range2 < ranges2[sectors[i]]:
-            ranges2[sectors[i]] = range2
-    return np.sqrt(ranges2)
+        if range2 < clear_range[u32(sectors[i])] ** 2 and labels[i] >= 0:
+            clear_range[sectors[i]] = np.sqrt(range2)

@@ -123,5 +123,5 @@ def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
     if hidden and shorter[LENGTH] > 0.5 and off_axis_m(longer, shorter) < 0.3 + 0.03 * border[GAP]:
         gap_m = max(gap_m, longer[LENGTH] / 2)
     if longer[LENGTH] > 2 * _LARGE_M and shorter[LENGTH] > 1.4 * _LARGE_M:  # a ragged shore hides parts of itself
-        gap_m = max(gap_m, 4 + 2 * hidden * border[RANGE] * spacing.horizontal_rad)
+        gap_m = max(gap_m, 4 + min(2 * hidden * border[RANGE] * spacing.horizontal_rad, 4.0))
     return gap_m

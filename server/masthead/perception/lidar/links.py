@@ -75,7 +75,7 @@ def _fill(
     highest: np.float32,
 ) -> tuple[Ints, Ints]:
     width = columns + 2 * BORDER
-    rows = int(max(highest - lowest, 0) * rows_per_rad) + 3 + 2 * BORDER
+    rows = int((highest - lowest) * rows_per_rad) + 3 + 2 * BORDER
     cell_of_return = _cells(polar, lowest, rows_per_rad, columns)
     cells = np.full((rows, width), -1, np.int32)
     flat = cells.reshape(-1)

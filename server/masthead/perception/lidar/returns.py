@@ -30,9 +30,9 @@ class Returns:
 
 
 def select(scan: LevelledScan, indices: Ints, housing_from_sensor: Floats) -> Returns:
-    points_m = _gather(scan.points_m, indices)
+    points_m = gather(scan.points_m, indices)
     polar, hull_polar = (to_polar(scan.xyz_m, some, housing_from_sensor) for some in (indices, scan.hull_indices))
-    return Returns(indices, points_m, polar, _sectors(points_m), hull_polar)
+    return Returns(indices, points_m, polar, sectors_of(points_m), hull_polar)
 
 
 @kernel
@@ -52,7 +52,7 @@ def to_polar(xyz: Floats32, indices: Ints, rotation: Floats) -> Floats32:
 
 
 @kernel
-def _gather(points: Floats32, indices: Ints) -> Floats32:
+def gather(points: Floats32, indices: Ints) -> Floats32:
     chosen = np.empty((3, len(indices)), np.float32)
     for axis in range(3):
         source, target = points[axis], chosen[axis]
@@ -62,7 +62,7 @@ def _gather(points: Floats32, indices: Ints) -> Floats32:
 
 
 @kernel
-def _sectors(points: Floats32) -> Ints:
+def sectors_of(points: Floats32) -> Ints:
     x, y = points[0], points[1]
     sectors = np.empty(len(x), np.int32)
     for i in range(len(x)):

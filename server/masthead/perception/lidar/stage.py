@@ -31,6 +31,7 @@ class PreparedScan(NamedTuple):
     returns: Returns
     """Above the water, and low enough to be in the boat's way."""
     overhead: Ints
+    shoal: Ints
 
 
 class LidarStage:
@@ -51,12 +52,13 @@ class LidarStage:
         scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion)
         self._pattern.learn(scan)
         water = find_water(scan, self._sensor.position_m is not None, motion.attitude_sigma_rad)
-        in_the_way, overhead = self._split_overhead(scan, water, above_water(scan, water))
+        above, shoal = above_water(scan, water)
+        in_the_way, overhead = self._split_overhead(scan, water, above)
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead)
+        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
 
     def look(self, raw: LidarScan, motion: Motion) -> Look:
-        scan, water, spacing, returns, overhead = self.prepare(raw, motion)
+        scan, water, spacing, returns, overhead, shoal = self.prepare(raw, motion)
         labels, count = self.clusterer.both_stages(returns, spacing, water)
         shapes = fit_shapes(returns.points_m, labels, count)
 
@@ -71,7 +73,7 @@ class LidarStage:
             observations,
             returns_m=returns.points_m,
             is_clutter=labels < 0,
-            beams=self._coverage.beams(scan, self._pattern, water, returns, labels),
+            beams=self._coverage.beams(scan, self._pattern, water, returns, labels, shoal),
         )
 
     def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:

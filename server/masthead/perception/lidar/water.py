@@ -6,13 +6,14 @@ only on returns that are spread widely.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints
-from masthead.perception.kernels import f32, kernel
+from masthead.perception.kernels import f32, kernel, u32
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
+from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, follow_surface
 
 MIN_MARGIN_M = 0.15
 _MAX_MARGIN_M = 0.3  # in any sea, a pontoon 0.4 m high stays
@@ -38,6 +39,8 @@ class Water:
     """How far the plane may be tilted from the truth."""
     measured_to_m: float = 0.0
     """Returns confirmed the plane out to this range."""
+    swell_m: Floats32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    """What `follow_surface` found, where returns confirmed the plane."""
 
     def height_at(self, x_m: Floats, y_m: Floats) -> Floats:
         """The surface's z from the scanner."""
@@ -61,17 +64,22 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
         fitted = _fit(candidates, lowest_m, highest_m, max_slope)
         # With no height to start from, only a surface that is most of what lies below can be the water.
         if fitted and (height_known or fitted[1] > len(candidates) / 2):
-            return fitted[0]
+            return replace(fitted[0], swell_m=follow_surface(scan.points_m, scan.states, fitted[0].plane))
     if not height_known:
         return Water(np.array([0.0, 0.0, -2000.0]), 0.0, attitude_sigma_rad)  # erases nothing
     return Water(np.array([0.0, 0.0, -height_m]), MIN_MARGIN_M, attitude_sigma_rad)
 
 
-def above_water(scan: LevelledScan, water: Water) -> Ints:
-    """Indices of the returns that are not surely water, or a mirror image beneath it."""
+def above_water(scan: LevelledScan, water: Water) -> tuple[Ints, Ints]:
+    """Indices of the returns that are not surely water or a mirror image, and of those that are only by the swell.
+
+    The second kind could be a beach, so nothing behind them is clear.
+    """
     slope_x, slope_y, z_m = water.plane.astype(f32)
     lowest_m, doubt = f32(z_m + water.margin_m), f32(2 * water.sigma_rad)
-    return _above(scan.points_m, scan.states, slope_x, slope_y, lowest_m, doubt, f32(water.measured_to_m))
+    return _above(
+        scan.points_m, scan.states, slope_x, slope_y, lowest_m, doubt, f32(water.measured_to_m), water.swell_m
+    )
 
 
 def _fit(candidates: Floats, lowest_m: float, highest_m: float, max_slope: float) -> tuple[Water, int] | None:
@@ -151,16 +159,25 @@ def _above(
     lowest: np.float32,
     doubt: np.float32,
     measured_to: np.float32,
-) -> Ints:
+    swell: Floats32,
+) -> tuple[Ints, Ints]:
     x, y, z = points[0], points[1], points[2]
-    keep = np.empty(len(states), np.uint8)
+    clearances, cells = np.empty(len(states), f32), np.empty(len(states), u32)
+    edge, side = f32(HALF_SIDE), np.int32(2 * HALF_SIDE + 1)
     for i in range(len(states)):
         # Far off, a small tilt puts a whole object under the plane. There the benefit of the doubt is its.
         slack = doubt * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
-        keep[i] = (states[i] == RETURN) & (z[i] + slack > slope_x * x[i] + slope_y * y[i] + lowest)
-    indices = np.empty(len(states) + 1, np.int32)
-    count = 0
+        clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
+        clearances[i] = clearance if states[i] == RETURN else f32(-np.inf)
+        row = np.int32(min(max(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        column = np.int32(min(max(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        cells[i] = row * side + column if (states[i] == RETURN) & (swell.size > 0) else 0
+    levels = swell.ravel() if swell.size else np.zeros(1, f32)
+    above, shoal = np.empty(len(states) + 1, np.int32), np.empty(len(states) + 1, np.int32)
+    above_count, shoal_count = 0, 0
     for i in range(len(states)):
-        indices[count] = i
-        count += keep[i]
-    return indices[:count]
+        above[u32(above_count)], shoal[u32(shoal_count)] = i, i
+        stands = clearances[i] > levels[cells[i]]
+        above_count += stands
+        shoal_count += (clearances[i] > 0) & (not stands)
+    return above[:above_count], shoal[:shoal_count]

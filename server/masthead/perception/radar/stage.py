@@ -94,6 +94,7 @@ class RadarStage:
 
 
 def _split_by_doppler(labels: Ints, doppler_mps: Floats) -> Ints:
+    """A point with no Doppler sorts last, and stays with its neighbours."""
     order = np.lexsort((doppler_mps, labels))
     starts = (np.diff(labels[order], prepend=-1) > 0) | (np.diff(doppler_mps[order], prepend=0) > _DOPPLER_GAP_MPS)
     split = np.empty_like(labels)

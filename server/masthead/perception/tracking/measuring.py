@@ -26,6 +26,11 @@ def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:
     )
 
 
+def spread_m2(size: Floats) -> Floats:
+    """How far from the centre of a length, width and yaw a view of only part of it may lie."""
+    return ellipse(size[0] / 4, size[1] / 4, size[2])
+
+
 def measure(fused: FusedObject, time_s: float) -> Measurement:
     view = fused.parts[0].viewpoint
     x_m, y_m, length_m, width_m, yaw_rad = fused.box.tolist()

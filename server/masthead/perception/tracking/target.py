@@ -11,7 +11,7 @@ from masthead.messages import SensorKind, TrackState
 from masthead.perception.fusion import FusedObject
 from masthead.perception.ownship import WorldChange
 from masthead.perception.tracking.filter import Measurement, MotionFilter
-from masthead.perception.tracking.measuring import ellipse
+from masthead.perception.tracking.measuring import spread_m2
 
 _CONFIRMING_SCORE = 2.5
 _MISS_PENALTY = 0.3
@@ -21,6 +21,7 @@ _MAX_COAST_S = 5.0
 _MAX_DOPPLER_SURPRISE = 4.0
 _SHORE_LENGTH_M = 40.0
 _SHAPE_MEMORY_S = 2.0
+_LENGTH_MEMORY_S = 10.0
 
 
 class Target:
@@ -37,17 +38,18 @@ class Target:
         self._score = 0.0
         self._hits = 0
         self._evidence = 0.0
+        self._reach_m, self._shaped_s = 0.0, time_s
         self._take_shape(fused, time_s)
         self._count_hit(fused, time_s)
 
     @property
     def box(self) -> Floats:
-        return np.concatenate([self.filter.state[:2], self._size])
+        """As long as it has lately been seen to be."""
+        return np.array([*self.filter.state[:2], self._reach_m, *self._size[1:]])
 
     @property
     def spread_m2(self) -> Floats:
-        """How far from the centre a view of only part of this object may lie."""
-        return ellipse(self._size[0] / 4, self._size[1] / 4, self._size[2])
+        return spread_m2(self._size) + np.eye(2) * (max(self._reach_m - self._size[0], 0) / 4) ** 2
 
     def hit(self, fused: FusedObject, measured: Measurement, time_s: float) -> None:
         if self.filter.doppler_surprise(measured) > _MAX_DOPPLER_SURPRISE:  # clutter beside it, or a flag
@@ -66,6 +68,17 @@ class Target:
         """Only a sensor that has seen this target can miss it: the others may not cover it."""
         if any(sensor in self.seen_by for sensor in looking):
             self._score -= _MISS_PENALTY
+
+    def moves_like(self, other: "Target") -> bool:
+        difference_mps = self.filter.state[2:] - other.filter.state[2:]
+        variance = np.trace(self.filter.covariance[2:, 2:] + other.filter.covariance[2:, 2:])
+        return bool(difference_mps @ difference_mps < 1 + 4 * variance)
+
+    def absorb(self, other: "Target") -> None:
+        """The ID that the planner has known the longer lives on."""
+        if other.confirmed and (not self.confirmed or other.born_s < self.born_s):
+            self.id, self.born_s, self.confirmed = other.id, other.born_s, True
+        self._reach_m = max(self._reach_m, other._reach_m)
 
     def carry(self, change: WorldChange) -> None:
         self.filter.carry(change)
@@ -97,6 +110,7 @@ class Target:
     def _take_shape(self, fused: FusedObject, time_s: float) -> None:
         self.outline_m = fused.outline_m - fused.box[:2]
         self._size = fused.box[2:].copy()
+        self._reach_m = max(self._size[0], self._reach_m * math.exp((self._shaped_s - time_s) / _LENGTH_MEMORY_S))
         self._exact = fused.parts[0].viewpoint.kind is SensorKind.LIDAR
         self._shaped_s = time_s
 

@@ -1,6 +1,7 @@
 """Predict, associate, update, delete, initiate."""
 
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -12,11 +13,12 @@ from masthead.perception.ownship import WorldChange
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.association import associate
 from masthead.perception.tracking.filter import Measurement, motion_model
-from masthead.perception.tracking.measuring import measure
+from masthead.perception.tracking.measuring import measure, spread_m2
 from masthead.perception.tracking.target import Target
 
 MAX_TRACKS = 2000
 _ACCELERATION_M2PS3 = 0.15
+_DOUBLE_AFTER_S = 0.15
 
 
 class Tracker:
@@ -41,7 +43,8 @@ class Tracker:
             else:
                 target.miss(looking)
         self.targets = {t: state for t in self.targets if (state := t.state(time_s, self._period_s))}
-        ids = {fused: target.id for target, fused in pairs.items()}
+        self._drop_doubles(time_s)
+        ids = {fused: target.id for target, fused in pairs.items() if target in self.targets}
         return ids | self._initiate({fused: m for fused, m in measured.items() if fused not in ids}, time_s)
 
     def _predict(self, time_s: float, change: WorldChange | None) -> None:
@@ -63,9 +66,22 @@ class Tracker:
             np.array([target.filter.covariance[:2, :2] + target.spread_m2 for target in targets]),
             [target.confirmed for target in targets],
             np.array([m.position_m for m in measured.values()]),
-            np.array([m.covariance_m2 for m in measured.values()]),
+            np.array([m.covariance_m2 + spread_m2(fused.box[2:]) for fused, m in measured.items()]),
         )
         return {targets[row]: objects[column] for row, column in pairs}
+
+    def _drop_doubles(self, time_s: float) -> None:
+        """A target that was missed, and lies on one that was seen and moves alike, is the same object."""
+        seen = [target for target in self.targets if target.seen_s == time_s]
+        missed = [target for target in self.targets if time_s - target.seen_s > _DOUBLE_AFTER_S]
+        if not seen or not missed:
+            return
+        reach_m = np.array([math.sqrt(np.trace(target.filter.covariance[:2, :2])) for target in missed])
+        owners = nearest_boxes(np.array([t.box for t in missed]), reach_m, np.array([t.box for t in seen]))
+        for target, owner in zip(missed, owners.tolist(), strict=True):
+            if owner >= 0 and target.moves_like(seen[owner]):
+                seen[owner].absorb(target)
+                del self.targets[target]
 
     def _initiate(self, unmatched: dict[FusedObject, Measurement], time_s: float) -> dict[FusedObject, int]:
         """An object that lies on a confirmed target, within its own error, is one more part of that."""

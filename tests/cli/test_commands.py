@@ -1,0 +1,81 @@
+import json
+import re
+import subprocess
+import sys
+
+import pytest
+
+from masthead.client import Client
+from masthead.messages import Source
+from tests.support import MASTHEAD, ROOT, boat_rig, level_frame, masthead, post, read_scenes, running_daemon, scan_boxes
+
+HEAVY = ["numba", "cv2", "scipy", "PIL", "matplotlib", "filterpy", "prometheus_client", "rosbags", "pymap3d"]
+
+
+def base_install(code, *arguments):
+    """Python, with the `server` extra's packages out of reach."""
+    hide = f"import sys; sys.modules.update(dict.fromkeys({HEAVY}))\n"
+    return subprocess.run([sys.executable, "-c", hide + code, *arguments], capture_output=True, text=True, timeout=120)
+
+
+@pytest.fixture(scope="module")
+def fed(tmp_path_factory):
+    """A daemon that holds one confirmed track for a minute. A sensor's name would clear the terminal."""
+    config = tmp_path_factory.mktemp("config") / "masthead.yaml"
+    config.write_text("scene_valid_s: 60\n")
+    with running_daemon("--config", config) as daemon, Client(daemon.address) as client:
+        with client.feed(boat_rig(**{"\x1b[2J[red]": {"kind": "radar"}}), Source.REPLAY) as feeder:
+            for tick in range(6):
+                feeder.send(level_frame(tick, scan_boxes([post(30.3, 0)])))
+        yield daemon
+
+
+def test_the_demo_starts_a_daemon_shows_tracks_and_ends(tmp_path):
+    result = masthead("demo", "--seconds", 2, "--out", tmp_path / "scenes.jsonl")
+    assert result.returncode == 0, result.stderr
+    assert "SIMULATION" in result.stdout and "confirmed" in result.stdout
+    assert [scene["status"] for scene in read_scenes(tmp_path / "scenes.jsonl")] == ["STATUS_OK"] * 20
+
+
+def test_watch_on_the_base_install(fed):
+    table = base_install("from masthead.cli import main; main()", "watch", "--server", fed.address, "--once").stdout
+    assert re.search(r"DEGRADED +REPLAY", table) and re.search(r"1 +confirmed +30\.0", table)
+    assert "?[2J[red]: never seen" in table
+
+
+def test_watch_writes_json_and_ends_quietly_when_its_reader_does(fed):
+    assert json.loads(masthead("watch", "--server", fed.address, "--once", "--json").stdout)["tracks"][0]["id"] == "1"
+    with subprocess.Popen([*MASTHEAD, "watch", "--server", fed.address, "--json"], stdout=subprocess.PIPE) as process:
+        assert json.loads(process.stdout.readline())["status"] == "STATUS_DEGRADED"
+        process.terminate()
+
+
+def test_the_readme_s_planner_runs_on_the_base_install(fed):
+    example = re.search(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert len(example.splitlines()) <= 15
+    once = "from masthead.client import Client; w = Client.watch; Client.watch = lambda s: [next(w(s))]\n"
+    result = base_install(once + example.replace("127.0.0.1:50051", fed.address))
+    assert result.returncode == 0, result.stderr
+    assert "track 1" in result.stdout and "free: True" in result.stdout
+
+
+def test_a_missing_extra_is_named():
+    result = base_install("from masthead.cli import main; main()", "demo")
+    assert result.returncode == 1 and "masthead[server]" in result.stderr
+
+
+def test_errors_are_one_line_and_lose_nothing(tmp_path):
+    scan, rig, out = tmp_path / "scan.bin", tmp_path / "rig.yaml", tmp_path / "old.jsonl"
+    scan.write_bytes(bytes(32))
+    rig.write_text("sensors:\n  mast: {kind: lidar, postion_m: [0, 0, 2]}\n")
+    out.write_text("kept")
+    for arguments, message in [
+        ([scan, "--rig", rig, "--out", out], "sensors.mast.postion_m: unknown key; did you mean 'position_m'?"),
+        ([tmp_path / "gone", "--out", out], "no such file or folder"),
+        ([scan, "--out", scan], "would be overwritten"),
+        ([scan, "--picture", tmp_path / "no/a.png"], "a folder that exists"),
+    ]:
+        result = masthead("replay", *arguments)
+        assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+        assert message in result.stderr
+    assert (out.read_text(), scan.read_bytes()) == ("kept", bytes(32))

@@ -1,0 +1,42 @@
+"""Prints the kernels that real frames compile, or load, after the warm-up."""
+
+import sys
+
+from numba.core.dispatcher import Dispatcher
+
+from masthead.messages import Source, codec
+from masthead.perception import PerceptionConfig
+from masthead.recordings import open_recording
+from masthead.server.processor import Processor
+from masthead.server.warmup import warm_up
+from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
+from masthead.v1 import frame_pb2
+from tests.support import DATA, LIDAR, boat_rig, level_frame, scan_boxes
+
+
+def signatures():
+    modules = [module for name, module in sys.modules.items() if name.startswith("masthead.perception")]
+    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
+    return {f"{kernel.__name__}{signature}" for kernel in kernels for signature in kernel.signatures}
+
+
+def run(rig, frames):
+    processor = Processor(rig, Source.REPLAY, PerceptionConfig())
+    for frame in frames:
+        message = frame_pb2.Frame()
+        codec.encode_frame(frame, message)
+        assert processor.process(message, 0.0).scene
+
+
+warm_up(PerceptionConfig())
+warm = signatures()
+for seed, model in enumerate(["16", "rosette", "64"]):
+    simulator = Simulator(
+        scenarios.assorted(seed), [Lidar.preset(model), Radar(), Camera(), Imu(), Gnss()], air_draught_m=4
+    )
+    run(simulator.rig, simulator.frames(0.8))
+run(boat_rig(LIDAR), [level_frame(count, scan_boxes([(9, 10, -1, 1, 0, 1)])[:count]) for count in range(4)])
+for name in ("kitti-object", "waterscenes-raw", "autoferry/scenario2") if DATA.is_dir() else ():
+    take = next(open_recording(DATA / name).takes)
+    run(take.rig, [take.frame])
+print(sorted(signatures() - warm))

@@ -1,0 +1,79 @@
+import signal
+import subprocess
+import sys
+import urllib.request
+
+import grpc
+import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+from prometheus_client.parser import text_string_to_metric_families
+
+from masthead.client import Client
+from masthead.messages import Source, Status
+from masthead.server import DaemonConfig
+from masthead.server.timeline import Timeline
+from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes
+
+
+def test_health_and_reflection(daemon):
+    with grpc.insecure_channel(daemon.address) as channel:
+        for service in ("", "masthead.v1.Perception"):
+            health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(service=service))
+            assert health.status == health.SERVING
+        described = ProtoReflectionDescriptorDatabase(channel).FindFileContainingSymbol("masthead.v1.Perception")
+    assert [method.name for method in described.service[0].method] == ["Feed", "Watch", "GetScene", "GetStatus"]
+
+
+def test_status_and_metrics_show_a_feed(daemon, client):
+    def counts():
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(daemon.metrics) as page:
+            samples = [s for family in text_string_to_metric_families(page.read().decode()) for s in family.samples]
+        return {s.labels["stage"]: s.value for s in samples if s.name == "masthead_stage_seconds_count"}
+
+    before = counts()
+    with client.feed(boat_rig(), Source.REPLAY) as feeder:
+        scene = feeder.send(level_frame(0, scan_boxes([post(20, 0)]))).scene
+        status = client.status()
+    assert (status.rig, status.feeder_connected, status.engine) == (boat_rig(), True, "none")
+    assert [health.name for health in status.sensors] == ["lidar", "imu", "gnss"]
+    assert {"decode", "lidar", "network", "total"} <= scene.stage_seconds.keys()
+    assert {stage: count - before[stage] for stage, count in counts().items()} == dict.fromkeys(scene.stage_seconds, 1)
+
+
+def test_it_starts_blind_reads_its_config_and_stops_on_sigterm(tmp_path):
+    config = tmp_path / "masthead.yaml"
+    config.write_text("perception: {grid_size_m: 50, grid_resolution_m: 0.25}\n")
+    with running_daemon("--config", config) as daemon, Client(daemon.address) as client:
+        assert (client.scene().status, client.status().rig) == (Status.BLIND, None)
+        with client.feed(boat_rig()) as feeder:
+            assert feeder.send(level_frame(0, None)).scene.grid.cells.shape == (200, 200)
+        daemon.process.send_signal(signal.SIGTERM)
+        assert daemon.process.wait(30) == 0
+
+
+def test_it_keeps_to_loopback():
+    assert DaemonConfig().listen.startswith("127.0.0.1:") and DaemonConfig().metrics.startswith("127.0.0.1:")
+    with pytest.raises(ValueError, match="not a loopback address"):
+        DaemonConfig(listen="0.0.0.0:50051")
+
+
+def test_a_port_in_use_is_an_error(daemon):
+    result = masthead("serve", "--listen", daemon.address, "--metrics", "none")
+    assert (result.returncode, result.stderr) == (1, f"error: cannot listen on {daemon.address}: is the port in use?\n")
+
+
+def test_a_backlog_shows_without_a_common_clock():
+    timeline = Timeline()
+    backlogs_s = [
+        timeline.backlog_s(round(stamp_s * 1e9), received_s) for stamp_s, received_s in [(5, 900), (6, 901), (7, 904)]
+    ]
+    assert backlogs_s == pytest.approx([0, 0, 2], abs=0.01)
+
+
+def test_no_kernel_compiles_after_the_warm_up():
+    """In a process of its own, since other tests hand the kernels other types."""
+    result = subprocess.run(
+        [sys.executable, "-m", "tests.server.compiled_late"], cwd=ROOT, capture_output=True, text=True
+    )
+    assert (result.returncode, result.stdout.strip()) == (0, "[]"), result.stderr

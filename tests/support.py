@@ -1,0 +1,83 @@
+"""A real daemon, and scenes made by hand, without the simulator."""
+
+import json
+import re
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from masthead.messages import Frame, ImuSample, LidarScan, NavigationFix, Rig, TrackState
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared/data"
+MASTHEAD = [sys.executable, "-m", "masthead.cli"]
+TICK_NS = 100_000_000
+LIDAR = {"kind": "lidar", "position_m": [0, 0, 2]}
+DECLARED = {**LIDAR, "fov_deg": 360, "vertical_fov_deg": [-20, 4], "resolution_deg": [0.4, 0.4], "range_m": 60}
+
+
+def rig_of(hull=(), air_draught_m=None, **sensors):
+    return Rig.from_dict({"sensors": sensors, "hull": hull, "air_draught_m": air_draught_m})
+
+
+def boat_rig(lidar=DECLARED, **more):
+    return rig_of(lidar=lidar, imu={"kind": "imu"}, gnss={"kind": "navigation"}, **more)
+
+
+@contextmanager
+def running_daemon(*options, listen="127.0.0.1:0"):
+    command = [*MASTHEAD, "serve", "--listen", listen, "--metrics", "127.0.0.1:0", "--stop-with-stdin", *options]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        address, metrics = re.search(r"ready on (\S+) with metrics at (\S+)", process.stdout.readline()).groups()
+        yield SimpleNamespace(address=address, metrics=metrics, process=process)
+
+
+def masthead(*arguments):
+    return subprocess.run([*MASTHEAD, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+
+
+def read_scenes(path):
+    return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def scan_boxes(boxes, water=False, height_m=2.0):
+    """What DECLARED sees, level, of boxes (x0, x1, y0, y1, z0, z1) measured from the water beneath it."""
+    azimuth, elevation = np.radians(np.meshgrid(np.arange(-179.8, 180, 0.4), np.linspace(-20, 4, 61)))
+    rays = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
+    rays = rays.reshape(3, -1).T + 1e-12
+    to_water = np.where(rays[:, 2] < 0, -height_m / rays[:, 2], np.inf)
+    nearest = np.full(len(rays), np.inf)
+    for box in boxes:
+        crossings = (np.reshape(box, (3, 2)).T - [0, 0, height_m])[:, None, :] / rays
+        entry, leaving = crossings.min(axis=0).max(axis=1), crossings.max(axis=0).min(axis=1)
+        nearest = np.minimum(nearest, np.where((entry > 0) & (entry < leaving) & (entry < to_water), entry, np.inf))
+    if water:
+        nearest = np.minimum(nearest, np.where(to_water < 30, to_water, np.inf))
+    hit = nearest < 150
+    return (rays[hit] * nearest[hit, None]).astype(np.float32)
+
+
+def post(x_m, y_m, side_m=0.6, top_m=1.2):
+    return x_m - side_m / 2, x_m + side_m / 2, y_m - side_m / 2, y_m + side_m / 2, 0, top_m
+
+
+def level_frame(tick, xyz_m, *more, at_m=(0.0, 0.0), heading_deg=90.0, **scan_fields):
+    """A frame for `boat_rig`. With the default heading, the bow points along world's x."""
+    stamp_ns = tick * TICK_NS
+    scans = [] if xyz_m is None else [LidarScan("lidar", stamp_ns, xyz_m, **scan_fields)]
+    imu = ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0]))
+    fix = NavigationFix("gnss", stamp_ns, local_m=np.array(at_m), heading_rad=np.radians(heading_deg))
+    return Frame.of(stamp_ns, [*scans, imu, fix, *more])
+
+
+def firm(scene):
+    return [track for track in scene.tracks if track.state is not TrackState.TENTATIVE]
+
+
+def places(things):
+    """Their positions, from west to east and then south to north."""
+    return np.array(sorted((thing.position_m for thing in things), key=lambda p: (round(p[0]), p[1]))).reshape(-1, 2)
