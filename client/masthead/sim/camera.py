@@ -42,10 +42,9 @@ class Camera(Instrument):
     @cached_property
     def _rays(self) -> Floats:
         rows, columns = np.mgrid[: self.lens.height_px, : self.lens.width_px]
-        return (
-            self.lens.unproject(np.column_stack([columns.ravel(), rows.ravel()]).astype(np.float64))
-            @ _HOUSING_FROM_OPTICAL.T
-        )
+        pixels = np.column_stack([columns.ravel(), rows.ravel()]).astype(np.float64)
+        rays: Floats = self.lens.unproject(pixels) @ _HOUSING_FROM_OPTICAL.T
+        return rays
 
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedImage:
         time_s, weather = seconds(stamp_ns), world.weather

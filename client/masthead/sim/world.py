@@ -56,7 +56,8 @@ class Body:
     def outline_at(self, time_s: float) -> Floats:
         """Its footprint in world, (n, 2)."""
         footprint_m = self.shape.footprint_m
-        return self.pose_at(Sea(), time_s).apply(np.column_stack([footprint_m, np.zeros(len(footprint_m))]))[:, :2]
+        in_world_m: Floats = self.pose_at(Sea(), time_s).apply(np.pad(footprint_m, ((0, 0), (0, 1))))[:, :2]
+        return in_world_m
 
 
 @dataclass(frozen=True, eq=False)
