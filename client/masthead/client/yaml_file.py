@@ -27,7 +27,7 @@ class _Loader(yaml.SafeLoader):
             raise yaml.MarkedYAMLError(problem="a mapping has over 1000 keys", problem_mark=node.start_mark)
 
 
-_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", lambda loader, node: loader.construct_yaml_map(node))
+_Loader.add_constructor("tag:yaml.org,2002:opencv-matrix", _Loader.construct_yaml_map)  # type: ignore[type-var]
 
 
 def read_text(path: Path) -> str:

@@ -51,7 +51,7 @@ class Body:
     def velocity_at(self, time_s: float) -> Floats:
         """(3,), without the waves' share."""
         yaw_rad = self.course.at(np.array([time_s]))[1][0]
-        return self.course.speed_mps * np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0.0])
+        return np.array([self.course.speed_mps * math.cos(yaw_rad), self.course.speed_mps * math.sin(yaw_rad), 0.0])
 
     def outline_at(self, time_s: float) -> Floats:
         """Its footprint in world, (n, 2)."""

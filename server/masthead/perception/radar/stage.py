@@ -19,7 +19,7 @@ _RANGES_M = (0.05, 20_000.0)
 _MAX_DOPPLER_MPS = 200.0
 _DOPPLER_GAP_MPS = 1.0  # neighbours that differ by more are two things
 _SEA_CLUTTER_RANGE_M = 40.0  # further out the beam grazes the waves, and a lone return is worth keeping
-_WEAK_DB = 3.0  # below the scan's median
+_WEAK_DB = 3.0  # below the median of the returns that have company
 _RECURRENCE_M = 1.0
 _DOUBTED_EXISTENCE = 0.05
 
@@ -84,9 +84,10 @@ class RadarStage:
         """A return that is alone, weak, near and new. A small buoy is the first three, but it comes again."""
         near = np.hypot(points_m[0], points_m[1]) < _SEA_CLUTTER_RANGE_M
         in_world_m = points_m[:2].T + viewpoint.position_m
-        clutter: Flags = near & (np.bincount(labels)[labels] == 1)
+        alone = np.bincount(labels)[labels] == 1
+        clutter: Flags = near & alone
         if clutter.any():
-            clutter &= power_db < np.median(power_db) - _WEAK_DB
+            clutter &= power_db < np.median(power_db if alone.all() else power_db[~alone]) - _WEAK_DB
             distances_m, _ = KDTree(self._last_near_m).query(in_world_m[clutter], distance_upper_bound=_RECURRENCE_M)
             clutter[clutter] = np.isinf(distances_m)
         self._last_near_m = in_world_m[near]
