@@ -34,6 +34,8 @@ proto-check:
 benchmark: $(VENV)/.installed
 	$(BIN)/pip install --quiet open3d
 	$(BIN)/python benchmarks/lidar_vs_open3d.py
+	$(BIN)/python benchmarks/saliency.py
+	$(BIN)/python benchmarks/clusterers.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

@@ -27,7 +27,7 @@ def first_scan(path, rig=None):
         ("lidar-scans/robosense_helios16p_nebula.pcd", 15795, [0.6988, -0.7963, 0.0902], None),
         ("lidar-scans/stereo_organized_nan_pcl.pcd", 307200, [0.0952, -0.0469, 1.2647], None),
         ("lidar-scans/velodyne_vlp16_nebula.pcd", 14831, [-1.0772, 0.3707, 0.384], 0.0013),
-        ("ros2-mcap/ouster_os1_ros1profile.mcap", 131072, [0.0463, 0.2921, 0.1263], 0.1),
+        ("ros2-mcap/ouster_os1_ros1profile.mcap", 131072, [0.0463, 0.2921, 0.1263], 0.095),
     ],
 )
 def test_real_scans_have_their_published_values(data, name, count, mean_m, sweep_s):

@@ -8,7 +8,7 @@ from masthead.messages import MastheadError
 
 _SERVER_EXTRA = {
     "PIL", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "numba", "prometheus_client",
-    "pymap3d", "pypcd4", "rosbags", "scipy",
+    "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
 }  # fmt: skip
 
 

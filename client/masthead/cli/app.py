@@ -97,6 +97,23 @@ def watch(
     run(server, once, json)
 
 
+@app.command()
+def evaluate(
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="A labelled KITTI, SUSTechPOINTS or nuScenes folder. Without it, the simulator."),
+    ] = None,
+    frames: Annotated[int, typer.Option(min=1, max=100_000, help="Simulated frames, each from its own world.")] = 200,
+    seed: Annotated[int | None, typer.Option(min=0, show_default="100000", help="The first world's.")] = None,
+    plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figures as a PNG.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
+) -> None:
+    """Score the LiDAR-camera detector, by range and by condition."""
+    from masthead.cli.evaluate import run
+
+    run(source, frames, seed, plots, out)
+
+
 def _check_model(model: str) -> None:
     if model.lower() != "none":
         raise InputError("--model", "this version runs no model; leave it out, or pass `none`")

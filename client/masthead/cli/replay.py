@@ -16,13 +16,8 @@ from masthead.recordings import open_recording
 
 
 def run(source: Path, rig_path: Path | None, server: str | None, picture: Path | None, out: Path | None) -> None:
-    for output in filter(None, (picture, out)):
-        if output.exists() and any(
-            given.exists() and output.samefile(given) for given in filter(None, (source, rig_path))
-        ):
-            raise InputError(str(output), "this is an input, and would be overwritten")
     logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
-    log = RunLog(picture, out)
+    log = RunLog(picture, out, [source, rig_path])
     recording = open_recording(source, load_rig(rig_path) if rig_path else None)
     first = next(recording.takes, None)
     if first is None:

@@ -2,12 +2,14 @@
 
 import statistics
 from collections import Counter
+from collections.abc import Iterable
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
+from masthead.cli.outputs import check_outputs
 from masthead.cli.terminal import note, out
-from masthead.messages import Frame, InputError, MastheadError, Reply, TrackState
+from masthead.messages import Frame, MastheadError, Reply, TrackState
 from masthead.messages.codec import scene_to_json
 from masthead.viewer.picture import Picture
 
@@ -15,11 +17,9 @@ _MAX_FAULTS_SHOWN = 10
 
 
 class RunLog(ExitStack):
-    def __init__(self, picture_path: Path | None, out_path: Path | None) -> None:
+    def __init__(self, picture_path: Path | None, out_path: Path | None, inputs: Iterable[Path | None] = ()) -> None:
         super().__init__()
-        for option, path in (("--picture", picture_path), ("--out", out_path)):
-            if path is not None and (path.is_dir() or not path.parent.is_dir()):
-                raise InputError(option, f"cannot write {path}: name a file in a folder that exists")
+        check_outputs({"--picture": picture_path, "--out": out_path}, inputs)
         self._picture_path, self._out_path = picture_path, out_path
         self._picture = Picture()
         self._out: TextIO | None = None

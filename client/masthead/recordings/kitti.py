@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from masthead.geometry import Floats
 from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Sensor, SensorKind
 from masthead.recordings.calibrated import camera_beside, read_matrices
 from masthead.recordings.clouds import scan_from_cloud
@@ -23,6 +24,12 @@ def open_kitti(folder: Path, rig: Rig | None) -> Recording:
     notes: list[str] = []
     sensors = match_streams(_STREAMS, rig, notes) if rig else {name: name for name in _STREAMS}
     return Recording(_takes(folder, rig, sensors), notes)
+
+
+def camera_from_lidar(matrices: dict[str, Floats]) -> Floats:
+    """(3, 4), into the rectified camera. Raises KeyError or ValueError."""
+    rectification = matrices.get("R0_rect", np.eye(3)).reshape(3, 3)
+    return rectification @ matrices["Tr" if "Tr" in matrices else "Tr_velo_to_cam"].reshape(3, 4)
 
 
 def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[Take]:
@@ -44,9 +51,7 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
 def _camera(calibration: Path, image: Path) -> Sensor:
     matrices = read_matrices(calibration)
     try:
-        rectification = matrices.get("R0_rect", np.eye(3)).reshape(3, 3)
-        camera_from_lidar = rectification @ matrices["Tr" if "Tr" in matrices else "Tr_velo_to_cam"].reshape(3, 4)
-        projection = matrices["P2"]
+        transform, projection = camera_from_lidar(matrices), matrices["P2"]
     except (KeyError, ValueError) as error:
         raise InputError(str(calibration), f"a matrix is missing or has the wrong size: {error}") from None
-    return camera_beside(KITTI_LIDAR, camera_from_lidar, projection, image, calibration)
+    return camera_beside(KITTI_LIDAR, transform, projection, image, calibration)

@@ -57,7 +57,7 @@ def _read_pcd(data: bytes) -> Cloud:
     body = data[end.end() :]
     if end[1] == b"ascii":
         body = re.sub(rb"[ \t]+", b" ", re.sub(rb"[ \t\r]*\n\s*", b"\n", body.strip()))
-    text = "".join(f"{key} {' '.join(words)}\n" for key, words in header.items())
+    text = "".join(f"{key} {' '.join(header[key])}\n" for key in sorted(header, key=lambda key: key == "DATA"))
     cloud: Cloud = np.atleast_1d(PointCloud.from_fileobj(io.BytesIO(text.encode() + body)).pc_data)
     if len(cloud) != points:
         raise ValueError(f"its header says {points} points and it holds {len(cloud)}")

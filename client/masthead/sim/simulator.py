@@ -2,7 +2,7 @@
 
 import heapq
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
@@ -45,11 +45,12 @@ class Simulator:
         described = {sensor.name: sensor.describe() for sensor in self._sensors}
         self.rig = Rig(sensors=described, hull=hull, air_draught_m=air_draught_m)
 
-    def samples(self, duration_s: float) -> Iterator[Sample]:
-        """In the order of their delivery."""
+    def samples(self, duration_s: float, most: Mapping[str, int] | None = None) -> Iterator[Sample]:
+        """In the order of their delivery. A sensor named in `most` falls silent after that many."""
 
         def schedule(index: int, sensor: Instrument) -> Iterator[tuple[float, int, int]]:
-            for count in range(round(duration_s * sensor.rate_hz)):
+            due = round(duration_s * sensor.rate_hz)
+            for count in range(min(due, (most or {}).get(sensor.name, due))):
                 yield count / sensor.rate_hz + sensor.delay_s, index, count
 
         for _, index, count in heapq.merge(*(schedule(*pair) for pair in enumerate(self._sensors))):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from masthead.geometry import Floats, Pose, rotation_from_rpy
+from masthead.messages import OrientedBox
 from masthead.sim import fleet
 from masthead.sim.motion import Course, OwnBoat, Sea
 from masthead.sim.raycast import Scenery
@@ -36,6 +37,20 @@ class Weather:
 
 
 @dataclass(frozen=True, eq=False)
+class Truth:
+    """One body at one time, in world. Its index among the world's bodies is its track's identity."""
+
+    kind: str
+    box: OrientedBox
+    outline_m: Floats
+    velocity_mps: Floats
+
+    @property
+    def position_m(self) -> Floats:
+        return self.box.center_m
+
+
+@dataclass(frozen=True, eq=False)
 class Body:
     shape: Shape
     course: Course
@@ -52,6 +67,12 @@ class Body:
         """(3,), without the waves' share."""
         yaw_rad = self.course.at(np.array([time_s]))[1][0]
         return np.array([self.course.speed_mps * math.cos(yaw_rad), self.course.speed_mps * math.sin(yaw_rad), 0.0])
+
+    def truth_at(self, sea: Sea, time_s: float) -> Truth:
+        pose, footprint_m = self.pose_at(sea, time_s), self.shape.footprint_m
+        center_m = pose.apply([*(footprint_m.min(axis=0) + footprint_m.max(axis=0)) / 2, 0])[:2]
+        box = OrientedBox(center_m, self.shape.length_m, float(np.ptp(footprint_m[:, 1])), pose.yaw_rad)
+        return Truth(self.shape.kind, box, self.outline_at(time_s), self.velocity_at(time_s)[:2])
 
     def outline_at(self, time_s: float) -> Floats:
         """Its footprint in world, (n, 2)."""

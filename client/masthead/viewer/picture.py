@@ -86,6 +86,8 @@ def _draw_camera(axes: Axes, pixels: Image.Image, sensor: str, scene: Scene) -> 
                 (box.x_min, box.y_min), *size_px, fill=False, color=_DETECTION, alpha=max(detection.existence, 0.2)
             )
         )
+        if len(detection.image_contour_px):
+            axes.add_patch(Polygon(detection.image_contour_px, fill=False, color=_TRACK, linewidth=0.8))
         if rank < _MAX_LABELS // 2 and detection.position_m is not None and detection.existence > 0.5:
             text = f"{detection.label} {math.dist(detection.position_m, scene.own_ship.position_m):.0f} m".strip()
             backing = {"facecolor": _PAPER, "alpha": 0.6, "pad": 1, "linewidth": 0}

@@ -106,6 +106,7 @@ class Detection:
     bearing_rad: float | None = None
     overhead: bool = False
     track_id: int = 0
+    image_contour_px: Floats = field(default_factory=lambda: np.empty((0, 2)))
 
 
 @dataclass(frozen=True)

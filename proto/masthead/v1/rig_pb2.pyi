@@ -136,7 +136,7 @@ class Sensor(google.protobuf.message.Message):
 
     @property
     def vertical_fov_deg(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """LiDAR: elevations of the lowest and highest beams."""
+        """LiDAR: elevations of the lowest and highest beams, evenly spaced. Needs resolution_deg."""
 
     @property
     def resolution_deg(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:

@@ -393,6 +393,7 @@ class Detection(google.protobuf.message.Message):
     BEARING_RAD_FIELD_NUMBER: builtins.int
     OVERHEAD_FIELD_NUMBER: builtins.int
     TRACK_ID_FIELD_NUMBER: builtins.int
+    IMAGE_CONTOUR_PX_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The class, and the confidence in it. Empty and 0 when unclassified."""
     score: builtins.float
@@ -415,7 +416,9 @@ class Detection(google.protobuf.message.Message):
 
     @property
     def outline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:
-        """The part that was seen, anticlockwise and not closed. Convex, but for shores that bend round the water."""
+        """The part that was seen, anticlockwise and not closed. Always convex: a shore that bends round the water
+        comes as several detections. A tiny object may have only one or two vertices.
+        """
 
     @property
     def box(self) -> global___OrientedBox: ...
@@ -425,6 +428,12 @@ class Detection(google.protobuf.message.Message):
 
     @property
     def sensors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
+    @property
+    def image_contour_px(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:
+        """Its silhouette in the image of image_box, for the nearest 16 objects that a LiDAR sees.
+        Empty where nothing stands out, as at night or in glare.
+        """
+
     def __init__(
         self,
         *,
@@ -442,9 +451,10 @@ class Detection(google.protobuf.message.Message):
         bearing_rad: builtins.float | None = ...,
         overhead: builtins.bool = ...,
         track_id: builtins.int = ...,
+        image_contour_px: collections.abc.Iterable[masthead.v1.geometry_pb2.Vector2] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "image_box", b"image_box", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "top_m", b"top_m"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "existence", b"existence", "image_box", b"image_box", "label", b"label", "outline", b"outline", "overhead", b"overhead", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "score", b"score", "sensors", b"sensors", "top_m", b"top_m", "track_id", b"track_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "existence", b"existence", "image_box", b"image_box", "image_contour_px", b"image_contour_px", "label", b"label", "outline", b"outline", "overhead", b"overhead", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "score", b"score", "sensors", b"sensors", "top_m", b"top_m", "track_id", b"track_id"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bearing_rad", b"_bearing_rad"]) -> typing.Literal["bearing_rad"] | None: ...
     @typing.overload

@@ -50,7 +50,7 @@ class FusedObject:
     def overhead(self) -> bool:
         return self.parts[0].overhead
 
-    def detection(self, image_box: ImageBox | None, track_id: int) -> Detection:
+    def detection(self, image_box: ImageBox | None, image_contour_px: Floats, track_id: int) -> Detection:
         bottom_m, top_m = self.z_range_m or (None, None)
         doppler = self.doppler_part
         return Detection(
@@ -60,6 +60,7 @@ class FusedObject:
             outline_m=self.outline_m,
             box=OrientedBox(self.box[:2], *self.box[2:].tolist()),
             image_box=image_box,
+            image_contour_px=image_contour_px,
             bottom_m=bottom_m,
             top_m=top_m,
             radial_speed_mps=None if doppler is None else doppler.radial_speed_mps,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
 from masthead.messages import Fault, Frame, Rig, Scene, SensorKind
-from masthead.perception.camera import View, find_horizon, image_boxes
+from masthead.perception.camera import View, find_horizon, horizon_bands, image_boxes, image_contours
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.fusion import bearing_detections, fuse
 from masthead.perception.grid import GridMapper
@@ -39,21 +39,24 @@ class Pipeline:
         with timed("camera"):
             views = [View.of(image, self._rig.sensors[image.sensor], motion) for image in frame.images]
             horizons = tuple(map(find_horizon, views))
+            bands = horizon_bands(views, horizons)
         with timed("lidar"):
-            looks = [self._lidars[scan.sensor].look(scan, motion) for scan in frame.lidar_scans]
+            looks = [self._lidars[scan.sensor].look(scan, motion, bands) for scan in frame.lidar_scans]
         with timed("radar"):
             looks += [self._radars[scan.sensor].look(scan, motion) for scan in frame.radar_scans]
             looks += self._look_at_contacts(frame, motion)
         with timed("fusion"):
             objects = fuse(looks)
+        with timed("camera"):
             boxes = image_boxes(objects, views)
+            contours = image_contours(objects, boxes, views)
         with timed("tracking"):
             track_ids = self._tracker.step(motion.time_s, objects, looks, world_change)
             tracks = report_tracks(self._tracker.targets, motion)
         with timed("grid"):
             grid = self._mapper.update(motion, looks, tracks, same_world=world_change is None)
         status, sensors = self._health.report(frame.stamp_ns, looks)
-        detections = [o.detection(box, track_ids.get(o, 0)) for o, box in zip(objects, boxes, strict=True)]
+        detections = [o.detection(b, c, track_ids.get(o, 0)) for o, b, c in zip(objects, boxes, contours, strict=True)]
         return Scene(
             stamp_ns=frame.stamp_ns,
             status=status,

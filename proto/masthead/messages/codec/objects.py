@@ -21,6 +21,7 @@ def add_detection(scene: pb.Scene, detection: Detection) -> None:
         track_id=detection.track_id,
     )
     add_points(message.outline, detection.outline_m)
+    add_points(message.image_contour_px, detection.image_contour_px)
     if detection.position_m is not None:
         message.position.x, message.position.y = detection.position_m.tolist()
     if box := detection.box:
@@ -51,6 +52,7 @@ def decode_detection(message: pb.Detection) -> Detection:
         bearing_rad=present(message, "bearing_rad"),
         overhead=message.overhead,
         track_id=message.track_id,
+        image_contour_px=decode_points(message.image_contour_px),
     )
 
 

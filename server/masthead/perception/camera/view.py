@@ -41,6 +41,11 @@ class View:
 
     def in_rgb(self, pixels: Floats) -> Floats:
         """The original's pixel coordinates as `rgb`'s."""
-        scale = np.array([self.rgb.shape[1] / self.lens.width_px, self.rgb.shape[0] / self.lens.height_px])
-        scaled: Floats = (pixels + 0.5) * scale - 0.5
-        return scaled
+        return (pixels + 0.5) * self._scale - 0.5
+
+    def from_rgb(self, pixels: Floats) -> Floats:
+        return (pixels + 0.5) / self._scale - 0.5
+
+    @property
+    def _scale(self) -> Floats:
+        return np.array([self.rgb.shape[1] / self.lens.width_px, self.rgb.shape[0] / self.lens.height_px])

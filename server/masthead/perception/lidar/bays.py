@@ -8,8 +8,9 @@ from masthead.geometry import Floats, Floats32, Ints
 from masthead.perception.kernels import bare, kernel, u32
 from masthead.perception.lidar.returns import SECTORS, Returns
 
-_MAX_BAY_DEPTH_M = 4.0
+_BAY_DEPTH_M = 2.5
 _MIN_SECTORS = 20
+_MIN_SHORE_M = 12.0
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
@@ -87,12 +88,14 @@ def _deepest_bay(front: Floats) -> int:
             size -= 1
         hull[size] = k
         size += 1
-    deepest, greatest = 0, _MAX_BAY_DEPTH_M
+    deepest, greatest = 0, 0.0
     for edge in range(size - 1):
-        for k in range(hull[edge] + 1, hull[edge + 1]):
-            depth = _depth(front, hull[edge], hull[edge + 1], k)
-            if depth > greatest:
-                deepest, greatest = k, depth
+        first, last = hull[edge], hull[edge + 1]
+        depths = np.array([_depth(front, first, last, k) for k in range(first, last + 1)])
+        mouth = math.hypot(front[last, 0] - front[first, 0], front[last, 1] - front[first, 1])
+        # The median, as a few far returns are only trees that show over a low or hidden bank.
+        if mouth > _MIN_SHORE_M and np.median(depths) > max(_BAY_DEPTH_M, 0.04 * mouth) and depths.max() > greatest:
+            deepest, greatest = first + int(depths.argmax()), depths.max()
     return deepest
 
 

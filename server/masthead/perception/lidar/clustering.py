@@ -41,6 +41,7 @@ class Clusterer:
         count = place_leftovers(returns.points_m, pieces, count, clusters, cells, self._coarse)
         if count > 1:
             borders, feet = find_borders(returns, table, pieces, count, self._down, self._coarse, cells)
-            parent = join_pieces(borders, measure_pieces(returns.points_m, pieces, feet, water.plane), spacing)
+            facts = measure_pieces(returns.points_m, pieces, feet, water.plane)
+            parent = join_pieces(borders, facts, spacing, 2 * water.sigma_rad)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
         return pieces, cut_bays(returns, pieces, count)

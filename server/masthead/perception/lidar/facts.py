@@ -53,3 +53,10 @@ def off_axis_m(line: Floats, other: Floats) -> float:
     spread = math.sqrt(max((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), 0.0))
     aside: float = (other[Y] / other[POINTS] - y) * math.cos(yaw) - (other[X] / other[POINTS] - x) * math.sin(yaw)
     return abs(aside) - min(spread, 1.5)
+
+
+@bare
+def bounds_gap_m(a: Floats, b: Floats) -> float:
+    east_west = max(a[WEST] - b[EAST], b[WEST] - a[EAST], 0.0)
+    north_south = max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH], 0.0)
+    return math.sqrt(east_west**2 + north_south**2)

@@ -1,12 +1,14 @@
 """One LiDAR's scan, from raw points to outlines."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from masthead.geometry import Floats, Ints
 from masthead.messages import LidarScan, Rig
+from masthead.perception.camera import Band, in_any_band
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import Coverage
@@ -57,9 +59,13 @@ class LidarStage:
         returns = select(scan, in_the_way, self._housing_from_sensor)
         return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
 
-    def look(self, raw: LidarScan, motion: Motion) -> Look:
-        scan, water, spacing, returns, overhead, shoal = self.prepare(raw, motion)
-        labels, count = self.clusterer.both_stages(returns, spacing, water)
+    def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
+        wide = in_any_band(bands, prepared.returns.points_m)
+        return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, wide)
+
+    def look(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> Look:
+        scan, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
+        labels, count = self.cluster(prepared, bands)
         shapes = fit_shapes(returns.points_m, labels, count)
 
         viewpoint, height_m = self._viewpoint(scan), float(scan.scanner_m[2])

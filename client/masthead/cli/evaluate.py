@@ -1,0 +1,52 @@
+"""`masthead evaluate`."""
+
+import json
+from pathlib import Path
+
+from rich.progress import track
+from rich.table import Table
+
+from masthead.cli.outputs import check_outputs
+from masthead.cli.terminal import err, out
+from masthead.evaluation.labelled import labelled_cases
+from masthead.evaluation.plots import save_plots
+from masthead.evaluation.report import Report
+from masthead.evaluation.simulated import FIRST_UNSEEN_SEED, simulated_case
+
+
+def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | None, out_path: Path | None) -> None:
+    check_outputs({"--plots": plots, "--out": out_path})
+    first_seed = FIRST_UNSEEN_SEED if seed is None else seed
+    cases = labelled_cases(source) if source else map(simulated_case, range(first_seed, first_seed + frame_count))
+    report = Report()
+    for case in track(cases, "Scoring", total=None if source else frame_count, console=err, transient=True):
+        report.add(case)
+
+    origin = "real frames, with the road cut away" if source else f"simulated frames from seed {first_seed}"
+    out.print(f"{report.frame_count} {origin}. Objects count from 5 returns, out to 100 m.\n", soft_wrap=True)
+    scores = report.detection_scores()
+    rows = {
+        name: [s.objects, s.precision, s.recall, s.f1, s.average_precision, s.whole_share, s.position_rmse_m]
+        for name, s in scores.items()
+    }
+    _print_table(["Objects", "Precision", "Recall", "F1", "AP", "Whole", "RMSE m"], rows)
+    out.print(f"False detections of under 5 returns, not counted above: {scores['all'].small_false_detections}")
+    if report.cells:
+        out.print(f"False-clear cells: {report.cells['false_clear']} of {report.cells['free']} free")
+        out.print(f"Free cells over things under the smallest obstacle's size: {report.cells['free_over_smaller']}\n")
+        _print_table(
+            ["Objects", "Box IoU", "Contour IoU"], {n: list(s.values()) for n, s in report.image_scores().items()}
+        )
+    if plots:
+        save_plots(report, plots)
+    if out_path:
+        out_path.write_text(json.dumps(report.as_dict(), indent=2) + "\n", encoding="utf-8")
+
+
+def _print_table(headings: list[str], rows: dict[str, list[float]] | dict[str, list[float | None]]) -> None:
+    table = Table("", box=None, header_style="bold", pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, justify="right")
+    for name, (count, *figures) in rows.items():
+        table.add_row(name, str(count), *("-" if figure is None else f"{figure:.3f}" for figure in figures))
+    out.print(table, "")

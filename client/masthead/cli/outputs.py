@@ -1,0 +1,19 @@
+"""Checks the files that a command will write, before it does any work."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from masthead.messages import InputError
+
+
+def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[Path | None] = ()) -> None:
+    """`outputs` are by their options' names."""
+    taken = {path.resolve() for path in inputs if path is not None}
+    for option, path in outputs.items():
+        if path is None:
+            continue
+        if path.is_dir() or not path.parent.is_dir():
+            raise InputError(option, f"cannot write {path}: name a file in a folder that exists")
+        if path.resolve() in taken:
+            raise InputError(option, f"{path} is also an input or another output, and would be overwritten")
+        taken.add(path.resolve())

@@ -1,0 +1,1 @@
+"""Scores the LiDAR-camera detector on simulated water and on labelled scans."""

@@ -1,0 +1,77 @@
+"""What only a whole scene can show: cells wrongly called free, and contours in the image."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from masthead.evaluation.simulated import SimulatedCase
+from masthead.geometry import Flags, Floats
+from masthead.messages import Detection, Scene
+from masthead.perception import PerceptionConfig
+
+_MIN_MASK_PX = 64
+
+
+@dataclass(frozen=True)
+class ImageMatch:
+    """The IoU of an object's true mask with its box, and with its contour where it got one, else its box again."""
+
+    box_iou: float
+    contour_iou: float
+    conditions: frozenset[str]
+
+
+def count_cells(case: SimulatedCase, scene: Scene) -> Counter[str]:
+    """A cell is on a solid if its centre is. Only solids as large as the smallest obstacle are promised."""
+    grid, obstacle_m = scene.grid, PerceptionConfig().smallest_obstacle_m
+    free_m = (np.argwhere(grid.free)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
+    wrong = {"false_clear": np.zeros(len(free_m), np.bool_), "free_over_smaller": np.zeros(len(free_m), np.bool_)}
+    for body in case.world.bodies:
+        pose = body.pose_at(case.world.sea, case.time_s)
+        for solid in body.shape.solids:
+            if solid.vertices_m[:, 2].min() < 0:
+                promised = min(solid.vertices_m[:, 2].max(), *np.ptp(solid.vertices_m[:, :2], axis=0)) >= obstacle_m
+                wrong["false_clear" if promised else "free_over_smaller"] |= _under(
+                    pose.apply(solid.vertices_m), free_m
+                )
+    return Counter({"free": len(free_m), **{name: int(flags.sum()) for name, flags in wrong.items()}})
+
+
+def match_images(case: SimulatedCase, scene: Scene) -> list[ImageMatch]:
+    """For each object with a mask large enough to have a shape, and a detection whose box overlaps it."""
+    boxed = [(detection, _box_px(detection)) for detection in scene.detections if detection.image_box]
+    boxes = [fill(corners_px, case.image.sources.shape) for _, corners_px in boxed]
+    matches = []
+    for index in np.flatnonzero(np.isfinite(case.centers_m[:, 0])):
+        mask = case.image.sources == index
+        overlaps = [iou(mask, box) for box in boxes] if mask.sum() >= _MIN_MASK_PX else []
+        if max(overlaps, default=0) > 0.05:
+            detection, corners_px = boxed[int(np.argmax(overlaps))]
+            contour_px = detection.image_contour_px if len(detection.image_contour_px) else corners_px
+            matches.append(ImageMatch(max(overlaps), iou(mask, fill(contour_px, mask.shape)), case.conditions))
+    return matches
+
+
+def fill(polygon_px: Floats, shape: tuple[int, ...]) -> Flags:
+    return np.asarray(cv2.fillPoly(np.zeros(shape, np.uint8), [np.rint(polygon_px).astype(np.int32)], (1,)), np.bool_)
+
+
+def iou(a: Flags, b: Flags) -> float:
+    return int((a & b).sum()) / max(int((a | b).sum()), 1)
+
+
+def _box_px(detection: Detection) -> Floats:
+    box = detection.image_box
+    assert box is not None
+    return np.array([[box.x_min, box.y_min], [box.x_max, box.y_min], [box.x_max, box.y_max], [box.x_min, box.y_max]])
+
+
+def _under(vertices_m: Floats, points_m: Floats) -> Flags:
+    under: Flags = np.all(
+        (points_m > vertices_m[:, :2].min(axis=0)) & (points_m < vertices_m[:, :2].max(axis=0)), axis=1
+    )
+    outline = cv2.convexHull(vertices_m[:, :2].astype(np.float32))
+    under[under] = [cv2.pointPolygonTest(outline, point, measureDist=False) > 0 for point in points_m[under].tolist()]
+    return under

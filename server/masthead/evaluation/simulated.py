@@ -1,0 +1,63 @@
+"""Simulated frames to score on: one from each of many worlds, through five kinds of LiDAR."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from masthead.evaluation.case import IGNORED, UNLABELLED, Case
+from masthead.messages import Frame
+from masthead.server.admission import Admission
+from masthead.sim import Camera, Gnss, Imu, Lidar, SimulatedImage, SimulatedScan, Simulator, World, scenarios
+from masthead.sim.lidar import MIRROR
+from masthead.sim.world import seconds
+
+FIRST_UNSEEN_SEED = 100_000
+"""The detector was tuned on seeds under 1,000."""
+
+_LIDARS = ("16", "64", "128", "paper", "rosette", "64")
+_HEIGHTS_M = (1.6, 2.0, 2.6, 2.0, 1.8, 2.2, 3.0)
+_ADJACENT_EVERY = 5
+_SHORES = ("bank", "quay")
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedCase(Case):
+    world: World
+    time_s: float
+    """The middle of the sweep."""
+    image: SimulatedImage
+
+
+def simulated_case(seed: int) -> SimulatedCase:
+    model, adjacent = _LIDARS[seed % len(_LIDARS)], seed % _ADJACENT_EVERY == 0
+    lidar = Lidar.preset(model, position_m=(0, 0, _HEIGHTS_M[seed % len(_HEIGHTS_M)]))
+    world = scenarios.assorted(seed, adjacent=adjacent, fov_deg=lidar.fov_deg)
+    simulator = Simulator(world, [lidar, Camera(), Imu(), Gnss()], seed)
+    samples = list(simulator.samples(0.3, most={lidar.name: 1, "camera": 1}))
+    scan = next(sample for sample in samples if isinstance(sample, SimulatedScan))
+    time_s = seconds(scan.stamp_ns) + 0.5 / lidar.rate_hz
+    conditions = {
+        "reflection": world.sea.wave_height_m <= 0.05,
+        "waves": world.sea.wave_height_m > 0.2,
+        "rain": world.weather.rain_returns > 0,
+        "underexposure": world.weather.exposure < 0.5,
+        "overexposure": world.weather.exposure > 1.5,
+        "adjacent objects": adjacent,
+        f"LiDAR {model}": True,
+    }
+    centers_m = [
+        np.full(2, np.nan) if body.shape.kind in _SHORES else body.truth_at(world.sea, time_s).position_m
+        for body in world.bodies
+    ]
+    return SimulatedCase(
+        rig=simulator.rig,
+        frame=Frame.of(scan.stamp_ns, map(partial(Admission(simulator.rig).admit, scan.stamp_ns), samples)),
+        sources=np.where(scan.sources == MIRROR, IGNORED, np.maximum(scan.sources, UNLABELLED)),
+        centers_m=np.reshape(centers_m, (-1, 2)),
+        conditions=frozenset(name for name, holds in conditions.items() if holds),
+        complete=True,
+        world=world,
+        time_s=time_s,
+        image=next(sample for sample in samples if isinstance(sample, SimulatedImage)),
+    )

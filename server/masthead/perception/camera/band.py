@@ -1,0 +1,54 @@
+"""The band about the sky-sea boundary in which far objects lie, as directions in world."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Flags, Floats32
+from masthead.messages import Horizon
+from masthead.perception.camera.view import View
+
+_SHARE_OF_HEIGHT = 1 / 8
+_FAR_M = 40.0  # nearer, returns are dense, and a wider radius would only join what lies side by side
+
+
+@dataclass(frozen=True)
+class Band:
+    left_rad: float
+    """Azimuth of its left end, anticlockwise from world's x."""
+    span_rad: float
+    left_slope: float
+    right_slope: float
+    half_height: float
+    """As a slope too."""
+
+    @staticmethod
+    def about(horizon: Horizon, view: View) -> "Band":
+        left, right = view.lens.unproject(horizon.points_px[[0, -1]]) @ view.world_from_camera.rotation.T
+        if view.world_from_camera.rotation[2, 1] > 0:  # upside down
+            left, right = right, left
+        left_rad, right_rad = math.atan2(left[1], left[0]), math.atan2(right[1], right[0])
+        slopes = [float(ray[2]) / math.hypot(ray[0], ray[1]) for ray in (left, right)]
+        half_height = _SHARE_OF_HEIGHT / 2 * view.lens.height_px / view.lens.fy_px
+        return Band(left_rad, (left_rad - right_rad) % math.tau, slopes[0], slopes[1], half_height)
+
+    def holds(self, points_m: Floats32) -> Flags:
+        """For (3, n) points from a sensor. Only far ones count, so its offset from the camera does not matter."""
+        range_m = np.hypot(points_m[0], points_m[1])
+        inside: Flags = range_m > _FAR_M
+        x_m, y_m, z_m = points_m[:, inside]
+        along = (self.left_rad - np.arctan2(y_m, x_m)) % math.tau / self.span_rad
+        above = z_m / range_m[inside] - self.left_slope - along * (self.right_slope - self.left_slope)
+        inside[inside] = (along <= 1) & (np.abs(above) <= self.half_height)
+        return inside
+
+
+def horizon_bands(views: Iterable[View], horizons: Iterable[Horizon]) -> list[Band]:
+    pairs = zip(horizons, views, strict=True)
+    return [Band.about(horizon, view) for horizon, view in pairs if len(horizon.points_px) >= 2]
+
+
+def in_any_band(bands: Sequence[Band], points_m: Floats32) -> Flags | None:
+    return np.logical_or.reduce([band.holds(points_m) for band in bands]) if bands else None
