@@ -17,7 +17,6 @@ from masthead.evaluation.labelled import labelled_cases
 from masthead.evaluation.matching import match
 from masthead.evaluation.scores import score
 from masthead.evaluation.simulated import FIRST_UNSEEN_SEED, simulated_case
-from masthead.perception.camera import in_any_band
 
 DATA = Path(__file__).parents[2] / "shared/data"
 ROAD_SETS = ("sustech-points", "nuscenes-sample", "kitti-object")
@@ -34,8 +33,7 @@ def dbscan(case, radius_m, min_points):
 
 
 def stage_one(case, band):
-    returns = case.prepared.returns
-    return case.stage.clusterer.stage_one(returns, in_any_band(case.bands if band else [], returns.points_m))[0]
+    return case.stage.clusterer.stage_one(case.prepared.returns, case.bands if band else [])[0]
 
 
 def methods(radii_m):

@@ -4,7 +4,6 @@ Open3D is given only the points above z = -1.3 m, already in its own container, 
 """
 
 import argparse
-import platform
 import time
 from pathlib import Path
 
@@ -23,7 +22,7 @@ SCAN = Path(__file__).parents[2] / "shared/data/kitti-object/velodyne/000001.bin
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scan", nargs="?", type=Path, default=SCAN)
-    parser.add_argument("--rounds", type=int, default=60)
+    parser.add_argument("--rounds", type=int, default=20)
     arguments = parser.parse_args()
     keep_heap()  # as in the daemon; it serves the peer too
     xyz_m = np.fromfile(arguments.scan, np.float32).reshape(-1, 4)[:, :3].copy()
@@ -40,18 +39,19 @@ def main() -> None:
     def peer() -> int:
         return int(np.max(cloud.voxel_down_sample(0.15).cluster_dbscan(eps=0.5, min_points=3))) + 1
 
-    seconds = {ours: [], peer: []}
-    for _ in range(arguments.rounds):
-        for run, times in seconds.items():
-            time.sleep(0.03)  # OpenMP's threads spin for a while after their work
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
-    our_ms, peer_ms = (1000 * np.median(times) for times in seconds.values())
-    print(f"{arguments.scan.name}: {len(xyz_m)} points, on {platform.machine()}, medians of {arguments.rounds}")
-    print(f"Masthead, raw scan to outlines   {our_ms:6.1f} ms  {ours()} objects")
-    print(f"Open3D {open3d.__version__}, voxels + DBSCAN  {peer_ms:6.1f} ms  {peer()} clusters")
-    print(f"ratio {peer_ms / our_ms:.1f}")
+    print(f"{arguments.scan.name}: {len(xyz_m)} points, {ours()} objects; Open3D finds {peer()}")
+    for title, pause_s in (("back to back", 0.0), ("paced, with cold caches", 0.03)):
+        seconds = {ours: [], peer: []}
+        for _ in range(arguments.rounds):
+            for run, times in seconds.items():
+                time.sleep(0.05)  # OpenMP's threads spin for a while after their work
+                for _ in range(5):
+                    time.sleep(pause_s)
+                    start = time.perf_counter()
+                    run()
+                    times.append(time.perf_counter() - start)
+        our_ms, peer_ms = (1000 * np.median(times) for times in seconds.values())
+        print(f"{title}: Masthead {our_ms:.1f} ms, Open3D {peer_ms:.1f} ms, ratio {peer_ms / our_ms:.1f}")
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def match(case: Case, labels: Ints) -> list[Outcome]:
     sizes, kept = shared.sum(axis=1), shared.sum(axis=0)
     shapes = fit_shapes(returns.points_m, labels.astype(np.int32), count)
     scores, cluster_ranges_m = (
-        existence(shapes, case.prepared.water),
+        existence(shapes, case.prepared),
         _nearest_m(labels, ranges_m[returns.indices], count),
     )
 

@@ -35,7 +35,7 @@ def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox 
 
 def _heights_m(fused: FusedObject) -> tuple[float, float]:
     bottom_m, top_m = fused.z_range_m or (_WATER_HIDES_M, _ASSUMED_HEIGHT_M)
-    return bottom_m - _WATER_HIDES_M, top_m
+    return bottom_m - min(max(bottom_m, 0.0), _WATER_HIDES_M), top_m
 
 
 def _rims(objects: list[FusedObject]) -> tuple[Floats, Ints]:

@@ -7,8 +7,7 @@ import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.perception.kernels import bare, inlined, kernel, u32
-from masthead.perception.lidar.links import BORDER, OWN_HULL, Table
-from masthead.perception.lidar.returns import Returns
+from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
 # The columns of a border: the two pieces; their least distance from above, and the range there; the beams
@@ -20,18 +19,21 @@ _MAX_HIDDEN_M = 30.0
 _MAX_HIDDEN_BEAMS = 400
 _MAX_OPEN_BEAMS = 3
 _NEARER_M = 0.5
-_PLAN_CELLS = 3
+_APART_COST = 3  # a loose piece goes to what it touches in the table, before what is merely near
+_SORTING_BINS = 2000
+_PLAN_CELLS = 2
 _BORDERS_A_PIECE = 24
 
 
 def find_borders(
-    returns: Returns, table: Table, pieces: Ints, count: int, down: int, grid: ProximityGrid, cells: Ints
+    table: Table, pieces: Ints, count: int, down: int, grid: ProximityGrid, cells: Ints
 ) -> tuple[Floats, Ints]:
     """One row for each pair of pieces that meet, nearest first, and the length of each piece's foot in beams.
 
     `down` is -1, or 1 for a scanner that hangs upside down. `grid` and `cells` are stage one's.
     """
-    borders = np.zeros((_BORDERS_A_PIECE * count, 8))
+    returns = table.returns
+    borders = np.empty((_BORDERS_A_PIECE * count, 8), np.float32)
     slots = np.zeros(2 ** math.ceil(math.log2(2 * len(borders))) + 1, np.int32)  # a hash table, then its count
     feet = np.zeros(count, np.int32)
     piece_table = _piece_table(table.cells, pieces)
@@ -39,8 +41,25 @@ def find_borders(
     _from_above(
         returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, np.empty_like(cells), borders, slots
     )
-    borders = borders[: slots[-1]]
-    return borders[np.argsort(borders[:, GAP])], feet
+    return _nearest_first(borders[: slots[-1]]), feet
+
+
+@kernel
+def _nearest_first(borders: Floats) -> Floats:
+    """A counting sort, to the centimetre."""
+    bins = np.empty(len(borders), u32)
+    starts = np.zeros(_SORTING_BINS + 1, np.int32)
+    for row in range(len(borders)):
+        adjoining = borders[row, OPEN_BEAMS] <= 1 or borders[row, FIRST_ABOVE] + borders[row, SECOND_ABOVE] > 0
+        bins[row] = min(100 * borders[row, GAP] * (1 if adjoining else _APART_COST), _SORTING_BINS - 1)
+        starts[bins[row] + 1] += 1
+    starts = np.cumsum(starts)
+    ordered = np.empty_like(borders)
+    for row in range(len(borders)):
+        for column in range(8):
+            ordered[starts[bins[row]], column] = borders[row, column]
+        starts[bins[row]] += 1
+    return ordered
 
 
 @kernel
@@ -155,7 +174,8 @@ def _from_above(
 
 @inlined
 def _apart(points: Floats32, i: Any, j: Any) -> float:
-    return math.sqrt((points[0, i] - points[0, j]) ** 2 + (points[1, i] - points[1, j]) ** 2)
+    dx, dy = points[0, u32(i)] - points[0, u32(j)], points[1, u32(i)] - points[1, u32(j)]
+    return math.sqrt(dx * dx + dy * dy)
 
 
 @inlined
@@ -168,6 +188,7 @@ def _meet(points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, bo
     if not slots[slot]:
         if slots[-1] == len(borders):
             return -1
+        borders[slots[-1], HIDDEN_BEAMS] = borders[slots[-1], FIRST_ABOVE] = borders[slots[-1], SECOND_ABOVE] = 0
         borders[slots[-1], GAP] = borders[slots[-1], OPEN_BEAMS] = math.inf
         borders[slots[-1], FIRST], borders[slots[-1], SECOND] = first, second
         slots[-1] += 1

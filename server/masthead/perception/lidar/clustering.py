@@ -1,24 +1,28 @@
 """The two clustering stages, from returns above the water to labelled objects."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from masthead.geometry import Flags, Ints
+from masthead.geometry import Ints
+from masthead.perception.camera import Band, in_any_band
 from masthead.perception.lidar.bays import cut_bays
 from masthead.perception.lidar.borders import find_borders
 from masthead.perception.lidar.facts import measure_pieces
 from masthead.perception.lidar.joins import join_pieces
 from masthead.perception.lidar.leftovers import place_leftovers
 from masthead.perception.lidar.levelling import MAX_RANGE_M
-from masthead.perception.lidar.links import build_table, link
+from masthead.perception.lidar.links import link
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.pieces import relabel, solid_pieces
 from masthead.perception.lidar.returns import Returns
+from masthead.perception.lidar.table import build_table
 from masthead.perception.lidar.water import Water
 from masthead.perception.proximity import ProximityGrid
 
 
 class Clusterer:
-    """Labels count from 0, and clutter gets -1. Returns flagged `wide` reach further in stage one."""
+    """Labels count from 0, and clutter gets -1. Returns in a band reach further in stage one."""
 
     def __init__(self, range_sigma_m: float, upside_down: bool) -> None:
         self._noise_m = 3 * range_sigma_m
@@ -26,22 +30,24 @@ class Clusterer:
         self._coarse = ProximityGrid(near_m=0.5, growth_m=0.02, max_range_m=MAX_RANGE_M)
         self._footprints = ProximityGrid(near_m=0.12, growth_m=0.0007, max_range_m=MAX_RANGE_M)
 
-    def stage_one(self, returns: Returns, wide: Flags | None = None) -> tuple[Ints, int]:
-        return self._coarse.label(self._coarse.cells(returns.points_m), wide)
+    def stage_one(self, returns: Returns, bands: Sequence[Band] = ()) -> tuple[Ints, int]:
+        return self._coarse.label(self._coarse.cells(returns.points_m), in_any_band(bands, returns.points_m))
 
     def both_stages(
-        self, returns: Returns, spacing: Spacing, water: Water, wide: Flags | None = None
+        self, returns: Returns, spacing: Spacing, water: Water, bands: Sequence[Band] = ()
     ) -> tuple[Ints, int]:
-        cells = self._coarse.cells(returns.points_m)
-        clusters, _ = self._coarse.label(cells, wide)
-
         table = build_table(returns, spacing)
-        pieces, count = link(returns, table, clusters, spacing, self._noise_m)
-        pieces, count = solid_pieces(returns, pieces, count, spacing, self._footprints)
-        count = place_leftovers(returns.points_m, pieces, count, clusters, cells, self._coarse)
+        points_m = table.returns.points_m
+        cells = self._coarse.cells(points_m)
+        clusters, _ = self._coarse.label(cells, in_any_band(bands, points_m))
+
+        linked, count = link(table, clusters, self._noise_m)
+        pieces, count = solid_pieces(table, linked, count, self._footprints)
+        count = place_leftovers(table, pieces, count, clusters, linked, cells, self._coarse)
         if count > 1:
-            borders, feet = find_borders(returns, table, pieces, count, self._down, self._coarse, cells)
-            facts = measure_pieces(returns.points_m, pieces, feet, water.plane)
-            parent = join_pieces(borders, facts, spacing, 2 * water.sigma_rad)
+            borders, feet = find_borders(table, pieces, count, self._down, self._coarse, cells)
+            facts = measure_pieces(points_m, pieces, feet, water.plane)
+            parent = join_pieces(borders, facts, table.spacing, 2 * water.sigma_rad)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
-        return pieces, cut_bays(returns, pieces, count)
+        count = cut_bays(table.returns, pieces, count)
+        return pieces.take(table.stand_in), count

@@ -16,6 +16,7 @@ from masthead.perception.look import Beams
 
 _MIN_RETURNS = 10  # a blinded LiDAR returns nothing, just as an empty sea does
 _UNSTATED_RANGE_M = 50.0
+_TOE_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 
 
 class Coverage:
@@ -38,11 +39,11 @@ class Coverage:
             self._smallest_obstacle_m / pattern.spacing.horizontal_rad,
             self._smallest_obstacle_m / (2 * water.sigma_rad),
         )
-        if window_m <= 0 or not pattern.elevations.any():
+        if window_m <= 0 or not pattern.regular:
             return None
         open_directions = pattern.azimuths[None, :] & ~self._behind_boxes
         _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
-        clear_range_m = np.full(SECTORS, reach_m, np.float32)
+        clear_range_m = np.full(SECTORS, reach_m + _TOE_M, np.float32)
         _shadow(clear_range_m, returns.points_m, returns.sectors, labels)
         shoal_m = gather(scan.points_m, shoal)
         _shadow(clear_range_m, shoal_m, sectors_of(shoal_m), shoal)
@@ -50,7 +51,7 @@ class Coverage:
             housing_from_world=np.ascontiguousarray((scan.world_from_body @ self._body_from_housing).rotation.T),
             water_z_m=water.plane,
             water_margin_m=water.margin_m,
-            clear_range_m=clear_range_m,
+            clear_range_m=np.maximum(clear_range_m - f32(_TOE_M), f32(0)),
             miss_rad=_worst_miss_rad(pattern, water.sigma_rad),
             open_directions=open_directions,
         )
@@ -61,8 +62,7 @@ def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
     bin_rad = math.pi / ELEVATION_BINS
     miss_rad = _bins_to_nearest(pattern.elevations) * f32(bin_rad)
     worst_rad: Floats32 = maximum_filter1d(miss_rad, 2 * math.ceil(2 * sigma_rad / bin_rad) + 1)
-    # Over many scans a wandering pattern visits every elevation, though no one scan does.
-    return np.maximum(worst_rad, f32(min(pattern.spacing.vertical_rad / 2, 2 * sigma_rad)))
+    return worst_rad
 
 
 def _directions_into(boxes_m: Floats32, body_from_housing: Pose) -> Flags:

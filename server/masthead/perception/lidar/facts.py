@@ -33,7 +33,8 @@ def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floa
 @bare
 def pool(kept: Floats, other: Floats) -> None:
     main, minor = (kept, other) if kept[POINTS] >= other[POINTS] else (other, kept)
-    stray = minor[POINTS] < SPARSE_POINTS <= main[POINTS]  # it must not set a cabin down on the water
+    # A scrap of the hull must not set its cabin down on the water.
+    stray = main[POINTS] >= SPARSE_POINTS and minor[POINTS] < max(SPARSE_POINTS, main[POINTS] / 4)
     kept[BOTTOM] = main[BOTTOM] if stray else min(kept[BOTTOM], other[BOTTOM])
     for fact in range(WEST, TOP):
         kept[fact] = min(kept[fact], other[fact])
@@ -60,3 +61,11 @@ def bounds_gap_m(a: Floats, b: Floats) -> float:
     east_west = max(a[WEST] - b[EAST], b[WEST] - a[EAST], 0.0)
     north_south = max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH], 0.0)
     return math.sqrt(east_west**2 + north_south**2)
+
+
+@bare
+def across_ray_m(piece: Floats) -> float:
+    """Its width as the scanner sees it, if its returns are spread evenly."""
+    x, y = piece[X] / piece[POINTS], piece[Y] / piece[POINTS]
+    variance = (piece[XX] * y * y - 2 * piece[XY] * x * y + piece[YY] * x * x) / (piece[POINTS] * (x * x + y * y))
+    return math.sqrt(12 * max(variance, 0.0))

@@ -30,16 +30,18 @@ from masthead.perception.lidar.facts import (
     TOP,
     X,
     Y,
+    across_ray_m,
     bounds_gap_m,
     off_axis_m,
     pool,
 )
 from masthead.perception.lidar.pattern import Spacing
 
-_RAISED_M = 0.42
+_RAISED_M = 0.62
 _ALOFT_M = 0.7
-_AWASH_M = 0.7
-_LARGE_M = 8.0  # beyond this, size explains no more
+_AWASH_M = 0.46
+_MOORED_M = 1.1  # boats are kept apart from here up
+_LARGE_M = 5.8  # beyond this, size explains no more
 _MAX_CARRIERS = 500
 
 
@@ -68,14 +70,14 @@ def _join_at_borders(
             continue
         step_m = border[RANGE] * spacing.vertical_rad
         lower, upper = (facts[a], facts[b]) if facts[a, BOTTOM] <= facts[b, BOTTOM] else (facts[b], facts[a])
-        if upper[BOTTOM] - lower[TOP] > 1.6 + 1.2 * lower[LENGTH] + 2 * step_m:  # a branch over a buoy
+        if upper[BOTTOM] - lower[TOP] > 0.35 + 1.4 * lower[LENGTH] + 2 * step_m:  # a branch over a buoy
             continue
         explained_m = max(
-            _by_sampling(border, facts[a], facts[b], spacing),
+            _by_sampling(border, facts[a], facts[b], spacing, abs(piece_facts[first, TOP] - piece_facts[second, TOP])),
             _by_height(border, lower, upper, step_m, tilt_rad),
             _by_standing_on(facts[a], facts[b], border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1), step_m),
             _by_standing_on(facts[b], facts[a], border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1), step_m),
-            _by_hiding(border, facts[a], facts[b]),
+            _by_hiding(border, facts[a], facts[b], spacing),
         )
         if border[GAP] < explained_m:
             unite(parent, a, b)
@@ -91,38 +93,42 @@ def _beams_between(border: Floats) -> tuple[float, float]:
 
 
 @bare
-def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
+def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_step_m: float) -> float:
     """The widest gap that the beams' spacing, dropouts or waves could leave within one object."""
     main, minor = (a, b) if a[POINTS] >= b[POINTS] else (b, a)
     range_m, size_m, height_m = border[RANGE], min(main[LENGTH], _LARGE_M), minor[TOP] - minor[BOTTOM]
     beam_m, (open_beams, hidden_beams) = range_m * spacing.horizontal_rad, _beams_between(border)
-    gap_m: float = 0.6 + 5.5 * beam_m if spacing.wanders else 0.0
+    gap_m: float = 1.0 + 5.6 * beam_m if spacing.wanders else 0.0
     if minor[POINTS] < SPARSE_POINTS:
-        gap_m = max(gap_m, 0.5 + 0.045 * range_m + 0.05 * size_m)
+        gap_m = max(gap_m, 0.72 + 0.053 * range_m + 0.051 * size_m)
     if minor[TOP] < _AWASH_M and height_m < _AWASH_M:
-        gap_m = max(gap_m, min(3.4, main[LENGTH] + 0.5))
+        gap_m = max(gap_m, min(4.8, main[LENGTH] + 0.54))
     if open_beams > 1:
         return gap_m
-    touching_m = 0.04 + 4.5 * beam_m * (open_beams + 1) + 0.027 * min(a[LENGTH], b[LENGTH], 20.0)
-    gap_m = max(gap_m, min(touching_m, 0.025 * range_m + max(0.02 * (range_m - 25), 0.0)))
+    touching_m = 0.043 + 4.8 * beam_m * (open_beams + 1) + 0.032 * min(a[LENGTH], b[LENGTH], 20.0)
+    gap_m = max(gap_m, min(touching_m, 0.029 * range_m, _MOORED_M + 0.029 * max(range_m - 30, 0.0)))
+    grazed = across_ray_m(minor) < min(0.55 * minor[LENGTH], 4.2 * beam_m)  # a side that lies along the ray
+    if grazed and hidden_beams <= 2:
+        gap_m = max(gap_m, 0.62 + 0.12 * range_m)
     slight = (
-        minor[POINTS] < SPARSE_POINTS or minor[FEET] <= 3 or height_m < 1.35 * range_m * spacing.vertical_rad + 0.05
+        minor[POINTS] < SPARSE_POINTS or minor[FEET] <= 3 or height_m < 1.8 * range_m * spacing.vertical_rad + 0.038
     )
     if slight and hidden_beams <= 2:  # a scan line or a column: too little to be a thing of its own
-        upright = height_m > 0.3 and minor[BOTTOM] - main[BOTTOM] < _RAISED_M
-        gap_m = max(gap_m, (min(2.4 + 0.1 * size_m, 2 * main[LENGTH]) + 0.11 * range_m) * (0.2 if upright else 1.0))
+        same_side = minor[FEET] <= 1 and top_step_m < 0.74 * range_m * spacing.vertical_rad  # at a grazing angle
+        upright = height_m > 0.099 and minor[BOTTOM] - main[BOTTOM] < _RAISED_M and not same_side
+        gap_m = max(gap_m, (min(1.5 + 0.19 * size_m, 2 * main[LENGTH]) + 0.11 * range_m) * (0.22 if upright else 1.0))
     return gap_m
 
 
 @bare
 def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt_rad: float) -> float:
     """Nothing floats in the air, so a raised piece belongs to something beneath it."""
-    rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.05) * min(lower[LENGTH], 30.0)
+    rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.053) * min(lower[LENGTH], 83.0)
     gap_m: float = 0.0
-    if rise_m > _RAISED_M and upper[LENGTH] <= 1.5 * lower[LENGTH] + 0.5 and _beams_between(border)[0] <= 1:
-        gap_m = 0.3 + 0.017 * border[RANGE] + 0.1 * min(lower[LENGTH], _LARGE_M)
-    if rise_m > _ALOFT_M + 0.5 * step_m and upper[LENGTH] <= 3.5 * lower[LENGTH] + 0.5:
-        gap_m = max(gap_m, 0.25 + 0.034 * border[RANGE])
+    if rise_m > _RAISED_M and upper[LENGTH] <= 2.1 * lower[LENGTH] + 0.52 and _beams_between(border)[0] <= 1:
+        gap_m = 0.69 + 0.041 * border[RANGE] + 0.087 * min(lower[LENGTH], _LARGE_M)
+    if rise_m > _ALOFT_M + 0.2 * step_m and upper[LENGTH] <= 2.7 * lower[LENGTH] + 0.55:
+        gap_m = max(gap_m, 0.3 + 0.034 * border[RANGE])
     return gap_m
 
 
@@ -130,26 +136,28 @@ def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt
 def _by_standing_on(top: Floats, base: Floats, share_of_foot: float, step_m: float) -> float:
     """A cabin stands on its hull in the table, and a deck's scan line on the line before."""
     gap_m: float = 0.0
-    if share_of_foot >= 0.64 and top[LENGTH] <= 1.5 * base[LENGTH] + 0.3:
-        gap_m = min(2.1 + 0.6 * base[LENGTH], 3.8)
+    lesser = top[BOTTOM] > base[BOTTOM] + 0.029 or top[POINTS] < base[POINTS] / 2
+    if share_of_foot >= 0.66 and lesser and top[LENGTH] <= 1.5 * base[LENGTH] + 0.29:
+        gap_m = min(2.3 + 0.61 * base[LENGTH], 2.7)
     if (
-        share_of_foot >= 0.5
-        and top[TOP] - top[BOTTOM] < 1.35 * step_m + 0.05
-        and abs(top[TOP] - base[TOP]) < step_m + 0.1
+        share_of_foot >= 0.51
+        and top[TOP] - top[BOTTOM] < 8.3 * step_m + 0.065
+        and abs(top[TOP] - base[TOP]) < step_m + 0.094
     ):
-        gap_m = max(gap_m, min(base[LENGTH], 8.0))
+        gap_m = max(gap_m, min(base[LENGTH], 4.9))
     return gap_m
 
 
 @bare
-def _by_hiding(border: Floats, a: Floats, b: Floats) -> float:
+def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
     """Something nearer fills the gap, and the two are close or carry on one line behind it."""
     open_beams, hidden_beams = _beams_between(border)
-    if not hidden_beams or open_beams > 1.9 + 0.3 * hidden_beams:
+    if not hidden_beams or open_beams > 1.1 + 0.11 * hidden_beams:
         return 0.0
     longer, shorter = (a, b) if a[LENGTH] > b[LENGTH] else (b, a)
-    in_line = shorter[LENGTH] > 1.5 and off_axis_m(longer, shorter) < 0.3 + 0.03 * border[GAP]
-    gap_m: float = max(0.6 + 0.022 * border[RANGE], 0.85 * longer[LENGTH] if in_line else 0.0)
+    in_line = shorter[LENGTH] > 0.96 and off_axis_m(longer, shorter) < 0.18 + 0.04 * border[GAP]
+    shadow_m = min(hidden_beams * border[RANGE] * spacing.horizontal_rad, 1.0)
+    gap_m: float = max(0.35 + 0.024 * border[RANGE], 0.4 + shadow_m, 0.85 * longer[LENGTH] if in_line else 0.0)
     return gap_m
 
 
@@ -158,17 +166,20 @@ def _set_down(roots: Ints, carriers: Ints, facts: Floats, parent: Ints, tilt_rad
     """What is still surely in the air goes to the nearest thing that could carry it: a ship, or a bank."""
     for root in roots:
         aloft = facts[root]
-        if aloft[BOTTOM] < _ALOFT_M + 0.6 * tilt_rad * math.hypot(aloft[X], aloft[Y]) / aloft[POINTS]:
+        if aloft[BOTTOM] < _ALOFT_M + 0.79 * tilt_rad * math.hypot(aloft[X], aloft[Y]) / aloft[POINTS]:
             continue
         least, best = 1.0, root
         for carrier in carriers:
             base = facts[carrier]
-            if base[LENGTH] < max(2.7, (aloft[LENGTH] - 0.5) / 1.5):
+            if base[LENGTH] < max(2.7, (aloft[LENGTH] - 0.5) / 0.86):
                 break
-            reach_m = 0.9 + 0.8 * min(max(base[TOP], 0.0), 6.0)
-            distance = bounds_gap_m(base, aloft) / (reach_m + 0.65 * base[LENGTH])
-            if distance < least and base[BOTTOM] < aloft[BOTTOM] - 0.3:
-                distance = max(distance, (off_axis_m(base, aloft) - min(0.04 * base[LENGTH], 4.0)) / reach_m)
+            reach_m = 0.2 + 0.8 * min(max(base[TOP], 0.0), 3.8)
+            gap_m = bounds_gap_m(base, aloft)
+            distance = gap_m / (reach_m + 0.41 * base[LENGTH])
+            if distance < least and base[BOTTOM] < aloft[BOTTOM] - 0.16:
+                distance = max(
+                    distance, (off_axis_m(base, aloft) - min(0.045 * base[LENGTH], 3.0) - 0.31 * gap_m) / reach_m
+                )
                 if distance < least:
                     least, best = distance, carrier
         unite(parent, root, best)

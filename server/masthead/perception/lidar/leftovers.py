@@ -1,4 +1,4 @@
-"""Gives the returns that stage two left over to a surface, to a sparse object of their own, or to clutter."""
+"""Gives the returns that stage two left over to a surface, to a sparse piece of their own, or to clutter."""
 
 import math
 
@@ -6,33 +6,46 @@ import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.perception.kernels import bare, kernel, u32
+from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
-_RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
+RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
 _MAX_COSINE = 0.5  # to the surface's normal
 _TOUCHING_M = 0.3  # this close, direction is noise
+_SPOT_PER_M = 0.027
+_REACH_M, _REACH_PER_M = 0.5, 0.03
 
 
 def place_leftovers(
-    points_m: Floats32,
-    labels: Ints,
-    count: int,
-    clusters: Ints,
-    cells: Ints,
-    grid: ProximityGrid,
+    table: Table, pieces: Ints, count: int, clusters: Ints, linked: Ints, cells: Ints, grid: ProximityGrid
 ) -> int:
-    """Fills in the labels that are -1, and returns the new count. Those that stay -1 are clutter.
+    """Fills in the pieces that are -1, and returns the new count. Those that stay -1 are clutter.
 
-    `clusters`, `cells` and `grid` are stage one's.
+    `clusters`, `cells` and `grid` are stage one's, and `linked` are the table's labels.
     """
-    leftovers = np.flatnonzero(labels < 0)
-    normals = _normals(points_m, labels, count)
-    _adopt(points_m, labels, leftovers, normals, cells, grid.scratch, grid.side)
-    leftovers = leftovers[labels[leftovers] < 0]
-    far = leftovers[np.hypot(points_m[0, leftovers], points_m[1, leftovers]) > _RAIN_RANGE_M]
-    sparse_clusters, sparse_labels = np.unique(clusters[far], return_inverse=True)
-    labels[far] = count + sparse_labels
-    return count + len(sparse_clusters)
+    returns, leftovers = table.returns, np.flatnonzero(pieces < 0)
+    normals = _normals(returns.points_m, pieces, count)
+    _adopt(
+        returns.points_m, returns.polar[2], pieces, leftovers, normals, table.cells, table.cell_of_return, table.width
+    )
+    _adopt_from_above(returns.points_m, returns.polar[2], pieces, leftovers, cells, grid.scratch, grid.side)
+    return _gather_sparse(returns.polar[2], pieces, count, leftovers, clusters, linked)
+
+
+@kernel
+def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, leftovers: Ints, clusters: Ints, linked: Ints) -> int:
+    """A cluster with nothing solid in it is one piece. In any other, leftovers may belong to different objects."""
+    has_solid = np.zeros(len(pieces), np.bool_)
+    for i in range(len(pieces)):
+        has_solid[u32(clusters[i])] |= pieces[i] >= 0
+    new_pieces = np.full((2, len(pieces)), -1, np.int32)
+    for i in leftovers:
+        if pieces[i] < 0 and ranges[i] > RAIN_RANGE_M:
+            key = (1, linked[i]) if has_solid[clusters[i]] else (0, clusters[i])
+            if new_pieces[key] < 0:
+                new_pieces[key], count = count, count + 1
+            pieces[i] = new_pieces[key]
+    return count
 
 
 @kernel
@@ -67,37 +80,49 @@ def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
 @bare
 def _adopt(
     points: Floats32,
-    labels: Ints,
+    ranges: Floats32,
+    pieces: Ints,
     leftovers: Ints,
     normals: Floats,
+    table: Ints,
     cells: Ints,
-    point_of_cell: Ints,
-    side: int,
+    width: int,
 ) -> None:
-    """The paper's Eq. 12: of the objects next to a leftover, it joins the one whose plane it lies in."""
-    for i in range(len(labels)):
-        if labels[i] >= 0:
+    """The paper's Eq. 12: of the pieces next to a leftover in the table, it joins the one whose plane it lies in."""
+    for i in leftovers:
+        best, reach = _MAX_COSINE, _REACH_M + _REACH_PER_M * ranges[i]
+        for step in (0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2):
+            j = table[u32(cells[i] + step)]
+            if j < 0 or j == i or pieces[u32(j)] < 0 or abs(ranges[i] - ranges[u32(j)]) > reach:
+                continue
+            dx, dy, dz = points[0, i] - points[0, j], points[1, i] - points[1, j], points[2, i] - points[2, j]
+            if dx * dx + dy * dy < _TOUCHING_M**2:
+                pieces[i] = pieces[j]
+                break
+            along_normal = dx * normals[pieces[j], 0] + dy * normals[pieces[j], 1] + dz * normals[pieces[j], 2]
+            cosine = abs(along_normal) / math.sqrt(dx * dx + dy * dy + dz * dz)
+            if cosine < best:
+                best, pieces[i] = cosine, pieces[j]
+
+
+@bare
+def _adopt_from_above(
+    points: Floats32, ranges: Floats32, pieces: Ints, leftovers: Ints, cells: Ints, point_of_cell: Ints, side: int
+) -> None:
+    """Rigging and foliage are too porous for the table. There a leftover joins what stands on nearly the same spot."""
+    for i in range(len(pieces)):
+        if pieces[i] >= 0:
             point_of_cell[u32(cells[i])] = i + 1
     for i in leftovers:
-        best = _MAX_COSINE
-        for row in (0, -side, side):
-            for column in (0, -1, 1):
-                j = point_of_cell[u32(cells[i] + row + column)] - 1
-                if j < 0 or best < 0:
-                    continue
-                dx, dy, dz = (
-                    points[0, i] - points[0, j],
-                    points[1, i] - points[1, j],
-                    points[2, i] - points[2, j],
-                )
-                normal = normals[labels[j]]
-                level = math.sqrt(dx * dx + dy * dy)
-                cosine = abs(dx * normal[0] + dy * normal[1] + dz * normal[2]) / math.sqrt(
-                    level * level + dz * dz + 1e-12
-                )
-                if level < _TOUCHING_M:
-                    cosine = level - _TOUCHING_M
-                if cosine < best:
-                    best, labels[i] = cosine, labels[j]
-    for i in range(len(labels)):
-        point_of_cell[u32(cells[i])] = 0
+        if pieces[i] >= 0:
+            continue
+        least2 = (_SPOT_PER_M * ranges[i]) ** 2
+        for step in (0, 1, -1, side, -side):
+            j = point_of_cell[u32(cells[i] + step)] - 1
+            apart2 = (
+                (points[0, i] - points[0, u32(j)]) ** 2 + (points[1, i] - points[1, u32(j)]) ** 2 if j >= 0 else least2
+            )
+            if apart2 < least2:
+                least2, pieces[i] = apart2, pieces[j]
+    for cell in cells:
+        point_of_cell[u32(cell)] = 0

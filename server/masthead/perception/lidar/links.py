@@ -1,51 +1,27 @@
-"""Stage two's core: a ring-by-azimuth table, and the tests that link neighbours in it into pieces."""
+"""Stage two's core: the tests that link neighbours in the table into pieces."""
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.perception.kernels import bare, f32, inlined, kernel, number_sets, u32, unite
-from masthead.perception.lidar.pattern import Spacing
-from masthead.perception.lidar.returns import Returns
+from masthead.perception.kernels import bare, f32, inlined, number_sets, u32, unite
+from masthead.perception.lidar.table import Table
 
-BORDER = 3
-"""Empty rows above and below the table, and repeated columns on each side, so the mask needs no checks."""
-
-OWN_HULL = -2
-
-_MIN_STEP_RAD = math.radians(0.08)  # bounds the table's size
 _MASK_SEMI_AXES = (3.0, 3.5)  # rows, columns
 _BESIDE = ((0, 1), (0, 2), (1, 1), (-1, 1), (0, 3))  # (row, column) steps within the mask, warmest first
 _ABOVE = ((1, 0), (1, 1), (1, -1), (2, 0), (3, 0))
-_LAMBDA_RAD = (math.radians(10), math.radians(20))  # beside, above
+_LAMBDA_RAD = (math.radians(25), math.radians(25))  # beside, above
 _MIN_ANGLE_TO_RAY_RAD = (math.radians(6), math.radians(12))
 _RADIUS_CAP_M, _RADIUS_CAP_PER_M = 0.4, 0.02
 _MAX_CONTINUATION_M = 8.0
 _STITCH_CELLS = 8
 
 
-@dataclass(frozen=True, eq=False)
-class Table:
-    cells: Ints
-    """Flat. The index of one return in each cell, or -1 for none, or OWN_HULL."""
-    cell_of_return: Ints
-    width: int
-
-
-def build_table(returns: Returns, spacing: Spacing) -> Table:
-    columns = max(round(math.tau / max(spacing.horizontal_rad, _MIN_STEP_RAD)), 8)
-    bounds_rad = returns.polar[1].min(initial=f32(0)), returns.polar[1].max(initial=f32(0))
-    cells, cell_of_return = _fill(
-        returns.polar, returns.hull_polar, columns, f32(1 / max(spacing.vertical_rad, _MIN_STEP_RAD)), *bounds_rad
-    )
-    return Table(cells, cell_of_return, columns + 2 * BORDER)
-
-
-def link(returns: Returns, table: Table, clusters: Ints, spacing: Spacing, noise_m: float) -> tuple[Ints, int]:
+def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
     """Labels for pieces of surface. Links stay within stage one's clusters, but for a surface that carries on."""
+    returns, spacing = table.returns, table.spacing
     steps, reaches = np.empty((2, 5), np.int32), np.empty((2, 5), np.float32)
     radius_per_m = [
         math.sin(step_rad) / math.sin(max(lambda_rad - step_rad, step_rad))  # the paper's Eq. 7
@@ -63,44 +39,6 @@ def link(returns: Returns, table: Table, clusters: Ints, spacing: Spacing, noise
         steps, reaches, tangents2, f32(noise_m), parent,
     )  # fmt: skip
     return number_sets(parent)
-
-
-@kernel
-def _fill(
-    polar: Floats32,
-    hull_polar: Floats32,
-    columns: int,
-    rows_per_rad: np.float32,
-    lowest: np.float32,
-    highest: np.float32,
-) -> tuple[Ints, Ints]:
-    width = columns + 2 * BORDER
-    rows = int((highest - lowest) * rows_per_rad) + 3 + 2 * BORDER
-    cell_of_return = _cells(polar, lowest, rows_per_rad, columns)
-    cells = np.full((rows, width), -1, np.int32)
-    flat = cells.reshape(-1)
-    for cell in _cells(hull_polar, lowest, rows_per_rad, columns):
-        if 0 <= cell < len(flat):
-            flat[cell] = OWN_HULL
-    for i in range(len(cell_of_return)):
-        flat[u32(cell_of_return[i])] = i
-    for row in range(rows):
-        for k in range(BORDER):
-            cells[row, k] = cells[row, columns + k]
-            cells[row, BORDER + columns + k] = cells[row, BORDER + k]
-    return flat, cell_of_return
-
-
-@kernel
-def _cells(polar: Floats32, lowest: np.float32, rows_per_rad: np.float32, columns: int) -> Ints:
-    azimuths, elevations = polar[0], polar[1]
-    cells = np.empty(len(azimuths), np.int32)
-    for i in range(len(azimuths)):
-        row = np.int32((elevations[i] - lowest) * rows_per_rad + f32(BORDER + 0.5))
-        # A quarter step, since drivers put beams on both the edges and the centres of even steps.
-        column = np.int32(min((azimuths[i] + f32(math.pi)) * f32(columns / math.tau) + f32(0.25), f32(columns - 1)))
-        cells[i] = row * np.int32(columns + 2 * BORDER) + column + BORDER
-    return cells
 
 
 @inlined
@@ -136,10 +74,6 @@ def _link(
     for i in range(len(ranges)):
         cell, own_range = np.int64(u32(cell_of_return[i])), ranges[i]
         cap = max(f32(_RADIUS_CAP_M), f32(_RADIUS_CAP_PER_M) * own_range)
-        twin = table[u32(cell)]
-        if twin != i and _distance2(points, i, twin) < (min(reaches[0, 0] * own_range, cap) + noise) ** 2:
-            unite(parent, i, twin)
-            continue
         for direction in range(2):
             k = 0
             while k < steps.shape[1] - 1 and table[u32(cell + steps[direction, k])] < 0:

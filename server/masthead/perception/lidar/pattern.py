@@ -55,6 +55,11 @@ class Pattern:
             bins = np.minimum((beams_deg + 90) / 180 * ELEVATION_BINS, ELEVATION_BINS - 1)
             self.elevations[bins.astype(int)] = True
 
+    @property
+    def regular(self) -> bool:
+        """Known to sweep the same rows in every scan. A wandering pattern can pass round a boat."""
+        return bool(self._sensor.resolution_deg or self._estimates_rad) and not self.spacing.wanders
+
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
         stride = 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))

@@ -4,8 +4,7 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
 from masthead.perception.kernels import kernel, number_sets, u32, unite
-from masthead.perception.lidar.pattern import Spacing
-from masthead.perception.lidar.returns import Returns
+from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
 # Rain and spray seldom give this many neighbours in a row: more near the scanner, where beams crowd.
@@ -13,11 +12,11 @@ _SOLID_POINTS = (3, 12)
 _SOLID_AREA_M2 = 0.03
 
 
-def solid_pieces(
-    returns: Returns, linked: Ints, count: int, spacing: Spacing, footprints: ProximityGrid
-) -> tuple[Ints, int]:
+def solid_pieces(table: Table, linked: Ints, count: int, footprints: ProximityGrid) -> tuple[Ints, int]:
     """Labels from 0 and their count. Returns in pieces too small to trust get -1."""
-    solid = _solid(linked, count, returns.polar[2], spacing.horizontal_rad * spacing.vertical_rad)
+    returns = table.returns
+    beam_sr = table.spacing.horizontal_rad * table.spacing.vertical_rad
+    solid = _solid(linked, count, returns.polar[2], beam_sr)
     parent = _stack(linked, solid, footprints.cells(returns.points_m), footprints.scratch)
     return relabel(linked, solid, parent)
 

@@ -8,10 +8,11 @@ import numpy as np
 
 from masthead.geometry import Floats, Ints
 from masthead.messages import LidarScan, Rig
-from masthead.perception.camera import Band, in_any_band
+from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import Coverage
+from masthead.perception.lidar.leftovers import RAIN_RANGE_M
 from masthead.perception.lidar.levelling import LevelledScan, level
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.returns import Returns, select
@@ -24,6 +25,7 @@ _RANGE_SIGMA_M = 0.03
 _BEARING_SIGMA_DEG = 0.15
 _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
+_PUFF_M = 3.0
 
 
 class PreparedScan(NamedTuple):
@@ -60,8 +62,7 @@ class LidarStage:
         return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
 
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
-        wide = in_any_band(bands, prepared.returns.points_m)
-        return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, wide)
+        return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
 
     def look(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> Look:
         scan, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
@@ -69,11 +70,11 @@ class LidarStage:
         shapes = fit_shapes(returns.points_m, labels, count)
 
         viewpoint, height_m = self._viewpoint(scan), float(scan.scanner_m[2])
-        observations = observe(viewpoint, shapes, existence(shapes, water), height_m=height_m)
+        observations = observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
-            observations += observe(viewpoint, shapes, existence(shapes, water), height_m=height_m, overhead=True)
+            observations += observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m, overhead=True)
         return Look(
             viewpoint,
             observations,
@@ -102,10 +103,14 @@ class LidarStage:
         )
 
 
-def existence(shapes: Shapes, water: Water) -> Floats:
-    """Rises with the returns. Something no higher than a wave must prove itself by lasting."""
+def existence(shapes: Shapes, prepared: PreparedScan) -> Floats:
+    """Rises with the returns. What is no higher than a wave, or as porous as spray, must prove itself by lasting."""
+    water, spacing = prepared.water, prepared.spacing
     x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
     bottom_m, top_m = shapes.z_range_m.T
     low = top_m - water.height_at(x_m, y_m) < _WAVE_HEIGHT_M + water.doubt_m(np.hypot(x_m, y_m))
     wave_like = low & (top_m - bottom_m < _WAVE_HEIGHT_M)
-    return np.where(wave_like, 0.35, 0.98) * shapes.point_count / (shapes.point_count + 2.3)
+    range_m, length_m = np.hypot(x_m, y_m), shapes.boxes[:, 2]
+    covered_m2 = shapes.point_count * range_m**2 * spacing.horizontal_rad * spacing.vertical_rad
+    spray_like = (range_m < RAIN_RANGE_M) & (length_m < _PUFF_M) & (covered_m2 < 0.25 * length_m * (top_m - bottom_m))
+    return np.where(wave_like | spray_like, 0.3, 0.98) * shapes.point_count / (shapes.point_count + 2.3)

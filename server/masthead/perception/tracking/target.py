@@ -15,7 +15,7 @@ from masthead.perception.tracking.measuring import spread_m2
 
 _CONFIRMING_SCORE = 2.5
 _MISS_PENALTY = 0.3
-_WAVE_LIFE_S = 0.8  # weak evidence must outlast a wave's crest
+_WAVE_LIFE_S = 1.5  # weak evidence must outlast a wave's crest
 _STRONG_EXISTENCE = 0.5
 _MAX_COAST_S = 5.0
 _MAX_DOPPLER_SURPRISE = 4.0

@@ -1,0 +1,93 @@
+"""The ring-by-azimuth table on which stage two works."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Floats32, Ints
+from masthead.perception.kernels import f32, kernel, u32
+from masthead.perception.lidar.pattern import Spacing
+from masthead.perception.lidar.returns import Returns, gather
+
+BORDER = 3
+"""Empty rows above and below the table, and repeated columns on each side, so the mask needs no checks."""
+
+OWN_HULL = -2
+
+# Finer columns than this separate nothing more, and cost time. Rows are bounded only to bound the table's size.
+_MIN_COLUMN_RAD, _MIN_ROW_RAD = math.radians(0.3), math.radians(0.08)
+_TWIN_M, _TWIN_PER_M = 0.1, 0.012
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Returns that share a cell and lie close together are stood in for by one of them."""
+
+    returns: Returns
+    """The stand-ins, which all else here indexes."""
+    stand_in: Ints
+    """For each of the returns that the table was built from."""
+    cells: Ints
+    """Flat. One return of each cell, or -1 for none, or OWN_HULL."""
+    cell_of_return: Ints
+    width: int
+    spacing: Spacing
+
+
+def build_table(returns: Returns, spacing: Spacing) -> Table:
+    beams_a_column = math.ceil(_MIN_COLUMN_RAD / spacing.horizontal_rad)
+    spacing = Spacing(beams_a_column * spacing.horizontal_rad, max(spacing.vertical_rad, _MIN_ROW_RAD), spacing.wanders)
+    columns = max(round(math.tau / spacing.horizontal_rad), 8)
+    lowest_rad, highest_rad = returns.polar[1].min(initial=f32(0)), returns.polar[1].max(initial=f32(0))
+    rows_per_rad = f32(1 / spacing.vertical_rad)
+    cells = np.full(
+        (int((highest_rad - lowest_rad) * rows_per_rad) + 3 + 2 * BORDER, columns + 2 * BORDER), -1, np.int32
+    )
+    all_cells, hull_cells = (
+        _cells(polar, lowest_rad, rows_per_rad, columns) for polar in (returns.polar, returns.hull_polar)
+    )
+    kept, stand_in = _fill(cells, all_cells, hull_cells, returns.polar[2])
+    stand_ins = Returns(
+        returns.indices.take(kept),
+        gather(returns.points_m, kept),
+        gather(returns.polar, kept),
+        returns.sectors.take(kept),
+        returns.hull_polar,
+    )
+    return Table(stand_ins, stand_in, cells.ravel(), all_cells.take(kept), cells.shape[1], spacing)
+
+
+@kernel
+def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32) -> tuple[Ints, Ints]:
+    flat = table.reshape(-1)
+    for cell in hull_cells:
+        if 0 <= cell < len(flat):
+            flat[cell] = OWN_HULL
+    kept, stand_in = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
+    kept_ranges = np.empty(len(cells), np.float32)
+    count = 0
+    for i in range(len(cells)):
+        slot = flat[u32(cells[i])]
+        if slot < 0 or abs(ranges[i] - kept_ranges[u32(slot)]) > f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i]:
+            slot = flat[u32(cells[i])] = count
+            kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
+            count += 1
+        stand_in[i] = slot
+    columns = table.shape[1] - 2 * BORDER
+    for row in range(len(table)):
+        for k in range(BORDER):
+            table[row, k], table[row, BORDER + columns + k] = table[row, columns + k], table[row, BORDER + k]
+    return kept[:count], stand_in
+
+
+@kernel
+def _cells(polar: Floats32, lowest: np.float32, rows_per_rad: np.float32, columns: int) -> Ints:
+    azimuths, elevations = polar[0], polar[1]
+    cells = np.empty(len(azimuths), np.int32)
+    for i in range(len(azimuths)):
+        row = np.int32((elevations[i] - lowest) * rows_per_rad + f32(BORDER + 0.5))
+        # A quarter step, since drivers put beams on both the edges and the centres of even steps.
+        column = np.int32(min((azimuths[i] + f32(math.pi)) * f32(columns / math.tau) + f32(0.25), f32(columns - 1)))
+        cells[i] = row * np.int32(columns + 2 * BORDER) + column + BORDER
+    return cells
