@@ -37,11 +37,10 @@ from masthead.perception.lidar.facts import (
 )
 from masthead.perception.lidar.pattern import Spacing
 
-_RAISED_M = 0.62
+_RAISED_M = 0.6
 _ALOFT_M = 0.7
-_AWASH_M = 0.46
-_MOORED_M = 1.1  # boats are kept apart from here up
-_LARGE_M = 5.8  # beyond this, size explains no more
+_AWASH_M = 0.45
+_LARGE_M = 6.0  # beyond this, size explains no more
 _MAX_CARRIERS = 500
 
 
@@ -100,34 +99,34 @@ def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_ste
     beam_m, (open_beams, hidden_beams) = range_m * spacing.horizontal_rad, _beams_between(border)
     gap_m: float = 1.0 + 5.6 * beam_m if spacing.wanders else 0.0
     if minor[POINTS] < SPARSE_POINTS:
-        gap_m = max(gap_m, 0.72 + 0.053 * range_m + 0.051 * size_m)
+        gap_m = max(gap_m, 0.7 + 0.053 * range_m + 0.05 * size_m)
     if minor[TOP] < _AWASH_M and height_m < _AWASH_M:
-        gap_m = max(gap_m, min(4.8, main[LENGTH] + 0.54))
+        gap_m = max(gap_m, min(4.8, main[LENGTH] + 0.5))
     if open_beams > 1:
         return gap_m
-    touching_m = 0.043 + 4.8 * beam_m * (open_beams + 1) + 0.032 * min(a[LENGTH], b[LENGTH], 20.0)
-    gap_m = max(gap_m, min(touching_m, 0.029 * range_m, _MOORED_M + 0.029 * max(range_m - 30, 0.0)))
+    touching_m = 0.04 + 4.8 * beam_m * (open_beams + 1) + 0.03 * min(a[LENGTH], b[LENGTH], 20.0)
+    # At 20 m, two boats moored 0.6 m apart must stay two, while a scrap of one may lie that far from it.
+    scrap = minor[LENGTH] < 2.5 and minor[POINTS] < main[POINTS] / 4
+    gap_m = max(gap_m, min(touching_m, (0.033 if scrap else 0.026) * range_m))
     grazed = across_ray_m(minor) < min(0.55 * minor[LENGTH], 4.2 * beam_m)  # a side that lies along the ray
     if grazed and hidden_beams <= 2:
-        gap_m = max(gap_m, 0.62 + 0.12 * range_m)
-    slight = (
-        minor[POINTS] < SPARSE_POINTS or minor[FEET] <= 3 or height_m < 1.8 * range_m * spacing.vertical_rad + 0.038
-    )
+        gap_m = max(gap_m, 0.6 + 0.12 * range_m)
+    slight = minor[POINTS] < SPARSE_POINTS or minor[FEET] <= 3 or height_m < 1.8 * range_m * spacing.vertical_rad + 0.04
     if slight and hidden_beams <= 2:  # a scan line or a column: too little to be a thing of its own
-        same_side = minor[FEET] <= 1 and top_step_m < 0.74 * range_m * spacing.vertical_rad  # at a grazing angle
-        upright = height_m > 0.099 and minor[BOTTOM] - main[BOTTOM] < _RAISED_M and not same_side
-        gap_m = max(gap_m, (min(1.5 + 0.19 * size_m, 2 * main[LENGTH]) + 0.11 * range_m) * (0.22 if upright else 1.0))
+        same_side = minor[FEET] <= 1 and top_step_m < 0.75 * range_m * spacing.vertical_rad  # at a grazing angle
+        upright = height_m > 0.1 and minor[BOTTOM] - main[BOTTOM] < _RAISED_M and not same_side
+        gap_m = max(gap_m, (min(1.5 + 0.2 * size_m, 2 * main[LENGTH]) + 0.11 * range_m) * (0.22 if upright else 1.0))
     return gap_m
 
 
 @bare
 def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt_rad: float) -> float:
     """Nothing floats in the air, so a raised piece belongs to something beneath it."""
-    rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.053) * min(lower[LENGTH], 83.0)
+    rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.05) * min(lower[LENGTH], 80.0)
     gap_m: float = 0.0
-    if rise_m > _RAISED_M and upper[LENGTH] <= 2.1 * lower[LENGTH] + 0.52 and _beams_between(border)[0] <= 1:
-        gap_m = 0.69 + 0.041 * border[RANGE] + 0.087 * min(lower[LENGTH], _LARGE_M)
-    if rise_m > _ALOFT_M + 0.2 * step_m and upper[LENGTH] <= 2.7 * lower[LENGTH] + 0.55:
+    if rise_m > _RAISED_M and upper[LENGTH] <= 2.1 * lower[LENGTH] + 0.5 and _beams_between(border)[0] <= 1:
+        gap_m = 0.7 + 0.04 * border[RANGE] + 0.09 * min(lower[LENGTH], _LARGE_M)
+    if rise_m > _ALOFT_M + 0.2 * step_m and upper[LENGTH] <= 2.7 * lower[LENGTH] + 0.5:
         gap_m = max(gap_m, 0.3 + 0.034 * border[RANGE])
     return gap_m
 
@@ -136,15 +135,12 @@ def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt
 def _by_standing_on(top: Floats, base: Floats, share_of_foot: float, step_m: float) -> float:
     """A cabin stands on its hull in the table, and a deck's scan line on the line before."""
     gap_m: float = 0.0
-    lesser = top[BOTTOM] > base[BOTTOM] + 0.029 or top[POINTS] < base[POINTS] / 2
-    if share_of_foot >= 0.66 and lesser and top[LENGTH] <= 1.5 * base[LENGTH] + 0.29:
-        gap_m = min(2.3 + 0.61 * base[LENGTH], 2.7)
-    if (
-        share_of_foot >= 0.51
-        and top[TOP] - top[BOTTOM] < 8.3 * step_m + 0.065
-        and abs(top[TOP] - base[TOP]) < step_m + 0.094
-    ):
-        gap_m = max(gap_m, min(base[LENGTH], 4.9))
+    lesser = top[BOTTOM] > base[BOTTOM] + 0.03 or top[POINTS] < base[POINTS] / 2
+    if share_of_foot >= 0.66 and lesser and top[LENGTH] <= 1.5 * base[LENGTH] + 0.3:
+        gap_m = 2.7
+    flat = top[TOP] - top[BOTTOM] < 2 * step_m + 0.06
+    if share_of_foot >= 0.5 and flat and abs(top[TOP] - base[TOP]) < step_m + 0.1:
+        gap_m = max(gap_m, min(base[LENGTH], 5.0))
     return gap_m
 
 
@@ -155,7 +151,7 @@ def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
     if not hidden_beams or open_beams > 1.1 + 0.11 * hidden_beams:
         return 0.0
     longer, shorter = (a, b) if a[LENGTH] > b[LENGTH] else (b, a)
-    in_line = shorter[LENGTH] > 0.96 and off_axis_m(longer, shorter) < 0.18 + 0.04 * border[GAP]
+    in_line = shorter[LENGTH] > 1.0 and off_axis_m(longer, shorter) < 0.2 + 0.04 * border[GAP]
     shadow_m = min(hidden_beams * border[RANGE] * spacing.horizontal_rad, 1.0)
     gap_m: float = max(0.35 + 0.024 * border[RANGE], 0.4 + shadow_m, 0.85 * longer[LENGTH] if in_line else 0.0)
     return gap_m
@@ -166,19 +162,19 @@ def _set_down(roots: Ints, carriers: Ints, facts: Floats, parent: Ints, tilt_rad
     """What is still surely in the air goes to the nearest thing that could carry it: a ship, or a bank."""
     for root in roots:
         aloft = facts[root]
-        if aloft[BOTTOM] < _ALOFT_M + 0.79 * tilt_rad * math.hypot(aloft[X], aloft[Y]) / aloft[POINTS]:
+        if aloft[BOTTOM] < _ALOFT_M + 0.8 * tilt_rad * math.hypot(aloft[X], aloft[Y]) / aloft[POINTS]:
             continue
         least, best = 1.0, root
         for carrier in carriers:
             base = facts[carrier]
-            if base[LENGTH] < max(2.7, (aloft[LENGTH] - 0.5) / 0.86):
+            if base[LENGTH] < max(2.7, 1.15 * aloft[LENGTH] - 0.6):
                 break
             reach_m = 0.2 + 0.8 * min(max(base[TOP], 0.0), 3.8)
             gap_m = bounds_gap_m(base, aloft)
-            distance = gap_m / (reach_m + 0.41 * base[LENGTH])
-            if distance < least and base[BOTTOM] < aloft[BOTTOM] - 0.16:
+            distance = gap_m / (reach_m + 0.4 * base[LENGTH])
+            if distance < least and base[BOTTOM] < aloft[BOTTOM] - 0.15:
                 distance = max(
-                    distance, (off_axis_m(base, aloft) - min(0.045 * base[LENGTH], 3.0) - 0.31 * gap_m) / reach_m
+                    distance, (off_axis_m(base, aloft) - min(0.045 * base[LENGTH], 3.0) - 0.3 * gap_m) / reach_m
                 )
                 if distance < least:
                     least, best = distance, carrier
