@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -44,3 +46,22 @@ def test_with_only_the_imu_left_frames_still_come():
 def test_an_unknown_sensor_is_named():
     with pytest.raises(InputError, match="did you mean 'lidar'"):
         Synchronizer(RIG).add(LidarScan("Lidar", 0, NOTHING))
+
+
+def test_a_leader_whose_stamp_sticks_does_not_stop_time():
+    stuck = (replace(s, stamp_ns=min(s.stamp_ns, 1000 * MS)) if s.sensor == "lidar" else s for s in samples())
+    frames = list(Synchronizer(RIG).frames(stuck))
+    assert frames[-1].stamp_ns > 2900 * MS
+    assert all(abs(scan.stamp_ns - frame.stamp_ns) <= 250 * MS for frame in frames for scan in frame.radar_scans)
+
+
+def test_a_slow_lookout_s_late_scan_still_gets_a_frame_in_order():
+    synchronizer = Synchronizer(RIG)
+    frames = [synchronizer.add(ImuSample("imu", ms * MS)) for ms in range(0, 2000, 10)]
+    frames = list(filter(None, [*frames, synchronizer.add(RadarScan("radar", 300 * MS, NOTHING))]))
+    assert frames[-1].radar_scans and frames[-1].stamp_ns > frames[-2].stamp_ns
+
+
+def test_a_clock_that_steps_back_is_not_hidden():
+    scans = [LidarScan("lidar", ms * MS, NOTHING) for ms in (5000, 5100, 4200, 4300)]
+    assert [frame.stamp_ns // MS for frame in Synchronizer(RIG).frames(scans)] == [5000, 5100, 4200, 4300]

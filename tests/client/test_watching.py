@@ -115,3 +115,10 @@ def test_asyncio(patient):
         return None
 
     assert len(asyncio.run(main()).tracks) == 1
+
+
+def test_a_blind_replay_gives_a_planner_nothing(patient):
+    with Client(patient.address) as client, client.feed(boat_rig(), Source.REPLAY) as feeder:
+        feeder.send(level_frame(0, BUOY))
+        assert feeder.send(level_frame(7, None)).scene.tracks
+        assert (client.scene().status, client.scene().tracks) == (Status.BLIND, ())

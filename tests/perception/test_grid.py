@@ -1,9 +1,11 @@
 """Unknown is never clear."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
-from masthead.messages import Frame, LidarScan, RadarScan, SensorState, Status
+from masthead.messages import Fault, Frame, LidarScan, RadarScan, SensorState, Status
 from masthead.perception import Pipeline
 from tests.support import DECLARED, LIDAR, TICK_NS, boat_rig, level_frame, post, rig_of, scan_boxes
 
@@ -104,3 +106,36 @@ def test_what_only_the_radar_sees_stays_occupied(lidar_later):
     scene = pipeline.step(level_frame(0, scan_boxes([WALL]), echo))
     scene = pipeline.step(level_frame(1, scan_boxes([WALL]))) if lidar_later else scene
     assert scene.grid.is_occupied(10, 10)
+
+
+def test_a_covered_lidar_clears_nothing():
+    window_m = np.random.default_rng(0).normal(0, 0.06, (500, 3)).astype(np.float32)
+    assert not Pipeline(boat_rig()).step(level_frame(0, window_m)).grid.free.any()
+
+
+def test_a_clock_that_runs_ahead_does_not_keep_a_dead_lidar_s_water_free():
+    pipeline = Pipeline(boat_rig())
+    for tick in range(9):
+        scans = [LidarScan("lidar", (tick + 19) * TICK_NS, scan_boxes([WALL]))] if tick < 6 else []
+        scene = pipeline.step(level_frame(tick, None, *scans))
+        assert scene.grid.free.any() == (tick < 8)
+    assert scene.sensors[0].state is SensorState.LATE
+
+
+def test_a_blind_scene_has_no_free_water():
+    pipeline = Pipeline(boat_rig())
+    pipeline.step(level_frame(0, scan_boxes([WALL])))
+    scene = pipeline.step(level_frame(1, None), [Fault("xyz_m", "short", "lidar")])
+    assert (scene.status, scene.grid.free.any()) == (Status.BLIND, False)
+
+
+@pytest.mark.parametrize("imu", [False, True])
+@pytest.mark.parametrize(("leap", "behind_m"), [({"heading_deg": 0}, (0, 20)), ({"at_m": (-30, 10)}, (-10, 10))])
+def test_a_leap_of_the_compass_or_the_fix_uncovers_no_hidden_water(leap, behind_m, imu):
+    pipeline = Pipeline(boat_rig())
+    for tick in range(6):
+        frame = level_frame(tick, scan_boxes([WALL], water=True), **(leap if tick == 5 else {}))
+        scene = pipeline.step(frame if imu else replace(frame, imu_samples=()))
+        assert tick == 5 or scene.grid.is_free(*behind_m)
+    assert scene.grid.value_at(*behind_m) == UNKNOWN
+    assert [track.id for track in scene.tracks] == [1]

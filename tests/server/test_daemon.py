@@ -1,6 +1,9 @@
+import asyncio
 import signal
 import subprocess
 import sys
+import threading
+import time
 import urllib.request
 
 import grpc
@@ -11,8 +14,9 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from masthead.client import Client
 from masthead.messages import Source, Status
-from masthead.server import DaemonConfig
+from masthead.server import Daemon, DaemonConfig
 from masthead.server.timeline import Timeline
+from masthead.v1.perception_pb2_grpc import PerceptionStub
 from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes
 
 
@@ -77,3 +81,32 @@ def test_no_kernel_compiles_after_the_warm_up():
         [sys.executable, "-m", "tests.server.compiled_late"], cwd=ROOT, capture_output=True, text=True
     )
     assert (result.returncode, result.stdout.strip()) == (0, "[]"), result.stderr
+
+
+def test_until_it_is_warm_it_is_not_serving_and_takes_no_frames(monkeypatch):
+    warm = threading.Event()
+    monkeypatch.setattr("masthead.server.daemon.warm_up", lambda config: warm.wait(60))
+    monkeypatch.setattr("gc.freeze", lambda: None)
+
+    def probe(daemon):
+        while daemon.address.endswith(":0"):
+            time.sleep(0.01)
+        with grpc.insecure_channel(daemon.address) as channel:
+            health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), wait_for_ready=True)
+            with pytest.raises(grpc.RpcError) as refusal:
+                next(PerceptionStub(channel).Feed(iter([])))
+        threading.Timer(0.3, warm.set).start()
+        with Client(daemon.address) as client, client.feed(boat_rig()):
+            return health.status, refusal.value.code(), warm.is_set()
+
+    async def main():
+        daemon, stop = Daemon(DaemonConfig(listen="127.0.0.1:0", metrics=None)), asyncio.Event()
+        serving = asyncio.create_task(daemon.run(stop, lambda _: None))
+        try:
+            return await asyncio.to_thread(probe, daemon)
+        finally:
+            warm.set()
+            stop.set()
+            await serving
+
+    assert asyncio.run(main()) == (health_pb2.HealthCheckResponse.NOT_SERVING, grpc.StatusCode.ABORTED, True)

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from masthead.client import Client, DaemonError
-from masthead.messages import CameraImage, DropReason, Frame, LidarScan, SensorState, Source, Status, codec
+from masthead.messages import CameraImage, ContactScan, DropReason, Frame, LidarScan, SensorState, Source, Status, codec
 from masthead.v1 import perception_pb2 as pb
 from masthead.v1 import perception_pb2_grpc
 from tests.support import LIDAR, TICK_NS, boat_rig, firm, level_frame, post, rig_of, scan_boxes
@@ -141,6 +141,7 @@ def test_a_new_rig_or_a_fresh_start_clears_all_state(client):
     [
         ([500, 501, 495, 502], [None, None, DropReason.LATE, None], 1),
         ([500, 9000, 501, 502], [None, DropReason.FUTURE, None, None], 1),
+        ([500, 491, 492, 493], [None, DropReason.LATE, None, None], 2),
         ([500, 100, 101, 102], [None, DropReason.LATE, None, None], 2),
     ],
 )
@@ -186,3 +187,22 @@ def test_one_feeder_at_a_time(client, daemon):
         pytest.raises(DaemonError, match="another feeder"),
     ):
         other.feed(RIG)
+
+
+def test_a_superseded_frame_s_fresh_start_and_only_look_are_kept(client):
+    cloud = np.tile(scan_boxes([post(20, 0)], water=True), (4, 1))
+    plot = ContactScan("plots", 3 * TICK_NS, np.array([[90, 0]], np.float32))
+    frames = [level_frame(tick, cloud, *[plot] * (tick == 3)) for tick in range(8)]
+    frames[3] = Frame.of(3 * TICK_NS, frames[3].samples(), fresh_start=True)
+    with client.feed(boat_rig(plots={"kind": "contacts"})) as feeder:
+        before = feeder.send(frames[0]).scene
+        after = [feeder.post(frame) for frame in frames[1:]][-1].result().scene
+    assert (after.epoch != before.epoch, after.status) == (True, Status.OK)
+
+
+def test_a_closed_feeder_stays_closed(client):
+    with client.feed(boat_rig()) as feeder:
+        pass
+    with pytest.raises(DaemonError, match="closed"):
+        feeder.send(level_frame(0, BUOY))
+    assert not client.status().feeder_connected

@@ -63,7 +63,7 @@ class Client:
         return decode_status(self._call("GetStatus", pb.GetStatusRequest(), pb.GetStatusResponse))
 
     def feed(self, rig: Rig, source: Source = Source.LIVE) -> Feeder:
-        """Become the daemon's one feeder. This clears its state."""
+        """Become the daemon's one feeder. This clears its state, and waits if it is still warming up."""
         return Feeder(self._connection, rig, source, self._timeout_s)
 
     def _call(self, name: str, request: Message, response_type: type[_Response]) -> _Response:

@@ -27,6 +27,10 @@ class DaemonUnavailableError(DaemonError):
     """The daemon could not be reached. Trying again may help."""
 
 
+class DaemonStartingError(DaemonUnavailableError):
+    """The daemon is there, and will be ready soon."""
+
+
 class Connection:
     def __init__(self, address: str) -> None:
         self.address = address
@@ -37,6 +41,8 @@ class Connection:
         return f"/masthead.v1.Perception/{name}"
 
     def explain(self, error: grpc.RpcError) -> DaemonError:
+        if error.code() is grpc.StatusCode.ABORTED:
+            return DaemonStartingError(f"the daemon at {self.address} is not ready: {error.details()}")
         if error.code() in _RETRYABLE:
             return DaemonUnavailableError(f"no answer from a daemon at {self.address}: {error.details()}")
         return DaemonError(f"the daemon at {self.address} refused: {error.details()}")

@@ -4,18 +4,19 @@ import contextlib
 import logging
 import queue
 import threading
+import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 
 import grpc
 
-from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError
+from masthead.client.connection import Connection, DaemonError, DaemonStartingError, DaemonUnavailableError
 from masthead.messages import DropReason, Fault, Frame, InputError, Reply, Rig, Source, limits
-from masthead.messages.codec import decode_reply, encode_frame, encode_rig
+from masthead.messages.codec import decode_reply, encode_frame, encode_rig, inherit
 from masthead.v1 import perception_pb2 as pb
 
 _log = logging.getLogger("masthead.client")
-_OUTBOX_FRAMES = 2
+_WARM_UP_S = 300.0  # a first start compiles the kernels
 _Outgoing = tuple[bytes, Future[Reply]]
 
 
@@ -25,7 +26,7 @@ class _Stream:
     def __init__(self, connection: Connection, start: bytes) -> None:
         self.error: DaemonError | None = None
         self.started: Future[Reply] = Future()
-        self.outbox: queue.Queue[_Outgoing | None] = queue.Queue(_OUTBOX_FRAMES)
+        self.outbox: queue.Queue[_Outgoing | None] = queue.Queue(maxsize=1)
         self._connection = connection
         self._awaited: dict[int, Future[Reply]] = {0: self.started}
         self._lock = threading.Lock()
@@ -36,12 +37,20 @@ class _Stream:
         self._reader = threading.Thread(target=self._read, name="masthead-feed", daemon=True)
         self._reader.start()
 
-    def put(self, outgoing: _Outgoing, newest_wins: bool) -> None:
-        if newest_wins and self.outbox.full():
-            with contextlib.suppress(queue.Empty):
-                if older := self.outbox.get_nowait():
-                    older[1].set_result(Reply(dropped=DropReason.SUPERSEDED))
-        self.outbox.put(outgoing)
+    def supersede(self, request: pb.FeedRequest) -> None:
+        """Takes back the frame that waits, if one does, and gives `request` what is still needed of it."""
+        with contextlib.suppress(queue.Empty):
+            if older := self.outbox.get_nowait():
+                inherit(request.frame, pb.FeedRequest.FromString(older[0]).frame)
+                older[1].set_result(Reply(dropped=DropReason.SUPERSEDED))
+
+    def put(self, outgoing: _Outgoing) -> None:
+        while not self.error:
+            with contextlib.suppress(queue.Full):
+                self.outbox.put(outgoing, timeout=0.1)
+                break
+        else:
+            outgoing[1].set_exception(self.error)
         if self.error:
             self._fail_all(self.error)
 
@@ -88,9 +97,10 @@ class _Stream:
 
 
 class Feeder:
-    """Made by `Client.feed`. Use it from one thread at a time.
+    """Made by `Client.feed`. Several threads may use it.
 
-    After a lost link, a live feeder's next frame reconnects and sends the rig again.
+    After a lost link, a live feeder reconnects and sends the rig again. Until then its frames fail with
+    DaemonUnavailableError.
     """
 
     _stream: _Stream
@@ -100,6 +110,8 @@ class Feeder:
         self._source = source
         self._timeout_s = timeout_s
         self._logged: set[tuple[str, str]] = set()
+        self._turn = threading.RLock()
+        self._closed = True
         self._open(rig)
 
     def __enter__(self) -> "Feeder":
@@ -120,32 +132,54 @@ class Feeder:
         request = pb.FeedRequest()
         request.frame.SetInParent()
         encode_frame(frame, request.frame)
-        data = request.SerializeToString()
-        if len(data) > limits.MAX_MESSAGE_BYTES:  # gRPC would end the whole stream over it
-            cause = f"{len(data)} bytes is over the limit of {limits.MAX_MESSAGE_BYTES}"
-            future.set_result(Reply(faults=(Fault("frame", cause),)))
-            return future
-        live = self._source is Source.LIVE
-        if self._stream.error and live and not self._connection.closed:
-            self._stream = _Stream(self._connection, self._start)
-        self._stream.put((data, future), newest_wins=live)
+        with self._turn:
+            if self._closed:
+                future.set_exception(DaemonError("this feeder is closed"))
+            elif self._source is Source.LIVE and not self._connected():
+                future.set_exception(DaemonUnavailableError("the link is down, and this frame would come too late"))
+            else:
+                self._send(request, future)
         return future
 
     def set_rig(self, rig: Rig) -> None:
         """Clears the daemon's state."""
-        self.close()
-        self._open(rig)
+        with self._turn:
+            self.close()
+            self._open(rig)
 
     def close(self) -> None:
-        self._stream.finish(self._timeout_s)
+        with self._turn:
+            self._closed = True
+            self._stream.finish(self._timeout_s)
+
+    def _connected(self) -> bool:
+        """Starts to reconnect if not. No frame waits on that, since the daemon would take it for fresh."""
+        if self._stream.error and not self._connection.closed:
+            self._stream = _Stream(self._connection, self._start)
+        return self._stream.started.done()
+
+    def _send(self, request: pb.FeedRequest, future: Future[Reply]) -> None:
+        if self._source is Source.LIVE:
+            self._stream.supersede(request)
+        data = request.SerializeToString()
+        if len(data) > limits.MAX_MESSAGE_BYTES:  # gRPC would end the whole stream over it
+            cause = f"{len(data)} bytes is over the limit of {limits.MAX_MESSAGE_BYTES}"
+            future.set_result(Reply(faults=(Fault("frame", cause),)))
+        else:
+            self._stream.put((data, future))
 
     def _open(self, rig: Rig) -> None:
         start = pb.FeedStart(rig=encode_rig(rig), source=self._source.value)  # type: ignore[arg-type]
         self._start = pb.FeedRequest(start=start).SerializeToString()
+        deadline_s = time.monotonic() + _WARM_UP_S
         self._stream = _Stream(self._connection, self._start)
+        while isinstance(self._stream.started.exception(), DaemonStartingError) and time.monotonic() < deadline_s:
+            time.sleep(0.2)
+            self._stream = _Stream(self._connection, self._start)
         for fault in self._stream.started.result().faults:
             self.close()
             raise InputError(fault.field, fault.cause)
+        self._closed = False
 
     def _log_faults(self, future: Future[Reply]) -> None:
         """Once for each sensor and field, so that a caller who ignores replies still learns of them."""

@@ -9,7 +9,7 @@ from masthead.messages.errors import suggest
 _LEADERS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
 _MAX_WAIT_NS = 200_000_000
 _HEARTBEAT_NS = 500_000_000  # with only motion sensors left, frames still say so
-_REORDER_NS = 1_000_000_000
+_REORDER_NS = round(limits.MAX_SAMPLE_SKEW_S * 1e9)
 
 
 class Synchronizer:
@@ -28,6 +28,8 @@ class Synchronizer:
         self._pending: list[Sample] = []
         self._waiting_since_ns: dict[str, int] = {}
         self._last_ns: int | None = None
+        self._steps_ns: dict[str, int] = {}  # from each sensor's last sample but one to its last
+        self._stamps_ns: dict[str, int] = {}
         self._lock = threading.Lock()
 
     def add(self, sample: Sample) -> Frame | None:
@@ -35,13 +37,19 @@ class Synchronizer:
         if sample.sensor not in self._offsets_ns:
             raise InputError("sensor", f"the rig has no {sample.sensor!r}; {suggest(sample.sensor, self._offsets_ns)}")
         with self._lock:
+            step_ns = sample.stamp_ns - self._stamps_ns.get(sample.sensor, sample.stamp_ns - 1)
+            self._steps_ns[sample.sensor], self._stamps_ns[sample.sensor] = step_ns, sample.stamp_ns
+            if step_ns == 0:  # a stuck sensor rides along, to be reported, but must not stop time for the others
+                self._pending = [s for s in self._pending if (s.sensor, s.stamp_ns) != (sample.sensor, sample.stamp_ns)]
+                self._pending.append(sample)
+                return None
             if sample.kind is SensorKind.CAMERA:  # only a camera's newest picture is of use
                 self._pending = [other for other in self._pending if other.sensor != sample.sensor]
             self._pending.append(sample)
             waited_ns = abs(sample.stamp_ns - self._waiting_since_ns.setdefault(sample.sensor, sample.stamp_ns))
             looks_wait = not self._ranks.keys().isdisjoint(self._waiting_since_ns)
             leads = sample.sensor in self._ranks and self._ranks[sample.sensor] <= self._leading_rank
-            full = len(self._pending) >= limits.MAX_MOTION_SAMPLES_PER_FRAME  # stamps that never advance
+            full = len(self._pending) >= limits.MAX_MOTION_SAMPLES_PER_FRAME
             if leads or full or waited_ns >= (_MAX_WAIT_NS if looks_wait else _HEARTBEAT_NS):
                 return self._close()
         return None
@@ -49,19 +57,24 @@ class Synchronizer:
     def flush(self) -> Frame | None:
         """At the end of a recording: a last frame, if a lookout's sample still waits."""
         with self._lock:
-            return self._close() if any(sample.sensor in self._ranks for sample in self._pending) else None
+            return self._close() if self._ranks.keys() & self._waiting_since_ns else None
 
     def frames(self, samples: Iterable[Sample]) -> Iterator[Frame]:
         yield from filter(None, map(self.add, samples))
         yield from filter(None, [self.flush()])
 
     def _close(self) -> Frame:
-        samples, self._pending, self._waiting_since_ns = self._pending, [], {}
+        samples, advancing = self._pending, self._waiting_since_ns.keys()
+        self._pending, self._waiting_since_ns = [], {}
         unranked = len(self._ranks)
-        leader = min(reversed(samples), key=lambda sample: self._ranks.get(sample.sensor, unranked))
+        leader = min(
+            (s for s in reversed(samples) if s.sensor in advancing),
+            key=lambda sample: self._ranks.get(sample.sensor, unranked),
+        )
         self._leading_rank = self._ranks.get(leader.sensor, unranked)
         stamp_ns = leader.stamp_ns + self._offsets_ns[leader.sensor]
-        if self._last_ns is not None and 0 <= self._last_ns - stamp_ns < _REORDER_NS:
+        stepped_back = self._steps_ns[leader.sensor] < 0  # the daemon must see that, to start a new epoch
+        if self._last_ns is not None and not stepped_back and 0 <= self._last_ns - stamp_ns < _REORDER_NS:
             stamp_ns = self._last_ns + 1  # a slower sensor leads now; its sample keeps its own time
         self._last_ns = stamp_ns
         return Frame.of(stamp_ns, samples)

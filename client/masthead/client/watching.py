@@ -29,10 +29,11 @@ class Guard:
     def receive(self, response: pb.WatchResponse | pb.GetSceneResponse, asked_s: float) -> Scene:
         """The scene with its age as of now. The whole round trip is counted, so the age is never too low."""
         scene = decode_scene(response.scene)
-        if scene.source is not Source.LIVE and scene.status is not Status.BLIND and not self.allow_replay:
-            raise NotLiveError(
-                f"the daemon is fed a {scene.source.name.lower()}, not live sensors; allow_replay=True accepts it"
-            )
+        if scene.source is not Source.LIVE and not self.allow_replay:
+            if scene.status is not Status.BLIND:
+                fed = scene.source.name.lower()
+                raise NotLiveError(f"the daemon is fed a {fed}, not live sensors; allow_replay=True accepts it")
+            scene = scene.blinded("it is not live")
         return self.aged(scene, max(time.monotonic() - asked_s - response.held_s, 0.0))
 
     def aged(self, scene: Scene, by_s: float) -> Scene:
@@ -88,22 +89,27 @@ def watch(
                 if isinstance(response, grpc.RpcError):
                     if connection.closed:
                         return
-                    error = connection.explain(response)
-                    if last is None or not isinstance(error, DaemonUnavailableError):
-                        raise error from None
+                    if last is None:
+                        raise connection.explain(response) from None
                     stream.close()
                     time.sleep(_RETRY_S)
                     stream = _Stream(connection, reconnecting=True)
-                    continue
-                last, stream.waiting = guard.receive(response, stream.asked_s), False
+                    if time.monotonic() < last_s + _life_s(last):
+                        continue
+                    last = guard.aged(last, time.monotonic() - last_s)
+                else:
+                    last, stream.waiting = guard.receive(response, stream.asked_s), False
             last_s = time.monotonic()
             yield last
     finally:
         stream.close()
 
 
+def _life_s(scene: Scene) -> float:
+    return 1.5 * _BLIND_PERIOD_S if scene.expired else scene.valid_for_s - scene.age_s
+
+
 def _patience_s(last: Scene, last_s: float) -> float:
     """Until the last scene expires. A caller that was away for longer still gives the daemon a moment."""
-    life_s = 1.5 * _BLIND_PERIOD_S if last.expired else last.valid_for_s - last.age_s
-    remaining_s = last_s + life_s - time.monotonic()
+    remaining_s = last_s + _life_s(last) - time.monotonic()
     return remaining_s + 0.001 if remaining_s > 0 else _RETRY_S

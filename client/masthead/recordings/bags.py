@@ -72,7 +72,9 @@ def _assumed_rig(container: Container, streams: dict[str, _Stream], notes: list[
     for topic, stream in streams.items():
         if stream.kind in (SensorKind.LIDAR, SensorKind.RADAR) or stream.kind not in {s.kind for s in sensors.values()}:
             sensor = (
-                _camera(container, topic, ranging) if stream.kind is SensorKind.CAMERA else Sensor(kind=stream.kind)
+                _camera(container, topic, ranging, notes)
+                if stream.kind is SensorKind.CAMERA
+                else Sensor(kind=stream.kind)
             )
             if sensor is not None and len(sensors) < limits.MAX_SENSORS:
                 sensors[topic.strip("/")[-limits.MAX_NAME_LENGTH :]] = sensor.model_copy(update={"topic": topic})
@@ -80,12 +82,15 @@ def _assumed_rig(container: Container, streams: dict[str, _Stream], notes: list[
     return Rig(sensors=sensors)
 
 
-def _camera(container: Container, topic: str, ranging: bool) -> Sensor | None:
+def _camera(container: Container, topic: str, ranging: bool, notes: list[str]) -> Sensor | None:
     """Beside a LiDAR, an image with no CameraInfo is often that LiDAR's own range picture, so it is left out."""
     for folder in PurePosixPath(topic).parents:
         info = str(folder / "camera_info")
         if container.types.get(info) == _CAMERA_INFO and (first := first_message(container, info)):
-            return Sensor(kind=SensorKind.CAMERA, lens=ros.lens_from_camera_info(first[1]))
+            try:
+                return Sensor(kind=SensorKind.CAMERA, lens=ros.lens_from_camera_info(first[1]))
+            except InputError as error:
+                notes.append(f"{info} holds no usable calibration ({error.cause}); give the camera in a --rig.")
     return None if ranging else ASSUMED_CAMERA
 
 

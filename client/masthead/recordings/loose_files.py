@@ -33,11 +33,13 @@ def open_files(paths: list[Path], rig: Rig | None) -> Recording:
     rig = rig or Rig(sensors={kind.value: _assumed_sensor(paths[0], kind, notes)})
     (name,) = match_streams({kind.value: kind}, rig, notes).values()
     stamps_ns = [stamp for path in paths if (stamp := stamp_from_name(path)) is not None]
-    if len(stamps_ns) < len(paths):
+    if len(set(stamps_ns)) < len(paths):
         period_ns = round(1e9 / rate_hz) if (rate_hz := rig.sensors[name].rate_hz) else ASSUMED_PERIOD_NS
         stamps_ns = [index * period_ns for index in range(len(paths))]
         if len(paths) > 1:
-            notes.append(f"The files' names hold no time, so they are taken {period_ns / 1e9:g} s apart.")
+            notes.append(
+                f"The files' names give them no times of their own, so they are taken {period_ns / 1e9:g} s apart."
+            )
     return Recording(_takes(paths, stamps_ns, rig, name), notes)
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from masthead.client import Synchronizer
 from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
 
-_UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|(\d{3}|\d{6}|\d{9}))?(?!\d)")
+_UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|[_-]?(\d{6}|\d{9})|(\d{3}))?(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -33,7 +33,7 @@ class Recording:
 def stamp_from_name(path: Path) -> int | None:
     """The Unix time in a file's name, in seconds, milliseconds, microseconds or nanoseconds."""
     found = _UNIX_TIME.findall(path.name)
-    return int(Decimal(f"{found[-1][0]}.{found[-1][1] or found[-1][2] or 0}") * 10**9) if found else None
+    return int(Decimal(f"{found[-1][0]}.{''.join(found[-1][1:]) or 0}") * 10**9) if found else None
 
 
 def match_streams(streams: Mapping[str, SensorKind], rig: Rig, notes: list[str]) -> dict[str, str]:
@@ -70,11 +70,11 @@ def renamed(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sampl
 
 
 def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
-    """Takes from samples with their progress. A pause in the recording is a fresh start, so no frame is lost."""
+    """Takes from samples with their progress. A pause, or a step back, is a fresh start, so no frame is lost."""
     synchronizer, last_ns = Synchronizer(rig), None
     for sample, progress in samples:
         if frame := synchronizer.add(sample):
-            if last_ns is not None and abs(frame.stamp_ns - last_ns) > limits.MAX_FRAME_GAP_S * 1e9:
+            if last_ns is not None and not 0 < frame.stamp_ns - last_ns <= limits.MAX_FRAME_GAP_S * 1e9:
                 frame = _after_pause(frame, rig)
             last_ns = frame.stamp_ns
             yield Take(rig, frame, progress)

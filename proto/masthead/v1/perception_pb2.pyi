@@ -32,7 +32,7 @@ class _DropReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enu
     DROP_REASON_SUPERSEDED: _DropReason.ValueType  # 1
     """A newer live frame came while it waited."""
     DROP_REASON_LATE: _DropReason.ValueType  # 2
-    """Its stamp is not after the last frame's. If time has stepped back for good, a new epoch follows."""
+    """Its stamp is not after the last frame's. If the next frame agrees that time has stepped back, a new epoch follows."""
     DROP_REASON_FUTURE: _DropReason.ValueType  # 3
     """Its stamp is over 10 s after the last frame's. If the next frame agrees, a new epoch follows."""
 
@@ -43,7 +43,7 @@ DROP_REASON_UNSPECIFIED: DropReason.ValueType  # 0
 DROP_REASON_SUPERSEDED: DropReason.ValueType  # 1
 """A newer live frame came while it waited."""
 DROP_REASON_LATE: DropReason.ValueType  # 2
-"""Its stamp is not after the last frame's. If time has stepped back for good, a new epoch follows."""
+"""Its stamp is not after the last frame's. If the next frame agrees that time has stepped back, a new epoch follows."""
 DROP_REASON_FUTURE: DropReason.ValueType  # 3
 """Its stamp is over 10 s after the last frame's. If the next frame agrees, a new epoch follows."""
 global___DropReason = DropReason

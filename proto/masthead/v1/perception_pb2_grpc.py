@@ -66,7 +66,8 @@ class PerceptionServicer(object):
     def Feed(self, request_iterator, context):
         """For sensors. Send a FeedStart, then frames. Every request gets exactly one response.
         Bad input is reported in the response and the stream carries on.
-        A second feeder gets ALREADY_EXISTS.
+        A second feeder gets ALREADY_EXISTS. Until the daemon is warm a feeder gets ABORTED, and should try again.
+        Keep reading the responses: the daemon takes no more frames from a feeder that does not.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -27,6 +27,8 @@ class _Record:
     def __init__(self, sensor: Sensor) -> None:
         self.sensor = sensor
         self.last_ns: int | None = None
+        self.heard_ns = 0
+        """Its last stamp, but no later than that sample's frame: a clock that runs ahead must not hide silence."""
         self.intervals_s: deque[float] = deque(maxlen=9)
         self.trouble = ""
         self.clutter_count = 0
@@ -40,7 +42,7 @@ class _Record:
         return _ASSUMED_PERIOD_S.get(self.sensor.kind, _USUAL_PERIOD_S)
 
     def report(self, name: str, stamp_ns: int) -> SensorHealth:
-        silent_s = None if self.last_ns is None else max((stamp_ns - self.last_ns) * 1e-9, 0.0)
+        silent_s = None if self.last_ns is None else (stamp_ns - self.heard_ns) * 1e-9
         if self.trouble:
             state, detail = SensorState.INVALID, self.trouble
         elif silent_s is None:
@@ -63,7 +65,7 @@ class HealthMonitor:
             record = self._records[sample.sensor]
             if record.last_ns is not None:
                 record.intervals_s.append((sample.stamp_ns - record.last_ns) * 1e-9)
-            record.last_ns, record.trouble = sample.stamp_ns, ""
+            record.last_ns, record.heard_ns, record.trouble = sample.stamp_ns, min(sample.stamp_ns, frame.stamp_ns), ""
         for fault in faults:
             self.distrust(fault.sensor, f"{fault.field}: {fault.cause}")
 

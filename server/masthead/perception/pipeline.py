@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
-from masthead.messages import Fault, Frame, Rig, Scene, SensorKind
+from masthead.messages import Fault, Frame, Rig, Scene, SensorKind, Status
 from masthead.perception.camera import View, find_horizon, horizon_bands, image_boxes, image_contours
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.fusion import bearing_detections, fuse
@@ -53,9 +53,9 @@ class Pipeline:
         with timed("tracking"):
             track_ids = self._tracker.step(motion.time_s, objects, looks, world_change)
             tracks = report_tracks(self._tracker.targets, motion)
-        with timed("grid"):
-            grid = self._mapper.update(motion, looks, tracks, same_world=world_change is None)
         status, sensors = self._health.report(frame.stamp_ns, looks)
+        with timed("grid"):
+            grid = self._mapper.update(motion, looks, tracks, same_world=not world_change, blind=status is Status.BLIND)
         detections = [o.detection(b, c, track_ids.get(o, 0)) for o, b, c in zip(objects, boxes, contours, strict=True)]
         return Scene(
             stamp_ns=frame.stamp_ns,

@@ -66,7 +66,7 @@ class Daemon:
 
             await asyncio.get_running_loop().run_in_executor(worker, warm_up, self._config.perception)
             gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
-            service.ready.set()
+            service.ready = True
             await _set_health(readiness, health_pb2.HealthCheckResponse.SERVING)
             on_ready(self)
             await stop.wait()

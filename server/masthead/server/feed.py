@@ -7,8 +7,8 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from masthead.messages import DropReason, Fault, InputError, Reply, Rig, Source, limits
-from masthead.messages.codec import decode_rig, encode_reply
+from masthead.messages import DropReason, Fault, InputError, Reply, Rig, Source
+from masthead.messages.codec import decode_rig, encode_reply, inherit
 from masthead.perception import PerceptionConfig
 from masthead.server.metrics import Metrics
 from masthead.server.processor import Outcome, Processor
@@ -61,7 +61,7 @@ class Feed:
             if live and request.HasField("frame") and self._waiting.full():
                 older = self._waiting.get_nowait()
                 if older is not None and older.request.HasField("frame"):
-                    _inherit(request, older.request)
+                    inherit(request.frame, older.request.frame)
                     self._waiting.put_nowait(arrived)
                     await self._answer(older, Outcome(dropped=DropReason.SUPERSEDED))
                     continue
@@ -114,18 +114,3 @@ class Feed:
         self._metrics.faults.inc(len(outcome.faults))
         async with self._writing:
             await self._write(response)
-
-
-def _inherit(newer: pb.FeedRequest, older: pb.FeedRequest) -> None:
-    """A dropped frame's motion samples are still needed, and so is a slow sensor's only look."""
-    if newer.frame.fresh_start:
-        return
-    newer.frame.fresh_start = older.frame.fresh_start
-    oldest_ns = newer.frame.stamp_ns - round(limits.MAX_SAMPLE_SKEW_S / 2 * 1e9)
-    for name in ("imu_samples", "fixes", "contact_scans", "radar_scans", "lidar_scans"):
-        samples = getattr(newer.frame, name)
-        renewed = set() if name in ("imu_samples", "fixes") else {sample.sensor for sample in samples}
-        kept = [s for s in getattr(older.frame, name) if s.sensor not in renewed and s.stamp_ns >= oldest_ns]
-        if kept and len(samples) + len(kept) <= limits.MAX_MOTION_SAMPLES_PER_FRAME:
-            samples.extend(kept)
-            samples.sort(key=lambda sample: sample.stamp_ns)

@@ -24,7 +24,7 @@ _MIN_RATE_HZ = 0.01
 
 class PerceptionService:
     def __init__(self, config: DaemonConfig, worker: Executor, publisher: Publisher, metrics: Metrics) -> None:
-        self.ready = asyncio.Event()
+        self.ready = False
         self._config = config
         self._worker = worker
         self._publisher = publisher
@@ -35,7 +35,8 @@ class PerceptionService:
         self._version = version("masthead")
 
     async def Feed(self, requests: AsyncIterator[pb.FeedRequest], context: _Context) -> None:
-        await self.ready.wait()
+        if not self.ready:  # frames held until then would be taken for fresh
+            await context.abort(grpc.StatusCode.ABORTED, "it is still warming up")
         if self._feed is not None:
             await context.abort(grpc.StatusCode.ALREADY_EXISTS, "another feeder is connected; one at a time")
         self._feed = feed = Feed(self._config.perception, self._worker, self._publisher, self._metrics)
@@ -65,6 +66,8 @@ class PerceptionService:
                 self._publisher.copy_into(response.scene, layers=request.layers)
                 sequence = response.scene.sequence
                 await context.write(response)
+        except asyncio.CancelledError:
+            pass  # the watcher left, or the daemon stops; gRPC would log the second as an error
         finally:
             self._count_watchers(-1)
 

@@ -6,7 +6,6 @@ from enum import Enum, auto
 from masthead.messages import limits
 
 _MAX_GAP_NS = round(limits.MAX_FRAME_GAP_S * 1e9)
-_MERELY_LATE_NS = 1_000_000_000
 _CLOCK_DRIFT = 1e-3  # twenty times a cheap crystal's
 
 
@@ -29,10 +28,9 @@ class Timeline:
         if last_ns is None or 0 < stamp_ns - last_ns <= _MAX_GAP_NS:
             self._last_ns = stamp_ns
             return Verdict.NEXT
-        if not 0 <= last_ns - stamp_ns <= _MERELY_LATE_NS:
-            if stray_ns is not None and 0 < stamp_ns - stray_ns <= _MAX_GAP_NS:
-                return Verdict.STEPPED
-            self._stray_ns = stamp_ns
+        if stray_ns is not None and 0 < stamp_ns - stray_ns <= _MAX_GAP_NS:
+            return Verdict.STEPPED
+        self._stray_ns = stamp_ns
         return Verdict.FUTURE if stamp_ns > last_ns else Verdict.LATE
 
     def backlog_s(self, stamp_ns: int, received_s: float) -> float:

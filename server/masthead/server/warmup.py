@@ -27,6 +27,7 @@ _RIG = {
     "sensors": {
         "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
         "lidar": {"kind": "lidar", "position_m": [0, 0, 2]},
+        "declared": {"kind": "lidar", "position_m": [0, 0, 2], "resolution_deg": [1, 1]},
         "radar": {"kind": "radar", "position_m": [0, 0, 1]},
         "imu": {"kind": "imu"},
         "gnss": {"kind": "navigation"},
@@ -51,6 +52,7 @@ def warm_up(config: PerceptionConfig) -> None:
         samples = [
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
+            LidarScan("declared", stamp_ns, cloud_m),
             RadarScan("radar", stamp_ns, cloud_m[::100], np.zeros(90, np.float32), np.zeros(90, np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
             NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),

@@ -28,13 +28,16 @@ class GridMapper:
         self._corner = np.zeros(2, np.int64)  # of cell 0, in cells from world's origin
         self._occupied_until_s, self._free_until_s = np.full((2, self._side, self._side), -np.inf)
 
-    def update(self, motion: Motion, looks: list[Look], tracks: Iterable[Track], same_world: bool) -> Grid:
+    def update(
+        self, motion: Motion, looks: list[Look], tracks: Iterable[Track], *, same_world: bool, blind: bool
+    ) -> Grid:
         self._follow(motion.own_ship.position_m, remembers=same_world and motion.own_ship.position_valid)
         resolution_m = self._config.grid_resolution_m
         for look in looks:
             if look.beams is not None:
                 view = look.viewpoint
-                until_s = view.time_s + min(_HOLD_PERIODS * self._period_s(view.sensor), _MAX_FREE_HOLD_S)
+                seen_s = min(view.time_s, motion.time_s)  # a clock that runs ahead must not keep water free
+                until_s = seen_s + min(_HOLD_PERIODS * self._period_s(view.sensor), _MAX_FREE_HOLD_S)
                 obstacle_m = self._config.smallest_obstacle_m
                 mark_clear(
                     self._free_until_s,
@@ -46,6 +49,8 @@ class GridMapper:
                 )
         for look in looks:
             self._occupy(look)
+        if blind:
+            self._free_until_s.fill(-np.inf)
         cells = render(self._occupied_until_s, self._free_until_s, motion.time_s)
         for track in tracks:
             if track.state is not TrackState.TENTATIVE and track.unseen_s > 0:

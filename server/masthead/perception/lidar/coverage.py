@@ -14,7 +14,6 @@ from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_
 from masthead.perception.lidar.water import Water
 from masthead.perception.look import Beams
 
-_MIN_RETURNS = 10  # a blinded LiDAR returns nothing, just as an empty sea does
 _UNSTATED_RANGE_M = 50.0
 _TOE_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 
@@ -31,7 +30,7 @@ class Coverage:
         self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
     ) -> Beams | None:
         """None where the scan can clear nothing."""
-        if self._sensor.position_m is None or np.count_nonzero(scan.states) < _MIN_RETURNS:
+        if self._sensor.position_m is None or not pattern.sighted:
             return None
         window_m = self._smallest_obstacle_m - water.margin_m
         reach_m = min(

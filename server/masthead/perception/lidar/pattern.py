@@ -13,6 +13,7 @@ from masthead.perception.lidar.returns import to_polar
 
 ELEVATION_BINS = 3600
 _ASSUMED_SPACING_DEG = (0.4, 2.0)  # a 16-line unit's: too coarse links too much, but shreds nothing
+_MIN_RETURNS = 10
 _ESTIMATES = 9
 _SAMPLED_RETURNS = 8000
 _MIN_LEARNING_RANGE_M = 2.0  # nearer, a beam's offset from the scanner's centre bends its direction
@@ -46,6 +47,8 @@ class Pattern:
         self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sensor.fov_deg or 0) / 2
         """Which degrees are swept, from -pi."""
         self.furthest_m = 0.0
+        self.sighted = False
+        """The last scan reached past the scanner's own window. A blinded one is as empty as a calm sea."""
         self._sensor = sensor
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._estimates_rad: list[Floats] = []
@@ -69,6 +72,7 @@ class Pattern:
         azimuths = self.azimuths.copy() if self._sensor.fov_deg else self.azimuths
         elevations = self.elevations.copy() if self._sensor.vertical_fov_deg else self.elevations
         self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, elevations))
+        self.sighted = stride * int(np.count_nonzero(polar[2] > _MIN_LEARNING_RANGE_M)) >= _MIN_RETURNS
         if not self._sensor.resolution_deg and len(self._estimates_rad) < _ESTIMATES:
             self._learn_spacing(scan, polar[0, polar[2] > _MIN_LEARNING_RANGE_M])
 

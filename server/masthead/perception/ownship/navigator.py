@@ -6,11 +6,12 @@ from collections.abc import Callable
 import numpy as np
 import pymap3d
 
-from masthead.geometry import Floats, planar_rotation, wrap_rad, yaw_from_heading
+from masthead.geometry import Floats, wrap_rad, yaw_from_heading
 from masthead.messages import Frame, LatLon, NavigationFix, Rig, Sensor, SensorKind
 from masthead.perception.ownship.attitude import Attitude
 from masthead.perception.ownship.motion import Motion, WorldChange
 from masthead.perception.ownship.series import Series
+from masthead.perception.ownship.world_change import world_change
 
 _FIX_HOLD_S = 2.5  # a 1 Hz receiver may miss one fix
 _HEADING_SMOOTHING_S = 0.5
@@ -55,7 +56,7 @@ class Navigator:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
         motion = self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
         _ = motion.own_ship  # fix it now, before later samples change the series
-        change = _world_change(self._last, motion) if self._last else None
+        change = world_change(self._last, motion) if self._last else None
         self._last = motion
         return motion, change
 
@@ -118,15 +119,3 @@ class Navigator:
         weight = 1.0 if restarted else 1 - math.exp(-max(fix_s - last_s, 0.0) / _HEADING_SMOOTHING_S)
         self._compass_corrections[imu] = fix_s, last_rad + weight * surprise_rad
         return last_rad + weight * surprise_rad
-
-
-def _world_change(last: Motion, motion: Motion) -> WorldChange | None:
-    """World turns with the bow while there is no heading, and jumps when heading or position comes or goes."""
-    before, now = last.own_ship, motion.own_ship
-    if last.north_up and motion.north_up and last.datum == motion.datum:
-        return None
-    then = motion.pose_at(last.time_s)
-    turn_rad = 0.0 if last.north_up and motion.north_up else then.yaw_rad - before.world_from_body.yaw_rad
-    rotation = planar_rotation(turn_rad)
-    was_mps, is_mps = (np.zeros(2) if own.velocity_mps is None else own.velocity_mps for own in (before, now))
-    return WorldChange(rotation, then.translation_m[:2] - rotation @ before.position_m, is_mps - rotation @ was_mps)
