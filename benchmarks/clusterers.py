@@ -6,6 +6,7 @@ All get the same returns, after our water removal. Each peer is shown at the rad
 import argparse
 from collections import defaultdict
 from functools import partial
+from multiprocessing import get_context
 from pathlib import Path
 
 import numpy as np
@@ -23,11 +24,13 @@ ROAD_SETS = ("sustech-points", "nuscenes-sample", "kitti-object")
 
 
 def dbscan(case, radius_m, min_points):
-    """On 0.1 m voxels, weighted by their returns. With min_points 1 it is Euclidean clustering."""
+    """On weighted voxels of a tenth of the radius, or 0.1 m. With min_points 1 it is Euclidean clustering."""
     points_m = case.prepared.returns.points_m.T
     if not len(points_m):
         return np.empty(0, int)
-    _, firsts, voxels = np.unique(np.floor(points_m / 0.1).astype(int), axis=0, return_index=True, return_inverse=True)
+    _, firsts, voxels = np.unique(
+        np.floor(points_m / max(0.1, radius_m / 10)).astype(int), axis=0, return_index=True, return_inverse=True
+    )
     fitted = DBSCAN(radius_m, min_samples=min_points).fit(points_m[firsts], sample_weight=np.bincount(voxels))
     return fitted.labels_[voxels]
 
@@ -52,11 +55,19 @@ def methods(radii_m):
     return found
 
 
-def compare(title, cases, radii_m, figure):
+def run_methods(case, radii_m):
+    return {key: match(case, method(case)) for key, method in methods(radii_m).items()}
+
+
+def run_seed(seed):
+    return run_methods(simulated_case(seed), (1, 2, 3, 4, 5, 6, 8))
+
+
+def compare(title, results, figure):
     outcomes = defaultdict(list)
-    for case in cases:
-        for key, method in methods(radii_m).items():
-            outcomes[key] += match(case, method(case))
+    for of_case in results:
+        for key, some in of_case.items():
+            outcomes[key] += some
     scores = {key: score(some) for key, some in outcomes.items()}
     print(f"\n{title}: {scores['Masthead', ''].objects} objects")
     for name in dict.fromkeys(name for name, _ in scores):
@@ -76,9 +87,10 @@ def main():
     if road:
         road["all road scans"] = [case for some in road.values() for case in some]
     for name, cases in road.items():
-        compare(name, cases, (0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.3, 2.0), "whole_share")
+        compare(name, [run_methods(case, (0.3, 0.4, 0.5, 0.6, 0.8, 1.0, 1.3, 2.0)) for case in cases], "whole_share")
     if seeds:
-        compare("simulated", map(simulated_case, track(seeds, transient=True)), (1, 2, 3, 4, 5, 6, 8), "f1")
+        with get_context("spawn").Pool() as pool:
+            compare("simulated", track(pool.imap(run_seed, seeds), total=len(seeds), transient=True), "f1")
 
 
 if __name__ == "__main__":

@@ -11,7 +11,21 @@ from masthead.perception import Pipeline
 from masthead.perception.camera import Band
 from masthead.perception.proximity import ProximityGrid
 from masthead.server.admission import Admission
-from masthead.sim import Body, Camera, Course, Gnss, Imu, Lidar, OwnBoat, Sea, Simulator, Weather, World, fleet
+from masthead.sim import (
+    Body,
+    Camera,
+    Course,
+    Gnss,
+    Imu,
+    Lidar,
+    OwnBoat,
+    Sea,
+    Simulator,
+    Weather,
+    World,
+    fleet,
+    scenarios,
+)
 from tests.support import firm, places
 
 
@@ -132,3 +146,11 @@ def test_the_band_widens_stage_one_for_far_returns_near_the_horizon():
     grid = ProximityGrid(0.5, 0.02, 200)
     assert band.holds(points_m).tolist() == [True, True, False, False, False, False]
     assert [grid.label(grid.cells(points_m), wide)[1] for wide in (None, band.holds(points_m))] == [6, 5]
+
+
+def test_on_calm_water_hulls_and_their_mirror_images_do_not_tilt_the_surface_over_a_pontoon():
+    world = scenarios.assorted(100_117)
+    pontoons = [body for body in world.bodies if body.shape.kind == "pontoon"]
+    grid = first_scene(world, Lidar(position_m=(0, 0, 2.0))).grid
+    assert world.sea.return_share == 0 and grid.free.any()
+    assert pontoons and not any(grid.is_free(body.course.x_m, body.course.y_m) for body in pontoons)

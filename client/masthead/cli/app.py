@@ -104,7 +104,7 @@ def evaluate(
         typer.Argument(help="A labelled KITTI, SUSTechPOINTS or nuScenes folder. Without it, the simulator."),
     ] = None,
     frames: Annotated[int, typer.Option(min=1, max=100_000, help="Simulated frames, each from its own world.")] = 200,
-    seed: Annotated[int | None, typer.Option(min=0, show_default="100000", help="The first world's.")] = None,
+    seed: Annotated[int | None, typer.Option(min=0, show_default="200000", help="The first world's.")] = None,
     plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figures as a PNG.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
 ) -> None:

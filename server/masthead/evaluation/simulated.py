@@ -12,8 +12,8 @@ from masthead.sim import Camera, Gnss, Imu, Lidar, SimulatedImage, SimulatedScan
 from masthead.sim.lidar import MIRROR
 from masthead.sim.world import seconds
 
-FIRST_UNSEEN_SEED = 100_000
-"""The detector was tuned on seeds under 1,000."""
+FIRST_UNSEEN_SEED = 200_000
+"""The detector was tuned and debugged on lower seeds."""
 
 _LIDARS = ("16", "64", "128", "paper", "rosette", "64")
 _HEIGHTS_M = (1.6, 2.0, 2.6, 2.0, 1.8, 2.2, 3.0)

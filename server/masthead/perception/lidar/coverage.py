@@ -3,7 +3,7 @@
 import math
 
 import numpy as np
-from scipy.ndimage import binary_dilation, maximum_filter1d
+from scipy.ndimage import binary_dilation, maximum_filter1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats32, Ints, Pose
 from masthead.messages import Sensor
@@ -15,6 +15,7 @@ from masthead.perception.lidar.water import Water
 from masthead.perception.look import Beams
 
 _UNSTATED_RANGE_M = 50.0
+_SWEEP_MARGIN_DEG = 3  # the view's edges are swept first and last, while the boat turns
 _TOE_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 
 
@@ -40,7 +41,8 @@ class Coverage:
         )
         if window_m <= 0 or not pattern.regular:
             return None
-        open_directions = pattern.azimuths[None, :] & ~self._behind_boxes
+        swept = minimum_filter1d(pattern.azimuths, 2 * _SWEEP_MARGIN_DEG + 1, mode="wrap")
+        open_directions = swept[None, :] & ~self._behind_boxes
         _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
         clear_range_m = np.full(SECTORS, reach_m + _TOE_M, np.float32)
         _shadow(clear_range_m, returns.points_m, returns.sectors, labels)

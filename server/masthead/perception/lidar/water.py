@@ -20,11 +20,13 @@ _MAX_MARGIN_M = 0.3  # in any sea, a pontoon 0.4 m high stays
 _MAX_RISE_M = 0.2  # likewise, so that its deck is never taken for the surface
 _MAX_DROP_M = 0.6  # heave and trim; a surface put too low erases nothing
 _UNKNOWN_HEIGHTS_M = (0.2, 10.0)
-_MIN_TILT_BOUND_RAD = math.radians(2)
+_MIN_TILT_BOUND_RAD = math.radians(2)  # allows for a scanner mounted a little off
 _FITTED_SIGMA_RAD = math.radians(0.15)
 _FIT_RANGE_M = 40
+_FLAT_M = 0.3
 _INLIER_M = 0.1
 _MIN_INLIERS = 60  # square metres, as there is one candidate in each
+_MIN_INLIER_SHARE = 0.3
 _MIN_SPREAD_M = 2.0
 _MAX_CANDIDATES = 600
 _TRIALS = 64
@@ -62,8 +64,8 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
     candidates = _candidates(scan.points_m, scan.states, lowest_m, highest_m, max_slope)
     if len(candidates) >= _MIN_INLIERS:
         fitted = _fit(candidates, lowest_m, highest_m, max_slope)
-        # With no height to start from, only a surface that is most of what lies below can be the water.
-        if fitted and (height_known or fitted[1] > len(candidates) / 2):
+        # Some plane will always cut a few decks and shores. The water is much of what is flat and low.
+        if fitted and fitted[1] > len(candidates) * (_MIN_INLIER_SHARE if height_known else 0.5):
             return replace(fitted[0], swell_m=follow_surface(scan.points_m, scan.states, fitted[0].plane))
     if not height_known:
         return Water(np.array([0.0, 0.0, -2000.0]), 0.0, attitude_sigma_rad)  # erases nothing
@@ -106,22 +108,31 @@ def _fit(candidates: Floats, lowest_m: float, highest_m: float, max_slope: float
 
 @kernel
 def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, max_slope: float) -> Floats:
-    """One return from each square metre where the surface could be, so that near ones do not outvote far."""
+    """One return from each flat square metre where the surface could be, so that near ones do not outvote far.
+
+    Walls and their mirror images cross every plane, and would support any.
+    """
     side = 2 * _FIT_RANGE_M
-    taken = np.zeros((side, side), np.bool_)
-    found = np.empty((side * side, 3))
+    slots = np.full((side, side), -1, np.int32)
+    found = np.empty((side * side, 5))  # x, y, z, and the cell's least and greatest z
     count = 0
     for i in range(0, len(states), 1 + 2 * (len(states) // 16_000)):
         x, y, z = points[0, i], points[1, i], points[2, i]
         if states[i] != RETURN or max(abs(x), abs(y)) >= _FIT_RANGE_M - 1:
             continue
         row, column = int(y + _FIT_RANGE_M), int(x + _FIT_RANGE_M)
-        slack = _INLIER_M + max_slope * math.sqrt(x * x + y * y)
-        if not taken[row, column] and lowest - slack < z < highest + slack:
-            taken[row, column] = True
-            found[count, 0], found[count, 1], found[count, 2] = x, y, z
+        slot = slots[row, column]
+        if slot < 0:
+            slots[row, column] = count
+            found[count, 0], found[count, 1], found[count, 2:] = x, y, z
             count += 1
-    return found[: count : 1 + count // _MAX_CANDIDATES].copy()
+        else:
+            found[slot, 3], found[slot, 4] = min(found[slot, 3], z), max(found[slot, 4], z)
+    heights = found[:count, 2]
+    slack = _INLIER_M + max_slope * np.sqrt(found[:count, 0] ** 2 + found[:count, 1] ** 2)
+    flat = found[:count, 4] - found[:count, 3] < _FLAT_M
+    chosen = np.flatnonzero(flat & (heights > lowest - slack) & (heights < highest + slack))
+    return np.ascontiguousarray(found[chosen][:: 1 + len(chosen) // _MAX_CANDIDATES, :3])
 
 
 @kernel
