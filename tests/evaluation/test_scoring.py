@@ -52,7 +52,7 @@ def test_a_grid_that_calls_everything_free_is_caught():
 
 
 def test_evaluate_on_the_simulator(tmp_path):
-    result = masthead("evaluate", "--frames", 30, "--out", tmp_path / "figures.json", "--plots", tmp_path / "plots.png")
+    result = masthead("evaluate", "--frames", 40, "--out", tmp_path / "figures.json", "--plots", tmp_path / "plots.png")
     assert result.returncode == 0, result.stderr
     figures = json.loads((tmp_path / "figures.json").read_text())
     assert {"0-20 m", "80+ m", "reflection", "underexposure", "overexposure", "adjacent objects"} < figures[

@@ -11,6 +11,7 @@ from masthead.perception.camera.view import View
 from masthead.perception.fusion import FusedObject
 
 _MAX_CONTOURS = 16  # the nearest, which bounds the cost
+_MAX_SHARE = 0.25  # of the image; a larger thing is the background, and does not stand out from it
 _LOOSEN = 0.15  # of the box, to each side: for the error in calibration, and for what lay between the beams
 _MAX_WATERLINE_SIGMA_RAD = math.radians(0.25)
 
@@ -25,6 +26,8 @@ def image_contours(objects: list[FusedObject], boxes: list[ImageBox | None], vie
     boxed = [(index, box) for index, box in enumerate(boxes) if box and objects[index].z_range_m]
     for index, box in boxed[:_MAX_CONTOURS]:
         view = by_sensor[box.sensor]
+        if box.area_px > _MAX_SHARE * view.lens.width_px * view.lens.height_px:
+            continue
         corners_px = np.array([[box.x_min, box.y_min], [box.x_max, box.y_max]])
         loose_px = corners_px + np.outer([-_LOOSEN, _LOOSEN], corners_px[1] - corners_px[0])
         loose_px = np.clip(view.in_rgb(loose_px), 0, np.array(view.rgb.shape[1::-1]) - 1)
