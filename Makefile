@@ -4,8 +4,11 @@ BIN := $(VENV)/bin
 # The generator sets users' minimum grpcio and protobuf, so it is old, pinned and kept apart.
 PROTOC_VENV := .venv-protoc
 PROTO_OUT ?= proto
+TENSORRT := $(VENV)/tensorrt
+# What the bundled model was trained with.
+TORCH ?= torch==2.13.0
 
-.PHONY: demo test lint proto proto-check benchmark
+.PHONY: demo test test-training test-tensorrt jetson-check lint proto proto-check benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/masthead demo
@@ -13,7 +16,25 @@ demo: $(VENV)/.installed
 test: $(VENV)/.installed
 	$(BIN)/pytest
 
-lint: $(VENV)/.installed
+test-training: $(VENV)/.training
+	$(BIN)/pytest tests/training
+
+# The runner against each TensorRT version's real signatures, and the graph against NVIDIA's own builder.
+test-tensorrt: $(VENV)/.installed
+	scripts/install_tensorrt_bindings.sh $(BIN)/pip $(TENSORRT)
+	PYTHONPATH=$(TENSORRT)/rtx $(BIN)/pytest tests/engines/test_tensorrt.py -k nvidias_own
+	for bindings in $(TENSORRT)/1*; do \
+		TENSORRT_BINDINGS=$$bindings $(BIN)/pytest tests/engines/test_tensorrt.py -k 'not nvidias_own' || exit 1; \
+	done
+
+# The image's Python requirements, for JetPack 6 and 7.2. Only PyCUDA may lack a wheel.
+jetson-check: $(VENV)/.installed
+	for target in '3.10 --python-platform aarch64-manylinux_2_35' '3.12 --python-platform aarch64-manylinux_2_39'; do \
+		$(BIN)/uv pip compile --quiet pyproject.toml --extra jetson --only-binary :all: --no-binary pycuda \
+			--python-version $$target > /dev/null || exit 1; \
+	done
+
+lint: $(VENV)/.training
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
@@ -36,10 +57,15 @@ benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/lidar_vs_open3d.py
 	$(BIN)/python benchmarks/saliency.py
 	$(BIN)/python benchmarks/clusterers.py
+	$(BIN)/python benchmarks/depth.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	touch $@
+
+$(VENV)/.training: $(VENV)/.installed
+	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[train]'
 	touch $@
 
 $(PROTOC_VENV)/.installed:

@@ -10,7 +10,7 @@ from masthead.evaluation.matching import Outcome, match
 from masthead.evaluation.scene_checks import count_cells
 from masthead.evaluation.scores import by_range, score
 from masthead.evaluation.simulated import simulated_case
-from masthead.messages import Grid, Scene
+from masthead.messages import Grid
 from tests.support import boat_rig, level_frame, masthead, post, scan_boxes
 
 
@@ -47,7 +47,8 @@ def test_merged_missed_and_false_clusters_all_count(cluster, precision, recall):
 
 
 def test_a_grid_that_calls_everything_free_is_caught():
-    cells = count_cells(simulated_case(1), Scene(grid=Grid(np.full(2, -100.0), 0.5, np.zeros((400, 400), np.uint8))))
+    case = simulated_case(1)
+    cells = count_cells(Grid(np.full(2, -100.0), 0.5, np.zeros((400, 400), np.uint8)), case.world, case.time_s)
     assert cells["free"] == 160_000 and cells["false_clear"] > 100
 
 

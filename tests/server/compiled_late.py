@@ -7,6 +7,7 @@ from numba.core.dispatcher import Dispatcher
 from masthead.messages import Source, codec
 from masthead.perception import PerceptionConfig
 from masthead.recordings import open_recording
+from masthead.server import DaemonConfig
 from masthead.server.processor import Processor
 from masthead.server.warmup import warm_up
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
@@ -15,24 +16,27 @@ from tests.support import DATA, LIDAR, boat_rig, level_frame, scan_boxes
 
 
 def signatures():
-    modules = [module for name, module in sys.modules.items() if name.startswith("masthead.perception")]
+    modules = [
+        module for name, module in sys.modules.items() if name.startswith(("masthead.perception", "masthead.engines"))
+    ]
     kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
     return {f"{kernel.__name__}{signature}" for kernel in kernels for signature in kernel.signatures}
 
 
 def run(rig, frames):
-    processor = Processor(rig, Source.REPLAY, PerceptionConfig())
+    processor = Processor(rig, Source.REPLAY, PerceptionConfig(), model)
     for frame in frames:
         message = frame_pb2.Frame()
         codec.encode_frame(frame, message)
         assert processor.process(message, 0.0).scene
 
 
-warm_up(PerceptionConfig())
+model = DaemonConfig().open_model()
+warm_up(PerceptionConfig(), model)
 warm = signatures()
-for seed, model in enumerate(["16", "rosette", "64"]):
+for seed, lidar in enumerate(["16", "rosette", "64"]):
     simulator = Simulator(
-        scenarios.assorted(seed), [Lidar.preset(model), Radar(), Camera(), Imu(), Gnss()], air_draught_m=4
+        scenarios.assorted(seed), [Lidar.preset(lidar), Radar(), Camera(), Imu(), Gnss()], air_draught_m=4
     )
     run(simulator.rig, simulator.frames(0.8))
 run(boat_rig(LIDAR), [level_frame(count, scan_boxes([(9, 10, -1, 1, 0, 1)])[:count]) for count in range(4)])

@@ -6,9 +6,12 @@ from masthead.cli.app import app
 from masthead.cli.terminal import complain
 from masthead.messages import MastheadError
 
-_SERVER_EXTRA = {
-    "PIL", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "numba", "prometheus_client",
-    "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
+_EXTRAS = {
+    "server": {
+        "PIL", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "numba", "onnxruntime",
+        "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
+    },
+    "train": {"huggingface_hub", "onnx", "onnxscript", "pycocotools", "safetensors", "torch"},
 }  # fmt: skip
 
 
@@ -16,9 +19,10 @@ def main() -> None:
     try:
         app()
     except ModuleNotFoundError as error:
-        if (error.name or "").partition(".")[0] not in _SERVER_EXTRA:
+        extra = next((name for name, modules in _EXTRAS.items() if (error.name or "").split(".")[0] in modules), None)
+        if extra is None:
             raise
-        complain(f"this command needs the `server` extra ({error.name} is missing): install masthead[server]")
+        complain(f"this command needs the `{extra}` extra ({error.name} is missing): install masthead[{extra}]")
         sys.exit(1)
     except (MastheadError, OSError) as error:
         complain(str(error))

@@ -8,11 +8,16 @@ from typing import Annotated
 import typer
 
 from masthead.client import DEFAULT_ADDRESS
-from masthead.messages import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
-_Model = Annotated[str, typer.Option(metavar="PATH|none", help="This version runs no model, so only `none`.")]
+engines = typer.Typer(no_args_is_help=True, help="Build and check the model's engine on this machine.")
+app.add_typer(engines, name="engines")
+
+_Model = Annotated[
+    str | None, typer.Option(metavar="PATH|none", show_default="the bundled one", help="A model bundle's folder.")
+]
+_Config = Annotated[Path | None, typer.Option(metavar="FILE", help="The daemon's settings, as YAML.")]
 _Picture = Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the last scene as a PNG.")]
 _Out = Annotated[Path | None, typer.Option(metavar="FILE", help="Write one scene a line, as JSON.")]
 _OwnOrOther = Annotated[str | None, typer.Option(metavar="HOST:PORT", help="Feed this daemon, not one of its own.")]
@@ -39,13 +44,14 @@ def demo(
         str, typer.Option(metavar="HOST:PORT", help="For its own daemon. Port 0 is any.")
     ] = "127.0.0.1:0",
     server: _OwnOrOther = None,
+    model: _Model = None,
     picture: _Picture = None,
     out: _Out = None,
 ) -> None:
     """Start a daemon, feed it a simulated harbour, and show the tracks."""
     from masthead.cli.demo import run
 
-    run(seconds, listen, server, picture, out)
+    run(seconds, listen, server, model, picture, out)
 
 
 @app.command()
@@ -54,15 +60,14 @@ def serve(
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT|none", show_default="127.0.0.1:9464", help="Prometheus.")
     ] = None,
-    config: Annotated[Path | None, typer.Option(metavar="FILE", help="Settings, as YAML.")] = None,
-    model: _Model = "none",
+    config: _Config = None,
+    model: _Model = None,
     stop_with_stdin: Annotated[bool, typer.Option(hidden=True)] = False,
 ) -> None:
     """Run the daemon until it is interrupted."""
     from masthead.cli.serve import run
 
-    _check_model(model)
-    run(config, {"listen": listen, "metrics": metrics}, stop_with_stdin)
+    run(config, {"listen": listen, "metrics": metrics, "model": model}, stop_with_stdin)
 
 
 @app.command()
@@ -74,15 +79,14 @@ def replay(
         Path | None, typer.Option(metavar="FILE", help="Without it, one is made from the recording.")
     ] = None,
     server: _OwnOrOther = None,
-    model: _Model = "none",
+    model: _Model = None,
     out: _Out = None,
     picture: _Picture = None,
 ) -> None:
     """Feed a recording to a daemon, losing no frame, and sum up what it saw."""
     from masthead.cli.replay import run
 
-    _check_model(model)
-    run(source, rig, server, picture, out)
+    run(source, rig, server, model, picture, out)
 
 
 @app.command()
@@ -114,6 +118,37 @@ def evaluate(
     run(source, frames, seed, plots, out)
 
 
-def _check_model(model: str) -> None:
-    if model.lower() != "none":
-        raise InputError("--model", "this version runs no model; leave it out, or pass `none`")
+@app.command()
+def train(
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the checkpoint, the curves and the bundle.")],
+    data: Annotated[list[Path] | None, typer.Argument(help="Folders in WaterScenes' layout, or YOLO exports.")] = None,
+    preset: Annotated[str, typer.Option(metavar="compact|paper")] = "compact",
+    steps: Annotated[int, typer.Option(min=1, max=10_000_000, help="In all. A stopped run goes on.")] = 13_000,
+    batch: Annotated[int, typer.Option(min=2, max=1024, help="Crops a step, in each process.")] = 8,
+    learning_rate: Annotated[float, typer.Option(min=1e-6, max=0.1)] = 0.002,
+    simulated: Annotated[int, typer.Option(min=0, max=1500, help="Simulated frames to mix in.")] = 400,
+    pretrained: Annotated[bool, typer.Option(help="Download ImageNet's weights for the compact backbone.")] = True,
+    compiled: Annotated[bool, typer.Option("--compile", help="Faster steps, after minutes of compiling.")] = False,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train the radar-vision network, and export it as a model bundle."""
+    from masthead.cli.train import run
+
+    recipe = {"steps": steps, "batch": batch, "learning_rate": learning_rate, "seed": seed, "compiled": compiled}
+    run(data or [], out, preset.lower(), simulated, pretrained, recipe)
+
+
+@engines.command()
+def build(config: _Config = None, model: _Model = None) -> None:
+    """Build the TensorRT engine afresh, so that the daemon starts at once."""
+    from masthead.cli.engines import build
+
+    build(config, model)
+
+
+@engines.command()
+def check(config: _Config = None, model: _Model = None) -> None:
+    """Load the model as the daemon would, compare it with its reference, and time it."""
+    from masthead.cli.engines import check
+
+    check(config, model)

@@ -1,13 +1,12 @@
 """`masthead demo`."""
 
 import time
-from contextlib import nullcontext
 from pathlib import Path
 
 from rich.live import Live
 
 from masthead.cli import terminal
-from masthead.cli.own_daemon import own_daemon
+from masthead.cli.own_daemon import daemon_to_feed
 from masthead.cli.run_log import RunLog
 from masthead.client import Client
 from masthead.messages import LatLon, Source
@@ -18,13 +17,15 @@ from masthead.viewer.table import scene_table
 _TRONDHEIM_FJORD = LatLon(63.45, 10.38)
 
 
-def run(duration_s: float, listen: str, server: str | None, picture: Path | None, out: Path | None) -> None:
+def run(
+    duration_s: float, listen: str, server: str | None, model: str | None, picture: Path | None, out: Path | None
+) -> None:
     sensors = [Lidar(columns=1024), Radar(), Camera(), Imu(), Gnss(origin=_TRONDHEIM_FJORD)]
     simulator = Simulator(scenarios.harbour(), sensors)
     log = RunLog(picture, out)
     with (
         log,
-        nullcontext(server) if server else own_daemon(listen) as address,
+        daemon_to_feed(server, model, listen) as address,
         Client(address) as client,
         client.feed(simulator.rig, Source.SIMULATION) as feeder,
     ):

@@ -6,15 +6,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from masthead.cli.terminal import err
-from masthead.messages import MastheadError
+from masthead.messages import InputError, MastheadError
 
 READY = "Masthead is ready on "
 
 
 @contextmanager
-def own_daemon(listen: str = "127.0.0.1:0") -> Iterator[str]:
-    """Gives its address once it is ready. It is another process, just as on a boat."""
-    options = ["--listen", listen, "--metrics", "none", "--stop-with-stdin"]
+def daemon_to_feed(server: str | None, model: str | None, listen: str = "127.0.0.1:0") -> Iterator[str]:
+    """Gives `server`, or else a new daemon's address once it is ready. That is another process, as on a boat."""
+    if server and model:
+        raise InputError("--model", "the daemon at --server has its own; give the model to `masthead serve`")
+    if server:
+        yield server
+        return
+    options = ["--listen", listen, "--metrics", "none", "--stop-with-stdin", *([f"--model={model}"] if model else [])]
     command = [sys.executable, "-m", "masthead.cli", "serve", *options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None

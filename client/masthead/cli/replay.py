@@ -2,12 +2,11 @@
 
 import itertools
 import logging
-from contextlib import nullcontext
 from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from masthead.cli.own_daemon import own_daemon
+from masthead.cli.own_daemon import daemon_to_feed
 from masthead.cli.run_log import RunLog
 from masthead.cli.terminal import err, note
 from masthead.client import Client, load_rig
@@ -15,7 +14,9 @@ from masthead.messages import InputError, Source
 from masthead.recordings import open_recording
 
 
-def run(source: Path, rig_path: Path | None, server: str | None, picture: Path | None, out: Path | None) -> None:
+def run(
+    source: Path, rig_path: Path | None, server: str | None, model: str | None, picture: Path | None, out: Path | None
+) -> None:
     logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
     log = RunLog(picture, out, [source, rig_path])
     recording = open_recording(source, load_rig(rig_path) if rig_path else None)
@@ -26,7 +27,7 @@ def run(source: Path, rig_path: Path | None, server: str | None, picture: Path |
     columns = TextColumn("Replaying"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with (
         log,
-        nullcontext(server) if server else own_daemon() as address,
+        daemon_to_feed(server, model) as address,
         Client(address) as client,
         client.feed(first.rig, Source.REPLAY) as feeder,
         Progress(*columns, console=err, transient=True) as progress,

@@ -16,13 +16,21 @@ from masthead.server import Daemon, DaemonConfig
 
 
 def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_stdin: bool) -> None:
-    settings = read_yaml(config_path) if config_path else {}
-    try:
-        config = DaemonConfig.model_validate(settings | {key: value for key, value in overrides.items() if value})
-    except ValidationError as error:
-        raise explain(error, DaemonConfig) from None
+    config = read_config(config_path, overrides)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     asyncio.run(_serve(config, stop_with_stdin))
+
+
+def read_config(path: Path | None, overrides: dict[str, str | None]) -> DaemonConfig:
+    """A folder that the file names is taken from the file's own, wherever the daemon is started."""
+    settings = read_yaml(path) if path else {}
+    for key in ("model", "engines_folder"):
+        if path and isinstance(folder := settings.get(key), str) and folder.lower() != "none":
+            settings[key] = path.parent / Path(folder).expanduser()
+    try:
+        return DaemonConfig.model_validate(settings | {key: value for key, value in overrides.items() if value})
+    except ValidationError as error:
+        raise explain(error, DaemonConfig) from None
 
 
 async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:

@@ -27,12 +27,25 @@ def open_waterscenes(folder: Path, rig: Rig | None) -> Recording:
     return Recording(_takes(folder, rig, sensors), notes)
 
 
+def read_radar(folder: Path, image: Path) -> tuple[Rig, RadarScan]:
+    """The scan that goes with one image, and the rig that took both."""
+    table = folder / "radar" / f"{image.stem}.csv"
+    if not table.is_file():
+        raise InputError(str(table), "there is no such file")
+    columns = _columns(table)
+    return _rig(columns, folder / "calib" / f"{image.stem}.txt", image), _scan(columns, 0)
+
+
+def _columns(table: Path) -> dict[str, Floats]:
+    return read_columns(table, ("x", "y", "z", "doppler"), ("power", "rcs", "comp_height", "timestamp"))
+
+
 def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[Take]:
     tables = files_in(folder / "radar", [".csv"])
     images = {path.stem: path for path in files_in(folder / "image", IMAGE_SUFFIXES)}
     last_ns = None
     for index, table in enumerate(tables):
-        columns = read_columns(table, ("x", "y", "z", "doppler"), ("power", "rcs", "comp_height", "timestamp"))
+        columns = _columns(table)
         captured_ns = stamp_from_name(table) or _stamp_ns(columns)
         stamp_ns = captured_ns or index * ASSUMED_PERIOD_NS
         samples: list[Sample] = [_scan(columns, stamp_ns)]

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import lru_cache
 
 import cv2
 import numba
@@ -39,17 +39,10 @@ class Camera(Instrument):
     def describe(self) -> Sensor:
         return self._sensor(SensorKind.CAMERA, lens=self.lens)
 
-    @cached_property
-    def _rays(self) -> Floats:
-        rows, columns = np.mgrid[: self.lens.height_px, : self.lens.width_px]
-        pixels = np.column_stack([columns.ravel(), rows.ravel()]).astype(np.float64)
-        rays: Floats = self.lens.unproject(pixels) @ _HOUSING_FROM_OPTICAL.T
-        return rays
-
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedImage:
         time_s, weather = seconds(stamp_ns), world.weather
         pose = world.own_pose_at(time_s) @ self.body_from_housing
-        eye_m, directions = pose.translation_m, self._rays @ pose.rotation.T
+        eye_m, directions = pose.translation_m, _rays(self.lens) @ pose.rotation.T
         bearing_rad, elevation_rad = np.radians([weather.sun_bearing_deg, weather.sun_elevation_deg])
         sun = np.array([math.sin(bearing_rad), math.cos(bearing_rad), math.tan(elevation_rad)]) * math.cos(
             elevation_rad
@@ -78,6 +71,14 @@ class Camera(Instrument):
         return SimulatedImage(
             self.name, stamp_ns, jpeg.tobytes(), sources=sources.reshape(shape), range_m=range_m.reshape(shape)
         )
+
+
+@lru_cache(maxsize=8)
+def _rays(lens: Lens) -> Floats:
+    rows, columns = np.mgrid[: lens.height_px, : lens.width_px]
+    pixels = np.column_stack([columns.ravel(), rows.ravel()]).astype(np.float64)
+    rays: Floats = lens.unproject(pixels) @ _HOUSING_FROM_OPTICAL.T
+    return rays
 
 
 def _seen(scenery: Scenery, hits: Hits, directions: Floats, sun: Floats) -> Floats32:

@@ -33,7 +33,9 @@ def harbour() -> World:
     )
 
 
-def assorted(seed: int, *, adjacent: bool = False, fov_deg: float = 360.0) -> World:
+def assorted(
+    seed: int, *, adjacent: bool = False, fov_deg: float = 360.0, near_m: float = 8.0, shore_share: float = 0.35
+) -> World:
     """Eight to fourteen things within 100 m and `fov_deg` of the bow, in any weather.
 
     If `adjacent`, two more pairs lie side by side or end to end, 0.5 to 1.5 m apart.
@@ -51,14 +53,14 @@ def assorted(seed: int, *, adjacent: bool = False, fov_deg: float = 360.0) -> Wo
         return Course(range_m * math.sin(bearing_rad), range_m * math.cos(bearing_rad), rng.uniform(0, 360))
 
     bodies: list[Body] = []
-    if rng.random() < 0.35:
+    if rng.random() < shore_share:
         _place(bodies, lambda: [_shore(somewhere(25, 70), rng)])
     for _ in range(2 if adjacent else 0):
         _place(bodies, lambda: _pair(somewhere(12, 60), rng))
     for _ in range(rng.integers(8, 15)):
         shape, top_speed_mps = _anything(rng)
         speed_mps = top_speed_mps * rng.random() * (rng.random() < 0.5)
-        _place(bodies, lambda: [Body(shape, replace(somewhere(8, 100), speed_mps=speed_mps))])  # noqa: B023
+        _place(bodies, lambda: [Body(shape, replace(somewhere(near_m, 100), speed_mps=speed_mps))])  # noqa: B023
     own_shape = fleet.own_catamaran() if rng.random() < 0.3 else None
     return World(tuple(bodies), own, sea, _weather(heading_deg, wave_height_m, rng), own_shape)
 

@@ -1,1 +1,1 @@
-"""The place for model bundles and inference runtimes. Masthead runs no model yet."""
+"""Model bundles, their pre- and post-processing, and TensorRT and ONNX Runtime behind one interface."""

@@ -1,1 +1,1 @@
-"""The place for training code, which the daemon never imports. Masthead trains no model yet."""
+"""The PyTorch network, its losses, data sets and export. The daemon never imports this."""

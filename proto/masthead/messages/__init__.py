@@ -17,6 +17,7 @@ from masthead.messages.replies import DaemonStatus, DropReason, Reply
 from masthead.messages.rig import RANGING_KINDS, HullBox, Rig, Sensor, SensorKind
 from masthead.messages.scene import (
     ClosestApproach,
+    DepthMap,
     Detection,
     Horizon,
     ImageBox,
@@ -34,7 +35,7 @@ from masthead.messages.scene import (
 )
 
 __all__ = [
-    "RANGING_KINDS", "CameraImage", "ClosestApproach", "ContactScan", "DaemonStatus", "Detection",
+    "RANGING_KINDS", "CameraImage", "ClosestApproach", "ContactScan", "DaemonStatus", "DepthMap", "Detection",
     "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox", "ImuSample", "InputError",
     "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox", "OwnShip", "RadarScan",
     "Reply", "Rig", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind", "SensorState", "Source",

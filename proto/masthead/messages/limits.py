@@ -5,6 +5,7 @@ MAX_RIG_BYTES = 2**18
 MAX_SENSORS = 32
 MAX_NAME_LENGTH = 64
 MAX_HULL_BOXES = 32
+MAX_MASK_CORNERS = 256
 MAX_SCANS_PER_FRAME = 64  # of each kind; images count as scans
 MAX_MOTION_SAMPLES_PER_FRAME = 2048  # IMU samples, and navigation fixes
 MAX_LIDAR_POINTS = 2_000_000

@@ -14,6 +14,7 @@ _Metres = Annotated[float, Field(ge=-500, le=500)]
 _Degrees = Annotated[float, Field(ge=-360, le=360)]
 _Elevation = Annotated[float, Field(ge=-90, le=90)]
 _BeamSpacing = Annotated[float, Field(ge=0.01, le=15)]
+_Share = Annotated[float, Field(ge=0, le=1)]
 _Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
 
 
@@ -54,6 +55,7 @@ class Sensor(Settings):
     lens: Lens | None = None
     invert_doppler: bool = False
     north_referenced: bool = False
+    bow_mask: tuple[tuple[_Share, _Share], ...] = Field(default=(), max_length=limits.MAX_MASK_CORNERS)
 
     @field_validator("kind", mode="before")
     @classmethod
@@ -76,6 +78,8 @@ class Sensor(Settings):
             raise ValueError("vertical_fov_deg needs resolution_deg, to say where the beams in it are")
         if self.kind is SensorKind.LIDAR and self.position_m and self.position_m[2] <= 0:
             raise ValueError("position_m puts the LiDAR at or under the water; z is its height above it")
+        if self.bow_mask and (self.kind is not SensorKind.CAMERA or len(self.bow_mask) < 3):
+            raise ValueError("bow_mask is for a camera, and needs three corners or more")
         if self.kind is SensorKind.CAMERA:
             if self.lens is None and self.fov_deg is None:
                 raise ValueError("a camera needs fov_deg, calibration or lens")

@@ -140,6 +140,12 @@ class WaterMask:
     png: bytes
 
 
+@dataclass(frozen=True)
+class DepthMap:
+    sensor: str
+    png: bytes
+
+
 @dataclass(frozen=True, eq=False)
 class Horizon:
     sensor: str
@@ -159,6 +165,7 @@ class Scene:
     tracks: tuple[Track, ...] = ()
     grid: Grid = field(default_factory=Grid)
     water_masks: tuple[WaterMask, ...] = ()
+    depth_maps: tuple[DepthMap, ...] = ()
     horizons: tuple[Horizon, ...] = ()
     # The daemon adds the rest as it publishes.
     sequence: int = 0

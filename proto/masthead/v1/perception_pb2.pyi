@@ -59,7 +59,7 @@ class _LayerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     LAYER_TRACKS: _Layer.ValueType  # 2
     LAYER_GRID: _Layer.ValueType  # 3
     LAYER_CAMERA: _Layer.ValueType  # 4
-    """Horizons and water masks."""
+    """Horizons, water masks and depth maps."""
 
 class Layer(_Layer, metaclass=_LayerEnumTypeWrapper):
     """The optional parts of a Scene."""
@@ -69,7 +69,7 @@ LAYER_DETECTIONS: Layer.ValueType  # 1
 LAYER_TRACKS: Layer.ValueType  # 2
 LAYER_GRID: Layer.ValueType  # 3
 LAYER_CAMERA: Layer.ValueType  # 4
-"""Horizons and water masks."""
+"""Horizons, water masks and depth maps."""
 global___Layer = Layer
 
 @typing.final
@@ -301,7 +301,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     WATCHER_COUNT_FIELD_NUMBER: builtins.int
     version: builtins.str
     engine: builtins.str
-    """The inference engine, or "none"."""
+    """The model and the runtime that runs it, or "none"."""
     status: masthead.v1.scene_pb2.Status.ValueType
     """Of the latest scene."""
     source: masthead.v1.scene_pb2.Source.ValueType

@@ -53,7 +53,7 @@ class _StatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     STATUS_OK: _Status.ValueType  # 1
     """Every sensor works."""
     STATUS_DEGRADED: _Status.ValueType  # 2
-    """Some do not, but one that measures range does."""
+    """Some do not, but one that measures range does. With a model, a camera that can see is one."""
     STATUS_BLIND: _Status.ValueType  # 3
     """None that measures range works, or input has stopped."""
 
@@ -64,7 +64,7 @@ STATUS_UNSPECIFIED: Status.ValueType  # 0
 STATUS_OK: Status.ValueType  # 1
 """Every sensor works."""
 STATUS_DEGRADED: Status.ValueType  # 2
-"""Some do not, but one that measures range does."""
+"""Some do not, but one that measures range does. With a model, a camera that can see is one."""
 STATUS_BLIND: Status.ValueType  # 3
 """None that measures range works, or input has stopped."""
 global___Status = Status
@@ -163,6 +163,7 @@ class Scene(google.protobuf.message.Message):
     WATER_MASKS_FIELD_NUMBER: builtins.int
     HORIZONS_FIELD_NUMBER: builtins.int
     STAGE_SECONDS_FIELD_NUMBER: builtins.int
+    DEPTH_MAPS_FIELD_NUMBER: builtins.int
     stamp_ns: builtins.int
     """Capture time, on the feeder's clock. A blind scene sent because input stopped repeats the last one."""
     sequence: builtins.int
@@ -205,7 +206,13 @@ class Scene(google.protobuf.message.Message):
 
     @property
     def stage_seconds(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
-        """Time spent by stage: always decode, lidar, network and total (receipt to publish), 0 if it did not run."""
+        """Time spent by stage: always decode, lidar, network and total (receipt to publish), 0 if it did not run.
+        The network runs beside the LiDAR's stage, so the stages can add up to more than the total.
+        """
+
+    @property
+    def depth_maps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DepthMap]:
+        """One for each image of the frame that gives distances, when a model is loaded."""
 
     def __init__(
         self,
@@ -225,9 +232,10 @@ class Scene(google.protobuf.message.Message):
         water_masks: collections.abc.Iterable[global___WaterMask] | None = ...,
         horizons: collections.abc.Iterable[global___Horizon] | None = ...,
         stage_seconds: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
+        depth_maps: collections.abc.Iterable[global___DepthMap] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grid", b"grid", "own_ship", b"own_ship"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "detections", b"detections", "epoch", b"epoch", "grid", b"grid", "horizons", b"horizons", "own_ship", b"own_ship", "sensors", b"sensors", "sequence", b"sequence", "source", b"source", "stage_seconds", b"stage_seconds", "stamp_ns", b"stamp_ns", "status", b"status", "tracks", b"tracks", "valid_for_s", b"valid_for_s", "water_masks", b"water_masks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "depth_maps", b"depth_maps", "detections", b"detections", "epoch", b"epoch", "grid", b"grid", "horizons", b"horizons", "own_ship", b"own_ship", "sensors", b"sensors", "sequence", b"sequence", "source", b"source", "stage_seconds", b"stage_seconds", "stamp_ns", b"stamp_ns", "status", b"status", "tracks", b"tracks", "valid_for_s", b"valid_for_s", "water_masks", b"water_masks"]) -> None: ...
 
 global___Scene = Scene
 
@@ -359,7 +367,7 @@ class ImageBox(google.protobuf.message.Message):
     x_max: builtins.float
     y_max: builtins.float
     sensor: builtins.str
-    """The camera. Of several that see the object, it is the one that shows it largest."""
+    """The camera. Of several that see the object, it is the surest of its class, or else shows it largest."""
     def __init__(
         self,
         *,
@@ -405,14 +413,14 @@ class Detection(google.protobuf.message.Message):
     radial_speed_mps: builtins.float
     """Radar Doppler with own motion removed, negative towards the radar."""
     bearing_rad: builtins.float
-    """For a contact with no range: from the sensor, clockwise from world's y."""
+    """Where there is no position: from the sensor, clockwise from world's y."""
     overhead: builtins.bool
     """Wholly above the rig's air draught. It is not tracked and does not occupy the grid."""
     track_id: builtins.int
     """The track that this detection fed, or 0."""
     @property
     def position(self) -> masthead.v1.geometry_pb2.Vector2:
-        """The outline's centre. Absent for a contact with no range."""
+        """The outline's centre. Absent where there is only a bearing. If `sensors` has only cameras, it is an estimate."""
 
     @property
     def outline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:
@@ -424,7 +432,7 @@ class Detection(google.protobuf.message.Message):
     def box(self) -> global___OrientedBox: ...
     @property
     def image_box(self) -> global___ImageBox:
-        """Absent if no camera has it in view."""
+        """The network's box if it is classified, else its outline projected. Absent if no camera has it in view."""
 
     @property
     def sensors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
@@ -639,6 +647,27 @@ class WaterMask(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["png", b"png", "sensor", b"sensor"]) -> None: ...
 
 global___WaterMask = WaterMask
+
+@typing.final
+class DepthMap(google.protobuf.message.Message):
+    """How far away the water, its edges and the classified objects are, after radar and LiDAR have corrected it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SENSOR_FIELD_NUMBER: builtins.int
+    PNG_FIELD_NUMBER: builtins.int
+    sensor: builtins.str
+    png: builtins.bytes
+    """16-bit grey, covering the whole image at any scale: centimetres along each ray, and 0 where unknown."""
+    def __init__(
+        self,
+        *,
+        sensor: builtins.str = ...,
+        png: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["png", b"png", "sensor", b"sensor"]) -> None: ...
+
+global___DepthMap = DepthMap
 
 @typing.final
 class Horizon(google.protobuf.message.Message):

@@ -25,7 +25,7 @@ class Report:
         self.outcomes += match(case, both_stages(case))
         if isinstance(case, SimulatedCase):
             scene = Pipeline(case.rig).step(case.frame)
-            self.cells.update(count_cells(case, scene))
+            self.cells.update(count_cells(scene.grid, case.world, case.time_s))
             self._images += match_images(case, scene)
 
     def detection_scores(self) -> dict[str, scores.Score]:

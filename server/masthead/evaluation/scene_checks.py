@@ -8,8 +8,9 @@ import numpy as np
 
 from masthead.evaluation.simulated import SimulatedCase
 from masthead.geometry import Flags, Floats
-from masthead.messages import Detection, Scene
+from masthead.messages import Detection, Grid, Scene
 from masthead.perception import PerceptionConfig
+from masthead.sim import World
 
 _MIN_MASK_PX = 64
 
@@ -23,13 +24,13 @@ class ImageMatch:
     conditions: frozenset[str]
 
 
-def count_cells(case: SimulatedCase, scene: Scene) -> Counter[str]:
+def count_cells(grid: Grid, world: World, time_s: float) -> Counter[str]:
     """A cell is on a solid if its centre is. Only solids as large as the smallest obstacle are promised."""
-    grid, obstacle_m = scene.grid, PerceptionConfig().smallest_obstacle_m
+    obstacle_m = PerceptionConfig().smallest_obstacle_m
     free_m = (np.argwhere(grid.free)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
     wrong = {"false_clear": np.zeros(len(free_m), np.bool_), "free_over_smaller": np.zeros(len(free_m), np.bool_)}
-    for body in case.world.bodies:
-        pose = body.pose_at(case.world.sea, case.time_s)
+    for body in world.bodies:
+        pose = body.pose_at(world.sea, time_s)
         for solid in body.shape.solids:
             if solid.vertices_m[:, 2].min() < 0:
                 promised = min(solid.vertices_m[:, 2].max(), *np.ptp(solid.vertices_m[:, :2], axis=0)) >= obstacle_m

@@ -1,7 +1,7 @@
 """Joins what several sensors saw of one object. Nothing is dropped for being seen by one alone."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -17,21 +17,40 @@ _LIKELY_SPEED_MPS = 5.0
 _BEARING_EXISTENCE = 0.3
 
 
+@dataclass(frozen=True, eq=False)
+class Recognition:
+    """What a network made of an object in one image."""
+
+    label: str
+    score: float
+    existence: float
+    appearance: Floats
+    image_box: ImageBox
+
+
 @dataclass(eq=False)
 class FusedObject:
     parts: list[Observation]
     """The first is from the most exact sensor, and gives the time and the error of the shape."""
     box: Floats
     outline_m: Floats
+    recognitions: list[Recognition] = field(default_factory=list)
+    tracked: bool = True
+    """False for what passes overhead, what is aboard something else, and a camera's faint guess."""
+
+    @property
+    def recognition(self) -> Recognition | None:
+        return max(self.recognitions, key=lambda seen: seen.score, default=None)
 
     @property
     def sensors(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(part.viewpoint.sensor for part in self.parts))
+        cameras = (seen.image_box.sensor for seen in self.recognitions)
+        return tuple(dict.fromkeys([*(part.viewpoint.sensor for part in self.parts), *cameras]))
 
     @property
     def existence(self) -> float:
         """Sensors count as independent witnesses; parts from one sensor do not."""
-        best: dict[str, float] = {}
+        best = {seen.image_box.sensor: seen.existence for seen in self.recognitions}
         for part in self.parts:
             best[part.viewpoint.sensor] = max(best.get(part.viewpoint.sensor, 0.0), part.existence)
         return 1 - math.prod(1 - existence for existence in best.values())
@@ -52,13 +71,15 @@ class FusedObject:
 
     def detection(self, image_box: ImageBox | None, image_contour_px: Floats, track_id: int) -> Detection:
         bottom_m, top_m = self.z_range_m or (None, None)
-        doppler = self.doppler_part
+        doppler, seen = self.doppler_part, self.recognition
         return Detection(
             position_m=self.box[:2],
             existence=self.existence,
             sensors=self.sensors,
             outline_m=self.outline_m,
             box=OrientedBox(self.box[:2], *self.box[2:].tolist()),
+            label=seen.label if seen else "",
+            score=seen.score if seen else 0.0,
             image_box=image_box,
             image_contour_px=image_contour_px,
             bottom_m=bottom_m,
@@ -75,7 +96,7 @@ def fuse(looks: list[Look]) -> list[FusedObject]:
     overhead: list[FusedObject] = []
     ordered = sorted(looks, key=lambda look: (_PRECEDENCE[look.viewpoint.kind], -look.viewpoint.time_s))
     for look in ordered:
-        overhead += [FusedObject([seen], seen.box, seen.outline_m) for seen in look.observations if seen.overhead]
+        overhead += [FusedObject([o], o.box, o.outline_m, tracked=False) for o in look.observations if o.overhead]
         observations = [seen for seen in look.observations if not seen.overhead]
         owners = _owners(look, observations, objects)
         for seen, owner in zip(observations, owners, strict=True):
@@ -84,6 +105,17 @@ def fuse(looks: list[Look]) -> list[FusedObject]:
             elif len(objects) < MAX_OBJECTS:
                 objects.append(FusedObject([seen], seen.box, seen.outline_m))
     return objects + overhead[:MAX_OBJECTS]
+
+
+def join(pieces: list[FusedObject]) -> FusedObject:
+    """The first, grown to hold the others."""
+    whole = pieces[0]
+    for piece in pieces[1:]:
+        whole.parts += piece.parts
+        whole.recognitions += piece.recognitions
+    if len(pieces) > 1:
+        _grow(whole, np.vstack([piece.outline_m for piece in pieces[1:]]))
+    return whole
 
 
 def bearing_detections(looks: list[Look]) -> list[Detection]:
@@ -112,9 +144,13 @@ def _absorb(fused: FusedObject, seen: Observation) -> None:
     fused.parts.append(seen)
     another_view = seen.viewpoint.kind is first.kind and seen.viewpoint.sensor != first.sensor
     if another_view or (seen.viewpoint.kind is not first.kind and seen.box[2] > 2 * fused.box[2] + 5):
-        center_m = fused.box[:2]
-        points_m = np.zeros((3, len(fused.outline_m) + len(seen.outline_m)), np.float32)
-        points_m[:2] = (np.vstack([fused.outline_m, seen.outline_m]) - center_m).T
-        shape = fit_shapes(points_m, np.zeros(points_m.shape[1], np.int32), 1)
-        fused.box = shape.boxes[0] + [*center_m, 0, 0, 0]
-        fused.outline_m = shape.vertices_m + center_m
+        _grow(fused, seen.outline_m)
+
+
+def _grow(fused: FusedObject, outline_m: Floats) -> None:
+    center_m = fused.box[:2]
+    points_m = np.zeros((3, len(fused.outline_m) + len(outline_m)), np.float32)
+    points_m[:2] = (np.vstack([fused.outline_m, outline_m]) - center_m).T
+    shape = fit_shapes(points_m, np.zeros(points_m.shape[1], np.int32), 1)
+    fused.box = shape.boxes[0] + [*center_m, 0, 0, 0]
+    fused.outline_m = shape.vertices_m + center_m

@@ -32,6 +32,8 @@ class _Record:
         self.intervals_s: deque[float] = deque(maxlen=9)
         self.trouble = ""
         self.clutter_count = 0
+        self.ranges = sensor.kind in RANGING_KINDS
+        self.remark = ""
 
     @property
     def period_s(self) -> float:
@@ -52,7 +54,7 @@ class _Record:
         elif self.sensor.kind is SensorKind.LIDAR and self.sensor.position_m is None:
             state, detail = SensorState.OK, "the rig gives no position_m, so it reports no free water"
         else:
-            state, detail = SensorState.OK, ""
+            state, detail = SensorState.OK, self.remark
         return SensorHealth(name, self.sensor.kind, state, detail, silent_s, self.clutter_count)
 
 
@@ -74,6 +76,11 @@ class HealthMonitor:
         if name in self._records:
             self._records[name].trouble = cause
 
+    def note_sight(self, camera: str, blindness: str) -> None:
+        """With a model, a camera ranges things too, unless `blindness` says why not."""
+        record = self._records[camera]
+        record.ranges, record.remark = not blindness, blindness
+
     def period_s(self, name: str) -> float:
         return self._records[name].period_s
 
@@ -82,6 +89,6 @@ class HealthMonitor:
             self._records[look.viewpoint.sensor].clutter_count = int(look.is_clutter.sum())
         sensors = tuple(record.report(name, stamp_ns) for name, record in self._records.items())
         working = [health for health in sensors if health.state is SensorState.OK]
-        if not any(health.kind in RANGING_KINDS for health in working):
+        if not any(self._records[health.name].ranges for health in working):
             return Status.BLIND, sensors
         return (Status.OK if len(working) == len(sensors) else Status.DEGRADED), sensors

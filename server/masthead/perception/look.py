@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Floats32
+from masthead.geometry import Bytes, Flags, Floats, Floats32
 from masthead.messages import SensorKind
 from masthead.perception.shapes import Shapes
 
@@ -51,6 +51,28 @@ class Beams:
     open_directions: Flags  # (180, 360) degrees: swept, and not behind own hull
 
 
+@dataclass(frozen=True)
+class Sweep:
+    """Where a radar would have had a return from a small obstacle."""
+
+    middle_rad: float  # anticlockwise from world's x
+    half_width_rad: float
+    range_m: float
+    height_m: float
+
+
+FAN_LIKELY, FAN_FREE, FAN_OCCUPIED = 1, 2, 3
+
+
+@dataclass(frozen=True, eq=False)
+class Fan:
+    """What a camera makes of the water, by sector and step of distance. 0 is unknown."""
+
+    first_rad: float  # anticlockwise from world's x
+    width_rad: float
+    cells: Bytes  # (sectors, steps); a step is a grid cell long
+
+
 @dataclass(frozen=True, eq=False)
 class Look:
     viewpoint: Viewpoint
@@ -62,6 +84,13 @@ class Look:
     bearings_rad: Floats = field(default_factory=lambda: np.empty(0))
     """Contacts with no range, anticlockwise from world's x."""
     beams: Beams | None = None
+    sweep: Sweep | None = None
+    fan: Fan | None = None
+
+    @staticmethod
+    def of_camera(sensor: str, time_s: float, position_m: Floats, fan: Fan) -> "Look":
+        viewpoint = Viewpoint(sensor, SensorKind.CAMERA, time_s, position_m, 0.0, 0.0)
+        return Look(viewpoint, [], np.empty((3, 0), np.float32), np.empty(0, np.bool_), fan=fan)
 
 
 def observe(

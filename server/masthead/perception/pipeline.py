@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
+from masthead.engines.seeing import Seer
 from masthead.messages import Fault, Frame, Rig, Scene, SensorKind, Status
 from masthead.perception.camera import View, find_horizon, horizon_bands, image_boxes, image_contours
 from masthead.perception.config import PerceptionConfig
@@ -14,6 +15,7 @@ from masthead.perception.look import Look
 from masthead.perception.ownship import Motion, Navigator
 from masthead.perception.radar import RadarStage, look_at_contacts
 from masthead.perception.tracking import Tracker, report_tracks
+from masthead.perception.vision import VisionStage
 
 StageTimer = Callable[[str], AbstractContextManager[object]]
 
@@ -21,13 +23,14 @@ StageTimer = Callable[[str], AbstractContextManager[object]]
 class Pipeline:
     """Holds all state for one rig. To clear the state, make a new one."""
 
-    def __init__(self, rig: Rig, config: PerceptionConfig | None = None) -> None:
+    def __init__(self, rig: Rig, config: PerceptionConfig | None = None, model: Seer | None = None) -> None:
         config = config or PerceptionConfig()
         self._rig = rig
         self._health = HealthMonitor(rig)
         self._navigator = Navigator(rig)
         self._lidars = {name: LidarStage(name, rig, config) for name in rig.of_kind(SensorKind.LIDAR)}
         self._radars = {name: RadarStage(name, rig) for name in rig.of_kind(SensorKind.RADAR)}
+        self._vision = VisionStage(rig, config, model, self._health)
         self._tracker = Tracker(self._health.period_s)
         self._mapper = GridMapper(config, self._health.period_s)
 
@@ -36,17 +39,23 @@ class Pipeline:
         self._health.note(frame, faults)
         with timed("own_ship"):
             motion, world_change = self._navigator.update(frame)
+        with timed("radar"):
+            radars = [self._radars[scan.sensor].look(scan, motion) for scan in frame.radar_scans]
+            contacts = self._look_at_contacts(frame, motion)
         with timed("camera"):
             views = [View.of(image, self._rig.sensors[image.sensor], motion) for image in frame.images]
+            started = self._vision.start(views, radars, timed)  # the network runs beside the LiDAR's stage
             horizons = tuple(map(find_horizon, views))
             bands = horizon_bands(views, horizons)
         with timed("lidar"):
             looks = [self._lidars[scan.sensor].look(scan, motion, bands) for scan in frame.lidar_scans]
-        with timed("radar"):
-            looks += [self._radars[scan.sensor].look(scan, motion) for scan in frame.radar_scans]
-            looks += self._look_at_contacts(frame, motion)
         with timed("fusion"):
+            looks += radars + contacts
             objects = fuse(looks)
+        self._vision.wait(started)
+        with timed("vision"):
+            seen = self._vision.finish(started, looks, objects)
+            objects, looks = seen.objects, looks + seen.looks
         with timed("camera"):
             boxes = image_boxes(objects, views)
             contours = image_contours(objects, boxes, views)
@@ -62,9 +71,11 @@ class Pipeline:
             status=status,
             own_ship=motion.own_ship,
             sensors=sensors,
-            detections=(*detections, *bearing_detections(looks)),
+            detections=(*detections, *seen.unranged, *bearing_detections(looks)),
             tracks=tracks,
             grid=grid,
+            water_masks=tuple(seen.water_masks),
+            depth_maps=tuple(seen.depth_maps),
             horizons=horizons,
         )
 

@@ -1,9 +1,12 @@
 """The daemon's settings."""
 
 import ipaddress
+from pathlib import Path
 
 from pydantic import Field, field_validator
 
+from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.model import Model, Runtime
 from masthead.messages.rig import Settings
 from masthead.perception import PerceptionConfig
 
@@ -13,7 +16,26 @@ class DaemonConfig(Settings):
     metrics: str | None = "127.0.0.1:9464"
     scene_valid_s: float = Field(default=1.0, ge=0.05, le=60)
     max_watchers: int = Field(default=64, ge=1, le=10_000)
+    model: Path | None = BUNDLED
+    runtime: Runtime = "auto"
+    engines_folder: Path | None = None
     perception: PerceptionConfig = PerceptionConfig()
+
+    def open_model(self, *, rebuild: bool = False) -> Model | None:
+        """Raises InputError or EngineError."""
+        if self.model is None:
+            return None
+        return Model(Bundle.open(self.model), self.runtime, self.engines_folder, rebuild=rebuild)
+
+    @field_validator("model", mode="before")
+    @classmethod
+    def _or_none(cls, model: object) -> object:
+        return None if isinstance(model, str) and model.lower() == "none" else model
+
+    @field_validator("runtime", mode="before")
+    @classmethod
+    def _any_case(cls, runtime: object) -> object:
+        return runtime.lower() if isinstance(runtime, str) else runtime
 
     @field_validator("listen")
     @classmethod

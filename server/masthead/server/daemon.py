@@ -4,7 +4,7 @@ import asyncio
 import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 
 import cv2
 import grpc
@@ -43,10 +43,11 @@ class Daemon:
         self.metrics_address = config.metrics
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
-        """Serves until `stop` is set. Health is NOT_SERVING until the kernels are warm."""
+        """Serves until `stop` is set. Health is NOT_SERVING until the model is checked and the kernels are warm."""
         cv2.setNumThreads(1)  # its pool would spin against the worker
         keep_heap()
         async with AsyncExitStack() as stack:
+            models = stack.enter_context(ExitStack())  # closed last, when no frame can reach one
             worker = stack.enter_context(ThreadPoolExecutor(1, "perception"))
             metrics = Metrics()
             publisher = Publisher(self._config.scene_valid_s, metrics)
@@ -64,7 +65,11 @@ class Daemon:
             stack.push_async_callback(server.stop, _GRACE_S)
             self._serve_metrics(metrics, stack)
 
-            await asyncio.get_running_loop().run_in_executor(worker, warm_up, self._config.perception)
+            loop = asyncio.get_running_loop()
+            service.model = await loop.run_in_executor(worker, self._config.open_model)
+            if service.model is not None:
+                models.callback(service.model.close)
+            await loop.run_in_executor(worker, warm_up, self._config.perception, service.model)
             gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
             service.ready = True
             await _set_health(readiness, health_pb2.HealthCheckResponse.SERVING)

@@ -9,7 +9,7 @@ from PIL import Image, UnidentifiedImageError
 from masthead.geometry import Bytes
 from masthead.messages import CameraImage, InputError, Sensor, limits
 
-_WORKING_WIDTH_PX = 640  # an image is halved for as long as it stays this wide
+_WORKING_WIDTH_PX = 768  # an image is halved for as long as it stays this wide, which is the bundled model's width
 
 
 def decode_image(image: CameraImage, sensor: Sensor) -> CameraImage:

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
+from masthead.engines.seeing import Seer
 from masthead.messages import DropReason, Fault, Rig, Source
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.perception import PerceptionConfig, Pipeline
@@ -14,8 +15,8 @@ from masthead.server.timeline import Timeline, Verdict
 from masthead.v1 import frame_pb2, scene_pb2
 
 STAGES = (
-    "queue", "decode", "own_ship", "camera", "network", "lidar", "radar", "fusion", "tracking", "grid", "encode",
-    "total",
+    "queue", "decode", "own_ship", "camera", "network", "lidar", "radar", "fusion", "vision", "tracking", "grid",
+    "encode", "total",
 )  # fmt: skip
 
 
@@ -30,15 +31,15 @@ class Outcome:
 
 
 class Processor:
-    def __init__(self, rig: Rig, source: Source, config: PerceptionConfig) -> None:
+    def __init__(self, rig: Rig, source: Source, config: PerceptionConfig, model: Seer | None = None) -> None:
         self.rig = rig
         self.source = source
-        self._config = config
+        self._config, self._model = config, model
         self._stage_seconds: dict[str, float] = {}
         self.clear()
 
     def clear(self) -> None:
-        self._pipeline = Pipeline(self.rig, self._config)
+        self._pipeline = Pipeline(self.rig, self._config, self._model)
         self._admission = Admission(self.rig)
         self._timeline = Timeline()
         self._held_faults: list[Fault] = []

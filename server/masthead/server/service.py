@@ -9,6 +9,7 @@ from typing import Any
 
 import grpc
 
+from masthead.engines.model import Model
 from masthead.messages import DaemonStatus, Rig, Source, Status
 from masthead.messages.codec import encode_status
 from masthead.messages.codec.scene import decode_health
@@ -25,6 +26,7 @@ _MIN_RATE_HZ = 0.01
 class PerceptionService:
     def __init__(self, config: DaemonConfig, worker: Executor, publisher: Publisher, metrics: Metrics) -> None:
         self.ready = False
+        self.model: Model | None = None
         self._config = config
         self._worker = worker
         self._publisher = publisher
@@ -39,7 +41,7 @@ class PerceptionService:
             await context.abort(grpc.StatusCode.ABORTED, "it is still warming up")
         if self._feed is not None:
             await context.abort(grpc.StatusCode.ALREADY_EXISTS, "another feeder is connected; one at a time")
-        self._feed = feed = Feed(self._config.perception, self._worker, self._publisher, self._metrics)
+        self._feed = feed = Feed(self._config.perception, self.model, self._worker, self._publisher, self._metrics)
         try:
             await feed.serve(requests, context.write)
         finally:
@@ -84,7 +86,7 @@ class PerceptionService:
         return encode_status(
             DaemonStatus(
                 version=self._version,
-                engine="none",
+                engine=self.model.description if self.model else "none",
                 rig=(self._feed.rig if self._feed else None) or self._last_rig,
                 status=Status(scene.status),
                 source=Source(scene.source),

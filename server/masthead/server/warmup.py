@@ -6,6 +6,7 @@ import time
 import numpy as np
 from PIL import Image
 
+from masthead.engines.seeing import Seer
 from masthead.messages import (
     CameraImage,
     ContactScan,
@@ -38,15 +39,15 @@ _RIG = {
 }
 
 
-def warm_up(config: PerceptionConfig) -> None:
+def warm_up(config: PerceptionConfig, model: Seer | None) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
     cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1]]).astype(np.float32)
     jpeg = io.BytesIO()
-    Image.new("RGB", (64, 48)).save(jpeg, "JPEG")
+    Image.linear_gradient("L").save(jpeg, "JPEG")
 
-    processor = Processor(Rig.from_dict(_RIG), Source.SIMULATION, config)
+    processor = Processor(Rig.from_dict(_RIG), Source.SIMULATION, config, model)
     for step in range(5):
         stamp_ns = step * 100_000_000
         samples = [

@@ -14,6 +14,8 @@ def encode_rig(rig: Rig) -> rig_pb2.Rig:
     content["sensors"] = [
         {**keys, "name": name, "kind": encode_kind(rig.sensors[name].kind)} for name, keys in content["sensors"].items()
     ]
+    for keys in content["sensors"]:
+        keys["bow_mask"] = [share for corner in keys["bow_mask"] for share in corner]
     return json_format.ParseDict(content, rig_pb2.Rig())
 
 
@@ -29,5 +31,6 @@ def decode_rig(message: rig_pb2.Rig) -> Rig:
         keys.pop("name", None)
         if "lens" in keys:  # protobuf leaves out a number that is 0
             keys["lens"] = {"cx_px": 0.0, "cy_px": 0.0, **keys["lens"]}
+        keys["bow_mask"] = [sensor.bow_mask[first : first + 2] for first in range(0, len(sensor.bow_mask), 2)]
         sensors[sensor.name] = {**keys, "kind": decode_kind(sensor.kind)}
     return Rig.from_dict({**content, "sensors": sensors})

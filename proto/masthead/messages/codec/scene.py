@@ -10,6 +10,7 @@ from masthead.geometry import Pose, quaternion_from_rotation, rotation_from_quat
 from masthead.messages.codec import objects, values
 from masthead.messages.grid import Grid
 from masthead.messages.scene import (
+    DepthMap,
     Horizon,
     OwnShip,
     Scene,
@@ -27,6 +28,7 @@ _LAYER_OF_FIELD = {
     "tracks": perception_pb2.LAYER_TRACKS,
     "grid": perception_pb2.LAYER_GRID,
     "horizons": perception_pb2.LAYER_CAMERA,
+    "depth_maps": perception_pb2.LAYER_CAMERA,
     "water_masks": perception_pb2.LAYER_CAMERA,
 }
 
@@ -43,6 +45,7 @@ def encode_scene(scene: Scene) -> pb.Scene:
         sensors=map(encode_health, scene.sensors),
         grid=_encode_grid(scene.grid),
         water_masks=[pb.WaterMask(**vars(mask)) for mask in scene.water_masks],
+        depth_maps=[pb.DepthMap(**vars(depth)) for depth in scene.depth_maps],
         stage_seconds=scene.stage_seconds,
         **enums,
     )
@@ -66,6 +69,7 @@ def decode_scene(message: pb.Scene) -> Scene:
         tracks=tuple(map(objects.decode_track, message.tracks)),
         grid=_decode_grid(message.grid) if message.HasField("grid") else Grid(),
         water_masks=tuple(WaterMask(mask.sensor, mask.png) for mask in message.water_masks),
+        depth_maps=tuple(DepthMap(depth.sensor, depth.png) for depth in message.depth_maps),
         horizons=tuple(Horizon(h.sensor, values.decode_points(h.points_px), h.seen) for h in message.horizons),
         sequence=message.sequence,
         epoch=message.epoch,

@@ -17,7 +17,7 @@ _EDGE_SHARE = 0.1
 
 
 def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox | None]:
-    """For each object, its box in the camera that shows it largest."""
+    """For each object, the network's box. Without one, its outline's in the camera that shows it largest."""
     best: list[ImageBox | None] = [None] * len(objects)
     if not objects or not views:
         return best
@@ -30,7 +30,7 @@ def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox 
             box, other = ImageBox(*corners, sensor=view.sensor), best[index]  # type: ignore[misc]
             if box.x_min < box.x_max and box.y_min < box.y_max and (other is None or box.area_px > other.area_px):
                 best[index] = box
-    return best
+    return [fused.recognition.image_box if fused.recognition else box for fused, box in zip(objects, best, strict=True)]
 
 
 def _heights_m(fused: FusedObject) -> tuple[float, float]:

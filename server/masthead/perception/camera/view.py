@@ -12,6 +12,7 @@ from masthead.perception.ownship import Motion
 @dataclass(frozen=True, eq=False)
 class View:
     sensor: str
+    time_s: float
     rgb: Bytes
     """(height, width, 3), perhaps smaller than the original."""
     lens: Lens
@@ -25,8 +26,13 @@ class View:
         if isinstance(image.data, bytes):
             raise TypeError("the pipeline takes decoded images")
         lens = sensor.lens_for(*(image.original_size_px or (image.data.shape[1], image.data.shape[0])))
-        world_from_camera = motion.pose_at(motion.seconds(image.stamp_ns)) @ sensor.body_from_sensor
-        return View(image.sensor, image.data, lens, world_from_camera, motion.attitude_sigma_rad)
+        time_s = motion.seconds(image.stamp_ns)
+        world_from_camera = motion.pose_at(time_s) @ sensor.body_from_sensor
+        return View(image.sensor, time_s, image.data, lens, world_from_camera, motion.attitude_sigma_rad)
+
+    @property
+    def height_m(self) -> float:
+        return float(self.world_from_camera.translation_m[2])
 
     def project(self, points_m: Floats) -> Floats:
         """Pixels (n, 2) of points in world (n, 3). NaN where the lens cannot see."""

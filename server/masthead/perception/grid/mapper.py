@@ -1,4 +1,4 @@
-"""Keeps, for each cell round the boat, until when it counts as occupied and until when as free."""
+"""Keeps, for each cell round the boat, until when it counts as occupied, as free and as likely water."""
 
 from collections.abc import Callable, Iterable
 
@@ -11,7 +11,8 @@ from masthead.messages.grid import MAX_OCCUPIED
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.grid.clearing import mark_clear
 from masthead.perception.grid.marking import mark_returns, render
-from masthead.perception.look import Look
+from masthead.perception.grid.splatting import splat
+from masthead.perception.look import Look, Viewpoint
 from masthead.perception.ownship import Motion
 
 _HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is called late
@@ -26,7 +27,8 @@ class GridMapper:
         self._period_s = period_s
         self._side = config.grid_cells_a_side
         self._corner = np.zeros(2, np.int64)  # of cell 0, in cells from world's origin
-        self._occupied_until_s, self._free_until_s = np.full((2, self._side, self._side), -np.inf)
+        self._until_s = np.full((3, self._side, self._side), -np.inf)  # occupied, free, likely water
+        self._occupied_until_s, self._free_until_s, _ = self._until_s
 
     def update(
         self, motion: Motion, looks: list[Look], tracks: Iterable[Track], *, same_world: bool, blind: bool
@@ -34,24 +36,12 @@ class GridMapper:
         self._follow(motion.own_ship.position_m, remembers=same_world and motion.own_ship.position_valid)
         resolution_m = self._config.grid_resolution_m
         for look in looks:
-            if look.beams is not None:
-                view = look.viewpoint
-                seen_s = min(view.time_s, motion.time_s)  # a clock that runs ahead must not keep water free
-                until_s = seen_s + min(_HOLD_PERIODS * self._period_s(view.sensor), _MAX_FREE_HOLD_S)
-                obstacle_m = self._config.smallest_obstacle_m
-                mark_clear(
-                    self._free_until_s,
-                    until_s,
-                    self._cells(view.position_m),
-                    resolution_m,
-                    look.beams,
-                    obstacle_m,
-                )
+            self._clear(look, motion.time_s)
         for look in looks:
             self._occupy(look)
         if blind:
-            self._free_until_s.fill(-np.inf)
-        cells = render(self._occupied_until_s, self._free_until_s, motion.time_s)
+            self._until_s[1:] = -np.inf
+        cells = render(self._occupied_until_s, self._free_until_s, self._until_s[2], motion.time_s)
         for track in tracks:
             if track.state is not TrackState.TENTATIVE and track.unseen_s > 0:
                 self._keep_from_free(cells, track.outline_m)
@@ -65,7 +55,7 @@ class GridMapper:
         corner = np.rint(position_m / self._config.grid_resolution_m - self._side / 2).astype(np.int64)
         dx, dy = np.clip(corner - self._corner, -self._side, self._side).tolist()
         self._corner = corner
-        for marks in (self._occupied_until_s, self._free_until_s):
+        for marks in self._until_s:
             if not remembers:
                 marks.fill(-np.inf)
             elif dx or dy:
@@ -76,9 +66,24 @@ class GridMapper:
     def _overlap(self, shift: int) -> slice:
         return slice(max(shift, 0), self._side + min(shift, 0))
 
+    def _clear(self, look: Look, now_s: float) -> None:
+        view, config = look.viewpoint, self._config
+        seen_s = min(view.time_s, now_s)  # a clock that runs ahead must not keep water free
+        until_s = seen_s + min(_HOLD_PERIODS * self._period_s(view.sensor), _MAX_FREE_HOLD_S)
+        place = self._cells(view.position_m)
+        if look.beams is not None:
+            mark_clear(
+                self._free_until_s, until_s, place, config.grid_resolution_m, look.beams, config.smallest_obstacle_m
+            )
+        if look.fan is not None:
+            splat(self._until_s, (self._held_until_s(view), until_s, until_s), place, look.fan)
+
+    def _held_until_s(self, view: Viewpoint) -> float:
+        return view.time_s + max(_HOLD_PERIODS * self._period_s(view.sensor), _MIN_OCCUPIED_HOLD_S)
+
     def _occupy(self, look: Look) -> None:
         view = look.viewpoint
-        until_s = view.time_s + max(_HOLD_PERIODS * self._period_s(view.sensor), _MIN_OCCUPIED_HOLD_S)
+        until_s = self._held_until_s(view)
         sigmas = (0.0, 0.0) if view.kind is SensorKind.LIDAR else (view.range_sigma_m, view.bearing_sigma_rad)
         mark_returns(
             self._occupied_until_s, self._free_until_s, until_s, look.returns_m, look.is_clutter,

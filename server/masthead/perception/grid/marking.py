@@ -9,6 +9,7 @@ from masthead.messages.grid import MAX_OCCUPIED, UNKNOWN
 from masthead.perception.kernels import kernel
 
 _MAX_RADIUS_CELLS = 40.0
+_LIKELY_WATER = 35
 
 
 @kernel
@@ -44,10 +45,11 @@ def mark_returns(
 
 
 @kernel
-def render(occupied_until: Floats, free_until: Floats, now: float) -> Bytes:
+def render(occupied_until: Floats, free_until: Floats, likely_until: Floats, now: float) -> Bytes:
     cells = np.empty(occupied_until.shape, np.uint8)
     for row in range(occupied_until.shape[0]):
         for column in range(occupied_until.shape[1]):
-            unoccupied = 0 if free_until[row, column] > now else UNKNOWN
+            not_free = _LIKELY_WATER if likely_until[row, column] > now else UNKNOWN
+            unoccupied = 0 if free_until[row, column] > now else not_free
             cells[row, column] = MAX_OCCUPIED if occupied_until[row, column] > now else unoccupied
     return cells

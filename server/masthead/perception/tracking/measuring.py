@@ -11,7 +11,12 @@ from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15
 _CENTER_SIGMA_M = 0.1
-_CENTER_SIGMA_PER_M = {SensorKind.LIDAR: 0.04, SensorKind.RADAR: 0.15, SensorKind.CONTACTS: 0.15}
+_CENTER_SIGMA_PER_M = {
+    SensorKind.LIDAR: 0.04,
+    SensorKind.RADAR: 0.15,
+    SensorKind.CONTACTS: 0.15,
+    SensorKind.CAMERA: 0.15,
+}
 
 
 def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:

@@ -49,6 +49,7 @@ def _report(target: Target, state: TrackState, place: LatLon | None, motion: Mot
         range_m=math.hypot(*offset_m),
         sensors=tuple(target.seen_by),
         unseen_s=motion.time_s - target.seen_s,
+        label=target.label,
         bearing_rad=wrap_rad(own.world_from_body.yaw_rad - _yaw_rad(offset_m)) if bow_known else None,
         speed_over_ground_mps=speed_mps if own.position_valid else None,
         course_over_ground_rad=heading_from_yaw(_yaw_rad(velocity_mps)) if own.position_valid and moving else None,

@@ -1,6 +1,7 @@
 """One followed object: its motion, its shape, and the evidence that it is real."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from masthead.perception.tracking.filter import Measurement, MotionFilter
 from masthead.perception.tracking.measuring import spread_m2
 
 _CONFIRMING_SCORE = 2.5
+_NAMING_SCORE = 0.6
 _MISS_PENALTY = 0.3
 _WAVE_LIFE_S = 1.5  # weak evidence must outlast a wave's crest
 _STRONG_EXISTENCE = 0.5
@@ -35,6 +37,7 @@ class Target:
         self.confirmed = False
         self.born_s = self.seen_s = time_s
         self.seen_by: dict[str, float] = {}
+        self._votes: Counter[str] = Counter()
         self._score = 0.0
         self._hits = 0
         self._evidence = 0.0
@@ -46,6 +49,11 @@ class Target:
     def box(self) -> Floats:
         """As long as it has lately been seen to be."""
         return np.array([*self.filter.state[:2], self._reach_m, *self._size[1:]])
+
+    @property
+    def label(self) -> str:
+        """The class with the most confidence behind it, once that is more than a glimpse."""
+        return next((label for label, votes in self._votes.most_common(1) if votes >= _NAMING_SCORE), "")
 
     @property
     def spread_m2(self) -> Floats:
@@ -97,6 +105,7 @@ class Target:
 
     def _count_hit(self, fused: FusedObject, time_s: float) -> None:
         existence = fused.existence
+        self._votes.update({seen.label: seen.score for seen in fused.recognitions})
         self._hits += 1
         self._evidence += existence
         self._score += existence

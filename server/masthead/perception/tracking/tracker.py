@@ -34,7 +34,7 @@ class Tracker:
     ) -> dict[FusedObject, int]:
         """Returns the ID of the track that each object fed."""
         self._predict(time_s, change)
-        measured = {fused: measure(fused, time_s) for fused in objects if not fused.overhead}
+        measured = {fused: measure(fused, time_s) for fused in objects if fused.tracked}
         pairs = self._associate(measured)
         looking = {look.viewpoint.sensor for look in looks}
         for target in self.targets:

@@ -1,0 +1,53 @@
+"""`masthead engines`."""
+
+import logging
+import statistics
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import numpy as np
+
+from masthead.cli.serve import read_config
+from masthead.cli.terminal import out
+from masthead.engines.model import Model
+from masthead.messages import InputError
+from masthead.viewer.table import printable
+
+_RUNS = 30
+
+
+def build(config_path: Path | None, model: str | None) -> None:
+    with _opened(config_path, {"model": model, "runtime": "tensorrt"}, rebuild=True) as opened:
+        out.print(printable(f"Built and checked: {opened.description}"), soft_wrap=True)
+
+
+def check(config_path: Path | None, model: str | None) -> None:
+    with _opened(config_path, {"model": model}, rebuild=False) as opened:
+        errors, seconds = opened.check(), []
+
+        @contextmanager
+        def timed(_: str) -> Iterator[None]:
+            start_s = time.perf_counter()
+            yield
+            seconds.append(time.perf_counter() - start_s)
+
+        for _ in range(_RUNS):
+            opened.start(opened.bundle.reference_input[..., :3].copy(), np.empty((0, 3)), timed).result()
+    worst = max(errors, key=errors.__getitem__)
+    for line in (
+        f"Engine   {opened.description}",
+        f"Licence  {opened.bundle.manifest.licence}",
+        f"Output   matches the reference; the furthest off is {worst}, by {errors[worst]:.2%}",
+        f"Time     {1000 * statistics.median(seconds):.1f} ms median and {1000 * max(seconds):.1f} ms at worst",
+    ):
+        out.print(printable(line), soft_wrap=True)
+
+
+def _opened(config_path: Path | None, overrides: dict[str, str | None], *, rebuild: bool) -> closing[Model]:
+    logging.basicConfig(format="%(message)s")
+    model = read_config(config_path, overrides).open_model(rebuild=rebuild)
+    if model is None:
+        raise InputError("model", "it is `none`, so there is no engine")
+    return closing(model)

@@ -1,0 +1,135 @@
+"""A model as users store and share it: a folder of ONNX graphs, what they mean, and proof of what they give."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field, ValidationError, field_validator
+
+from masthead.engines.outputs import OUTPUT_NAMES, Tensors
+from masthead.engines.runner import EngineError, Runner
+from masthead.geometry import Bytes
+from masthead.messages import InputError, limits
+from masthead.messages.errors import explain
+from masthead.messages.rig import Settings
+
+BUNDLED = Path(__file__).with_name("compact")
+MANIFEST, GRAPH, HALF_GRAPH, REFERENCE = "bundle.json", "model.onnx", "model.fp16.onnx", "reference.npz"
+
+_MAX_MANIFEST_BYTES = 2**18
+_MAX_REFERENCE_BYTES = 2**29
+# As shares of each output's own size. Half precision stays well under these, and a broken engine is far over.
+_TOLERANCE, _BOX_TOLERANCE = 0.1, 0.01
+
+_Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
+
+
+class Preprocessing(Settings):
+    width_px: int = Field(ge=32, le=4096)
+    height_px: int = Field(ge=32, le=4096)
+    channels: Literal["rgb+radar"] = "rgb+radar"
+
+
+class Manifest(Settings):
+    format: Literal[1] = 1
+    name: _Name
+    version: _Name
+    licence: str = Field(max_length=1000)
+    classes: tuple[_Name, ...] = Field(min_length=1, max_length=1000)
+    preprocessing: Preprocessing
+
+    @field_validator("format", mode="before")
+    @classmethod
+    def _not_newer(cls, number: object) -> object:
+        if isinstance(number, int) and number > 1:
+            raise ValueError(f"a newer Masthead wrote this bundle, in format {number}; this one reads format 1")
+        return number
+
+    @property
+    def input_px(self) -> tuple[int, int]:
+        return self.preprocessing.width_px, self.preprocessing.height_px
+
+
+@dataclass(frozen=True, eq=False)
+class Bundle:
+    folder: Path
+    manifest: Manifest
+    reference_input: Bytes
+    reference_output: Tensors
+
+    @staticmethod
+    def open(folder: Path) -> "Bundle":
+        """Raises InputError."""
+        for name in (MANIFEST, GRAPH, REFERENCE):
+            if not (folder / name).is_file():
+                raise InputError(str(folder), f"a model is a bundle's folder, and this has no {name}")
+        manifest, tensors = _read_manifest(folder / MANIFEST), _read_reference(folder / REFERENCE)
+        pixels, expected = tensors.pop("pixels"), (*manifest.input_px[::-1], 4)
+        if pixels.shape != expected or pixels.dtype != np.uint8:
+            raise InputError(str(folder / REFERENCE), f"pixels is {pixels.dtype} {pixels.shape}, not uint8 {expected}")
+        _check_shapes({name: tensor.shape for name, tensor in tensors.items()}, manifest, folder)
+        return Bundle(folder, manifest, pixels, {name: t.astype(np.float32) for name, t in tensors.items()})
+
+    def graph(self, *, half: bool) -> bytes:
+        """The one in half precision, if that is asked for and the bundle has one."""
+        return (self.folder / (HALF_GRAPH if half and (self.folder / HALF_GRAPH).exists() else GRAPH)).read_bytes()
+
+    def check(self, runner: Runner) -> dict[str, float]:
+        """Each output's error on the reference input. Raises EngineError if one is too large."""
+        outputs, errors = runner.run(self.reference_input), {}
+        for name, expected in self.reference_output.items():
+            if name not in outputs or outputs[name].shape != expected.shape:
+                raise EngineError(f"{runner.description} gives no {name} of the reference's shape, {expected.shape}")
+            errors[name] = float(np.linalg.norm(outputs[name] - expected) / (np.linalg.norm(expected) + 1e-6))
+            if not errors[name] <= (_BOX_TOLERANCE if name == "boxes" else _TOLERANCE):
+                raise EngineError(f"{runner.description} is {errors[name]:.0%} off the bundle's reference in {name}")
+        return errors
+
+
+def describe_bundle(folder: Path, manifest: Manifest, pixels: Bytes, outputs: Tensors) -> None:
+    """Makes a folder that holds the graphs a bundle. `outputs` are the source framework's, for `pixels`."""
+    halves = {name: outputs[name].astype(np.float16) for name in OUTPUT_NAMES}
+    np.savez_compressed(folder / REFERENCE, allow_pickle=False, pixels=pixels, **halves)
+    (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
+
+
+def _read_manifest(path: Path) -> Manifest:
+    if path.stat().st_size > _MAX_MANIFEST_BYTES:
+        raise InputError(str(path), f"the file is over the limit of {_MAX_MANIFEST_BYTES} bytes")
+    try:
+        return Manifest.model_validate_json(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(str(path), "this is not UTF-8 text; save it as UTF-8") from None
+    except ValidationError as error:
+        raise InputError(str(path), str(explain(error, Manifest))) from None
+
+
+def _read_reference(path: Path) -> dict[str, np.ndarray]:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            size = sum(member.file_size for member in archive.infolist())
+        if size > _MAX_REFERENCE_BYTES:
+            raise ValueError(f"it unpacks to over the limit of {_MAX_REFERENCE_BYTES} bytes")
+        with np.load(path) as arrays:
+            return {name: arrays[name] for name in ("pixels", *OUTPUT_NAMES)}
+    except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        raise InputError(str(path), f"this is not a bundle's reference: {error}") from None
+
+
+def _check_shapes(shapes: dict[str, tuple[int, ...]], manifest: Manifest, folder: Path) -> None:
+    """A reference that fits the manifest holds the graph to it too."""
+    anchors, depth = shapes["existence"][-1:], shapes["log_drop"][-2:]
+    expected = {
+        "existence": (1, *anchors),
+        "classes": (1, *anchors, len(manifest.classes)),
+        "boxes": (1, *anchors, 4),
+        "appearance": (1, *(0, 0, 0, *shapes["appearance"][1:])[-3:]),
+        "water": (1, *(0, 0, *shapes["water"][1:])[-2:]),
+        "log_drop": (1, *depth),
+        "log_drop_sigma": (1, *depth),
+    }
+    for name, shape in expected.items():
+        if shapes[name] != shape:
+            raise InputError(str(folder), f"the output {name} is {shapes[name]}, where {MANIFEST} implies {shape}")

@@ -1,0 +1,70 @@
+"""From an image and radar returns to a network's input. Training and serving share this."""
+
+import math
+
+import cv2
+import numba
+import numpy as np
+
+from masthead.geometry import Bytes, Floats, Floats32, Lens
+
+_MAX_STRETCH = 1.35
+_PAD = 114
+# Geo-RVF's Eq. 5, with a sigma that falls with range as the things seen do.
+_SIGMA_PX_M, _MIN_SIGMA_PX, _MAX_SIGMA_PX = 120.0, 2.0, 8.0
+_FULL_HEAT = 3.0
+
+
+def fitted_size_px(image_px: tuple[int, int], input_px: tuple[int, int]) -> tuple[int, int]:
+    """The top left part of the input that an image fills. It is stretched a little rather than padded."""
+    across, down = input_px[0] / image_px[0], input_px[1] / image_px[1]
+    across, down = min(across, _MAX_STRETCH * down), min(down, _MAX_STRETCH * across)
+    return max(round(across * image_px[0]), 1), max(round(down * image_px[1]), 1)
+
+
+def fit_image(rgb: Bytes, input_px: tuple[int, int]) -> Bytes:
+    width_px, height_px = fitted_size_px((rgb.shape[1], rgb.shape[0]), input_px)
+    # Bilinear sampling skips pixels past half size, and a far buoy is only a few.
+    method = cv2.INTER_AREA if rgb.shape[1] > 2 * width_px else cv2.INTER_LINEAR
+    fitted = cv2.resize(rgb, (width_px, height_px), interpolation=method)
+    if (width_px, height_px) != input_px:
+        margins = 0, input_px[1] - height_px, 0, input_px[0] - width_px
+        fitted = cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_CONSTANT, value=(_PAD,) * 3)
+    return np.asarray(fitted, np.uint8)
+
+
+def returns_in_image(points_m: Floats, lens: Lens) -> Floats:
+    """Rows of x, y and range, for the camera-frame points (n, 3) in view. (0, 0) is the image's corner."""
+    returns = np.column_stack([lens.project(points_m) + 0.5, np.linalg.norm(points_m, axis=1)])
+    in_view: Floats = returns[((returns[:, :2] >= 0) & (returns[:, :2] < (lens.width_px, lens.height_px))).all(axis=1)]
+    return in_view
+
+
+def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
+    """(height, width, 4): the image and the radar's heat. `returns` are rows of x, y in its pixels, and range."""
+    pixels = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
+    _paint(pixels, np.ascontiguousarray(returns[:, :3], np.float32))
+    return pixels
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+def _paint(pixels: Bytes, returns: Floats32) -> None:
+    rows, columns = pixels.shape[:2]
+    heat = np.zeros((rows, columns), np.float32)
+    across = np.empty(columns, np.float32)
+    for index in range(len(returns)):
+        x, y = returns[index, 0] - 0.5, returns[index, 1] - 0.5
+        sigma = min(max(_SIGMA_PX_M / max(returns[index, 2], 1.0), _MIN_SIGMA_PX), _MAX_SIGMA_PX)
+        left, right = max(math.ceil(x - 3 * sigma), 0), min(math.floor(x + 3 * sigma) + 1, columns)
+        for column in range(left, right):
+            across[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
+        for row in range(max(math.ceil(y - 3 * sigma), 0), min(math.floor(y + 3 * sigma) + 1, rows)):
+            down = np.float32(math.exp(-0.5 * ((row - y) / sigma) ** 2))
+            for column in range(left, right):
+                heat[row, column] += down * across[column]
+    for row in range(rows):
+        for column in range(columns):
+            # The root keeps one return plain to see beside a cluster.
+            pixels[row, column, 3] = np.float32(255) * np.sqrt(
+                min(heat[row, column] / np.float32(_FULL_HEAT), np.float32(1))
+            )

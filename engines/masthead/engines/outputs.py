@@ -1,0 +1,100 @@
+"""From a network's output tensors to what it saw."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, Ints
+
+Tensors = Mapping[str, Floats32]
+OUTPUT_NAMES = ("existence", "classes", "boxes", "appearance", "water", "log_drop", "log_drop_sigma")
+
+_MIN_EXISTENCE = 0.1
+_MAX_CANDIDATES = 1000
+_MAX_OBJECTS = 200
+_SAME_OBJECT_IOU = 0.5
+_VOTING_IOU = 0.6
+
+
+@dataclass(frozen=True, eq=False)
+class Sighting:
+    """One image's objects, water and depth. The maps cover the whole image, each at its own size."""
+
+    boxes: Floats
+    """(n, 4): left, top, right and bottom, as shares of the image's width and height."""
+    existence: Floats  # (n,), falling
+    class_shares: Floats  # (n, classes)
+    appearance: Floats  # (n, size), of unit length
+    water: Floats32
+    """The probability that each cell shows water."""
+    log_drop: Floats32
+    """The logarithm of the drop (depth.py), as a share of the image's height."""
+    log_drop_sigma: Floats32
+
+    @property
+    def classes(self) -> Ints:
+        best: Ints = self.class_shares.argmax(axis=1)
+        return best
+
+    @property
+    def scores(self) -> Floats:
+        """The confidence that there is an object, and that it is of its likeliest class."""
+        scores: Floats = self.existence * self.class_shares.max(axis=1)
+        return scores
+
+
+def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> Sighting:
+    """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
+    boxes_px, existence, class_shares = _objects(tensors)
+    boxes = np.clip(boxes_px / (fitted_px * 2), 0, 1)
+    inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
+
+    def unpadded(cells: Floats32) -> Floats32:
+        rows, columns = (
+            max(round(n * fitted_px[k] / input_px[k]), 1) for n, k in zip(cells.shape, (1, 0), strict=True)
+        )
+        return cells[:rows, :columns].copy()
+
+    return Sighting(
+        boxes[inside],
+        existence[inside],
+        class_shares[inside],
+        _appearance(tensors["appearance"][0], (boxes_px[inside, :2] + boxes_px[inside, 2:]) / 2 / input_px),
+        unpadded(tensors["water"][0]),
+        unpadded(tensors["log_drop"][0]) - np.log(np.float32(fitted_px[1])),
+        unpadded(tensors["log_drop_sigma"][0]),
+    )
+
+
+def overlaps(a: Floats, b: Floats) -> Floats:
+    """The intersection over union of each box of `a` (n, 4) with each of `b` (m, 4)."""
+    across = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
+    down = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
+    shared = across.clip(0) * down.clip(0)
+    area_a, area_b = ((box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1]) for box in (a, b))
+    shares: Floats = shared / np.maximum(area_a[:, None] + area_b - shared, 1e-12)
+    return shares
+
+
+def _objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
+    """The best anchor of each object, with the box and classes that the anchors which agree with it vote for."""
+    existence = tensors["existence"][0]
+    found = np.flatnonzero(existence >= _MIN_EXISTENCE)
+    found = found[np.argsort(-existence[found], kind="stable")[:_MAX_CANDIDATES]]
+    existence, boxes_px = existence[found].astype(np.float64), tensors["boxes"][0, found].astype(np.float64)
+    corner_and_size = np.hstack([boxes_px[:, :2], boxes_px[:, 2:] - boxes_px[:, :2]])
+    kept = cv2.dnn.NMSBoxes(corner_and_size.tolist(), existence.tolist(), 0.0, _SAME_OBJECT_IOU)
+    best = np.array(kept, np.intp)[:_MAX_OBJECTS]
+    votes = (overlaps(boxes_px[best], boxes_px) > _VOTING_IOU) * existence**2
+    votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
+    return votes @ boxes_px, existence[best], votes @ tensors["classes"][0, found]
+
+
+def _appearance(vectors: Floats32, centers: Floats) -> Floats:
+    _, rows, columns = vectors.shape
+    column, row = np.clip(centers * (columns, rows), 0, (columns - 1, rows - 1)).astype(np.intp).T
+    picked: Floats = vectors[:, row, column].T.astype(np.float64)
+    picked /= np.maximum(np.linalg.norm(picked, axis=1, keepdims=True), 1e-9)
+    return picked

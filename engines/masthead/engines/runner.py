@@ -1,0 +1,24 @@
+"""The one interface to TensorRT and ONNX Runtime."""
+
+from typing import Protocol
+
+from masthead.engines.outputs import Tensors
+from masthead.geometry import Bytes
+from masthead.messages import MastheadError
+
+INPUT_NAME = "pixels"
+
+
+class EngineError(MastheadError):
+    """A model could not be built, loaded or run, or gave the wrong answer."""
+
+
+class Runner(Protocol):
+    """The thread that opens a runner is the only one that may use and close it."""
+
+    description: str
+
+    def run(self, pixels: Bytes) -> Tensors:
+        """`pixels` is (height, width, 4). The outputs last until the next call. Raises EngineError."""
+
+    def close(self) -> None: ...

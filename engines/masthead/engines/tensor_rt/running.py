@@ -1,0 +1,81 @@
+"""Runs a plan through PyCUDA, with buffers that are allocated once."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+
+from masthead.engines.outputs import Tensors
+from masthead.engines.runner import INPUT_NAME, EngineError
+from masthead.geometry import Bytes
+
+
+@contextmanager
+def cuda_errors(cuda: Any) -> Iterator[None]:
+    try:
+        yield
+    except cuda.Error as error:
+        raise EngineError(f"CUDA failed: {error}") from None
+
+
+class TensorRtRunner:
+    """`trt` is the tensorrt module, and `cuda` is pycuda.driver."""
+
+    def __init__(self, trt: Any, cuda: Any, logger: Any, device: Any, plan: bytes) -> None:
+        self.description = f"TensorRT {trt.__version__} on {device.name()}"
+        self._cuda = cuda
+        self._host: dict[str, np.ndarray] = {}
+        self._device: dict[str, Any] = {}
+        with cuda_errors(cuda), ExitStack() as undo:
+            # TensorRT works in the primary context. One that is left pushed aborts the process as it ends.
+            context = device.retain_primary_context()
+            context.push()
+            undo.callback(context.pop)
+            undo.callback(self._release)
+            self._load(trt, logger, plan)
+            self._undo = undo.pop_all()
+
+    def _load(self, trt: Any, logger: Any, plan: bytes) -> None:
+        self._runtime = trt.Runtime(logger)
+        self._engine = self._runtime.deserialize_cuda_engine(plan)
+        if self._engine is None:
+            raise EngineError(f"{self.description} refuses the plan")
+        self._execution = self._engine.create_execution_context()
+        if self._execution is None:
+            raise EngineError(f"{self.description} cannot make an execution context; is its memory full?")
+        self._stream = self._cuda.Stream()
+        for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
+            shape = tuple(self._engine.get_tensor_shape(name))
+            wanted, dtype = (trt.uint8, np.uint8) if name == INPUT_NAME else (trt.float32, np.float32)
+            if self._engine.get_tensor_dtype(name) != wanted or min(shape) < 1:
+                raise EngineError(f"the graph's {name} must be {np.dtype(dtype)}, of a fixed shape")
+            self._host[name] = self._cuda.pagelocked_empty(shape, dtype)
+            self._device[name] = self._cuda.mem_alloc(self._host[name].nbytes)
+            if not self._execution.set_tensor_address(name, int(self._device[name])):
+                raise EngineError(f"{self.description} refuses the buffer for {name}")
+        self._outputs = {name: host for name, host in self._host.items() if name != INPUT_NAME}
+
+    def run(self, pixels: Bytes) -> Tensors:
+        if INPUT_NAME not in self._host or self._host[INPUT_NAME].shape != (1, *pixels.shape):
+            raise EngineError(f"the graph has no input {INPUT_NAME} of shape {(1, *pixels.shape)}")
+        self._host[INPUT_NAME][0] = pixels
+        with cuda_errors(self._cuda):
+            self._cuda.memcpy_htod_async(self._device[INPUT_NAME], self._host[INPUT_NAME], self._stream)
+            if not self._execution.execute_async_v3(self._stream.handle):
+                raise EngineError(f"{self.description} failed to run; its own log says why")
+            for name, host in self._outputs.items():
+                self._cuda.memcpy_dtoh_async(host, self._device[name], self._stream)
+            self._stream.synchronize()
+        return self._outputs
+
+    def close(self) -> None:
+        with cuda_errors(self._cuda):
+            self._undo.close()
+
+    def _release(self) -> None:
+        """While the context is current, and each before what it depends on."""
+        self._execution = self._engine = self._runtime = self._stream = None
+        self._host, self._outputs = {}, {}
+        while self._device:
+            self._device.popitem()[1].free()

@@ -1,0 +1,50 @@
+"""A folder of images with YOLO boxes, as labelling tools export it, and with water masks if it has them."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from masthead.client.yaml_file import read_yaml
+from masthead.geometry import Floats
+from masthead.messages import InputError
+from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in
+from masthead.training.data.example import OBSTACLE, OTHER, UNKNOWN, WATER, Entry, Example, Source, Thing, window
+from masthead.training.data.files import read_boxes, read_image, read_mask
+
+
+def open_yolo_folder(folder: Path) -> Source:
+    """data.yaml names the classes. images/ and labels/ lie beside it, or under train/ and valid/."""
+    names = read_yaml(folder / "data.yaml").get("names")
+    if isinstance(names, dict) and set(names) == set(range(len(names))):
+        names = [names[index] for index in range(len(names))]
+    if not isinstance(names, list) or not names:
+        raise InputError(str(folder / "data.yaml"), "`names` must list the classes, or number them from 0")
+    classes = tuple(str(name).strip().lower() for name in names)
+
+    def entries(*splits: str) -> list[Entry]:
+        found = []
+        for split in splits:
+            for image in files_in(folder / split / "images", IMAGE_SUFFIXES):
+                boxes = read_boxes(folder / split / "labels" / f"{image.stem}.txt", classes)
+                mask = folder / split / "water" / f"{image.stem}.png"
+                found.append(Entry(tuple(label for label, _ in boxes), partial(_load, image, boxes, mask)))
+        return found
+
+    return Source(folder.resolve().name, classes, entries(".", "train"), entries("valid", "val"))
+
+
+def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path) -> Example:
+    rgb = read_image(image)
+    size_px = rgb.shape[1], rgb.shape[0]
+    surface = np.full(rgb.shape[:2], UNKNOWN, np.uint8)
+    if mask.exists():
+        levels = read_mask(mask, size_px)
+        surface[levels == 255], surface[levels == 0] = WATER, OTHER
+    things = [Thing.of(label, f"{image.name} {n}", box * (size_px * 2)) for n, (label, box) in enumerate(boxes)]
+    for thing in things:
+        # A box does not say which of its pixels are the object's, but its middle is.
+        box_px = thing.box_px
+        surface[window(box_px)] = UNKNOWN
+        surface[window(0.75 * box_px + 0.25 * np.roll(box_px, 2))] = OBSTACLE
+    return Example(rgb, surface, things)

@@ -1,0 +1,30 @@
+"""The network as a bundle holds it: one image in, and the tensors that docs/models.md lists out."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from masthead.engines.outputs import OUTPUT_NAMES, Tensors
+from masthead.geometry import Bytes
+from masthead.training.network import GeoRvf, anchors
+
+
+class Served(nn.Module):
+    def __init__(self, network: GeoRvf, input_px: tuple[int, int]) -> None:
+        super().__init__()
+        self.network, self.input_px = network, input_px
+        self.anchors_px = nn.Buffer(anchors(*input_px).to(network.mean.device), persistent=False)
+
+    def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
+        said = self.network(pixels, self.anchors_px)
+        existence, classes, water = (
+            said.object_logits.sigmoid(),
+            said.class_logits.softmax(-1),
+            said.water_logits.sigmoid(),
+        )
+        return existence, classes, said.boxes_px, said.appearance, water, said.log_drop, said.log_sigma.exp()
+
+    @torch.no_grad()
+    def run(self, pixels: Bytes) -> Tensors:
+        outputs = self.eval()(torch.from_numpy(pixels)[None].to(self.anchors_px.device))
+        return {name: np.asarray(output.cpu()) for name, output in zip(OUTPUT_NAMES, outputs, strict=True)}

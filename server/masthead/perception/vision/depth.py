@@ -1,0 +1,55 @@
+"""One image's waterlines and objects, ranged by vision and then by the returns that lie on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.engines.outputs import Sighting
+from masthead.geometry import Floats32, Ints
+from masthead.perception.camera import View
+from masthead.perception.look import Look
+from masthead.perception.vision.anchors import Anchors, Returns, find_anchors
+from masthead.perception.vision.boxes import LIKELY_EXISTENCE, Boxes
+from masthead.perception.vision.correction import Correction, correct
+from masthead.perception.vision.marks import Marks, Nearness, by_vision
+from masthead.perception.vision.panorama import Stretches, find_stretches
+
+
+@dataclass(frozen=True, eq=False)
+class Depth:
+    stretches: Stretches
+    marks: Marks
+    """The stretches' far ends, then their near ends, then the boxes' feet."""
+    columns: Ints
+    """(marks, 2): the sectors in which each may find an anchor."""
+    returns: Returns
+    seen: Nearness
+    anchors: Anchors
+    correction: Correction
+
+    @property
+    def far(self) -> slice:
+        return slice(len(self.stretches.column))
+
+    @property
+    def near(self) -> slice:
+        return slice(self.far.stop, 2 * self.far.stop)
+
+    @property
+    def feet(self) -> slice:
+        return slice(self.near.stop, None)
+
+
+def measure_depth(view: View, sighting: Sighting, water: Floats32, boxes: Boxes, looks: list[Look]) -> Depth:
+    stretches = find_stretches(view, water)
+    marks, sectors = Marks.joined(stretches.far, stretches.near, boxes.feet), stretches.sectors
+    middle, half = sectors.place(boxes.feet.azimuth_rad), boxes.half_width_rad / sectors.width_rad
+    spans = [np.tile(stretches.column, (2, 2)).T, np.floor(np.column_stack([middle - half, middle + half]))]
+    likely = sighting.existence[boxes.index] >= LIKELY_EXISTENCE
+    solid = np.concatenate([stretches.blocked, np.zeros_like(stretches.blocked), likely])
+    columns = np.ascontiguousarray(np.where(solid[:, None], np.vstack(spans), (0, -1)), np.int64)
+
+    seen = by_vision(marks, view, sighting)
+    returns = Returns.of(looks, view.world_from_camera.translation_m[:2], sectors)
+    anchors = find_anchors(returns, columns, seen)
+    return Depth(stretches, marks, columns, returns, seen, anchors, correct(marks.azimuth_rad, seen, anchors))

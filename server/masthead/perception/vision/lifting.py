@@ -1,0 +1,71 @@
+"""Lifts the stretches of water to their distances (Geo-RVF's Eq. 13), as a fan of cells for the grid to splat."""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Bytes, Flags, Floats, Ints
+from masthead.perception.camera import View
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.kernels import kernel
+from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan, Look
+from masthead.perception.vision.anchors import Returns
+from masthead.perception.vision.depth import Depth
+from masthead.perception.vision.panorama import COLUMNS, Sectors
+
+_MAX_REACH_M = 150.0
+_MAX_HALF_DEPTH_M = 1.5  # of an occupied band; the rest of a waterline's doubt is left unknown
+_RESOLVED_SHARE = 0.012  # of the image's height: a smaller obstacle may not show in the mask
+_RADAR_MARGIN_M = 1.5
+
+
+def lift(view: View, depth: Depth, radars: list[Look], config: PerceptionConfig) -> Fan:
+    stretches, step_m = depth.stretches, config.grid_resolution_m
+    near, far = depth.correction.nearness[depth.near], depth.correction.nearness[depth.far]
+    distance_m, seen = far.distance_m(), depth.seen[depth.far]
+    half_depth_m = np.clip(far.sigma_per_m * distance_m**2, step_m / 2, max(_MAX_HALF_DEPTH_M, step_m / 2))
+    solid = stretches.blocked & far.is_ranged
+    # An anchor on the bank behind an unseen buoy would push the buoy away, so vision's own bound holds too.
+    bound_per_m = np.maximum(far.per_m + 3 * far.sigma_per_m, seen.per_m + 2 * seen.sigma_per_m)
+    resolved_m = config.smallest_obstacle_m * view.lens.fy_px / (_RESOLVED_SHARE * view.lens.height_px)
+    free_m = 1 / np.maximum(bound_per_m + stretches.doubted_slope / view.height_m, 1 / resolved_m)
+    spans_m = [
+        (near.distance_m(), np.minimum(far.distance_m(1.0), 2 * resolved_m)),
+        (np.maximum(near.distance_m(-3.0), depth.seen[depth.near].distance_m(-2.0)), free_m),
+        (np.where(solid, distance_m - half_depth_m, np.inf), distance_m + half_depth_m),
+    ]
+    steps = math.ceil(min(config.grid_size_m * math.sqrt(0.5), _MAX_REACH_M) / step_m)
+    agreed = _radar_agrees(view, stretches.sectors, radars, (np.arange(steps) + 1) * step_m)
+    cells = _paint(stretches.column, np.array(spans_m) / step_m, agreed)
+    return Fan(stretches.sectors.first_rad, stretches.sectors.width_rad, cells)
+
+
+def _radar_agrees(view: View, sectors: Sectors, radars: list[Look], distances_m: Floats) -> Flags:
+    """(COLUMNS, steps): a radar has just looked there, and none has a return as near on that bearing or beside it."""
+    eye_m, azimuths_rad = view.world_from_camera.translation_m[:2], sectors.azimuth_rad(np.arange(COLUMNS) + 0.5)
+    covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
+    for look in radars:
+        if sweep := look.sweep:
+            places = np.exp(1j * azimuths_rad)[:, None] * distances_m + (eye_m - look.viewpoint.position_m) @ (1, 1j)
+            range_m, ahead_m = np.abs(places), (places * np.exp(-1j * sweep.middle_rad)).real
+            covered |= (ahead_m > range_m * math.cos(sweep.half_width_rad)) & (range_m < sweep.range_m)
+    nearest_m = np.pad(Returns.of(radars, eye_m, sectors).distance_m.min(axis=1), 1, "edge")
+    nearest_m = np.minimum(np.minimum(nearest_m[:-2], nearest_m[2:]), nearest_m[1:-1])
+    agreed: Flags = covered & (distances_m < nearest_m[:, None] - _RADAR_MARGIN_M)
+    return agreed
+
+
+@kernel
+def _paint(columns: Ints, spans: Floats, agreed: Flags) -> Bytes:
+    """`spans` is (3, 2, stretches), in steps: where each is likely water, free if the radar agrees, and occupied."""
+    cells = np.zeros(agreed.shape, np.uint8)
+    steps = agreed.shape[1]
+    for kind, value in enumerate((FAN_LIKELY, FAN_FREE, FAN_OCCUPIED)):
+        for index, column in enumerate(columns):
+            start, stop = min(max(spans[kind, 0, index], 0), steps), min(spans[kind, 1, index], steps)
+            # Water has only the steps that it fills, and an obstacle has all that it touches.
+            first, last = (int(start), math.ceil(stop)) if value == FAN_OCCUPIED else (math.ceil(start), int(stop))
+            for step in range(first, last):
+                if value != FAN_FREE or agreed[column, step]:
+                    cells[column, step] = value
+    return cells

@@ -1,0 +1,99 @@
+"""Places in an image, and how near the things at them are by vision alone.
+
+Depth is handled as *nearness*: one over the level distance. An error of attitude or of a pixel adds the same nearness
+to everything, so in it errors are Gaussian, and the horizon is a plain 0.
+"""
+
+import math
+from dataclasses import dataclass, fields
+
+import cv2
+import numpy as np
+
+from masthead.engines.depth import range_times_drop
+from masthead.engines.outputs import Sighting
+from masthead.geometry import Flags, Floats, Floats32
+from masthead.perception.camera import View
+
+_MOUNTING_SIGMA_RAD = math.radians(0.3)
+_EDGE_SIGMA = 0.0025  # of the image's height: how well a waterline is placed
+_WAVE_SIGMA_M = 0.07
+_MIN_LOG_SIGMA = 0.15  # a network is surer on its own data than on anyone else's
+
+
+@dataclass(frozen=True, eq=False)
+class Marks:
+    pixels: Floats  # (n, 2)
+    directions: Floats
+    """(n, 3) in world, of unit length."""
+    afloat: Flags
+    """The mark is on the water, so the attitude and the camera's height say how far it is."""
+
+    @staticmethod
+    def joined(*groups: "Marks") -> "Marks":
+        return Marks(*(np.concatenate([getattr(group, f.name) for group in groups]) for f in fields(Marks)))
+
+    @property
+    def azimuth_rad(self) -> Floats:
+        return np.arctan2(self.directions[:, 1], self.directions[:, 0])
+
+    @property
+    def level_share(self) -> Floats:
+        """Level distance over range."""
+        return np.maximum(np.hypot(self.directions[:, 0], self.directions[:, 1]), 1e-3)
+
+
+@dataclass(frozen=True, eq=False)
+class Nearness:
+    per_m: Floats
+    sigma_per_m: Floats
+
+    def __getitem__(self, which: slice | np.ndarray) -> "Nearness":
+        return Nearness(self.per_m[which], self.sigma_per_m[which])
+
+    def distance_m(self, sigmas_nearer: float = 0.0) -> Floats:
+        """10 km at and above the horizon."""
+        return 1 / np.maximum(self.per_m + sigmas_nearer * self.sigma_per_m, 1e-4)
+
+    @property
+    def is_ranged(self) -> Flags:
+        """Known well enough to tell it from the horizon."""
+        return self.per_m > 2.5 * self.sigma_per_m
+
+
+def sample(cells: Floats32, view: View, pixels: Floats) -> Floats32:
+    """A map that covers the image, at pixels (..., 2)."""
+    if not pixels.size:
+        return np.empty(pixels.shape[:-1], np.float32)
+    scales = cells.shape[1] / view.lens.width_px, cells.shape[0] / view.lens.height_px
+    places = np.atleast_3d(((pixels + 0.5) * scales - 0.5).astype(np.float32).reshape(-1, pixels.shape[-2], 2))
+    values = cv2.remap(cells, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
+    return np.asarray(values, np.float32).reshape(pixels.shape[:-1])
+
+
+def by_network(marks: Marks, view: View, sighting: Sighting) -> Nearness:
+    rays = marks.directions @ view.world_from_camera.rotation
+    drop_px = np.exp(sample(sighting.log_drop, view, marks.pixels).clip(-12, 3)) * view.lens.height_px
+    per_m = drop_px / (range_times_drop(view.lens, marks.pixels, rays, view.height_m) * marks.level_share)
+    log_sigma = np.maximum(sample(sighting.log_drop_sigma, view, marks.pixels), _MIN_LOG_SIGMA)
+    return Nearness(per_m, np.hypot(per_m * log_sigma, _edge_sigma_rad(view) / view.height_m))
+
+
+def by_vision(marks: Marks, view: View, sighting: Sighting) -> Nearness:
+    """The network's word, joined with where each ray meets the water."""
+    network = by_network(marks, view, sighting)
+    plane_per_m = -marks.directions[:, 2] / marks.level_share / view.height_m
+    angle_sigma_rad = math.hypot(view.attitude_sigma_rad, _MOUNTING_SIGMA_RAD, _edge_sigma_rad(view))
+    plane_variance = (
+        (angle_sigma_rad / marks.level_share**2) ** 2 + (plane_per_m * _WAVE_SIGMA_M) ** 2
+    ) / view.height_m**2
+    total_variance = network.sigma_per_m**2 + plane_variance
+    gain = marks.afloat * network.sigma_per_m**2 / total_variance
+    difference = plane_per_m - network.per_m
+    # Where the two disagree by more than they should, one is wrong and there is no knowing which.
+    doubt = np.maximum(marks.afloat * difference**2 / total_variance, 1)
+    return Nearness(network.per_m + gain * difference, network.sigma_per_m * np.sqrt((1 - gain) * doubt))
+
+
+def _edge_sigma_rad(view: View) -> float:
+    return _EDGE_SIGMA * view.lens.height_px / view.lens.fy_px

@@ -1,0 +1,64 @@
+"""Joins the network's boxes with the objects that other sensors ranged. Neither is dropped for lacking the other."""
+
+import math
+
+import numpy as np
+
+from masthead.engines.outputs import Sighting
+from masthead.geometry import heading_from_yaw
+from masthead.messages import Detection, ImageBox, SensorKind
+from masthead.perception.camera import View
+from masthead.perception.fusion import FusedObject, Recognition, join
+from masthead.perception.look import Observation, Viewpoint
+from masthead.perception.vision.boxes import LIKELY_EXISTENCE, Boxes
+from masthead.perception.vision.marks import Nearness
+from masthead.perception.vision.matching import match_boxes
+
+_BEARING_SIGMA_RAD = math.radians(0.4)
+_MIN_RANGE_SIGMA = 0.05  # of the range
+
+
+def recognize(
+    view: View, sighting: Sighting, classes: tuple[str, ...], boxes: Boxes, feet: Nearness, objects: list[FusedObject]
+) -> tuple[list[FusedObject], list[Detection]]:
+    """All the objects, with those that only this camera sees, and the boxes that have a bearing but no range."""
+    eye_m, azimuth_rad = view.world_from_camera.translation_m[:2], boxes.feet.azimuth_rad
+    feet, existence = feet[boxes.host], sighting.existence[boxes.index]
+    own_host = boxes.host == np.arange(len(existence))
+    matches = match_boxes(objects, eye_m, azimuth_rad, boxes.half_width_rad, feet, existence * own_host)
+    absorbed = {part for parts in matches.values() for part in parts[1:]}
+    objects, unranged = [fused for fused in objects if fused not in absorbed], []
+
+    distance_m, labels, scores = feet.distance_m(), sighting.classes.tolist(), sighting.scores.tolist()
+    for box, index in enumerate(boxes.index.tolist()):
+        image_box = ImageBox(*boxes.corners_px[box].tolist(), sensor=view.sensor)  # type: ignore[misc]
+        seen = Recognition(classes[labels[index]], scores[index], existence[box], sighting.appearance[index], image_box)
+        if box in matches:
+            fused = join(matches[box])
+            fused.recognitions.append(seen)
+        elif feet.is_ranged[box]:
+            sigma_m = max(feet.sigma_per_m[box] * distance_m[box], _MIN_RANGE_SIGMA) * distance_m[box]
+            viewpoint = Viewpoint(view.sensor, SensorKind.CAMERA, view.time_s, eye_m, sigma_m, _BEARING_SIGMA_RAD)
+            part = _facing(viewpoint, azimuth_rad[box], boxes.half_width_rad[box], distance_m[box], seen.existence)
+            tracked = bool(own_host[box] and seen.existence >= LIKELY_EXISTENCE)
+            objects.append(FusedObject([part], part.box, part.outline_m, [seen], tracked))
+        else:
+            bearing_rad = heading_from_yaw(azimuth_rad[box])
+            unranged.append(
+                Detection(
+                    None, seen.existence, (view.sensor,), label=seen.label, score=seen.score, image_box=image_box,
+                    bearing_rad=bearing_rad,
+                )
+            )  # fmt: skip
+    return objects, unranged
+
+
+def _facing(
+    viewpoint: Viewpoint, azimuth_rad: float, half_rad: float, distance_m: float, existence: float
+) -> Observation:
+    """A camera sees how wide a thing is, and not how deep. So its outline is a line, square to the bearing."""
+    ahead = np.array([math.cos(azimuth_rad), math.sin(azimuth_rad)])
+    center_m, half_m = viewpoint.position_m + distance_m * ahead, distance_m * math.tan(min(half_rad, 1.3))
+    outline_m = center_m + np.outer([-half_m, half_m], [-ahead[1], ahead[0]])
+    yaw_rad = azimuth_rad % math.pi - math.pi / 2
+    return Observation(viewpoint, np.array([*center_m, 2 * half_m, 0.0, yaw_rad]), outline_m, existence)

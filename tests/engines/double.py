@@ -1,0 +1,263 @@
+"""Stands in for TensorRT and PyCUDA. ONNX Runtime does the arithmetic, and the rules of the real ones are enforced.
+
+Where TENSORRT_BINDINGS names NVIDIA's real Python bindings, the enums are theirs, and every attribute and call is
+held to their classes and signatures. `make test-tensorrt` does that for each supported version.
+"""
+
+import ctypes
+import enum
+import importlib
+import os
+import re
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime
+
+
+@cache
+def real_bindings():
+    if "TENSORRT_BINDINGS" not in os.environ:
+        return None
+    folder = Path(os.environ["TENSORRT_BINDINGS"])
+    for library in folder.glob("lib*.so.*"):
+        ctypes.CDLL(str(library), ctypes.RTLD_GLOBAL)
+    sys.path.append(str(folder))
+    return importlib.import_module("tensorrt_bindings")
+
+
+def hold_to_signature(function, arguments):
+    """pybind11 writes each overload's signature in the docstring."""
+    simple = {"int": int, "str": str, "bool": bool, "buffer": bytes}
+    for parameters in re.findall(r"^(?:\d+\. )?\w+\(self[^,)]*(.*)\) ->", function.__doc__, re.MULTILINE):
+        declared = re.findall(r", \w+: ([^,=]+)(=?)", parameters)
+        if sum(not default for _, default in declared) <= len(arguments) <= len(declared) and all(
+            _is_a(argument, kind.strip(), simple) for argument, (kind, _) in zip(arguments, declared, strict=False)
+        ):
+            return
+    raise AssertionError(f"{[type(argument).__name__ for argument in arguments]} do not fit {function.__doc__}")
+
+
+def _is_a(argument, kind, simple):
+    name = re.split(r"[.:]", kind.split(" | ")[0])[-1]
+    name = {"SupportsInt": "int", "Buffer": "buffer", "Logger": "ILogger"}.get(name, name)
+    return type(argument) is simple[name] if name in simple else name in (t.__name__ for t in type(argument).__mro__)
+
+
+class Held:
+    """Its subclasses bear the real classes' names."""
+
+    def __new__(cls, *arguments):
+        if (real := real_bindings()) and not cls.__name__.startswith("I") and cls.__name__ != "Logger":
+            hold_to_signature(getattr(real, cls.__name__).__init__, arguments)
+        return super().__new__(cls)
+
+    def __getattribute__(self, name):
+        value = super().__getattribute__(name)
+        if name.startswith("_") or not (real := real_bindings()):
+            return value
+        theirs = getattr(getattr(real, type(self).__name__), name)
+        if not callable(value):
+            return value
+
+        def call(*arguments):
+            hold_to_signature(theirs, arguments)
+            return value(*arguments)
+
+        return call
+
+
+class Gpu:
+    """A pair of modules, and the state and switches that tests read and set."""
+
+    def __init__(self):
+        self.name, self.builds, self.allocations, self.memory, self.pinned = "Orin", 0, 0, {}, []
+        self.owner = None
+        self.fault = None
+        """One of: parse, build, wrong answer, execute, cuda."""
+        self.cuda, self.trt = _pycuda(self), _tensorrt(self)
+
+    def require_context(self):
+        assert self.owner is threading.current_thread(), "CUDA was called from a thread with no context"
+
+
+def _pycuda(gpu):
+    class Error(Exception):
+        pass
+
+    class Stream:
+        def __init__(self):
+            gpu.require_context()
+            self.handle, self.queue, gpu.stream = 0x5157, [], self
+
+        def synchronize(self):
+            """Nothing happens before this, so reading early gives stale data, as on a GPU."""
+            gpu.require_context()
+            if gpu.fault == "cuda":
+                raise Error("cuStreamSynchronize failed: an illegal memory access was encountered")
+            while self.queue:
+                self.queue.pop(0)()
+
+    class Allocation:
+        def __init__(self, size):
+            gpu.require_context()
+            gpu.allocations += 1
+            self.address = gpu.allocations << 32
+            gpu.memory[self.address] = np.zeros(size, np.uint8)
+
+        def __int__(self):
+            return self.address
+
+        def free(self):
+            gpu.require_context()
+            del gpu.memory[self.address]
+
+    def push():
+        assert gpu.owner is None
+        gpu.owner = threading.current_thread()
+
+    def pop():
+        gpu.require_context()
+        gpu.owner = None
+
+    def pagelocked_empty(shape, dtype):
+        gpu.require_context()
+        gpu.pinned.append(np.zeros(shape, dtype))
+        return gpu.pinned[-1]
+
+    def copy(host, device, stream, upward):
+        gpu.require_context()
+        assert any(host is pinned for pinned in gpu.pinned), "an asynchronous copy needs pinned memory"
+        ends = gpu.memory[int(device)], host.reshape(-1).view(np.uint8)
+        stream.queue.append(lambda: np.copyto(*(ends if upward else ends[::-1])))
+
+    device = SimpleNamespace(
+        name=lambda: gpu.name,
+        compute_capability=lambda: (8, 7),
+        retain_primary_context=lambda: SimpleNamespace(push=push, pop=pop),
+    )
+    return SimpleNamespace(
+        Error=Error,
+        Stream=Stream,
+        init=lambda: None,
+        Device=lambda number: device,
+        mem_alloc=Allocation,
+        pagelocked_empty=pagelocked_empty,
+        memcpy_htod_async=lambda device, host, stream: copy(host, device, stream, True),
+        memcpy_dtoh_async=lambda host, device, stream: copy(host, device, stream, False),
+    )
+
+
+def _tensorrt(gpu):
+    enums = real_bindings() or SimpleNamespace(
+        __version__="10.3.0",
+        NetworkDefinitionCreationFlag=enum.IntEnum("Flag", {"STRONGLY_TYPED": 1}),
+        MemoryPoolType=enum.Enum("Pool", ["WORKSPACE"]),
+        Logger=enum.Enum("Severity", ["WARNING"]),
+        uint8="uint8",
+        float32="float32",
+    )
+
+    class ILogger(Held):
+        pass
+
+    class Logger(ILogger):
+        WARNING = enums.Logger.WARNING
+
+        def __init__(self, severity):
+            pass
+
+    class INetworkDefinition(Held):
+        pass
+
+    class IBuilderConfig(Held):
+        def set_memory_pool_limit(self, pool, size):
+            assert pool == enums.MemoryPoolType.WORKSPACE
+
+    class Builder(Held):
+        def __init__(self, logger):
+            pass
+
+        def create_network(self, flags):
+            assert flags == 1 << int(enums.NetworkDefinitionCreationFlag.STRONGLY_TYPED)
+            return INetworkDefinition()
+
+        def create_builder_config(self):
+            return IBuilderConfig()
+
+        def build_serialized_network(self, network, config):
+            gpu.builds += 1
+            return None if gpu.fault == "build" else memoryview(f"{Module.__version__}\n".encode() + network._graph)
+
+    class OnnxParser(Held):
+        num_errors = 1
+
+        def __init__(self, network, logger):
+            self._network = network
+
+        def parse(self, graph):
+            self._network._graph = graph
+            return gpu.fault != "parse"
+
+        def get_error(self, index):
+            return "In node 7: unsupported operator"
+
+    class Runtime(Held):
+        def __init__(self, logger):
+            gpu.require_context()
+
+        def deserialize_cuda_engine(self, plan):
+            version, _, graph = plan.partition(b"\n")
+            return ICudaEngine(graph) if version.decode() == Module.__version__ else None
+
+    class ICudaEngine(Held):
+        def __init__(self, graph):
+            self._session = onnxruntime.InferenceSession(graph)
+            self._tensors = {t.name: t for t in (*self._session.get_inputs(), *self._session.get_outputs())}
+            self.num_io_tensors = len(self._tensors)
+
+        def get_tensor_name(self, index):
+            return list(self._tensors)[index]
+
+        def get_tensor_shape(self, name):
+            return self._tensors[name].shape
+
+        def get_tensor_dtype(self, name):
+            return {"tensor(uint8)": enums.uint8, "tensor(float)": enums.float32}[self._tensors[name].type]
+
+        def create_execution_context(self):
+            return IExecutionContext(self)
+
+    class IExecutionContext(Held):
+        def __init__(self, engine):
+            self._engine, self._addresses = engine, {}
+
+        def set_tensor_address(self, name, address):
+            self._addresses[name] = address
+            return True
+
+        def execute_async_v3(self, handle):
+            gpu.require_context()
+            assert handle == gpu.stream.handle
+            gpu.stream.queue.append(self._execute)
+            return gpu.fault != "execute"
+
+        def _execute(self):
+            first, *others = self._engine._tensors.values()
+            pixels = gpu.memory[self._addresses[first.name]].reshape(first.shape)
+            feed = {first.name: pixels[:, ::-1].copy() if gpu.fault == "wrong answer" else pixels}
+            for tensor, values in zip(others, self._engine._session.run(None, feed), strict=True):
+                gpu.memory[self._addresses[tensor.name]][:] = values.reshape(-1).view(np.uint8)
+
+    class Module:
+        __version__ = enums.__version__
+
+        def __getattr__(self, name):
+            classes = {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime)}
+            return classes.get(name) or getattr(enums, name)
+
+    return Module()
