@@ -53,11 +53,13 @@ proto-check:
 	diff -r -x '*.proto' -x __init__.py -x __pycache__ -x py.typed build/proto/masthead/v1 proto/masthead/v1
 
 benchmark: $(VENV)/.installed
-	$(BIN)/pip install --quiet open3d
+	$(BIN)/pip install --quiet open3d stonesoup
 	$(BIN)/python benchmarks/lidar_vs_open3d.py
 	$(BIN)/python benchmarks/saliency.py
 	$(BIN)/python benchmarks/clusterers.py
 	$(BIN)/python benchmarks/depth.py
+	$(BIN)/python benchmarks/association.py
+	$(BIN)/python benchmarks/tracker_vs_stonesoup.py
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

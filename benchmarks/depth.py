@@ -146,10 +146,11 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("folder", type=Path, nargs="?", default=Path("../shared/data/waterscenes-raw"))
     parser.add_argument("--frames", type=int, default=200)
+    parser.add_argument("--seed", type=int, default=FIRST_UNSEEN_SEED)
     parser.add_argument("--model", type=Path, default=BUNDLED)
     arguments = parser.parse_args()
     with closing(Model(Bundle.open(arguments.model))) as model:
-        simulated(model, range(FIRST_UNSEEN_SEED, FIRST_UNSEEN_SEED + arguments.frames))
+        simulated(model, range(arguments.seed, arguments.seed + arguments.frames))
         real(model, arguments.folder, "half the returns", lambda xyz_m, rng: rng.random(len(xyz_m)) < 0.5)
         real(
             model,

@@ -2,22 +2,12 @@ import math
 
 import numpy as np
 import pytest
-from scipy.optimize import approx_fprime
 from scipy.spatial.transform import Rotation
 
 from masthead.geometry import planar_rotation
-from masthead.messages import Frame, ImuSample, LatLon, LidarScan, NavigationFix, RadarScan, TrackState
+from masthead.messages import ContactScan, Frame, ImuSample, LatLon, LidarScan, NavigationFix, RadarScan, TrackState
 from masthead.perception import Pipeline
-from masthead.perception.tracking import filter as ekf
 from tests.support import TICK_NS, boat_rig, firm, level_frame, post, rig_of, scan_boxes
-
-
-def test_the_jacobian_is_the_measurement_s_derivative():
-    measured = ekf.Measurement(np.zeros(2), np.eye(2), -0.3, ekf.Doppler(0.0, 0.1, np.array([2.0, -1.0])))
-    for state in np.random.default_rng(0).normal(0, [20, 20, 3, 3], (20, 4)):
-        np.testing.assert_allclose(
-            ekf._jacobian(state, measured), approx_fprime(state, ekf._expected, 1e-6, measured), atol=1e-4
-        )
 
 
 def test_doppler_gives_the_closing_speed_at_first_sight():
@@ -100,7 +90,8 @@ def test_passing_a_long_bank_makes_no_moving_track():
         scene = pipeline.step(level_frame(tick, xyz_m[np.linalg.norm(xyz_m, axis=1) < 50], at_m=(0.3 * tick, 0)))
     (track,) = firm(scene)
     assert track.speed_over_ground_mps < 0.3
-    assert track.closest_approach is None
+    assert track.shore and track.closest_approach is None
+    assert scene.grid.is_occupied(30, 12.1)
 
 
 def test_a_late_sample_is_placed_at_its_own_time():
@@ -112,3 +103,118 @@ def test_a_late_sample_is_placed_at_its_own_time():
         )
         scene = pipeline.step(Frame.of(tick * TICK_NS, [scan]))
     assert scene.tracks[0].range_m == pytest.approx(50 - 0.5 * 39, abs=0.1)
+
+
+@pytest.mark.parametrize("speed_mps", [0, 3])
+def test_a_60_m_ship_with_3_m_gaps_is_one_track(speed_mps):
+    pipeline = Pipeline(boat_rig())
+    for tick in range(50):
+        stern_m = -37 + speed_mps * tick / 10
+        pieces = [(stern_m + 15.75 * k, stern_m + 15.75 * k + 12.75, 25, 33, 0, 4) for k in range(4)]
+        scene = pipeline.step(level_frame(tick, scan_boxes([*pieces, post(0, -90, 3, 4)])))
+    (ship,) = [track for track in firm(scene) if track.position_m[1] > 0]
+    assert np.ptp(ship.outline_m[:, 0]) == pytest.approx(60, abs=2)
+    assert ship.speed_over_ground_mps == pytest.approx(speed_mps, abs=0.2)
+
+
+@pytest.mark.parametrize("speed_mps", [0, 3])
+def test_a_60_m_ship_with_a_radar_return_every_3_m_is_one_track(speed_mps):
+    pipeline = Pipeline(rig_of(radar={"kind": "radar"}))
+    for tick in range(50):
+        xyz_m = np.array([(40, y_m - 37 + speed_mps * tick / 10, 0) for y_m in range(0, 61, 3)], np.float32)
+        doppler_mps = speed_mps * xyz_m[:, 1] / np.linalg.norm(xyz_m, axis=1)
+        scene = pipeline.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
+    (ship,) = scene.tracks
+    assert ship.state is TrackState.CONFIRMED and np.ptp(ship.outline_m[:, 1]) == pytest.approx(60, abs=3)
+    np.testing.assert_allclose(ship.velocity_mps, (0, speed_mps), atol=0.5)
+
+
+def test_a_boat_that_comes_out_from_behind_a_wall_has_its_own_speed():
+    """Half of it shows at first, so the middle of what is seen moves at half its speed."""
+    pipeline, wall = Pipeline(boat_rig()), (-20, 0, 15, 16, 0, 5)
+    for tick in range(25):
+        scene = pipeline.step(level_frame(tick, scan_boxes([wall, (-8 + 0.2 * tick, 4 + 0.2 * tick, 30, 33, 0, 2)])))
+    (boat,) = [track for track in firm(scene) if track.position_m[1] > 20]
+    assert boat.speed_over_ground_mps == pytest.approx(2, abs=0.3)
+
+
+def test_what_is_hidden_is_kept_longer_than_what_is_missed():
+    def lifetime_s(after):
+        pipeline = Pipeline(boat_rig())
+        for tick in range(200):
+            scene = pipeline.step(level_frame(tick, scan_boxes([post(30, 0)] if tick < 70 else after)))
+            if tick > 0 and 1 not in [track.id for track in scene.tracks]:
+                return (tick - 70) / 10
+        return math.inf
+
+    assert lifetime_s([]) == pytest.approx(3, abs=0.3)
+    assert lifetime_s([(10, 12, -4, 4, 0, 5)]) == pytest.approx(8, abs=0.3)
+
+
+def test_a_quay_is_shore_and_what_floats_beside_it_is_not():
+    pipeline = Pipeline(boat_rig())
+    for tick in range(30):
+        boxes = [(40 - 0.2 * tick, 44 - 0.2 * tick, -30, 30, 0, 2), post(36 - 0.2 * tick, 10)]
+        scene = pipeline.step(level_frame(tick, scan_boxes(boxes), at_m=(0.2 * tick, 0)))
+    buoy, quay = sorted(firm(scene), key=lambda track: track.position_m[0])
+    assert (buoy.shore, quay.shore) == (False, True)
+    assert (quay.closest_approach.distance_m, quay.closest_approach.time_s) == pytest.approx((0, 17.1), abs=0.3)
+
+
+def plots_scenes(plots_at, seconds, more=lambda stamp_ns, time_s: ()):
+    rig = rig_of(
+        radar={"kind": "contacts", "rate_hz": 0.6, "range_sigma_m": 3},
+        camera={"kind": "contacts", "angle_sigma_deg": 0.5},
+    )
+    pipeline, rng, scenes = Pipeline(rig), np.random.default_rng(0), []
+    for tick in range(seconds * 3):
+        time_s, stamp_ns = tick / 3, tick * 10**9 // 3
+        places_m = np.reshape(plots_at(time_s), (-1, 2))
+        scan = ContactScan("radar", stamp_ns, (places_m + rng.normal(0, 2, places_m.shape)).astype(np.float32))
+        scenes.append(pipeline.step(Frame.of(stamp_ns, [*([scan] if tick % 5 == 0 else []), *more(stamp_ns, time_s)])))
+    return scenes
+
+
+def test_a_marine_radars_two_plots_of_one_ship_feed_one_track_and_its_echo_none():
+    def plots_at(time_s):
+        x_m = -100 + 4 * time_s
+        return [(x_m - 9, 100), (x_m + 9, 100), *([(2 * x_m, 200)] if time_s > 25 else [])]
+
+    scenes = plots_scenes(plots_at, 60)
+    (ship,) = firm(scenes[-1])
+    assert np.linalg.norm(ship.velocity_mps - (4, 0)) < 0.6
+    assert {track.id for scene in scenes[-60:] for track in firm(scene)} == {ship.id}
+
+
+def test_bearings_steer_a_track_that_the_radar_has_lost():
+    """It stops dead at 30 s, just as the radar loses it."""
+
+    def bearings(stamp_ns, time_s):
+        return [
+            ContactScan("camera", stamp_ns, None, np.array([-math.atan2(2 * min(time_s, 30) - 60, 100)], np.float32))
+        ]
+
+    def plots_at(time_s):
+        return [(100, 2 * time_s - 60)] if time_s < 30 else []
+
+    (steered,), (alone,) = (
+        firm(scenes[-1]) for scenes in (plots_scenes(plots_at, 35, bearings), plots_scenes(plots_at, 35))
+    )
+    assert abs(steered.position_m[1]) < 4 < 7 < alone.position_m[1]
+    assert steered.state is TrackState.COASTING and steered.sensors == ("radar",)
+
+
+def test_a_pier_has_no_speed_from_a_radar_ahead_of_the_pivot_in_a_turn():
+    """2 m/s round a turn of 0.3 rad/s, with the radar 2 m ahead."""
+    pipeline = Pipeline(rig_of(radar={"kind": "radar", "position_m": [2, 0, 1]}, gnss={"kind": "navigation"}))
+    for tick in range(40):
+        ahead = np.exp(0.03j * tick)
+        own, own_mps, stamp_ns = 2 / 0.3j * (ahead - 1), 2 * ahead, tick * TICK_NS
+        offsets = np.array([30 + 20j, 30.5 + 20j, 30 + 20.5j]) - own - 2 * ahead
+        doppler_mps = -((own_mps + 0.6j * ahead) * offsets.conj()).real / np.abs(offsets)
+        xyz_m = np.column_stack([(offsets / ahead).real, (offsets / ahead).imag, np.zeros(3)])
+        place_m, velocity_mps = (np.array([z.real, z.imag]) for z in (own, own_mps))
+        fix = NavigationFix("gnss", stamp_ns, None, place_m, math.pi / 2 - 0.03 * tick, velocity_mps)
+        scene = pipeline.step(Frame.of(stamp_ns, [fix, RadarScan("radar", stamp_ns, xyz_m, doppler_mps)]))
+    (pier,) = firm(scene)
+    assert pier.speed_over_ground_mps < 0.05

@@ -5,7 +5,6 @@ import sys
 from numba.core.dispatcher import Dispatcher
 
 from masthead.messages import Source, codec
-from masthead.perception import PerceptionConfig
 from masthead.recordings import open_recording
 from masthead.server import DaemonConfig
 from masthead.server.processor import Processor
@@ -24,15 +23,15 @@ def signatures():
 
 
 def run(rig, frames):
-    processor = Processor(rig, Source.REPLAY, PerceptionConfig(), model)
+    processor = Processor(rig, Source.REPLAY, toolkit)
     for frame in frames:
         message = frame_pb2.Frame()
         codec.encode_frame(frame, message)
         assert processor.process(message, 0.0).scene
 
 
-model = DaemonConfig().open_model()
-warm_up(PerceptionConfig(), model)
+toolkit = DaemonConfig().open_toolkit()
+warm_up(toolkit)
 warm = signatures()
 for seed, lidar in enumerate(["16", "rosette", "64"]):
     simulator = Simulator(

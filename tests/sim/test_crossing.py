@@ -5,13 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from masthead.client import Synchronizer
+from masthead.client import Client, Synchronizer
 from masthead.geometry import planar_rotation
 from masthead.messages import Source, Status
 from masthead.messages.codec import scene_to_json
 from masthead.sim import Simulator, scenarios
 from masthead.sim.world import seconds
-from tests.support import firm
+from tests.support import firm, running_daemon
 
 SIMULATOR = Simulator(scenarios.harbour(), seed=11)
 
@@ -51,9 +51,13 @@ def test_the_crossing_vessel_is_tracked(client, samples, dead):
     assert np.median(errors_mps) < 0.75
 
 
-def test_a_camera_cannot_range_so_alone_it_is_blind(client, samples):
-    for scene in scenes_without(client, samples, "lidar", "radar"):
-        assert (scene.status, scene.tracks, scene.grid.free.any()) == (Status.BLIND, (), False)
+def test_a_camera_alone_frees_no_water_and_without_a_model_is_blind(client, samples):
+    scenes = scenes_without(client, samples[:300], "lidar", "radar")
+    assert not any(scene.grid.free.any() for scene in scenes)
+    assert scenes[-1].status is Status.DEGRADED and firm(scenes[-1])
+    with running_daemon("--model", "none") as daemon, Client(daemon.address, allow_replay=True) as plain:
+        for scene in scenes_without(plain, samples[:300], "lidar", "radar"):
+            assert (scene.status, scene.tracks, scene.grid.free.any()) == (Status.BLIND, (), False)
 
 
 def test_no_cell_on_an_obstacle_is_ever_free(client, samples):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from masthead.client import DEFAULT_ADDRESS
+from masthead.messages import InputError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
@@ -105,36 +106,66 @@ def watch(
 def evaluate(
     source: Annotated[
         Path | None,
-        typer.Argument(help="A labelled KITTI, SUSTechPOINTS or nuScenes folder. Without it, the simulator."),
+        typer.Argument(help="A labelled KITTI, SUSTechPOINTS, nuScenes or Autoferry folder. Or else the simulator."),
     ] = None,
-    frames: Annotated[int, typer.Option(min=1, max=100_000, help="Simulated frames, each from its own world.")] = 200,
-    seed: Annotated[int | None, typer.Option(min=0, show_default="200000", help="The first world's.")] = None,
-    plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the figures as a PNG.")] = None,
+    tracks: Annotated[bool, typer.Option("--tracks", help="Score the tracker. Autoferry implies it.")] = False,
+    frames: Annotated[
+        int | None, typer.Option(min=1, max=100_000, show_default="200, or 900 for tracks", help="Simulated frames.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, show_default="one that no tuning used")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="For tracks: the daemon's settings.")] = None,
+    model: _Model = None,
+    plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the detector's figures as a PNG.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
 ) -> None:
-    """Score the LiDAR-camera detector, by range and by condition."""
-    from masthead.cli.evaluate import run
+    """Score the LiDAR-camera detector, by range and by condition, or the tracker."""
+    from masthead.cli import evaluate, evaluate_tracks
+    from masthead.evaluation.autoferry import find_scenarios
 
-    run(source, frames, seed, plots, out)
+    if tracks or (source and find_scenarios(source)):
+        _refuse_unused("for tracks", {"--plots": plots})
+        evaluate_tracks.run(source, frames, seed, config, model, out)
+    else:
+        _refuse_unused("without --tracks", {"--config": config, "--model": model})
+        evaluate.run(source, frames or 200, seed, plots, out)
 
 
 @app.command()
 def train(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the checkpoint, the curves and the bundle.")],
     data: Annotated[list[Path] | None, typer.Argument(help="Folders in WaterScenes' layout, or YOLO exports.")] = None,
-    preset: Annotated[str, typer.Option(metavar="compact|paper")] = "compact",
-    steps: Annotated[int, typer.Option(min=1, max=10_000_000, help="In all. A stopped run goes on.")] = 13_000,
+    preset: Annotated[
+        str, typer.Option(metavar="compact|paper|ran", help="`ran` is the tracker's association networks.")
+    ] = "compact",
+    steps: Annotated[
+        int | None, typer.Option(min=1, max=10**7, show_default="10000, or 600 for ran", help="A stopped run goes on.")
+    ] = None,
     batch: Annotated[int, typer.Option(min=2, max=1024, help="Crops a step, in each process.")] = 8,
     learning_rate: Annotated[float, typer.Option(min=1e-6, max=0.1)] = 0.002,
     simulated: Annotated[int, typer.Option(min=0, max=1500, help="Simulated frames to mix in.")] = 400,
     pretrained: Annotated[bool, typer.Option(help="Download ImageNet's weights for the compact backbone.")] = True,
     compiled: Annotated[bool, typer.Option("--compile", help="Faster steps, after minutes of compiling.")] = False,
+    worlds: Annotated[int, typer.Option(min=1, max=1000, help="For ran: simulated roadsteads.")] = 3,
+    model: Annotated[Path | None, typer.Option(metavar="PATH", help="For ran: whose appearance vectors.")] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train the radar-vision network, and export it as a model bundle."""
+    if preset.lower() == "ran":
+        from masthead.cli import train_ran
+
+        _refuse_unused("for ran, which learns from the simulator", {"data": data})
+        train_ran.run(out, model, worlds, steps or 600, seed)
+        return
     from masthead.cli.train import run
 
-    recipe = {"steps": steps, "batch": batch, "learning_rate": learning_rate, "seed": seed, "compiled": compiled}
+    _refuse_unused("but for ran", {"--model": model})
+    recipe = {
+        "steps": steps or 10_000,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "seed": seed,
+        "compiled": compiled,
+    }
     run(data or [], out, preset.lower(), simulated, pretrained, recipe)
 
 
@@ -152,3 +183,9 @@ def check(config: _Config = None, model: _Model = None) -> None:
     from masthead.cli.engines import check
 
     check(config, model)
+
+
+def _refuse_unused(when: str, options: dict[str, object]) -> None:
+    for name, value in options.items():
+        if value:
+            raise InputError(name, f"it is not used {when}")

@@ -24,7 +24,7 @@ def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_st
 def read_config(path: Path | None, overrides: dict[str, str | None]) -> DaemonConfig:
     """A folder that the file names is taken from the file's own, wherever the daemon is started."""
     settings = read_yaml(path) if path else {}
-    for key in ("model", "engines_folder"):
+    for key in ("model", "engines_folder", "association_weights"):
         if path and isinstance(folder := settings.get(key), str) and folder.lower() != "none":
             settings[key] = path.parent / Path(folder).expanduser()
     try:

@@ -25,7 +25,7 @@ def run(
     data: list[Path], folder: Path, preset: str, simulated: int, pretrained: bool, settings: dict[str, Any]
 ) -> None:
     if preset not in PRESETS:
-        raise InputError("--preset", suggest(preset, PRESETS))
+        raise InputError("--preset", suggest(preset, [*PRESETS, "ran"]))
     cv2.setNumThreads(1)  # its pool would spin against PyTorch's
     keep_heap(largest_mb=None)
     sources, recipe = open_sources(data, simulated), Recipe(preset, PRESETS[preset].size_px, **settings)

@@ -18,8 +18,8 @@ _RIG = {
     "sensors": {
         "lidar": {**_CONTACTS, "rate_hz": 2, "range_m": 130, "range_sigma_m": 3},
         "radar": {**_CONTACTS, "rate_hz": 0.6, "range_m": 500, "range_sigma_m": 6},
-        "infrared": _CONTACTS,
-        "camera": _CONTACTS,
+        "infrared": {**_CONTACTS, "angle_sigma_deg": 4},
+        "camera": {**_CONTACTS, "angle_sigma_deg": 4},
         "navigation": {"kind": "navigation"},
     }
 }

@@ -9,6 +9,7 @@ import numpy as np
 from masthead.geometry import Floats, Pose, rotation_from_rpy
 
 GRAVITY_MPS2 = 9.81
+_SURGE_RADPS = math.tau / 30
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,16 @@ class Course:
     speed_mps: float = 0.0
     legs: tuple[tuple[float, float], ...] = ()
     """Each a duration in seconds and a turn to starboard in degrees a second. Straight on after the last."""
+    surge_share: float = 0.0
+    """Its speed swells and falls by this share, every half minute."""
+
+    def speed_at(self, time_s: float) -> float:
+        return self.speed_mps * (1 + self.surge_share * math.sin(_SURGE_RADPS * time_s))
 
     def at(self, times_s: Floats) -> tuple[Floats, Floats]:
         """Places (n, 2) and yaws (n,)."""
+        if self.surge_share:
+            times_s = times_s + self.surge_share * (1 - np.cos(_SURGE_RADPS * times_s)) / _SURGE_RADPS
         places_m = np.tile([float(self.x_m), float(self.y_m)], (len(times_s), 1))
         yaws_rad = np.full(len(times_s), math.radians(90 - self.heading_deg))
         start_s = 0.0

@@ -58,7 +58,7 @@ def assorted(
     for _ in range(2 if adjacent else 0):
         _place(bodies, lambda: _pair(somewhere(12, 60), rng))
     for _ in range(rng.integers(8, 15)):
-        shape, top_speed_mps = _anything(rng)
+        shape, top_speed_mps = anything(rng)
         speed_mps = top_speed_mps * rng.random() * (rng.random() < 0.5)
         _place(bodies, lambda: [Body(shape, replace(somewhere(near_m, 100), speed_mps=speed_mps))])  # noqa: B023
     own_shape = fleet.own_catamaran() if rng.random() < 0.3 else None
@@ -77,7 +77,7 @@ def _weather(heading_deg: float, wave_height_m: float, rng: np.random.Generator)
     )
 
 
-def _anything(rng: np.random.Generator) -> tuple[Shape, float]:
+def anything(rng: np.random.Generator) -> tuple[Shape, float]:
     """A shape and its top speed."""
     colour = (fleet.WHITE, fleet.RED, fleet.GREEN, fleet.YELLOW, fleet.NAVY)[rng.integers(5)]
     choices: list[tuple[float, Callable[[], Shape], float]] = [
@@ -108,7 +108,7 @@ def _shore(at: Course, rng: np.random.Generator) -> Body:
 def _pair(at: Course, rng: np.random.Generator) -> list[Body]:
     shapes: list[Shape] = []
     while len(shapes) < 2:
-        shapes += [shape for shape in [_anything(rng)[0]] if shape.kind not in ("ship", "swimmer", "debris")]
+        shapes += [shape for shape in [anything(rng)[0]] if shape.kind not in ("ship", "swimmer", "debris")]
     axis = int(rng.random() < 0.7)  # end to end, or side by side
     apart_m = shapes[0].footprint_m[:, axis].max() - shapes[1].footprint_m[:, axis].min() + rng.uniform(0.5, 1.5)
     bearing_rad = math.radians(at.heading_deg - 90 * axis)

@@ -113,6 +113,8 @@ class Detection:
 class ClosestApproach:
     distance_m: float
     time_s: float
+    distance_sigma_m: float
+    time_sigma_s: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,7 @@ class Track:
     sensors: tuple[str, ...]
     unseen_s: float
     label: str = ""
+    shore: bool = False
     bearing_rad: float | None = None
     speed_over_ground_mps: float | None = None
     course_over_ground_rad: float | None = None

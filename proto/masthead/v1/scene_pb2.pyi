@@ -495,6 +495,7 @@ class Track(google.protobuf.message.Message):
     CLOSEST_APPROACH_FIELD_NUMBER: builtins.int
     SENSORS_FIELD_NUMBER: builtins.int
     UNSEEN_S_FIELD_NUMBER: builtins.int
+    SHORE_FIELD_NUMBER: builtins.int
     id: builtins.int
     """From 1, and never reused within an epoch."""
     state: global___TrackState.ValueType
@@ -509,6 +510,10 @@ class Track(google.protobuf.message.Message):
     """From true north, in [0, 2 pi). Absent while the speed is within its own error."""
     unseen_s: builtins.float
     """Time since a sensor last ranged it."""
+    shore: builtins.bool
+    """A bank, quay or the like: over 20 m long, at rest, and not classed as a vessel. Its position is only the
+    middle of what is in view, so steer by its outline and the grid.
+    """
     @property
     def position(self) -> masthead.v1.geometry_pb2.Vector2: ...
     @property
@@ -517,7 +522,7 @@ class Track(google.protobuf.message.Message):
 
     @property
     def covariance(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """4 x 4, row-major, of (x, y, vx, vy)."""
+        """4 x 4, row-major, of (x, y, vx, vy). It allows for the side of the object that is not seen."""
 
     @property
     def outline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:
@@ -527,7 +532,9 @@ class Track(google.protobuf.message.Message):
     def geodetic(self) -> masthead.v1.geometry_pb2.LatLon: ...
     @property
     def closest_approach(self) -> global___ClosestApproach:
-        """Absent unless the object is closing by more than the error in its velocity."""
+        """Absent unless the object is closing by more than the error in its velocity.
+        For a shore: absent unless the own boat's course runs into its outline, and then the distance is 0.
+        """
 
     @property
     def sensors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
@@ -551,9 +558,10 @@ class Track(google.protobuf.message.Message):
         closest_approach: global___ClosestApproach | None = ...,
         sensors: collections.abc.Iterable[builtins.str] | None = ...,
         unseen_s: builtins.float = ...,
+        shore: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "geodetic", b"geodetic", "position", b"position", "speed_over_ground_mps", b"speed_over_ground_mps", "velocity", b"velocity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "outline", b"outline", "position", b"position", "range_m", b"range_m", "sensors", b"sensors", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "outline", b"outline", "position", b"position", "range_m", b"range_m", "sensors", b"sensors", "shore", b"shore", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bearing_rad", b"_bearing_rad"]) -> typing.Literal["bearing_rad"] | None: ...
     @typing.overload
@@ -571,15 +579,22 @@ class ClosestApproach(google.protobuf.message.Message):
 
     DISTANCE_M_FIELD_NUMBER: builtins.int
     TIME_S_FIELD_NUMBER: builtins.int
+    DISTANCE_SIGMA_M_FIELD_NUMBER: builtins.int
+    TIME_SIGMA_S_FIELD_NUMBER: builtins.int
     distance_m: builtins.float
     time_s: builtins.float
+    distance_sigma_m: builtins.float
+    """One standard deviation of each, from the track's covariance. A turn to come is not in them."""
+    time_sigma_s: builtins.float
     def __init__(
         self,
         *,
         distance_m: builtins.float = ...,
         time_s: builtins.float = ...,
+        distance_sigma_m: builtins.float = ...,
+        time_sigma_s: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["distance_m", b"distance_m", "time_s", b"time_s"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["distance_m", b"distance_m", "distance_sigma_m", b"distance_sigma_m", "time_s", b"time_s", "time_sigma_s", b"time_sigma_s"]) -> None: ...
 
 global___ClosestApproach = ClosestApproach
 

@@ -1,10 +1,14 @@
 """Settings of the perception that are not facts about the boat."""
 
+from typing import Literal
+
 from pydantic import Field, model_validator
 
 from masthead.messages.rig import Settings
 
 MAX_GRID_CELLS_A_SIDE = 2000
+
+Association = Literal["kalman", "appearance", "motion", "both"]
 
 
 class PerceptionConfig(Settings):
@@ -12,6 +16,8 @@ class PerceptionConfig(Settings):
     grid_resolution_m: float = Field(default=0.5, ge=0.05, le=20)
     smallest_obstacle_m: float = Field(default=0.5, ge=0.2, le=5)
     """Water is free where something this wide and this high would have been seen."""
+    association: Association = "appearance"
+    """Which of the recurrent networks have a say, beside the Kalman filter."""
 
     @property
     def grid_cells_a_side(self) -> int:

@@ -39,6 +39,11 @@ class FusedObject:
     """False for what passes overhead, what is aboard something else, and a camera's faint guess."""
 
     @property
+    def kind(self) -> SensorKind:
+        """Of the sensor that gives its shape."""
+        return self.parts[0].viewpoint.kind
+
+    @property
     def recognition(self) -> Recognition | None:
         return max(self.recognitions, key=lambda seen: seen.score, default=None)
 
@@ -107,14 +112,13 @@ def fuse(looks: list[Look]) -> list[FusedObject]:
     return objects + overhead[:MAX_OBJECTS]
 
 
-def join(pieces: list[FusedObject]) -> FusedObject:
-    """The first, grown to hold the others."""
-    whole = pieces[0]
-    for piece in pieces[1:]:
-        whole.parts += piece.parts
-        whole.recognitions += piece.recognitions
-    if len(pieces) > 1:
-        _grow(whole, np.vstack([piece.outline_m for piece in pieces[1:]]))
+def joined(pieces: list[FusedObject]) -> FusedObject:
+    """A new object that holds them all, or else the only one."""
+    if len(pieces) == 1:
+        return pieces[0]
+    parts, recognitions = [p for f in pieces for p in f.parts], [seen for f in pieces for seen in f.recognitions]
+    whole = FusedObject(parts, pieces[0].box, pieces[0].outline_m, recognitions)
+    _grow(whole, np.vstack([piece.outline_m for piece in pieces[1:]]))
     return whole
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 
+from masthead.engines.ran import Rans
 from masthead.engines.seeing import Seer
 from masthead.messages import Fault, Frame, Rig, Scene, SensorKind, Status
 from masthead.perception.camera import View, find_horizon, horizon_bands, image_boxes, image_contours
@@ -14,7 +15,7 @@ from masthead.perception.lidar import LidarStage
 from masthead.perception.look import Look
 from masthead.perception.ownship import Motion, Navigator
 from masthead.perception.radar import RadarStage, look_at_contacts
-from masthead.perception.tracking import Tracker, report_tracks
+from masthead.perception.tracking import Round, Tracker, report_tracks
 from masthead.perception.vision import VisionStage
 
 StageTimer = Callable[[str], AbstractContextManager[object]]
@@ -23,15 +24,17 @@ StageTimer = Callable[[str], AbstractContextManager[object]]
 class Pipeline:
     """Holds all state for one rig. To clear the state, make a new one."""
 
-    def __init__(self, rig: Rig, config: PerceptionConfig | None = None, model: Seer | None = None) -> None:
+    def __init__(
+        self, rig: Rig, config: PerceptionConfig | None = None, model: Seer | None = None, rans: Rans | None = None
+    ) -> None:
         config = config or PerceptionConfig()
-        self._rig = rig
+        self.rig = rig
         self._health = HealthMonitor(rig)
         self._navigator = Navigator(rig)
         self._lidars = {name: LidarStage(name, rig, config) for name in rig.of_kind(SensorKind.LIDAR)}
         self._radars = {name: RadarStage(name, rig) for name in rig.of_kind(SensorKind.RADAR)}
         self._vision = VisionStage(rig, config, model, self._health)
-        self._tracker = Tracker(self._health.period_s)
+        self.tracker = Tracker(self._health.period_s, rans, config.association)
         self._mapper = GridMapper(config, self._health.period_s)
 
     def step(self, frame: Frame, faults: Iterable[Fault] = (), timed: StageTimer = nullcontext) -> Scene:
@@ -43,7 +46,7 @@ class Pipeline:
             radars = [self._radars[scan.sensor].look(scan, motion) for scan in frame.radar_scans]
             contacts = self._look_at_contacts(frame, motion)
         with timed("camera"):
-            views = [View.of(image, self._rig.sensors[image.sensor], motion) for image in frame.images]
+            views = [View.of(image, self.rig.sensors[image.sensor], motion) for image in frame.images]
             started = self._vision.start(views, radars, timed)  # the network runs beside the LiDAR's stage
             horizons = tuple(map(find_horizon, views))
             bands = horizon_bands(views, horizons)
@@ -60,8 +63,8 @@ class Pipeline:
             boxes = image_boxes(objects, views)
             contours = image_contours(objects, boxes, views)
         with timed("tracking"):
-            track_ids = self._tracker.step(motion.time_s, objects, looks, world_change)
-            tracks = report_tracks(self._tracker.targets, motion)
+            track_ids = self.tracker.step(Round(motion.time_s, objects, looks, world_change))
+            tracks = report_tracks(self.tracker.targets, motion.time_s, motion.own_ship, motion.north_up)
         status, sensors = self._health.report(frame.stamp_ns, looks)
         with timed("grid"):
             grid = self._mapper.update(motion, looks, tracks, same_world=not world_change, blind=status is Status.BLIND)
@@ -82,7 +85,7 @@ class Pipeline:
     def _look_at_contacts(self, frame: Frame, motion: Motion) -> list[Look]:
         looks = []
         for scan in frame.contact_scans:
-            sensor = self._rig.sensors[scan.sensor]
+            sensor = self.rig.sensors[scan.sensor]
             if sensor.north_referenced and not motion.north_up:
                 self._health.distrust(scan.sensor, "its contacts are from north, and there is no heading")
             else:

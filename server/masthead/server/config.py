@@ -7,8 +7,10 @@ from pydantic import Field, field_validator
 
 from masthead.engines.bundle import BUNDLED, Bundle
 from masthead.engines.model import Model, Runtime
+from masthead.engines.ran_file import BUNDLED_RANS, load_rans
 from masthead.messages.rig import Settings
 from masthead.perception import PerceptionConfig
+from masthead.server.toolkit import Toolkit
 
 
 class DaemonConfig(Settings):
@@ -19,7 +21,13 @@ class DaemonConfig(Settings):
     model: Path | None = BUNDLED
     runtime: Runtime = "auto"
     engines_folder: Path | None = None
+    association_weights: Path = BUNDLED_RANS
     perception: PerceptionConfig = PerceptionConfig()
+
+    def open_toolkit(self) -> Toolkit:
+        """Raises InputError or EngineError."""
+        rans = load_rans(self.association_weights)
+        return Toolkit(self.perception, self.open_model(), rans)
 
     def open_model(self, *, rebuild: bool = False) -> Model | None:
         """Raises InputError or EngineError."""

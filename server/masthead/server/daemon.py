@@ -66,12 +66,11 @@ class Daemon:
             self._serve_metrics(metrics, stack)
 
             loop = asyncio.get_running_loop()
-            service.model = await loop.run_in_executor(worker, self._config.open_model)
-            if service.model is not None:
-                models.callback(service.model.close)
-            await loop.run_in_executor(worker, warm_up, self._config.perception, service.model)
+            toolkit = await loop.run_in_executor(worker, self._config.open_toolkit)
+            models.callback(toolkit.close)
+            await loop.run_in_executor(worker, warm_up, toolkit)
             gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
-            service.ready = True
+            service.toolkit = toolkit
             await _set_health(readiness, health_pb2.HealthCheckResponse.SERVING)
             on_ready(self)
             await stop.wait()

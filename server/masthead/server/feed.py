@@ -7,13 +7,12 @@ from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from masthead.engines.seeing import Seer
 from masthead.messages import DropReason, Fault, InputError, Reply, Rig, Source
 from masthead.messages.codec import decode_rig, encode_reply, inherit
-from masthead.perception import PerceptionConfig
 from masthead.server.metrics import Metrics
 from masthead.server.processor import Outcome, Processor
 from masthead.server.publisher import Publisher
+from masthead.server.toolkit import Toolkit
 from masthead.v1 import perception_pb2 as pb
 
 _log = logging.getLogger(__name__)
@@ -29,10 +28,8 @@ class _Waiting:
 class Feed:
     """At most one request waits while one is worked on. A live frame that waits gives way to a newer one."""
 
-    def __init__(
-        self, config: PerceptionConfig, model: Seer | None, worker: Executor, publisher: Publisher, metrics: Metrics
-    ) -> None:
-        self._config, self._model = config, model
+    def __init__(self, toolkit: Toolkit, worker: Executor, publisher: Publisher, metrics: Metrics) -> None:
+        self._toolkit = toolkit
         self._worker = worker
         self._publisher = publisher
         self._metrics = metrics
@@ -100,7 +97,7 @@ class Feed:
     def _start(self, start: pb.FeedStart) -> None:
         if start.source not in (Source.LIVE.value, Source.REPLAY.value, Source.SIMULATION.value):
             raise InputError("source", "say whether the feed is SOURCE_LIVE, SOURCE_REPLAY or SOURCE_SIMULATION")
-        self._processor = Processor(decode_rig(start.rig), Source(start.source), self._config, self._model)
+        self._processor = Processor(decode_rig(start.rig), Source(start.source), self._toolkit)
 
     async def _answer(self, waiting: _Waiting, outcome: Outcome) -> None:
         response = encode_reply(Reply(None, outcome.faults, outcome.dropped, waiting.index))

@@ -6,12 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from masthead.engines.seeing import Seer
 from masthead.messages import DropReason, Fault, Rig, Source
 from masthead.messages.codec import decode_frame, encode_scene
-from masthead.perception import PerceptionConfig, Pipeline
 from masthead.server.admission import Admission
 from masthead.server.timeline import Timeline, Verdict
+from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2, scene_pb2
 
 STAGES = (
@@ -31,15 +30,15 @@ class Outcome:
 
 
 class Processor:
-    def __init__(self, rig: Rig, source: Source, config: PerceptionConfig, model: Seer | None = None) -> None:
+    def __init__(self, rig: Rig, source: Source, toolkit: Toolkit) -> None:
         self.rig = rig
         self.source = source
-        self._config, self._model = config, model
+        self._toolkit = toolkit
         self._stage_seconds: dict[str, float] = {}
         self.clear()
 
     def clear(self) -> None:
-        self._pipeline = Pipeline(self.rig, self._config, self._model)
+        self._pipeline = self._toolkit.pipeline(self.rig)
         self._admission = Admission(self.rig)
         self._timeline = Timeline()
         self._held_faults: list[Fault] = []

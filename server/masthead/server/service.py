@@ -9,7 +9,6 @@ from typing import Any
 
 import grpc
 
-from masthead.engines.model import Model
 from masthead.messages import DaemonStatus, Rig, Source, Status
 from masthead.messages.codec import encode_status
 from masthead.messages.codec.scene import decode_health
@@ -17,6 +16,7 @@ from masthead.server.config import DaemonConfig
 from masthead.server.feed import Feed
 from masthead.server.metrics import Metrics
 from masthead.server.publisher import Publisher
+from masthead.server.toolkit import Toolkit
 from masthead.v1 import perception_pb2 as pb
 
 _Context = grpc.aio.ServicerContext[Any, Any]
@@ -25,8 +25,8 @@ _MIN_RATE_HZ = 0.01
 
 class PerceptionService:
     def __init__(self, config: DaemonConfig, worker: Executor, publisher: Publisher, metrics: Metrics) -> None:
-        self.ready = False
-        self.model: Model | None = None
+        self.toolkit: Toolkit | None = None
+        """Set once the daemon is ready."""
         self._config = config
         self._worker = worker
         self._publisher = publisher
@@ -37,11 +37,11 @@ class PerceptionService:
         self._version = version("masthead")
 
     async def Feed(self, requests: AsyncIterator[pb.FeedRequest], context: _Context) -> None:
-        if not self.ready:  # frames held until then would be taken for fresh
+        if self.toolkit is None:  # frames held until then would be taken for fresh
             await context.abort(grpc.StatusCode.ABORTED, "it is still warming up")
         if self._feed is not None:
             await context.abort(grpc.StatusCode.ALREADY_EXISTS, "another feeder is connected; one at a time")
-        self._feed = feed = Feed(self._config.perception, self.model, self._worker, self._publisher, self._metrics)
+        self._feed = feed = Feed(self.toolkit, self._worker, self._publisher, self._metrics)
         try:
             await feed.serve(requests, context.write)
         finally:
@@ -86,7 +86,7 @@ class PerceptionService:
         return encode_status(
             DaemonStatus(
                 version=self._version,
-                engine=self.model.description if self.model else "none",
+                engine=self.toolkit.model.description if self.toolkit and self.toolkit.model else "none",
                 rig=(self._feed.rig if self._feed else None) or self._last_rig,
                 status=Status(scene.status),
                 source=Source(scene.source),

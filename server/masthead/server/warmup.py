@@ -6,7 +6,6 @@ import time
 import numpy as np
 from PIL import Image
 
-from masthead.engines.seeing import Seer
 from masthead.messages import (
     CameraImage,
     ContactScan,
@@ -20,8 +19,8 @@ from masthead.messages import (
     Source,
 )
 from masthead.messages.codec import encode_frame
-from masthead.perception import PerceptionConfig
 from masthead.server.processor import Processor
+from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2
 
 _RIG = {
@@ -39,7 +38,7 @@ _RIG = {
 }
 
 
-def warm_up(config: PerceptionConfig, model: Seer | None) -> None:
+def warm_up(toolkit: Toolkit) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
@@ -47,14 +46,15 @@ def warm_up(config: PerceptionConfig, model: Seer | None) -> None:
     jpeg = io.BytesIO()
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
-    processor = Processor(Rig.from_dict(_RIG), Source.SIMULATION, config, model)
-    for step in range(5):
+    processor = Processor(Rig.from_dict(_RIG), Source.SIMULATION, toolkit)
+    for step in range(6):
         stamp_ns = step * 100_000_000
+        cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
         samples = [
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
             LidarScan("declared", stamp_ns, cloud_m),
-            RadarScan("radar", stamp_ns, cloud_m[::100], np.zeros(90, np.float32), np.zeros(90, np.float32)),
+            RadarScan("radar", stamp_ns, cloud_m[::100], *np.zeros((2, len(cloud_m) // 100), np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
             NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),
             ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32)),

@@ -11,6 +11,7 @@ from masthead.training.augment.bow import add_bow
 from masthead.training.augment.framing import reframe
 from masthead.training.augment.optics import rephotograph
 from masthead.training.augment.pasting import collect_cutouts, paste
+from masthead.training.augment.pontoon import add_pontoon
 from masthead.training.data.example import Example, Source
 
 _SIMULATED_SHARE = 0.1
@@ -51,6 +52,8 @@ class Augmenter:
 
         if waters.has_waterline(view):
             self._change_water(view, rng)
+            if rng.random() < 0.15:
+                add_pontoon(view, self._any(rng), rng)
         if self._cutouts and rng.random() < 0.5:
             for _ in range(rng.integers(1, 6 if whole else 4)):
                 self._paste_one(view, rng)

@@ -16,7 +16,7 @@ def add_bow(view: Example, other: Example, rng: np.random.Generator) -> None:
     free_px = height_px - max([np.median(view.waterline_px()), *(thing.box_px[3] for thing in view.things)])
     if free_px < 25:
         return
-    deck, drawn = _deck(view.size_px, other, rng), np.zeros((height_px, width_px), np.uint8)
+    deck, drawn = built_surface(view.size_px, other, rng), np.zeros((height_px, width_px), np.uint8)
     rise_px = free_px * rng.uniform(0.25, 0.95)
     if rng.random() < 0.8:
         hulls = [(rng.normal(0.5, 0.15), rng.uniform(0.15, 0.8))]
@@ -42,7 +42,7 @@ def _paint(rng: np.random.Generator) -> list[float]:
     return [float(level) for level in colour]
 
 
-def _deck(size_px: tuple[int, int], other: Example, rng: np.random.Generator) -> Bytes:
+def built_surface(size_px: tuple[int, int], other: Example, rng: np.random.Generator) -> Bytes:
     rows, columns = other.surface.shape
     foot = int(np.clip(np.percentile(other.waterline_px(), 10), 24, rows))
     height, width = rng.integers(12, min(foot, 100) + 1), rng.integers(columns // 16, columns // 3)

@@ -62,6 +62,7 @@ def add_track(scene: pb.Scene, track: Track) -> None:
         state=track.state.value,
         covariance=track.covariance.ravel().tolist(),
         label=track.label,
+        shore=track.shore,
         range_m=track.range_m,
         bearing_rad=track.bearing_rad,
         speed_over_ground_mps=track.speed_over_ground_mps,
@@ -88,10 +89,12 @@ def decode_track(message: pb.Track) -> Track:
         range_m=message.range_m,
         sensors=tuple(message.sensors),
         unseen_s=message.unseen_s,
+        shore=message.shore,
         label=message.label,
         bearing_rad=present(message, "bearing_rad"),
         speed_over_ground_mps=present(message, "speed_over_ground_mps"),
         course_over_ground_rad=present(message, "course_over_ground_rad"),
         geodetic=decode_lat_lon(message, "geodetic"),
-        closest_approach=approach and ClosestApproach(approach.distance_m, approach.time_s),
+        closest_approach=approach
+        and ClosestApproach(approach.distance_m, approach.time_s, approach.distance_sigma_m, approach.time_sigma_s),
     )

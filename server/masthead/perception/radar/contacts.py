@@ -3,16 +3,18 @@
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
-from masthead.geometry import planar_rotation
+from masthead.geometry import Floats, planar_rotation
 from masthead.messages import ContactScan, Sensor
-from masthead.perception.look import Look, Viewpoint, observe
+from masthead.perception.look import Look, Sweep, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.shapes import fit_shapes
 
 _RANGE_SIGMA_M = 5.0
 _BEARING_SIGMA_DEG = 1.0
-_EXISTENCE = 0.5
+_EXISTENCE = 0.65
+_CROWD, _CROWD_M = 4, 20.0
 
 
 def look_at_contacts(scan: ContactScan, sensor: Sensor, motion: Motion) -> Look:
@@ -35,5 +37,15 @@ def look_at_contacts(scan: ContactScan, sensor: Sensor, motion: Motion) -> Look:
     points_m = np.zeros((3, count), np.float32)
     points_m[:2] = planar_rotation(turn_rad) @ positions_m.T
     shapes = fit_shapes(points_m, np.arange(count, dtype=np.int32), count)
-    observations = observe(viewpoint, shapes, np.full(count, _EXISTENCE))
-    return Look(viewpoint, observations, points_m, np.zeros(count, np.bool_), zero_bearing_rad - bearings_rad)
+    observations = observe(viewpoint, shapes, _existence(positions_m))
+    sweep = Sweep(turn_rad, math.radians(sensor.fov_deg or 360) / 2, sensor.range_m or math.inf, 0.0)
+    return Look(
+        viewpoint, observations, points_m, np.zeros(count, np.bool_), zero_bearing_rad - bearings_rad, sweep=sweep
+    )
+
+
+def _existence(positions_m: Floats) -> Floats:
+    """A plot in a crowd is likelier a wake, or one more part of a ship, than a thing of its own."""
+    distances_m = KDTree(positions_m).query(positions_m, k=_CROWD, distance_upper_bound=_CROWD_M)[0]
+    existence: Floats = _EXISTENCE / np.isfinite(distances_m).sum(axis=1)
+    return existence

@@ -1,4 +1,4 @@
-"""One target's motion: an EKF over position and Cartesian velocity.
+"""One target's motion: an EKF over position, Cartesian velocity and rate of turn.
 
 Geo-RVF filters speed and course, which is singular at rest, and most things afloat are at rest.
 """
@@ -10,9 +10,17 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
 
 from masthead.geometry import Floats
+from masthead.perception.kernels import kernel
 from masthead.perception.ownship import WorldChange
 
-_STARTING_SPEED_SIGMA_MPS = 5.0
+_STARTING_SPEED_SIGMA_MPS, _STARTING_TURN_SIGMA_RADPS = 4.0, 0.04
+_ACCELERATION_M2PS3, _TURNING_RAD2PS3, _TURN_MEMORY_S = 0.01, 3e-4, 15.0
+_AGILITY_PER_S = 0.001  # times the square of the speed
+_MOORED_SHARE = 0.1  # of the process noise, for what is surely at rest
+_MANOEUVRE_GAIN, _MANOEUVRE_SIGMAS, _MANOEUVRE_MEMORY_S = 20.0, 2.0, 1.5
+_MANOEUVRE_S_PER_M = 2.0
+# What is at rest still swings on its mooring. The odds are of rest against a speed of a few metres a second.
+_SWING_MPS, _USUAL_SPEED_MPS, _REST_ODDS = 0.04, 2.5, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,23 +40,32 @@ class Measurement:
     doppler: Doppler | None = None
 
 
-def motion_model(step_s: float, acceleration_m2ps3: float) -> tuple[Floats, Floats]:
-    """F and Q of constant velocity with white acceleration."""
-    transition = np.kron([[1.0, step_s], [0.0, 1.0]], np.eye(2))
-    noise = np.kron([[step_s**3 / 3, step_s**2 / 2], [step_s**2 / 2, step_s]], np.eye(2)) * acceleration_m2ps3
-    return np.asarray(transition, np.float64), np.asarray(noise, np.float64)
+@dataclass(frozen=True, eq=False)
+class Bearing:
+    azimuth_rad: float
+    sigma_rad: float
+    eye_m: Floats
+    lead_s: float
+
+
+class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
+    moved: Floats
+
+    def predict_x(self, u: object = 0) -> None:
+        self.x = self.moved
 
 
 class MotionFilter:
     def __init__(self, first: Measurement) -> None:
-        self._ekf = ExtendedKalmanFilter(dim_x=4, dim_z=2)
-        self._ekf.x = np.array([*first.position_m, 0.0, 0.0])
-        self._ekf.P = np.diag([1e6, 1e6, _STARTING_SPEED_SIGMA_MPS**2, _STARTING_SPEED_SIGMA_MPS**2])
+        self._ekf = _TurningEkf(dim_x=5, dim_z=2)
+        self._ekf.x = np.array([*first.position_m, 0.0, 0.0, 0.0])
+        self._ekf.P = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
+        self._pushed_mps, self._pushed_m2ps2, self._agility = np.zeros(2), 0.0, 0.0
         self.update(first)
 
     @property
     def state(self) -> Floats:
-        """x, y, vx, vy."""
+        """x, y, vx, vy, and the rate of turn, anticlockwise."""
         state: Floats = self._ekf.x
         return state
 
@@ -57,54 +74,118 @@ class MotionFilter:
         covariance: Floats = self._ekf.P
         return covariance
 
-    def predict(self, transition: Floats, noise: Floats) -> None:
-        self._ekf.F, self._ekf.Q = transition, noise
+    @property
+    def resting(self) -> float:
+        """The probability that it is at rest."""
+        return _resting(self.state, self.covariance)
+
+    def position_at(self, lead_s: float) -> Floats:
+        return self.state[:2] + lead_s * self.state[2:4]
+
+    def predict(self, step_s: float, drift_m2ps: float) -> None:
+        """`drift_m2ps` is how fast the centre of what is seen wanders over the object, which is no motion."""
+        pushed = self._pushed_mps @ self._pushed_mps / (_MANOEUVRE_SIGMAS**2 * self._pushed_m2ps2 + 1e-12)
+        self._agility = _MANOEUVRE_GAIN if pushed > 1 else self._agility * math.exp(-step_s / _MANOEUVRE_MEMORY_S)
+        agility = max(self._agility, 1 - (1 - _MOORED_SHARE) * self.resting)
+        self._ekf.moved, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, agility, drift_m2ps)
         self._ekf.predict()
+        # Under a coarse sensor a manoeuvre takes longer to show.
+        fade = math.exp(-step_s / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(self.covariance[0, 0])))
+        self._pushed_mps, self._pushed_m2ps2 = fade * self._pushed_mps, fade * fade * self._pushed_m2ps2
 
     def update(self, measured: Measurement) -> None:
         values, noise = measured.position_m, measured.covariance_m2
         if measured.doppler is not None:
-            values = np.array([*values, measured.doppler.radial_speed_mps])
-            noise = np.zeros((3, 3))
+            values, noise = np.array([*values, measured.doppler.radial_speed_mps]), np.zeros((3, 3))
             noise[:2, :2], noise[2, 2] = measured.covariance_m2, measured.doppler.sigma_mps**2
-        self._ekf.update(values, _jacobian, _expected, noise, args=(measured,), hx_args=(measured,))
+        self._correct(values, *linearize(self.state, measured), noise)
+
+    def update_bearing(self, bearing: Bearing) -> None:
+        offset_m = self.position_at(bearing.lead_s) - bearing.eye_m
+        across = np.array([-offset_m[1], offset_m[0]]) / max(offset_m @ offset_m, 1.0)
+        error_rad = math.remainder(bearing.azimuth_rad - math.atan2(offset_m[1], offset_m[0]), math.tau)
+        jacobian = np.array([[*across, *(bearing.lead_s * across), 0.0]])
+        self._correct(np.array([error_rad]), np.zeros(1), jacobian, np.array([[bearing.sigma_rad**2]]))
+
+    def _correct(self, values: Floats, expected: Floats, jacobian: Floats, noise: Floats) -> None:
+        """Corrections that keep pushing the velocity one way, more than chance would, mean a manoeuvre."""
+        before_mps, before_m2ps2 = self.state[2:4].copy(), self.covariance[2, 2] + self.covariance[3, 3]
+        self._ekf.update(values, lambda _: jacobian, lambda _: expected, noise)
+        self._pushed_mps += self.state[2:4] - before_mps
+        self._pushed_m2ps2 += before_m2ps2 - self.covariance[2, 2] - self.covariance[3, 3]
 
     def doppler_surprise(self, measured: Measurement) -> float:
         """How many standard deviations the Doppler is from what this filter expects."""
         if measured.doppler is None:
             return 0.0
-        row = _jacobian(self.state, measured)[2]
-        error_mps = measured.doppler.radial_speed_mps - _expected(self.state, measured)[2]
-        return float(abs(error_mps) / math.sqrt(row @ self.covariance @ row + measured.doppler.sigma_mps**2))
+        expected, jacobian = linearize(self.state, measured)
+        variance = jacobian[2] @ self.covariance @ jacobian[2] + measured.doppler.sigma_mps**2
+        return float(abs(measured.doppler.radial_speed_mps - expected[2]) / math.sqrt(variance))
 
     def shift(self, offset_m: Floats) -> None:
         """Move the position without a word to the velocity."""
         self._ekf.x[:2] += offset_m
 
     def carry(self, change: WorldChange) -> None:
-        turn = np.kron(np.eye(2), change.rotation)
-        self._ekf.x = turn @ self.state + [*change.translation_m, *change.velocity_mps]
+        turn = np.eye(5)
+        turn[:2, :2] = turn[2:4, 2:4] = change.rotation
+        self._ekf.x = turn @ self.state + [*change.translation_m, *change.velocity_mps, 0.0]
         self._ekf.P = turn @ self.covariance @ turn.T
 
 
-def _line_of_sight(state: Floats, measured: Measurement, doppler: Doppler) -> tuple[Floats, float]:
-    offset_m = state[:2] + measured.lead_s * state[2:] - doppler.eye_m
-    range_m = max(math.hypot(*offset_m), 0.1)
-    return offset_m / range_m, range_m
-
-
-def _expected(state: Floats, measured: Measurement) -> Floats:
-    position_m = state[:2] + measured.lead_s * state[2:]
+def linearize(state: Floats, measured: Measurement) -> tuple[Floats, Floats]:
+    """The measurement that a state would give, and its Jacobian."""
     if measured.doppler is None:
-        return position_m
-    direction, _ = _line_of_sight(state, measured, measured.doppler)
-    return np.array([*position_m, direction @ state[2:]])
+        expected, jacobian = _linearize(state, measured.lead_s, measured.position_m)
+        return expected[:2], jacobian[:2]
+    return _linearize(state, measured.lead_s, measured.doppler.eye_m)
 
 
-def _jacobian(state: Floats, measured: Measurement) -> Floats:
-    rows = [[1.0, 0.0, measured.lead_s, 0.0], [0.0, 1.0, 0.0, measured.lead_s]]
-    if measured.doppler is not None:
-        direction, range_m = _line_of_sight(state, measured, measured.doppler)
-        by_position = (state[2:] - direction * (direction @ state[2:])) / range_m
-        rows.append([*by_position, *(direction + measured.lead_s * by_position)])
-    return np.array(rows)
+@kernel
+def _linearize(state: Floats, lead: float, eye: Floats) -> tuple[Floats, Floats]:
+    x, y, vx, vy = state[0] + lead * state[2], state[1] + lead * state[3], state[2], state[3]
+    distance = max(math.hypot(x - eye[0], y - eye[1]), 0.1)
+    cos, sin = (x - eye[0]) / distance, (y - eye[1]) / distance
+    radial = cos * vx + sin * vy
+    by_x, by_y = (vx - cos * radial) / distance, (vy - sin * radial) / distance
+    rows = (
+        (1.0, 0.0, lead, 0.0, 0.0),
+        (0.0, 1.0, 0.0, lead, 0.0),
+        (by_x, by_y, cos + lead * by_x, sin + lead * by_y, 0.0),
+    )
+    return np.array((x, y, radial)), np.array(rows)
+
+
+@kernel
+def _turn(state: Floats, step: float, agility: float, drift: float) -> tuple[Floats, Floats, Floats]:
+    """The state after a steady turn, with the step's Jacobian and noise."""
+    half = state[4] * step / 2
+    cos, sin, cos2, sin2 = math.cos(half), math.sin(half), math.cos(2 * half), math.sin(2 * half)
+    dx, dy = step * (cos * state[2] - sin * state[3]), step * (sin * state[2] + cos * state[3])
+    vx, vy = cos2 * state[2] - sin2 * state[3], sin2 * state[2] + cos2 * state[3]
+    fade = math.exp(-step / _TURN_MEMORY_S)
+    jacobian = np.array(
+        (
+            (1.0, 0.0, step * cos, -step * sin, -dy * step / 2),
+            (0.0, 1.0, step * sin, step * cos, dx * step / 2),
+            (0.0, 0.0, cos2, -sin2, -vy * step),
+            (0.0, 0.0, sin2, cos2, vx * step),
+            (0.0, 0.0, 0.0, 0.0, fade),
+        )
+    )
+    noise, density = np.zeros((5, 5)), agility * (_ACCELERATION_M2PS3 + _AGILITY_PER_S * min(vx * vx + vy * vy, 100.0))
+    for axis in range(2):
+        noise[axis, axis], noise[axis + 2, axis + 2] = density * step**3 / 3 + drift * step, density * step
+        noise[axis, axis + 2] = noise[axis + 2, axis] = density * step**2 / 2
+    noise[4, 4] = math.sqrt(agility) * _TURNING_RAD2PS3 * step
+    return np.array((state[0] + dx, state[1] + dy, vx, vy, fade * state[4])), jacobian, noise
+
+
+@kernel
+def _resting(state: Floats, covariance: Floats) -> float:
+    odds = math.log(_REST_ODDS)
+    for spread, sign in ((_SWING_MPS, 1.0), (_USUAL_SPEED_MPS, -1.0)):
+        xx, xy, yy = covariance[2, 2] + spread**2, covariance[2, 3], covariance[3, 3] + spread**2
+        squared = (yy * state[2] ** 2 - 2 * xy * state[2] * state[3] + xx * state[3] ** 2) / (xx * yy - xy * xy)
+        odds -= sign * (squared + math.log(xx * yy - xy * xy)) / 2
+    return 1 / (1 + math.exp(min(-odds, 50.0)))

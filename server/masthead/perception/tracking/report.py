@@ -6,16 +6,21 @@ import numpy as np
 import pymap3d
 
 from masthead.geometry import Floats, heading_from_yaw, wrap_rad
-from masthead.messages import ClosestApproach, LatLon, Track, TrackState
-from masthead.perception.ownship import Motion
+from masthead.messages import LatLon, OwnShip, Track, TrackState
+from masthead.perception.tracking.approach import closest_approach, landfall
+from masthead.perception.tracking.measuring import ellipse
 from masthead.perception.tracking.target import Target
 
 _SIGNIFICANT_SIGMAS = 2.0
+# Errors that no number of looks averages away: the far side is never seen, and Doppler comes in steps.
+_UNSEEN_DEPTH_M, _UNSEEN_DEPTH_SHARE = 0.3, 0.15
+_UNSEEN_SIDE_M, _UNSEEN_SIDE_SHARE = 0.15, 0.08
+_SPEED_FLOOR_MPS = 0.03
 
 
-def report_tracks(targets: dict[Target, TrackState], motion: Motion) -> tuple[Track, ...]:
+def report_tracks(targets: dict[Target, TrackState], time_s: float, own: OwnShip, north_up: bool) -> tuple[Track, ...]:
     places: list[LatLon | None] = [None] * len(targets)
-    if targets and (origin := motion.own_ship.origin):
+    if targets and (origin := own.origin):
         east_m, north_m = np.array([target.filter.state[:2] for target in targets]).T
         # The tangent plane leaves the sea behind: 20 km out, it is 31 m up.
         up_m = -(east_m**2 + north_m**2) / (2 * 6_371_000)
@@ -23,34 +28,39 @@ def report_tracks(targets: dict[Target, TrackState], motion: Motion) -> tuple[Tr
             east_m, north_m, up_m, origin.latitude_deg, origin.longitude_deg, 0
         )
         places = list(map(LatLon, np.ravel(latitudes).tolist(), np.ravel(longitudes).tolist()))
-    return tuple(_report(*item, place, motion) for item, place in zip(targets.items(), places, strict=True))
+    bow_rad = own.world_from_body.yaw_rad if own.heading_valid or not north_up else None
+    return tuple(
+        _report(*item, place, time_s, own, bow_rad) for item, place in zip(targets.items(), places, strict=True)
+    )
 
 
-def _report(target: Target, state: TrackState, place: LatLon | None, motion: Motion) -> Track:
-    own = motion.own_ship
-    position_m, velocity_mps = target.filter.state[:2].copy(), target.filter.state[2:].copy()
-    covariance = target.filter.covariance.copy()
+def _report(
+    target: Target, state: TrackState, place: LatLon | None, time_s: float, own: OwnShip, bow_rad: float | None
+) -> Track:
+    position_m = target.filter.state[:2].copy()
     offset_m = position_m - own.position_m
-    speed_mps = math.hypot(*velocity_mps)
-    speed_sigma_mps = math.sqrt(max(covariance[2, 2], covariance[3, 3]))
-    moving = speed_mps > _SIGNIFICANT_SIGMAS * speed_sigma_mps
-    bow_known = own.heading_valid or not motion.north_up
-    approach = None
-    if own.velocity_mps is not None or not own.position_valid:
+    velocity_mps, covariance = _estimate(target, _yaw_rad(offset_m), own.position_valid)
+    speed_mps, outline_m = math.hypot(*velocity_mps), target.outline_m + position_m
+    moving = speed_mps > _SIGNIFICANT_SIGMAS * math.sqrt(max(covariance[2, 2], covariance[3, 3]))
+    shore, approach = own.position_valid and target.is_shore, None
+    if own.velocity_mps is not None and shore:
+        approach = landfall(outline_m - own.position_m, own.velocity_mps)
+    elif own.velocity_mps is not None or not own.position_valid:
         relative_mps = velocity_mps if own.velocity_mps is None else velocity_mps - own.velocity_mps
-        approach = _closest_approach(offset_m, relative_mps, covariance[2:, 2:])
+        approach = closest_approach(offset_m, relative_mps, covariance)
     return Track(
         id=target.id,
         state=state,
         position_m=position_m,
         velocity_mps=velocity_mps,
         covariance=covariance,
-        outline_m=target.outline_m + position_m,
+        outline_m=outline_m,
         range_m=math.hypot(*offset_m),
-        sensors=tuple(target.seen_by),
-        unseen_s=motion.time_s - target.seen_s,
+        sensors=tuple(target.life.seen_by),
+        unseen_s=time_s - target.life.seen_s,
         label=target.label,
-        bearing_rad=wrap_rad(own.world_from_body.yaw_rad - _yaw_rad(offset_m)) if bow_known else None,
+        shore=shore,
+        bearing_rad=None if bow_rad is None else wrap_rad(bow_rad - _yaw_rad(offset_m)),
         speed_over_ground_mps=speed_mps if own.position_valid else None,
         course_over_ground_rad=heading_from_yaw(_yaw_rad(velocity_mps)) if own.position_valid and moving else None,
         geodetic=place,
@@ -58,13 +68,20 @@ def _report(target: Target, state: TrackState, place: LatLon | None, motion: Mot
     )
 
 
+def _estimate(target: Target, azimuth_rad: float, over_ground: bool) -> tuple[Floats, Floats]:
+    """The velocity and the covariance, over both possibilities: that it is at rest, and that it is under way."""
+    under_way = 1 - over_ground * target.filter.resting
+    velocity_mps, covariance = target.filter.state[2:4], target.filter.covariance[:4, :4].copy()
+    covariance[2:] *= under_way
+    covariance[:2, 2:] *= under_way
+    covariance[2:, 2:] += under_way * (1 - under_way) * velocity_mps * velocity_mps[:, None]
+    covariance[2, 2] += _SPEED_FLOOR_MPS**2
+    covariance[3, 3] += _SPEED_FLOOR_MPS**2
+    length_m = target.extent.length_m
+    depth_m, side_m = _UNSEEN_DEPTH_M + _UNSEEN_DEPTH_SHARE * length_m, _UNSEEN_SIDE_M + _UNSEEN_SIDE_SHARE * length_m
+    covariance[:2, :2] += ellipse(depth_m, side_m, azimuth_rad)
+    return under_way * velocity_mps, covariance
+
+
 def _yaw_rad(vector: Floats) -> float:
     return math.atan2(vector[1], vector[0])
-
-
-def _closest_approach(offset_m: Floats, relative_mps: Floats, velocity_m2ps2: Floats) -> ClosestApproach | None:
-    closing_m2ps = -float(offset_m @ relative_mps)
-    if closing_m2ps <= _SIGNIFICANT_SIGMAS * math.sqrt(offset_m @ velocity_m2ps2 @ offset_m):
-        return None
-    time_s = closing_m2ps / float(relative_mps @ relative_mps)
-    return ClosestApproach(math.hypot(*(offset_m + time_s * relative_mps)), time_s)

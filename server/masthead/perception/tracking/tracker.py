@@ -2,103 +2,151 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.messages import TrackState
-from masthead.perception.fusion import FusedObject
+from masthead.engines.ran import Rans
+from masthead.messages import SensorKind, TrackState
+from masthead.perception.config import Association
+from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.look import Look
 from masthead.perception.ownship import WorldChange
-from masthead.perception.shapes import nearest_boxes
-from masthead.perception.tracking.association import associate
-from masthead.perception.tracking.filter import Measurement, motion_model
-from masthead.perception.tracking.measuring import measure, spread_m2
+from masthead.perception.tracking import parts
+from masthead.perception.tracking.association import assign, gate
+from masthead.perception.tracking.bearings import apply_bearings
+from masthead.perception.tracking.chains import find_chains
+from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.measuring import ellipse, measure
+from masthead.perception.tracking.recall import Recall
+from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import Target
 
 MAX_TRACKS = 2000
-_ACCELERATION_M2PS3 = 0.15
-_DOUBLE_AFTER_S = 0.15
+_TENTATIVE_COST = 8.0  # a new track must not steal from a confirmed one
+_SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far from its centre a view of only part of a thing may lie
+
+
+@dataclass(frozen=True, eq=False)
+class Round:
+    """All that one frame tells the tracker."""
+
+    time_s: float
+    objects: list[FusedObject]
+    looks: list[Look]
+    change: WorldChange | None = None
 
 
 class Tracker:
-    def __init__(self, period_s: Callable[[str], float]) -> None:
-        """`period_s` gives a sensor's time between looks."""
+    def __init__(
+        self, period_s: Callable[[str], float], rans: Rans | None = None, association: Association = "both"
+    ) -> None:
+        """`period_s` gives a sensor's time between looks. With no `rans`, the Kalman filter alone associates."""
         self.targets: dict[Target, TrackState] = {}
-        self._period_s = period_s
+        self.period_s = period_s
+        self._recall = Recall(rans, association)
         self._ids = itertools.count(1)
-        self._time_s = 0.0
+        self.last_round = Round(0.0, [], [])
 
-    def step(
-        self, time_s: float, objects: list[FusedObject], looks: list[Look], change: WorldChange | None
-    ) -> dict[FusedObject, int]:
+    @property
+    def _time_s(self) -> float:
+        return self.last_round.time_s
+
+    def step(self, news: Round) -> dict[FusedObject, int]:
         """Returns the ID of the track that each object fed."""
-        self._predict(time_s, change)
-        measured = {fused: measure(fused, time_s) for fused in objects if fused.tracked}
+        for target in self.targets:
+            target.predict(news.time_s - self._time_s, news.change)
+        self.last_round = news
+        things = find_chains([fused for fused in news.objects if fused.tracked])
+        measured = {fused: measure(fused, news.time_s) for fused in things}
         pairs = self._associate(measured)
-        looking = {look.viewpoint.sensor for look in looks}
-        for target in self.targets:
-            if target in pairs:
-                target.hit(pairs[target], measured[pairs[target]], time_s)
-            else:
-                target.miss(looking)
-        self.targets = {t: state for t in self.targets if (state := t.state(time_s, self._period_s))}
-        self._drop_doubles(time_s)
-        ids = {fused: target.id for target, fused in pairs.items() if target in self.targets}
-        return ids | self._initiate({fused: m for fused, m in measured.items() if fused not in ids}, time_s)
-
-    def _predict(self, time_s: float, change: WorldChange | None) -> None:
-        model = motion_model(time_s - self._time_s, _ACCELERATION_M2PS3)
-        self._time_s = time_s
-        for target in self.targets:
-            if change is not None:
-                target.carry(change)
-            target.filter.predict(*model)
+        owners = {fused: target for target, fused in pairs.items()}
+        spare = {fused: measurement for fused, measurement in measured.items() if fused not in owners}
+        owners |= parts.owners_of_parts(spare, pairs)
+        self._update(pairs, owners, measured, news.looks)
+        heirs = self._delete()
+        owners |= self._initiate({fused: measurement for fused, measurement in spare.items() if fused not in owners})
+        return {piece: heirs.get(target, target).id for fused, target in owners.items() for piece in things[fused]}
 
     def _associate(self, measured: dict[FusedObject, Measurement]) -> dict[Target, FusedObject]:
-        targets, objects = list(self.targets), list(measured)
+        targets, objects = list(self.targets), list(measured.items())
         if not targets or not objects:
             return {}
-        lead_s = float(np.median([m.lead_s for m in measured.values()]))
-        states = np.array([target.filter.state for target in targets])
-        pairs = associate(
-            states[:, :2] + lead_s * states[:, 2:],
-            np.array([target.filter.covariance[:2, :2] + target.spread_m2 for target in targets]),
-            [target.confirmed for target in targets],
-            np.array([m.position_m for m in measured.values()]),
-            np.array([m.covariance_m2 + spread_m2(fused.box[2:]) for fused, m in measured.items()]),
+        lead_s = float(np.median([measurement.lead_s for _, measurement in objects]))
+        spreads_m2 = [
+            ellipse(*(_SPREAD_M + _SPREAD_SHARE * fused.box[2:4]).tolist(), fused.box[4]) for fused in measured
+        ]
+        candidates = gate(
+            np.array([target.filter.position_at(lead_s) for target in targets]),
+            np.array([t.filter.covariance[:2, :2] + t.extent.spread_m2(_SPREAD_SHARE) for t in targets]),
+            np.array([measurement.position_m for _, measurement in objects]),
+            np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
         )
-        return {targets[row]: objects[column] for row, column in pairs}
+        cost = self._recall.weigh(candidates, targets, objects, self._time_s)
+        cost += _TENTATIVE_COST * np.array([not target.life.confirmed for target in targets])[candidates.target]
+        return {
+            targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
+        }
 
-    def _drop_doubles(self, time_s: float) -> None:
-        """A target that was missed, and lies on one that was seen and moves alike, is the same object."""
-        seen = [target for target in self.targets if target.seen_s == time_s]
-        missed = [target for target in self.targets if time_s - target.seen_s > _DOUBLE_AFTER_S]
-        if not seen or not missed:
-            return
-        reach_m = np.array([math.sqrt(np.trace(target.filter.covariance[:2, :2])) for target in missed])
-        owners = nearest_boxes(np.array([t.box for t in missed]), reach_m, np.array([t.box for t in seen]))
-        for target, owner in zip(missed, owners.tolist(), strict=True):
-            if owner >= 0 and target.moves_like(seen[owner]):
-                seen[owner].absorb(target)
-                del self.targets[target]
+    def _update(
+        self,
+        pairs: dict[Target, FusedObject],
+        owners: dict[FusedObject, Target],
+        measured: dict[FusedObject, Measurement],
+        looks: list[Look],
+    ) -> None:
+        shadows = {look.viewpoint.sensor: Shadows.of(look) for look in looks if look.viewpoint.kind is SensorKind.LIDAR}
+        missed = [target for target in self.targets if target not in pairs]
+        covered = parts.covered([target for target in missed if target.life.confirmed], pairs)
+        sharing, pieces = set(covered.values()), {target: [fused] for target, fused in pairs.items()}
+        for fused, target in owners.items():
+            if fused is not pairs[target] and fused.kind is pairs[target].kind:
+                pieces[target].append(fused)
+        for target, found in pieces.items():
+            whole = joined(found)
+            measurement = measured.get(whole) or measure(whole, self._time_s)
+            target.hit(whole, measurement, self._time_s, shadows, target in sharing)
+        self._recall.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
+        for target in missed:
+            if target not in covered:
+                target.life.miss([look.viewpoint.sensor for look in looks if _could_see(look, target, shadows)])
+        for target in parts.echoes(list(self.targets)):
+            target.life.doubt()
+        for look in looks:
+            if len(look.bearings_rad):
+                apply_bearings([target for target in self.targets if target.life.confirmed], look, self._time_s)
 
-    def _initiate(self, unmatched: dict[FusedObject, Measurement], time_s: float) -> dict[FusedObject, int]:
-        """An object that lies on a confirmed target, within its own error, is one more part of that."""
-        if not unmatched:
-            return {}
-        confirmed = [target for target, state in self.targets.items() if state is TrackState.CONFIRMED]
-        owners = nearest_boxes(
-            np.array([fused.box for fused in unmatched]),
-            np.array([2 * np.linalg.det(m.covariance_m2) ** 0.25 for m in unmatched.values()]),
-            np.array([target.box for target in confirmed]).reshape(-1, 5),
-        )
-        ids = {}
-        for (fused, measured), owner in zip(unmatched.items(), owners.tolist(), strict=True):
-            if owner >= 0 and fused.box[2] <= confirmed[owner].box[2] + 1:
-                ids[fused] = confirmed[owner].id
-            elif len(self.targets) < MAX_TRACKS:
-                target = Target(next(self._ids), fused, measured, time_s)
-                self.targets[target] = TrackState.TENTATIVE
-                ids[fused] = target.id
-        return ids
+    def _delete(self) -> dict[Target, Target]:
+        """Returns the target that each double lives on in."""
+        self.targets = {t: state for t in self.targets if (state := t.life.state(self._time_s, self.period_s))}
+        heirs, targets = {}, list(self.targets)
+        for grow, found in ((False, parts.doubles(targets, self._time_s)), (True, parts.in_company(targets))):
+            for kept, other in found:
+                if kept in self.targets and other in self.targets and other not in heirs.values():
+                    kept.absorb(other, grow=grow)
+                    heirs[other] = kept
+                    del self.targets[other]
+        return heirs
+
+    def _initiate(self, unmatched: dict[FusedObject, Measurement]) -> dict[FusedObject, Target]:
+        born = {}
+        for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
+            born[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
+            self.targets[target] = TrackState.TENTATIVE
+        self._recall.learn([(target, fused, unmatched[fused]) for fused, target in born.items()], self._time_s)
+        return born
+
+
+def _could_see(look: Look, target: Target, shadows: Mapping[str, Shadows]) -> bool:
+    """Only a sensor that has seen a target can miss it. One that is not yet confirmed gets no benefit of the doubt."""
+    view, position_m = look.viewpoint, target.filter.state[:2]
+    if view.sensor not in target.life.seen_by or not target.life.confirmed:
+        return view.sensor in target.life.seen_by
+    if look.sweep and look.sweep.half_width_rad:
+        x_m, y_m = position_m - view.position_m
+        if abs(math.remainder(math.atan2(y_m, x_m) - look.sweep.middle_rad, math.tau)) > look.sweep.half_width_rad:
+            return False
+        if view.kind is SensorKind.CONTACTS and math.hypot(x_m, y_m) > look.sweep.range_m:
+            return False
+    return not any(shade.hides(position_m, target.extent.length_m / 2) for shade in shadows.values())

@@ -15,8 +15,10 @@ from masthead.perception.vision.panorama import COLUMNS, Sectors
 _BINS, _NEAREST_M, _FURTHEST_M = 96, 1.0, 400.0  # of distance, each 6% beyond the last
 _MAX_LIDAR_RISE_M = 1.5  # above the scanner; higher may be a bridge or a bough, over open water
 _SET_BACK_M = 0.4  # a hull flares, and a bank slopes, so no return is quite at the waterline
-_NO_RETURN = 0.1  # the weight of there being none, against 1 for a return just where vision expects it
-_BEHIND = 0.3  # what is left of a return's weight for each plausible one before it
+_NO_RETURN = 0.02  # the weight of there being none, against 1 for a return just where vision expects it
+_HORIZON = 0.15
+_TAIL = 4.0
+_BEHIND = 0.1  # what is left of a return's weight for each plausible one before it
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +86,9 @@ def _choose(distances: Floats32, sigmas: Floats32, columns: Ints, seen: Floats, 
     """For each mark, the likeliest return's nearness and sigma. Returns in bins side by side are of one surface."""
     found = np.full((len(columns), 2), np.inf)
     for mark in range(len(columns)):
-        best, total, prior, last_step = 0.0, _NO_RETURN, 1.0, -3
+        # What may be only the horizon may have no return at all.
+        total = _NO_RETURN + _HORIZON * (seen_sigma[mark] / max(seen[mark], seen_sigma[mark])) ** 4
+        best, prior, last_step = 0.0, 1.0, -3
         for step in range(_BINS):
             distance, sigma = np.inf, 0.0
             for column in range(max(columns[mark, 0], 0), min(columns[mark, 1] + 1, COLUMNS)):
@@ -93,8 +97,11 @@ def _choose(distances: Floats32, sigmas: Floats32, columns: Ints, seen: Floats, 
             if distance == np.inf:
                 continue
             variance = (sigma**2 + _SET_BACK_M**2) / distance**4
-            fit = math.exp(-0.5 * (1 / distance - seen[mark]) ** 2 / (seen_sigma[mark] ** 2 + variance))
-            if fit < 0.01:
+            # Student's t: on real water, vision is now and then far more wrong than it says.
+            fit = (1 + (1 / distance - seen[mark]) ** 2 / (seen_sigma[mark] ** 2 + variance) / _TAIL) ** (
+                -(_TAIL + 1) / 2
+            )
+            if fit < _NO_RETURN / 3:
                 continue
             if step > last_step + 1:
                 total += prior * fit

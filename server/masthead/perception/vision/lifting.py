@@ -36,6 +36,10 @@ def lift(view: View, depth: Depth, radars: list[Look], config: PerceptionConfig)
     ]
     steps = math.ceil(min(config.grid_size_m * math.sqrt(0.5), _MAX_REACH_M) / step_m)
     agreed = _radar_agrees(view, stretches.sectors, radars, (np.arange(steps) + 1) * step_m)
+    # Water shows under a ship's bow or a boom, where a mast would not pass.
+    feet_m = depth.correction.nearness[depth.feet].distance_m(2.0)
+    for (first, last), foot_m in zip(depth.columns[depth.feet].tolist(), feet_m.tolist(), strict=True):
+        agreed[max(first, 0) : max(last + 1, 0), int(foot_m / step_m) :] = False
     cells = _paint(stretches.column, np.array(spans_m) / step_m, agreed)
     return Fan(stretches.sectors.first_rad, stretches.sectors.width_rad, cells)
 

@@ -26,7 +26,7 @@ def match_boxes(
     if not objects or not len(existence):
         return {}
     middle_rad, own_half_rad, nearest_m = _extents(objects, eye_m)
-    radar = np.array([o.parts[0].viewpoint.kind is not SensorKind.LIDAR for o in objects])
+    radar = np.array([o.kind is not SensorKind.LIDAR for o in objects])
     pad_rad = _MIN_PAD_RAD + np.array([o.parts[0].viewpoint.bearing_sigma_rad for o in objects])
 
     apart_rad = (middle_rad - azimuth_rad[:, None] + math.pi) % math.tau - math.pi

@@ -8,7 +8,7 @@ from masthead.engines.outputs import Sighting
 from masthead.geometry import heading_from_yaw
 from masthead.messages import Detection, ImageBox, SensorKind
 from masthead.perception.camera import View
-from masthead.perception.fusion import FusedObject, Recognition, join
+from masthead.perception.fusion import FusedObject, Recognition, joined
 from masthead.perception.look import Observation, Viewpoint
 from masthead.perception.vision.boxes import LIKELY_EXISTENCE, Boxes
 from masthead.perception.vision.marks import Nearness
@@ -26,16 +26,16 @@ def recognize(
     feet, existence = feet[boxes.host], sighting.existence[boxes.index]
     own_host = boxes.host == np.arange(len(existence))
     matches = match_boxes(objects, eye_m, azimuth_rad, boxes.half_width_rad, feet, existence * own_host)
-    absorbed = {part for parts in matches.values() for part in parts[1:]}
-    objects, unranged = [fused for fused in objects if fused not in absorbed], []
+    wholes = {box: joined(parts) for box, parts in matches.items()}
+    heirs = {part: wholes[box] for box, parts in matches.items() for part in parts}
+    objects, unranged = list(dict.fromkeys(heirs.get(fused, fused) for fused in objects)), []
 
     distance_m, labels, scores = feet.distance_m(), sighting.classes.tolist(), sighting.scores.tolist()
     for box, index in enumerate(boxes.index.tolist()):
         image_box = ImageBox(*boxes.corners_px[box].tolist(), sensor=view.sensor)  # type: ignore[misc]
         seen = Recognition(classes[labels[index]], scores[index], existence[box], sighting.appearance[index], image_box)
         if box in matches:
-            fused = join(matches[box])
-            fused.recognitions.append(seen)
+            wholes[box].recognitions.append(seen)
         elif feet.is_ranged[box]:
             sigma_m = max(feet.sigma_per_m[box] * distance_m[box], _MIN_RANGE_SIGMA) * distance_m[box]
             viewpoint = Viewpoint(view.sensor, SensorKind.CAMERA, view.time_s, eye_m, sigma_m, _BEARING_SIGMA_RAD)

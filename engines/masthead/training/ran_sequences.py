@@ -1,0 +1,62 @@
+"""What the tracker is told of each simulated target, sighting by sighting, for the association networks to learn."""
+
+from dataclasses import dataclass, field, replace
+
+import cv2
+import numpy as np
+
+from masthead.engines.seeing import Seer
+from masthead.geometry import Floats
+from masthead.messages import CameraImage
+from masthead.perception import Pipeline
+from masthead.perception.shapes import nearest_boxes
+from masthead.perception.tracking.measuring import measure
+from masthead.perception.tracking.recall import Cue, appearance_cues
+from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
+from masthead.sim.traffic import roadstead
+from masthead.sim.world import seconds
+
+_DURATION_S = 20.0
+_MATCH_M = 1.0
+_LIDARS = ("64", "16", "128")
+
+
+@dataclass
+class Sequence:
+    times_s: list[float] = field(default_factory=list)
+    cues: list[Cue] = field(default_factory=list)
+
+    def arrays(self) -> tuple[Floats, Floats, Floats]:
+        return np.array(self.times_s), np.array([c.values for c in self.cues]), np.array([c.noise for c in self.cues])
+
+
+def simulate_sequences(seed: int, model: Seer, duration_s: float = _DURATION_S) -> dict[str, list[Sequence]]:
+    """By network. Those of motion hold positions, and their variances."""
+    world = roadstead(seed, duration_s)
+    lidar = Lidar.preset(_LIDARS[seed % len(_LIDARS)], columns=1024)
+    simulator = Simulator(world, [lidar, Radar(rate_hz=10), Camera(rate_hz=2.5), Imu(), Gnss()], seed)
+    pipeline = Pipeline(simulator.rig, model=model)
+    found: dict[tuple[str, int], Sequence] = {}
+    for frame in simulator.frames(duration_s):
+        pipeline.step(replace(frame, images=tuple(map(_decoded, frame.images))))
+        news = pipeline.tracker.last_round
+        truths = [body.truth_at(world.sea, seconds(frame.stamp_ns)).box for body in world.bodies[1:]]
+        boxes = np.array([(*box.center_m, box.length_m, box.width_m, box.yaw_rad) for box in truths])
+        objects = sorted((fused for fused in news.objects if fused.tracked), key=lambda fused: fused.existence)
+        middles = np.array([(*fused.box[:2], 0, 0, 0) for fused in objects]).reshape(-1, 5)
+        surest = dict(
+            zip(nearest_boxes(middles, np.full(len(objects), _MATCH_M), boxes).tolist(), objects, strict=True)
+        )
+        for body, fused in surest.items():
+            measured = measure(fused, news.time_s)
+            cues = appearance_cues(fused) | {"motion": Cue(measured.position_m, float(measured.covariance_m2.trace()))}
+            for name, cue in cues.items() if body >= 0 else ():
+                sequence = found.setdefault((name, body), Sequence())
+                sequence.times_s.append(news.time_s + measured.lead_s)
+                sequence.cues.append(cue)
+    return {name: [s for (kind, _), s in found.items() if kind == name] for name in ("motion", "shape", "looks")}
+
+
+def _decoded(image: CameraImage) -> CameraImage:
+    assert isinstance(image.data, bytes)
+    return replace(image, data=np.asarray(cv2.imdecode(np.frombuffer(image.data, np.uint8), cv2.IMREAD_COLOR_RGB)))

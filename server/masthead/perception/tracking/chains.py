@@ -1,0 +1,61 @@
+"""A long hull or wall whose returns have gaps comes as a row of objects. The tracker takes the row as one."""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, Ints
+from masthead.perception.fusion import FusedObject, joined
+from masthead.perception.kernels import kernel, number_sets, unite
+from masthead.perception.shapes import box_gap_m, with_axes
+
+_MAX_GAP_M = 4.0
+_MIN_PIECES, _MIN_LENGTH_M = 3, 25.0
+_SAME_HEIGHT, _SAME_SPEED_MPS = 0.7, 1.0  # the first is the lower top over the higher
+_MAX_OVERLAP = 1.15  # the pieces' lengths over the row's: more, and they lie side by side
+
+
+def find_chains(objects: list[FusedObject]) -> dict[FusedObject, list[FusedObject]]:
+    """Each thing to track, and the objects that it is made of. Most are made of themselves alone."""
+    if len(objects) < _MIN_PIECES:
+        return {fused: [fused] for fused in objects}
+    facts = [
+        (*fused.box.tolist(), (fused.z_range_m or (0, math.nan))[1], part.radial_speed_mps if part else math.nan)
+        for fused in objects
+        for part in [fused.doppler_part]
+    ]
+    table = np.array(facts, np.float64)
+    groups: dict[int, list[FusedObject]] = {}
+    for label, fused in zip(_link(with_axes(table[:, :5].copy()), table[:, 5:].copy()).tolist(), objects, strict=True):
+        groups.setdefault(label, []).append(fused)
+    things = {}
+    for pieces in groups.values():
+        whole = joined(pieces) if len(pieces) >= _MIN_PIECES else None
+        things |= {whole: pieces} if whole and _is_row(whole, pieces) else {piece: [piece] for piece in pieces}
+    return things
+
+
+def _is_row(whole: FusedObject, pieces: list[FusedObject]) -> bool:
+    _, _, length_m, width_m, yaw_rad = whole.box.tolist()
+    if length_m < _MIN_LENGTH_M or width_m > 2 + length_m / 5:
+        return False
+    along = math.cos(yaw_rad), math.sin(yaw_rad)
+    return bool(sum(np.ptp(piece.outline_m @ along) for piece in pieces) < _MAX_OVERLAP * length_m)
+
+
+@kernel
+def _link(boxes: Floats, facts: Floats) -> Ints:
+    """`facts` are each one's top and radial speed, NaN where it has none."""
+    parent = np.arange(len(boxes), dtype=np.int32)
+    for i in range(len(boxes)):
+        for j in range(i):
+            bound = _MAX_GAP_M + 0.71 * (boxes[i, 2] + boxes[j, 2])
+            if abs(boxes[i, 0] - boxes[j, 0]) > bound or abs(boxes[i, 1] - boxes[j, 1]) > bound:
+                continue
+            unlike = (
+                math.isnan(facts[i, 0]) != math.isnan(facts[j, 0]) or abs(facts[i, 1] - facts[j, 1]) > _SAME_SPEED_MPS
+            )
+            unlike |= facts[i, 0] < _SAME_HEIGHT * facts[j, 0] or facts[j, 0] < _SAME_HEIGHT * facts[i, 0]
+            if not unlike and box_gap_m(boxes, i, boxes, j) <= _MAX_GAP_M:
+                unite(parent, i, j)
+    return number_sets(parent)[0]

@@ -1,0 +1,132 @@
+"""A target's size, kept apart from its motion.
+
+When more or less of an object comes into view, the centre of what is seen moves, and that is not motion. So a target
+has a box of its own, and each of the four sides of a new outline is a separate witness of where that box is.
+"""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32, planar_rotation
+from masthead.perception.kernels import kernel
+from masthead.perception.tracking.measuring import ellipse
+from masthead.perception.tracking.shadows import Shadows, shaded
+
+_SIDE_SIGMA_M, _SIDE_SIGMA_SHARE = 0.05, 0.01
+_HIDDEN_SIGMA_M, _HIDDEN_SIGMA_SHARE = 0.3, 0.25
+_GROWTH, _SHRINKAGE, _HIDDEN_SHRINKAGE, _LEARNING = 0.25, 0.08, 0.01, 0.15  # for each look
+_COARSE_SHRINKAGE = 0.03
+_KNOWN_M2 = 0.3
+_VIEW_ENDS_FROM_M, _VIEW_ENDS_SHARE = 10.0, 0.9
+
+
+class Extent:
+    def __init__(self, box: Floats) -> None:
+        self.halves_m, self.yaw_rad = box[2:4] / 2, float(box[4])
+        self._sides_m2 = np.full((2, 2), (0.05 * box[2]) ** 2)
+        """How much each side has lately jumped about."""
+
+    @property
+    def length_m(self) -> float:
+        return 2 * max(self.halves_m.tolist())
+
+    def box_at(self, center_m: Floats) -> Floats:
+        first_m, second_m = self.halves_m.tolist()
+        yaw_rad = self.yaw_rad if first_m >= second_m else self.yaw_rad + math.pi / 2
+        return np.array([*center_m.tolist(), 2 * max(first_m, second_m), 2 * min(first_m, second_m), yaw_rad])
+
+    def spread_m2(self, share: float) -> Floats:
+        """The covariance whose sigmas are that share of the length and the width."""
+        first_m, second_m = self.halves_m.tolist()
+        return ellipse(2 * share * first_m, 2 * share * second_m, self.yaw_rad)
+
+    def turn_towards(self, yaw_rad: float, share: float) -> None:
+        """A box is the same after a quarter turn."""
+        self.yaw_rad += share * math.remainder(yaw_rad - self.yaw_rad, math.pi / 2)
+
+    def fit(
+        self, outline_m: Floats, center_m: Floats, doubt_m2: Floats, shadows: Shadows, shared: bool
+    ) -> tuple[Floats, Floats, Floats]:
+        """Where a LiDAR's outline puts the centre, with what covariance, and how far the box's own change moves it.
+
+        `center_m` and `doubt_m2` are the prediction. A `shared` outline holds another target too.
+        """
+        return _fit(
+            outline_m, center_m, doubt_m2, self.yaw_rad, self.halves_m, self._sides_m2, shadows.eye_m,
+            shadows.nearest_m, shadows.furthest_m, shared,
+        )  # fmt: skip
+
+    def span(self, offsets_m: Floats, sigma_m: float) -> None:
+        """Learns from where a coarse sensor's returns lie about the centre, beyond its own error."""
+        reach_m = np.maximum(np.abs(offsets_m @ planar_rotation(self.yaw_rad)).max(axis=0) - sigma_m, 0)
+        self.halves_m += (reach_m - self.halves_m) * np.where(reach_m > self.halves_m, _GROWTH, _COARSE_SHRINKAGE)
+
+    def cover(self, points_m: Floats, center_m: Floats) -> Floats:
+        """Grows to hold the points. Returns how far that moves its centre."""
+        axes = planar_rotation(self.yaw_rad)
+        along_m = (points_m - center_m) @ axes
+        low_m, high_m = np.minimum(along_m.min(axis=0), -self.halves_m), np.maximum(along_m.max(axis=0), self.halves_m)
+        self.halves_m = (high_m - low_m) / 2
+        moved_m: Floats = axes @ (high_m + low_m) / 2
+        return moved_m
+
+    def corners_m(self, center_m: Floats) -> Floats:
+        corners: Floats = (
+            np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * self.halves_m @ planar_rotation(self.yaw_rad).T
+        )
+        return corners + center_m
+
+
+@kernel
+def _fit(
+    outline: Floats,
+    center: Floats,
+    doubt: Floats,
+    yaw: float,
+    halves: Floats,
+    sides: Floats,
+    eye: Floats,
+    nearest: Floats32,
+    furthest: float,
+    shared: bool,
+) -> tuple[Floats, Floats, Floats]:
+    place, covariance, shift = center.copy(), np.zeros((2, 2)), np.zeros(2)
+    errors, variances = np.empty(2), np.empty(2)
+    for axis in range(2):
+        ux, uy = math.cos(yaw + axis * math.pi / 2), math.sin(yaw + axis * math.pi / 2)
+        predicted = doubt[0, 0] * ux * ux + 2 * doubt[0, 1] * ux * uy + doubt[1, 1] * uy * uy
+        size, any_hidden = 2 * halves[axis], False
+        for side, sign in enumerate((-1.0, 1.0)):
+            reach, x, y = -np.inf, 0.0, 0.0
+            for vertex in range(len(outline)):
+                along = sign * ((outline[vertex, 0] - center[0]) * ux + (outline[vertex, 1] - center[1]) * uy)
+                if along > reach:
+                    reach, x, y = along, outline[vertex, 0] - eye[0], outline[vertex, 1] - eye[1]
+            errors[side] = sign * (reach - halves[axis])
+            variance = (_SIDE_SIGMA_M + _SIDE_SIGMA_SHARE * size) ** 2 + sides[axis, side]
+            excess = min(max(errors[side] ** 2 - predicted, 0.0), 9 * variance)
+            sides[axis, side] += _LEARNING * (excess - sides[axis, side])
+            # A long thing that ends where the sensor's range does may be a shore that goes on.
+            endless = size > _VIEW_ENDS_FROM_M and math.hypot(x, y) > _VIEW_ENDS_SHARE * furthest
+            if endless or shared or shaded(nearest, x, y):
+                variance += (_HIDDEN_SIGMA_M + _HIDDEN_SIGMA_SHARE * size) ** 2 * (1e6 if endless else 1.0)
+                any_hidden |= not endless
+            # One side far from where it was expected has more likely changed than moved.
+            variances[side] = max(variance, errors[side] ** 2 / 2 - predicted)
+        # While the motion is unknown, there is no telling which side made a change of size.
+        variances += (errors[1] - errors[0]) ** 2 / 2 * predicted / (predicted + _KNOWN_M2)
+        weight = variances[1] / (variances[0] + variances[1])
+        error, variance = weight * errors[0] + (1 - weight) * errors[1], weight * variances[0]
+        grown = (errors[1] - errors[0]) / 2
+        grown *= _HIDDEN_SHRINKAGE if shared or (grown < 0 and any_hidden) else _GROWTH if grown > 0 else _SHRINKAGE
+        halves[axis] += grown
+        moved = grown * (2 * weight - 1)  # away from the side that is trusted
+        if variance > 1e4:  # neither side says anything, so the box just follows the outline
+            moved, error = error, 0.0
+        for row, u in enumerate((ux, uy)):
+            shift[row] += moved * u
+            place[row] += (error + moved) * u
+            covariance[row, 0] += variance * u * ux
+            covariance[row, 1] += variance * u * uy
+    return place, covariance, shift

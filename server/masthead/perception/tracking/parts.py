@@ -1,0 +1,110 @@
+"""One thing seen as several, and several seen as one."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from masthead.geometry import Floats
+from masthead.messages import SensorKind
+from masthead.perception.fusion import FusedObject
+from masthead.perception.shapes import nearest_boxes
+from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
+
+_DOUBLE_AFTER_S = 0.15, 1.5
+_UNDER_WAY_MPS = 0.7
+_HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: as outlines, and as bare plots
+_ECHO_REACH_M = 0.7
+_NEIGHBOURS = 4
+
+
+def _boxes(things: Sequence[Target | FusedObject]) -> Floats:
+    return np.array([thing.box for thing in things]).reshape(-1, 5)
+
+
+def owners_of_parts(
+    spare: dict[FusedObject, Measurement], pairs: dict[Target, FusedObject]
+) -> dict[FusedObject, Target]:
+    """An object that lies on a confirmed target, within its own error, and is no larger, is one more part of that."""
+    targets = [target for target in pairs if target.life.confirmed]
+    # A shore's box takes in its bays, and what floats there. So nothing that a LiDAR tells apart is part of one.
+    hulls = [target for target in targets if _is_hull(target)]
+    owners = {}
+    for exact, among in ((True, hulls), (False, targets)):
+        objects = [fused for fused in spare if (fused.kind is SensorKind.LIDAR) == exact]
+        reach_m = np.array([0.3 + 2 * np.linalg.det(spare[fused].covariance_m2) ** 0.25 for fused in objects])
+        boxes = _boxes([target if _is_hull(target) else pairs[target] for target in among])
+        for fused, owner in zip(objects, nearest_boxes(_boxes(objects), reach_m, boxes).tolist(), strict=True):
+            if owner >= 0 and fused.box[2] <= among[owner].extent.length_m + 1:
+                owners[fused] = among[owner]
+    return owners
+
+
+def _is_hull(target: Target) -> bool:
+    """Short, or else slender and plainly under way."""
+    if target.extent.length_m < SHORE_LENGTH_M:
+        return True
+    _, _, length_m, width_m, _ = target.box
+    return bool(width_m < 3 + length_m / 4) and target.filter.resting < 0.01
+
+
+def echoes(targets: list[Target]) -> list[Target]:
+    """New targets that one sensor sees, faintly or as bare plots, at twice a known one's range on its bearing."""
+    new = [t for t in targets if not t.life.confirmed and len(t.life.seen_by) == 1]
+    new = [t for t in new if (t.viewpoint.kind is SensorKind.RADAR and t.life.faint) or _is_plot(t)]
+    halfway = np.array([[*(t.filter.state[:2] + t.viewpoint.position_m) / 2, 0, 0, 0] for t in new]).reshape(-1, 5)
+    known = _boxes([target for target in targets if target.life.confirmed] if new else [])
+    sources = nearest_boxes(halfway, np.array([_ECHO_REACH_M + t.viewpoint.range_sigma_m for t in new]), known)
+    return [target for target, source in zip(new, sources.tolist(), strict=True) if source >= 0]
+
+
+def _is_plot(target: Target) -> bool:
+    return target.viewpoint.kind is SensorKind.CONTACTS
+
+
+def covered(missed: list[Target], pairs: dict[Target, FusedObject]) -> dict[Target, Target]:
+    """Each missed target whose middle lies in what another was given, and that other."""
+    points, seen = _boxes(missed) * (1, 1, 0, 0, 0), list(pairs)
+    owners = nearest_boxes(points, np.full(len(missed), 0.3), _boxes(list(pairs.values()))).tolist()
+    return {target: seen[owner] for target, owner in zip(missed, owners, strict=True) if owner >= 0}
+
+
+def doubles(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]:
+    """A target that was missed, and lies on one that was seen and moves alike, is the same object."""
+    seen = [target for target in targets if target.life.seen_s == time_s and _is_hull(target)]
+    # One that was long known apart may only have been taken for one with its neighbour.
+    missed = [
+        t for t in targets if time_s - t.life.seen_s > np.clip((t.life.seen_s - t.life.born_s) / 3, *_DOUBLE_AFTER_S)
+    ]
+    reach_m = np.array([min(math.sqrt(target.filter.covariance[:2, :2].trace()), 5.0) for target in missed])
+    owners = nearest_boxes(_boxes(missed), reach_m, _boxes(seen)).tolist()
+    pairs = [(seen[owner], target) for target, owner in zip(missed, owners, strict=True) if owner >= 0]
+    return [(kept, double) for kept, double in pairs if _speed_apart(kept, double) < 2]
+
+
+def in_company(targets: list[Target]) -> list[tuple[Target, Target]]:
+    """Pairs under way that keep station close astern of each other. They are the two ends of one hull."""
+    moving = [t for t in targets if t.life.confirmed and t.filter.state[2:4] @ t.filter.state[2:4] > _UNDER_WAY_MPS**2]
+    if len(moving) < 2:
+        return []
+    states = np.array([target.filter.state for target in moving])
+    first = np.repeat(np.arange(len(moving)), min(_NEIGHBOURS, len(moving) - 1))
+    second = KDTree(states[:, :2]).query(states[:, :2], k=range(2, min(_NEIGHBOURS + 2, len(moving) + 1)))[1].ravel()
+    course = (states[first, 2:4] + states[second, 2:4]) @ (1, 1j)
+    offset_m = (states[second, :2] - states[first, :2]) @ (1, 1j) * course.conj() / np.maximum(np.abs(course), 1e-6)
+    sizes_m = _boxes(moving)[:, 2:4]
+    gap_m = np.abs(offset_m.real) - (sizes_m[first, 0] + sizes_m[second, 0]) / 2
+    plots = np.array([_is_plot(target) for target in moving])
+    aside_m = np.where(plots[first], 6.0, 0.7 + np.maximum(sizes_m[first, 1], sizes_m[second, 1]))
+    close = (gap_m < np.where(plots[first], _PLOT_GAP_M, _HULL_GAP_M)) & (np.abs(offset_m.imag) < aside_m)
+    pairs = [(moving[a], moving[b]) for a, b in zip(first[close], second[close], strict=True)]
+    return [(a, b) for a, b in pairs if a.life.born_s <= b.life.born_s and _speed_apart(a, b) < 1]
+
+
+def _speed_apart(a: Target, b: Target) -> float:
+    """In standard deviations, allowing a little for a hull that turns."""
+    difference_mps = a.filter.state[2:4] - b.filter.state[2:4]
+    variance = 0.1 + (a.filter.covariance[2:4, 2:4] + b.filter.covariance[2:4, 2:4]).trace()
+    return math.sqrt(difference_mps @ difference_mps / variance)

@@ -1,0 +1,55 @@
+"""What a LiDAR could not see, because something nearer was in the way."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Flags, Floats, Floats32
+from masthead.perception.kernels import fast_atan2, inlined, kernel
+from masthead.perception.look import Look
+
+_SECTORS = 900
+_MARGIN_M = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Shadows:
+    eye_m: Floats
+    nearest_m: Floats32
+    """The nearest return in each sector of azimuth, or beside it."""
+    furthest_m: float
+
+    @staticmethod
+    def of(look: Look) -> "Shadows":
+        return Shadows(look.viewpoint.position_m, *_nearest(look.returns_m, look.is_clutter))
+
+    def hides(self, position_m: Floats, radius_m: float) -> bool:
+        return _hides(self.nearest_m, position_m[0] - self.eye_m[0], position_m[1] - self.eye_m[1], radius_m)
+
+
+@inlined
+def sector(x: float, y: float) -> int:
+    return int((fast_atan2(np.float32(y), np.float32(x)) / math.tau + 1) * _SECTORS) % _SECTORS
+
+
+@inlined
+def shaded(nearest: Floats32, x: float, y: float) -> bool:
+    return bool(nearest[sector(x, y)] < math.hypot(x, y) - _MARGIN_M)
+
+
+@kernel
+def _hides(nearest: Floats32, x: float, y: float, radius: float) -> bool:
+    scale = max(1 - radius / max(math.hypot(x, y), 0.1), 1e-3)
+    return shaded(nearest, scale * x, scale * y)
+
+
+@kernel
+def _nearest(points: Floats32, is_clutter: Flags) -> tuple[Floats32, float]:
+    squares, furthest = np.full(_SECTORS, np.inf, np.float32), 0.0
+    for index in range(points.shape[1]):
+        if not is_clutter[index]:
+            x, y = points[0, index], points[1, index]
+            squares[sector(x, y)] = min(squares[sector(x, y)], x * x + y * y)
+            furthest = max(furthest, x * x + y * y)
+    return np.sqrt(np.minimum(squares, np.minimum(np.roll(squares, 1), np.roll(squares, -1)))), math.sqrt(furthest)
