@@ -78,7 +78,7 @@ class Gpu:
         self.name, self.builds, self.allocations, self.memory, self.pinned = "Orin", 0, 0, {}, []
         self.owner = None
         self.fault = None
-        """One of: parse, build, wrong answer, execute, cuda."""
+        """One of: parse, build, wrong answer, execute, cuda, nan. Or an event, to hang until it is set."""
         self.cuda, self.trt = _pycuda(self), _tensorrt(self)
 
     def require_context(self):
@@ -99,6 +99,8 @@ def _pycuda(gpu):
             gpu.require_context()
             if gpu.fault == "cuda":
                 raise Error("cuStreamSynchronize failed: an illegal memory access was encountered")
+            if isinstance(gpu.fault, threading.Event):
+                gpu.fault.wait()
             while self.queue:
                 self.queue.pop(0)()
 
@@ -251,7 +253,9 @@ def _tensorrt(gpu):
             pixels = gpu.memory[self._addresses[first.name]].reshape(first.shape)
             feed = {first.name: pixels[:, ::-1].copy() if gpu.fault == "wrong answer" else pixels}
             for tensor, values in zip(others, self._engine._session.run(None, feed), strict=True):
-                gpu.memory[self._addresses[tensor.name]][:] = values.reshape(-1).view(np.uint8)
+                gpu.memory[self._addresses[tensor.name]][:] = (
+                    255 if gpu.fault == "nan" else values.reshape(-1).view(np.uint8)
+                )
 
     class Module:
         __version__ = enums.__version__

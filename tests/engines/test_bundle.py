@@ -8,8 +8,8 @@ import pytest
 from masthead.cli.probe import is_serving
 from masthead.client import Client
 from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.errors import EngineError
 from masthead.engines.model import Model
-from masthead.engines.runner import EngineError
 from masthead.messages import InputError
 from tests.support import masthead, running_daemon
 

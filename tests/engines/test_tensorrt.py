@@ -2,14 +2,15 @@ import importlib.util
 import logging
 import platform
 import sys
+import threading
 from contextlib import closing
 
 import numpy as np
 import pytest
 
 from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.errors import EngineError
 from masthead.engines.model import Model
-from masthead.engines.runner import EngineError
 from masthead.engines.tensor_rt.building import build_plan
 from masthead.messages import CameraImage, Frame, SensorState, Status
 from masthead.perception import Pipeline
@@ -93,14 +94,20 @@ def test_a_bad_engine_never_serves_and_is_not_kept(gpu, tmp_path, fault, message
     assert not list(tmp_path.iterdir())
 
 
-def test_a_gpu_that_fails_at_sea_blinds_the_camera(gpu, tmp_path):
+@pytest.mark.parametrize(
+    ("fault", "cause"), [("cuda", "illegal memory"), ("nan", "not finite"), ("hang", "not answered")]
+)
+def test_a_gpu_that_fails_at_sea_blinds_the_camera(gpu, tmp_path, fault, cause):
     with opened(tmp_path) as model:
         pipeline = Pipeline(rig_of(camera={"kind": "camera", "position_m": [0, 0, 1.4], "fov_deg": 80}), model=model)
         assert pipeline.step(Frame.of(1, [CameraImage("camera", 1, RGB)])).status is Status.OK
-        gpu.fault = "cuda"
-        scene = pipeline.step(Frame.of(10**8, [CameraImage("camera", 10**8, RGB)]))
+        released = threading.Event()
+        gpu.fault = released if fault == "hang" else fault
+        for stamp_ns in (10**8, 2 * 10**8):
+            scene = pipeline.step(Frame.of(stamp_ns, [CameraImage("camera", stamp_ns, RGB)]))
+        released.set()
     assert (scene.status, scene.sensors[0].state) == (Status.BLIND, SensorState.INVALID)
-    assert "illegal memory access" in scene.sensors[0].detail
+    assert cause in scene.sensors[0].detail
     assert (scene.grid.cells >= 50).all()
 
 

@@ -18,7 +18,7 @@ from masthead.sim.camera import WATER
 class Oracle:
     """Its depth is wrong by `depth_error`, and it says that it may be."""
 
-    def __init__(self, world, camera, depth_error=1.0, blind_to=(), masks=True):
+    def __init__(self, world, camera, depth_error=1.0, blind_to=(), masks=True, existence=0.8):
         self.classes = tuple(dict.fromkeys(body.shape.kind for body in world.bodies)) or ("none",)
         self.world, self.camera, self.depth_error, self.blind_to, self.masks = (
             world,
@@ -28,6 +28,7 @@ class Oracle:
             masks,
         )
         self.image = self.returns = None
+        self.existence = existence
 
     def start(self, rgb, returns, timed):
         self.returns, sources, lens = returns, self.image.sources, self.camera.lens
@@ -50,7 +51,7 @@ class Oracle:
         future.set_result(
             Sighting(
                 rects / ((lens.width_px, lens.height_px) * 2),
-                np.full(len(boxed), 0.8),
+                np.full(len(boxed), self.existence),
                 np.eye(len(self.classes))[[self.classes.index(kinds[i]) for i in boxed]],
                 np.eye(16)[np.array(boxed, int) % 16],
                 shrunk(wet.astype(np.float32)),

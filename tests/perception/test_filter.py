@@ -74,4 +74,6 @@ def test_the_closest_approach_and_its_sigmas_match_sampling(seed):
 def test_landfall_is_where_the_course_meets_the_outline():
     quay_m = np.array([[-50.0, 20], [50, 20], [50, 26], [-50, 26]])
     assert landfall(quay_m, np.array([1.0, 2.0])).time_s == pytest.approx(10)
+    near_miss = landfall(quay_m + np.array([50.7, 0]), np.array([0.0, 2.0]))
+    assert near_miss.distance_m == pytest.approx(0.7) and 10 <= near_miss.time_s <= 13
     assert [landfall(quay_m, np.array(own_mps)) for own_mps in ([3.0, 0.0], [0.0, -2.0], [0.0, 0.05])] == [None] * 3

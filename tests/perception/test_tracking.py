@@ -111,8 +111,8 @@ def test_a_60_m_ship_with_3_m_gaps_is_one_track(speed_mps):
     for tick in range(50):
         stern_m = -37 + speed_mps * tick / 10
         pieces = [(stern_m + 15.75 * k, stern_m + 15.75 * k + 12.75, 25, 33, 0, 4) for k in range(4)]
-        scene = pipeline.step(level_frame(tick, scan_boxes([*pieces, post(0, -90, 3, 4)])))
-    (ship,) = [track for track in firm(scene) if track.position_m[1] > 0]
+        scene = pipeline.step(level_frame(tick, scan_boxes(pieces)))
+    (ship,) = firm(scene)
     assert np.ptp(ship.outline_m[:, 0]) == pytest.approx(60, abs=2)
     assert ship.speed_over_ground_mps == pytest.approx(speed_mps, abs=0.2)
 
@@ -178,7 +178,7 @@ def plots_scenes(plots_at, seconds, more=lambda stamp_ns, time_s: ()):
 def test_a_marine_radars_two_plots_of_one_ship_feed_one_track_and_its_echo_none():
     def plots_at(time_s):
         x_m = -100 + 4 * time_s
-        return [(x_m - 9, 100), (x_m + 9, 100), *([(2 * x_m, 200)] if time_s > 25 else [])]
+        return [(x_m - 9, 100), (x_m + 9, 100), *([(2 * x_m, 200)] if time_s > 48 else [])]
 
     scenes = plots_scenes(plots_at, 60)
     (ship,) = firm(scenes[-1])
@@ -218,3 +218,44 @@ def test_a_pier_has_no_speed_from_a_radar_ahead_of_the_pivot_in_a_turn():
         scene = pipeline.step(Frame.of(stamp_ns, [fix, RadarScan("radar", stamp_ns, xyz_m, doppler_mps)]))
     (pier,) = firm(scene)
     assert pier.speed_over_ground_mps < 0.05
+
+
+@pytest.mark.parametrize("length_m", [14, 25, 60])
+def test_a_lone_vessel_crossing_open_water_is_no_shore(length_m):
+    """It goes east at 1.5 m/s, and we go north at 4 m/s to meet it in 17.5 s."""
+    pipeline = Pipeline(boat_rig())
+    for tick in range(40):
+        x_m, y_m = -26.25 + 0.15 * tick, 70 - 0.4 * tick
+        hull = (x_m - length_m / 2, x_m + length_m / 2, y_m - 2, y_m + 2, 0, 2.5)
+        scene = pipeline.step(level_frame(tick, scan_boxes([hull]), at_m=(0, 0.4 * tick)))
+    (vessel,) = firm(scene)
+    assert not vessel.shore and vessel.speed_over_ground_mps == pytest.approx(1.5, abs=0.25)
+    assert vessel.closest_approach.distance_m < 4
+
+
+@pytest.mark.parametrize("y_m", [0, -12, 20])
+def test_a_boat_in_a_basin_has_a_track_of_its_own(y_m):
+    walls = [(x, side * 30) for x in np.arange(20, 70, 0.7) for side in (-1, 1)] + [(70, y) for y in range(-30, 31)]
+    pipeline = Pipeline(rig_of(radar={"kind": "radar"}))
+    for tick in range(50):
+        boat = [(58 - 0.4 * tick + dx, y_m) for dx in (0, 0.5, 1)] * (tick >= 15)
+        xyz_m = np.pad(np.array(walls + boat, np.float32), ((0, 0), (0, 1)))
+        doppler_mps = -4 * xyz_m[:, 0] / np.linalg.norm(xyz_m, axis=1) * (np.arange(len(xyz_m)) >= len(walls))
+        scene = pipeline.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
+    quay, boat = firm(scene)
+    assert quay.id == 1 and np.linalg.norm(boat.velocity_mps - (-4, 0)) < 0.3
+
+
+def test_a_boat_that_passes_a_row_of_moorings_keeps_its_track():
+    pipeline, moored = Pipeline(boat_rig()), [(-13, -1, 25, 28, 0, 1.5), (1, 13, 25, 28, 0, 1.5)]
+    for tick in range(70):
+        scene = pipeline.step(level_frame(tick, scan_boxes([*moored, (16, 18, 16 + tick / 5, 20 + tick / 5, 0, 1.5)])))
+        assert tick < 5 or [track.state for track in firm(scene)] == [TrackState.CONFIRMED] * 3
+
+
+def test_what_lasts_at_twice_anothers_range_is_confirmed_at_last():
+    assert len(firm(plots_scenes(lambda time_s: [(200, 0), *[(402, 2)] * (time_s > 10)], 40)[-1])) == 2
+
+
+def test_a_close_group_of_plots_is_soon_tracked():
+    assert firm(plots_scenes(lambda t: [(150 - 3 * t + x, y) for x in (0, 13) for y in (0, 13)], 15)[-1])

@@ -1,13 +1,16 @@
 """The own boat lies at the origin, heading north, with its camera 1.8 m ahead and 1.4 m up."""
 
+import itertools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 
 from masthead.geometry import Lens
-from masthead.messages import Status
+from masthead.messages import CameraImage, Frame, Rig, Status
+from masthead.perception import Pipeline
 from masthead.perception.vision.anchors import Anchors
 from masthead.perception.vision.correction import correct
 from masthead.perception.vision.marks import Nearness
@@ -163,3 +166,48 @@ def test_one_anchor_is_the_product_of_two_gaussians_and_no_mark_grows_less_sure(
     assert joined.per_m[7] == pytest.approx(np.average([seen.per_m[7], radar.per_m[0]], weights=weights))
     assert joined.sigma_per_m[7] == pytest.approx(weights.sum() ** -0.5)
     assert (joined.sigma_per_m <= seen.sigma_per_m).all()
+
+
+def unheard(frame):
+    """The radar works, but has returns only from far away."""
+    far = (
+        replace(s, xyz_m=np.array([[150, 90, 0]], np.float32), doppler_mps=None, power_db=None)
+        for s in frame.radar_scans
+    )
+    return replace(frame, radar_scans=tuple(far))
+
+
+def test_camera_and_radar_free_nothing_inside_or_behind_what_a_lidar_sees():
+    hull = Body(fleet.quay(6, 6, 3), Course(0, 15))
+    sensors = [CAMERA, Radar(), Lidar(), *NAVIGATION]
+    grid = watch(world_of(hull), sensors, blind_to=["quay"], change_frame=unheard)[0][-1].grid
+    assert not any(grid.is_free(0, y_m) for y_m in range(12, 30))
+
+
+def test_no_water_is_free_under_a_faint_box():
+    sensors, faults = [CAMERA, Radar(), *NAVIGATION], {"masks": False, "existence": 0.15, "change_frame": unheard}
+    scene = watch(world_of(BUOY), sensors, **faults)[0][-1]
+    assert labelled(scene, "buoy").track_id == 0
+    assert scene.grid.is_free(0, 20) and not scene.grid.is_free(-5, 20)
+
+
+def test_a_radar_that_has_no_returns_agrees_with_nothing():
+    def blinded(frame):
+        return replace(frame, radar_scans=tuple(replace(s, xyz_m=s.xyz_m * np.nan) for s in frame.radar_scans))
+
+    assert not watch(world_of(BOAT), [CAMERA, Radar(), *NAVIGATION], change_frame=blinded)[0][-1].grid.free.any()
+
+
+@pytest.mark.parametrize("existences", [(0.15, 0.95), (0.95, 0.15)])
+def test_two_cameras_make_one_tracked_object(existences):
+    world = world_of(BUOY)
+    oracle, sure = watch(world, [CAMERA, *NAVIGATION])[1], itertools.cycle(existences)
+
+    def start(*arguments):
+        oracle.existence = next(sure)
+        return oracle.start(*arguments)
+
+    rig = Rig(sensors={name: CAMERA.describe() for name in "ab"})
+    images = [CameraImage(name, 1, picture(oracle.image.data)) for name in "ab"]
+    scene = Pipeline(rig, model=SimpleNamespace(classes=oracle.classes, start=start)).step(Frame.of(1, images))
+    assert [(set(found.sensors), found.track_id) for found in scene.detections] == [({"a", "b"}, 1)]

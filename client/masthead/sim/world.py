@@ -66,7 +66,8 @@ class Body:
     def velocity_at(self, time_s: float) -> Floats:
         """(3,), without the waves' share."""
         yaw_rad = self.course.at(np.array([time_s]))[1][0]
-        return self.course.speed_at(time_s) * np.array([math.cos(yaw_rad), math.sin(yaw_rad), 0.0])
+        speed_mps = self.course.speed_at(time_s)
+        return np.array([speed_mps * math.cos(yaw_rad), speed_mps * math.sin(yaw_rad), 0.0])
 
     def truth_at(self, sea: Sea, time_s: float) -> Truth:
         pose, footprint_m = self.pose_at(sea, time_s), self.shape.footprint_m

@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, ValidationError, field_validator
 
+from masthead.engines.errors import EngineError
 from masthead.engines.outputs import OUTPUT_NAMES, Tensors
-from masthead.engines.runner import EngineError, Runner
+from masthead.engines.runner import Runner
 from masthead.geometry import Bytes
 from masthead.messages import InputError, limits
 from masthead.messages.errors import explain

@@ -2,8 +2,9 @@
 
 import onnxruntime
 
+from masthead.engines.errors import EngineError
 from masthead.engines.outputs import Tensors
-from masthead.engines.runner import INPUT_NAME, EngineError
+from masthead.engines.runner import INPUT_NAME
 from masthead.geometry import Bytes
 
 _ERRORS_ONLY = 3

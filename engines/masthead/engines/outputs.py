@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
+from masthead.engines.errors import EngineError
 from masthead.geometry import Floats, Floats32, Ints
 
 Tensors = Mapping[str, Floats32]
@@ -47,6 +48,9 @@ class Sighting:
 
 def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> Sighting:
     """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
+    for name in OUTPUT_NAMES:
+        if not np.isfinite(tensors[name].sum()):
+            raise EngineError(f"the network's {name} is not finite")
     boxes_px, existence, class_shares = _objects(tensors)
     boxes = np.clip(boxes_px / (fitted_px * 2), 0, 1)
     inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)

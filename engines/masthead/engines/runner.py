@@ -4,13 +4,8 @@ from typing import Protocol
 
 from masthead.engines.outputs import Tensors
 from masthead.geometry import Bytes
-from masthead.messages import MastheadError
 
 INPUT_NAME = "pixels"
-
-
-class EngineError(MastheadError):
-    """A model could not be built, loaded or run, or gave the wrong answer."""
 
 
 class Runner(Protocol):

@@ -1,7 +1,6 @@
 """One image through a network, the same way in serving and in validation."""
 
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AbstractContextManager
 from typing import Protocol
 
@@ -10,14 +9,18 @@ from masthead.engines.outputs import Sighting, Tensors, read_outputs
 from masthead.geometry import Bytes, Floats
 
 
+class Pending(Protocol):
+    @property
+    def result(self) -> Callable[[], Sighting]:
+        """Waits, but not for ever. Raises EngineError."""
+
+
 class Seer(Protocol):
     """What perception needs of a model."""
 
     classes: tuple[str, ...]
 
-    def start(
-        self, rgb: Bytes, returns: Floats, timed: Callable[[str], AbstractContextManager[object]]
-    ) -> Future[Sighting]: ...
+    def start(self, rgb: Bytes, returns: Floats, timed: Callable[[str], AbstractContextManager[object]]) -> Pending: ...
 
 
 def see(run: Callable[[Bytes], Tensors], input_px: tuple[int, int], rgb: Bytes, returns: Floats) -> Sighting:

@@ -64,14 +64,14 @@ class Learner:
             self._shared = DistributedDataParallel(self._scored, gradient_as_bucket_view=True)
 
     def learn(self, batch: Batch) -> Tensor:
-        """One step. Returns each task's loss."""
+        """One step, which changes nothing if its gradient overflows. Returns each task's loss."""
         for group in self._optimizer.param_groups:
             group["lr"] = group["share"] * self._recipe.rate_at(self.steps_done)
         self._optimizer.zero_grad()
         total, losses = self._shared(batch.to(self._device))
         total.backward()
-        nn.utils.clip_grad_norm_(self._scored.parameters(), _MAX_GRADIENT, error_if_nonfinite=True, foreach=True)
-        self._optimizer.step()
+        if nn.utils.clip_grad_norm_(self._scored.parameters(), _MAX_GRADIENT, foreach=True).isfinite():
+            self._optimizer.step()
         self.steps_done += 1
         if self.steps_done % _AVERAGE_EVERY == 0 or self.steps_done == self._recipe.steps:
             self._average()

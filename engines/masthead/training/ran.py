@@ -55,7 +55,7 @@ def train_ran(
     optimizer = torch.optim.Adam(network.parameters(), _LEARNING_RATE)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)
     for _ in range(steps):
-        drawn = [_draw(*usable[index], rng, motion) for index in rng.integers(len(usable), size=_BATCH)]
+        drawn = [_draw(usable[index], rng, motion) for index in rng.integers(len(usable), size=_BATCH)]
         values, steps_s, noise = (
             torch.tensor(np.array(part), dtype=torch.float32) for part in zip(*drawn, strict=True)
         )
@@ -72,9 +72,10 @@ def train_ran(
 
 
 def _draw(
-    times_s: Floats, values: Floats, noise: Floats, rng: np.random.Generator, motion: bool
+    sequence: tuple[Floats, Floats, Floats], rng: np.random.Generator, motion: bool
 ) -> tuple[Floats, Floats, Floats]:
     """A stretch of a sequence, with looks left out as by a slower sensor or a flickering target."""
+    times_s, values, noise = sequence
     span = min(round((_LENGTH + 1) * rng.choice([1, 1.5, 4, 12])), len(times_s))
     picked = rng.integers(len(times_s) - span + 1) + np.sort(rng.choice(span, _LENGTH + 1, replace=False))
     values, noise, steps_s = values[picked], noise[picked], np.maximum(np.diff(times_s[picked]), MIN_STEP_S)

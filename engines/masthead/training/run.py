@@ -2,10 +2,12 @@
 
 import itertools
 import os
+import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
@@ -46,9 +48,7 @@ def train(
     checkpoint, history = folder / "checkpoint.pt", History()
     run = {"preset": recipe.preset, "classes": classes}
     with _joined() as (device, rank):
-        saved = torch.load(checkpoint, device) if checkpoint.exists() else None
-        if saved and saved["run"] != run:
-            raise InputError(str(checkpoint), f"it is of {saved['run']}, not {run}; choose another folder")
+        saved = _read_checkpoint(checkpoint, run, device) if checkpoint.exists() else None
         learner = Learner(recipe, len(classes), device, pretrained=pretrained and not saved)
         if saved:
             learner.load_state_dict(saved["learner"])
@@ -75,6 +75,16 @@ def train(
             if rank == 0 and not recent:
                 report(history)
     return trained
+
+
+def _read_checkpoint(path: Path, run: object, device: torch.device) -> dict[str, Any]:
+    try:
+        saved: dict[str, Any] = torch.load(path, device)
+        if saved["run"] == run:
+            return saved
+    except (RuntimeError, EOFError, KeyError, TypeError, pickle.UnpicklingError):
+        raise InputError(str(path), "it is damaged, or not from `masthead train`; choose another folder") from None
+    raise InputError(str(path), f"it is of {saved['run']}, not {run}; choose another folder")
 
 
 @contextmanager

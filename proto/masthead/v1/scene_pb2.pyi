@@ -533,7 +533,7 @@ class Track(google.protobuf.message.Message):
     @property
     def closest_approach(self) -> global___ClosestApproach:
         """Absent unless the object is closing by more than the error in its velocity.
-        For a shore: absent unless the own boat's course runs into its outline, and then the distance is 0.
+        For a shore: to its outline, and absent unless the own boat's course takes it much nearer.
         """
 
     @property

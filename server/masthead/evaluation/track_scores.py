@@ -63,14 +63,14 @@ class TrackScorer:
         on_something: dict[int, list[bool]] = {}
         for frame, moment in enumerate(moments):
             targets = np.flatnonzero(moment.counted)
-            columns = np.flatnonzero(~_excused(moment))
+            columns = np.flatnonzero(~_excused(moment)).tolist()
             places_m = np.array([moment.tracks[column].position_m for column in columns]).reshape(-1, 2)
             apart_m = np.linalg.norm(moment.positions_m[targets, None] - places_m, axis=2)
             ids = [moment.tracks[column].id for column in columns]
             run.update(targets, ids, np.where(moment.near[np.ix_(targets, columns)], apart_m, np.nan), frame)
             first_s = dict.fromkeys(targets.tolist(), moment.time_s) | first_s
-            for track, near in zip(moment.tracks, moment.near.any(axis=0), strict=True):
-                on_something.setdefault(track.id, []).append(near)
+            for track, near in zip(moment.tracks, moment.near.sum(axis=0).tolist(), strict=True):
+                on_something.setdefault(track.id, []).append(near > 0)
         events = run.mot_events
         matches = events[events.Type.isin(["MATCH", "SWITCH"])]
         for (frame, _), target, track_id in zip(matches.index, matches.OId.astype(int), matches.HId, strict=True):
@@ -79,7 +79,7 @@ class TrackScorer:
                 self._delays_s.append(moment.time_s - first_s.pop(target))
             self._note_errors(moment, target, next(track for track in moment.tracks if track.id == track_id))
         self._runs.append(run)
-        self._false_tracks += sum(np.mean(near) < 0.5 for near in on_something.values())
+        self._false_tracks += sum(2 * sum(near) < len(near) for near in on_something.values())
         self._seconds += moments[-1].time_s - moments[0].time_s
 
     def _note_errors(self, moment: Moment, target: int, track: Track) -> None:
@@ -120,5 +120,4 @@ class TrackScorer:
 
 
 def _excused(moment: Moment) -> Flags:
-    excused: Flags = moment.near[~moment.counted].any(axis=0) & ~moment.near[moment.counted].any(axis=0)
-    return excused
+    return np.asarray(moment.near[~moment.counted].any(axis=0) & ~moment.near[moment.counted].any(axis=0))

@@ -53,7 +53,7 @@ class Beams:
 
 @dataclass(frozen=True)
 class Sweep:
-    """Where a radar would have had a return from a small obstacle."""
+    """The sector that a sensor covers. A radar's is where it would have had a return from a small obstacle."""
 
     middle_rad: float  # anticlockwise from world's x
     half_width_rad: float
@@ -90,7 +90,9 @@ class Look:
     @staticmethod
     def of_camera(sensor: str, time_s: float, position_m: Floats, fan: Fan) -> "Look":
         viewpoint = Viewpoint(sensor, SensorKind.CAMERA, time_s, position_m, 0.0, 0.0)
-        return Look(viewpoint, [], np.empty((3, 0), np.float32), np.empty(0, np.bool_), fan=fan)
+        half_rad = fan.width_rad * len(fan.cells) / 2
+        sweep = Sweep(fan.first_rad + half_rad, half_rad, math.inf, 0.0)
+        return Look(viewpoint, [], np.empty((3, 0), np.float32), np.empty(0, np.bool_), sweep=sweep, fan=fan)
 
 
 def observe(

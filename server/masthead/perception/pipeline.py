@@ -55,15 +55,17 @@ class Pipeline:
         with timed("fusion"):
             looks += radars + contacts
             objects = fuse(looks)
-        self._vision.wait(started)
+        sightings = self._vision.wait(started)
         with timed("vision"):
-            seen = self._vision.finish(started, looks, objects)
+            seen = self._vision.finish(sightings, looks, objects)
             objects, looks = seen.objects, looks + seen.looks
         with timed("camera"):
             boxes = image_boxes(objects, views)
             contours = image_contours(objects, boxes, views)
         with timed("tracking"):
-            track_ids = self.tracker.step(Round(motion.time_s, objects, looks, world_change))
+            track_ids = self.tracker.step(
+                Round(motion.time_s, objects, looks, world_change, motion.own_ship.velocity_mps)
+            )
             tracks = report_tracks(self.tracker.targets, motion.time_s, motion.own_ship, motion.north_up)
         status, sensors = self._health.report(frame.stamp_ns, looks)
         with timed("grid"):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from masthead.engines.bundle import Bundle
-from masthead.engines.runner import EngineError
+from masthead.engines.errors import EngineError
 from masthead.engines.tensor_rt.building import build_plan
 from masthead.engines.tensor_rt.plans import plan_path, read_plan, write_plan
 from masthead.engines.tensor_rt.running import TensorRtRunner, cuda_errors
@@ -38,10 +38,9 @@ def open_tensorrt(bundle: Bundle, folder: Path, *, rebuild: bool = False) -> Ten
     if path.exists() and not rebuild:
         try:
             return checked(read_plan(path))
-        except EngineError as error:
+        except (EngineError, OSError) as error:
             reason = f"the last is unusable: {error}"
     _log.warning("Building %s, which takes minutes, because %s", path, reason)
-    folder.mkdir(parents=True, exist_ok=True)
     plan = build_plan(trt, _logger(trt), graph)
     runner = checked(plan)
     try:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from masthead.engines.runner import EngineError
+from masthead.engines.errors import EngineError
 
 _WORKSPACE_BYTES = 2**30
 

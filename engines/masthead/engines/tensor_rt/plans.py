@@ -5,7 +5,7 @@ import os
 import re
 from pathlib import Path
 
-from masthead.engines.runner import EngineError
+from masthead.engines.errors import EngineError
 
 _DIGEST_BYTES = 32
 
@@ -25,9 +25,13 @@ def read_plan(path: Path) -> bytes:
 
 def write_plan(path: Path, plan: bytes) -> None:
     """Whole or not at all, whenever the power goes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(f".{os.getpid()}.part")
-    with unfinished.open("wb") as file:
-        file.write(hashlib.sha256(plan).digest() + plan)
-        file.flush()
-        os.fsync(file.fileno())
-    unfinished.replace(path)
+    try:
+        with unfinished.open("wb") as file:
+            file.write(hashlib.sha256(plan).digest() + plan)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

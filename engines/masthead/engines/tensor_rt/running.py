@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from masthead.engines.errors import EngineError
 from masthead.engines.outputs import Tensors
-from masthead.engines.runner import INPUT_NAME, EngineError
+from masthead.engines.runner import INPUT_NAME
 from masthead.geometry import Bytes
 
 

@@ -12,6 +12,8 @@ from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in
 from masthead.training.data.example import OBSTACLE, OTHER, UNKNOWN, WATER, Entry, Example, Source, Thing, window
 from masthead.training.data.files import read_boxes, read_image, read_mask
 
+_DARKEST_UNKNOWN = 32  # lower levels are class numbers
+
 
 def open_yolo_folder(folder: Path) -> Source:
     """data.yaml names the classes. images/ and labels/ lie beside it, or under train/ and valid/."""
@@ -40,6 +42,8 @@ def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path) -> Example:
     surface = np.full(rgb.shape[:2], UNKNOWN, np.uint8)
     if mask.exists():
         levels = read_mask(mask, size_px)
+        if 0 < levels.max() < _DARKEST_UNKNOWN:
+            raise InputError(str(mask), f"water must be 255, and the highest level here is {levels.max()}")
         surface[levels == 255], surface[levels == 0] = WATER, OTHER
     things = [Thing.of(label, f"{image.name} {n}", box * (size_px * 2)) for n, (label, box) in enumerate(boxes)]
     for thing in things:

@@ -17,7 +17,7 @@ from masthead.perception.lidar.levelling import LevelledScan, level
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.returns import Returns, select
 from masthead.perception.lidar.water import Water, above_water, find_water
-from masthead.perception.look import Look, Viewpoint, observe
+from masthead.perception.look import Look, Sweep, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.shapes import Shapes, fit_shapes
 
@@ -75,12 +75,14 @@ class LidarStage:
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
             observations += observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m, overhead=True)
+        ahead_rad = (motion.pose_at(scan.time_s) @ self._sensor.body_from_housing).yaw_rad
         return Look(
             viewpoint,
             observations,
             returns_m=returns.points_m,
             is_clutter=labels < 0,
             beams=self._coverage.beams(scan, self._pattern, water, returns, labels, shoal),
+            sweep=Sweep(ahead_rad, math.radians(self._sensor.fov_deg or 360) / 2, math.inf, height_m),
         )
 
     def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:

@@ -23,6 +23,7 @@ _WEAK_DB = 3.0  # below the median of the returns that have company
 _RECURRENCE_M = 1.0
 _DOUBTED_EXISTENCE = 0.05
 _SMALL_OBSTACLE_RANGE_M = 40.0  # unless the rig says; a radar sees a ship much further than a buoy
+_SILENCE_S = 2.0
 _FOV_MARGIN_RAD = math.radians(5)  # the beam is weak at its edges
 
 
@@ -36,6 +37,7 @@ class RadarStage:
         self._hull = rig.hull
         self._grid = ProximityGrid(near_m=0.8, growth_m=0.04, max_range_m=_RANGES_M[1])
         self._last_near_m = np.empty((0, 2))
+        self._heard_s = -math.inf
         self._shown_rad, self._shown_m = (math.inf, -math.inf), 0.0
 
     def look(self, scan: RadarScan, motion: Motion) -> Look:
@@ -73,12 +75,13 @@ class RadarStage:
             observe(viewpoint, shapes, existence, radial_speeds_mps=speeds_mps),
             points_m,
             is_clutter,
-            sweep=self._sweep(scan.xyz_m[usable], motion.pose_at(time_s) @ self._sensor.body_from_housing),
+            sweep=self._sweep(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing),
         )
 
-    def _sweep(self, xyz_m: Floats32, world_from_housing: Pose) -> Sweep:
-        """What the rig declares, or else what returns have shown. With neither, an empty scan says nothing."""
+    def _sweep(self, xyz_m: Floats32, time_s: float, world_from_housing: Pose) -> Sweep:
+        """What the rig declares, or else what returns have shown. A radar long without any may be blind."""
         if len(xyz_m):
+            self._heard_s = time_s
             x_m, y_m, _ = self._sensor.housing_from_sensor.rotation @ xyz_m.T
             azimuths_rad = np.arctan2(y_m, x_m)
             self._shown_rad = min(self._shown_rad[0], azimuths_rad.min()), max(self._shown_rad[1], azimuths_rad.max())
@@ -86,11 +89,12 @@ class RadarStage:
         right_rad, left_rad = self._shown_rad if self._shown_m else (0.0, 0.0)
         if self._sensor.fov_deg:
             right_rad, left_rad = np.radians([-self._sensor.fov_deg / 2, self._sensor.fov_deg / 2])
+        range_m = self._sensor.range_m or min(self._shown_m, _SMALL_OBSTACLE_RANGE_M)
         upright = math.copysign(1, world_from_housing.rotation[2, 2])
         return Sweep(
             world_from_housing.yaw_rad + upright * (left_rad + right_rad) / 2,
             max((left_rad - right_rad) / 2 - _FOV_MARGIN_RAD, 0.0),
-            self._sensor.range_m or min(self._shown_m, _SMALL_OBSTACLE_RANGE_M),
+            range_m if time_s - self._heard_s < _SILENCE_S else 0.0,
             world_from_housing.translation_m[2],
         )
 

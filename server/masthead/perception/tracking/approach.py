@@ -10,6 +10,7 @@ from masthead.messages import ClosestApproach
 _SIGNIFICANT_SIGMAS = 2.0
 _OUTLINE_SIGMA_M = 0.5
 _MIN_WAY_MPS = 0.2
+_NEARER_SHARE = 0.7
 
 
 def closest_approach(offset_m: Floats, relative_mps: Floats, covariance: Floats) -> ClosestApproach | None:
@@ -29,17 +30,22 @@ def closest_approach(offset_m: Floats, relative_mps: Floats, covariance: Floats)
 
 
 def landfall(outline_m: Floats, own_mps: Floats) -> ClosestApproach | None:
-    """When the own boat would run into a shore's outline, measured from the boat. A shore's centre means nothing."""
+    """To a shore's outline, measured from the boat, since its centre means nothing. None if it comes no nearer."""
     speed_mps = math.hypot(*own_mps)
     if speed_mps < _MIN_WAY_MPS:
         return None
     start = outline_m @ (1, 1j) * (own_mps @ (1, -1j)) / speed_mps  # ahead, and to port
-    end = np.roll(start, 1)
-    crosses = (start.imag > 0) != (end.imag > 0)
-    start, end = start[crosses], end[crosses]
-    ahead_m = start.real + (end.real - start.real) * start.imag / (start.imag - end.imag)
-    if not (ahead_m > 0).any():
-        return None
+    edge = np.roll(start, 1) - start
+    crosses = (start.imag > 0) != ((start + edge).imag > 0)
+    crossings_m = start[crosses].real - edge[crosses].real * start[crosses].imag / edge[crosses].imag
+    if (crossings_m > 0).any():
+        distance_m, ahead_m = 0.0, max(crossings_m.min(), 0.0)
+    else:
+        along = np.clip(-(start * edge.conj()).real / np.maximum(np.abs(edge) ** 2, 1e-9), 0, 1)
+        passing = min(start[start.real > 0], key=lambda corner: abs(corner.imag), default=complex(0, math.inf))
+        distance_m, ahead_m = abs(passing.imag), passing.real
+        if distance_m > _NEARER_SHARE * np.abs(start + along * edge).min():
+            return None
     return ClosestApproach(
-        0.0, max(float(ahead_m.min()), 0.0) / speed_mps, _OUTLINE_SIGMA_M, _OUTLINE_SIGMA_M / speed_mps
+        float(distance_m), float(ahead_m / speed_mps), _OUTLINE_SIGMA_M, _OUTLINE_SIGMA_M / speed_mps
     )

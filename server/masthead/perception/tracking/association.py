@@ -39,6 +39,7 @@ def assign(candidates: Candidates, cost: Floats, target_count: int, object_count
     """Pairs of (target, object)."""
     # Each target gets a spare column that means "missed". The solver needs every cost above zero.
     spare = np.arange(target_count)
+    cost = np.minimum(cost, 2 * _UNMATCHED_COST)
     costs = np.concatenate([cost, np.full(target_count, _UNMATCHED_COST)])
     edges = np.concatenate([candidates.target, spare]), np.concatenate([candidates.object, object_count + spare])
     graph = csr_array((costs - costs.min() + 1, np.array(edges, np.int32)), (target_count, object_count + target_count))

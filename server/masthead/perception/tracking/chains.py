@@ -7,7 +7,7 @@ import numpy as np
 from masthead.geometry import Floats, Ints
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.kernels import kernel, number_sets, unite
-from masthead.perception.shapes import box_gap_m, with_axes
+from masthead.perception.shapes import box_gap_m, nearest_boxes, with_axes
 
 _MAX_GAP_M = 4.0
 _MIN_PIECES, _MIN_LENGTH_M = 3, 25.0
@@ -15,7 +15,7 @@ _SAME_HEIGHT, _SAME_SPEED_MPS = 0.7, 1.0  # the first is the lower top over the 
 _MAX_OVERLAP = 1.15  # the pieces' lengths over the row's: more, and they lie side by side
 
 
-def find_chains(objects: list[FusedObject]) -> dict[FusedObject, list[FusedObject]]:
+def find_chains(objects: list[FusedObject], known_boxes: Floats) -> dict[FusedObject, list[FusedObject]]:
     """Each thing to track, and the objects that it is made of. Most are made of themselves alone."""
     if len(objects) < _MIN_PIECES:
         return {fused: [fused] for fused in objects}
@@ -25,10 +25,11 @@ def find_chains(objects: list[FusedObject]) -> dict[FusedObject, list[FusedObjec
         for part in [fused.doppler_part]
     ]
     table = np.array(facts, np.float64)
+    table[nearest_boxes(table[:, :5] * (1, 1, 0, 0, 0), np.full(len(table), 0.5), known_boxes) >= 0, :2] = np.nan
     groups: dict[int, list[FusedObject]] = {}
     for label, fused in zip(_link(with_axes(table[:, :5].copy()), table[:, 5:].copy()).tolist(), objects, strict=True):
         groups.setdefault(label, []).append(fused)
-    things = {}
+    things: dict[FusedObject, list[FusedObject]] = {}
     for pieces in groups.values():
         whole = joined(pieces) if len(pieces) >= _MIN_PIECES else None
         things |= {whole: pieces} if whole and _is_row(whole, pieces) else {piece: [piece] for piece in pieces}
@@ -45,12 +46,12 @@ def _is_row(whole: FusedObject, pieces: list[FusedObject]) -> bool:
 
 @kernel
 def _link(boxes: Floats, facts: Floats) -> Ints:
-    """`facts` are each one's top and radial speed, NaN where it has none."""
+    """`facts` are each one's top and radial speed, NaN where it has none. A box at NaN links to nothing."""
     parent = np.arange(len(boxes), dtype=np.int32)
     for i in range(len(boxes)):
         for j in range(i):
             bound = _MAX_GAP_M + 0.71 * (boxes[i, 2] + boxes[j, 2])
-            if abs(boxes[i, 0] - boxes[j, 0]) > bound or abs(boxes[i, 1] - boxes[j, 1]) > bound:
+            if not (abs(boxes[i, 0] - boxes[j, 0]) <= bound and abs(boxes[i, 1] - boxes[j, 1]) <= bound):
                 continue
             unlike = (
                 math.isnan(facts[i, 0]) != math.isnan(facts[j, 0]) or abs(facts[i, 1] - facts[j, 1]) > _SAME_SPEED_MPS

@@ -18,7 +18,7 @@ _HIDDEN_SIGMA_M, _HIDDEN_SIGMA_SHARE = 0.3, 0.25
 _GROWTH, _SHRINKAGE, _HIDDEN_SHRINKAGE, _LEARNING = 0.25, 0.08, 0.01, 0.15  # for each look
 _COARSE_SHRINKAGE = 0.03
 _KNOWN_M2 = 0.3
-_VIEW_ENDS_FROM_M, _VIEW_ENDS_SHARE = 10.0, 0.9
+_VIEW_ENDS_FROM_M, _VIEW_ENDS_SHARE, _SLIDING_MPS = 30.0, 0.9, 0.2
 
 
 class Extent:
@@ -29,7 +29,7 @@ class Extent:
 
     @property
     def length_m(self) -> float:
-        return 2 * max(self.halves_m.tolist())
+        return 2 * float(max(self.halves_m.tolist()))
 
     def box_at(self, center_m: Floats) -> Floats:
         first_m, second_m = self.halves_m.tolist()
@@ -54,7 +54,7 @@ class Extent:
         """
         return _fit(
             outline_m, center_m, doubt_m2, self.yaw_rad, self.halves_m, self._sides_m2, shadows.eye_m,
-            shadows.nearest_m, shadows.furthest_m, shared,
+            shadows.nearest_m, shadows.furthest_m, shadows.own_mps, shared,
         )  # fmt: skip
 
     def span(self, offsets_m: Floats, sigma_m: float) -> None:
@@ -89,6 +89,7 @@ def _fit(
     eye: Floats,
     nearest: Floats32,
     furthest: float,
+    own: Floats,
     shared: bool,
 ) -> tuple[Floats, Floats, Floats]:
     place, covariance, shift = center.copy(), np.zeros((2, 2)), np.zeros(2)
@@ -97,6 +98,8 @@ def _fit(
         ux, uy = math.cos(yaw + axis * math.pi / 2), math.sin(yaw + axis * math.pi / 2)
         predicted = doubt[0, 0] * ux * ux + 2 * doubt[0, 1] * ux * uy + doubt[1, 1] * uy * uy
         size, any_hidden = 2 * halves[axis], False
+        # As we pass along what spans the whole view, its ends may be only where the sensor's range ends.
+        sliding = size > furthest > _VIEW_ENDS_FROM_M and abs(own[0] * ux + own[1] * uy) > _SLIDING_MPS
         for side, sign in enumerate((-1.0, 1.0)):
             reach, x, y = -np.inf, 0.0, 0.0
             for vertex in range(len(outline)):
@@ -107,8 +110,7 @@ def _fit(
             variance = (_SIDE_SIGMA_M + _SIDE_SIGMA_SHARE * size) ** 2 + sides[axis, side]
             excess = min(max(errors[side] ** 2 - predicted, 0.0), 9 * variance)
             sides[axis, side] += _LEARNING * (excess - sides[axis, side])
-            # A long thing that ends where the sensor's range does may be a shore that goes on.
-            endless = size > _VIEW_ENDS_FROM_M and math.hypot(x, y) > _VIEW_ENDS_SHARE * furthest
+            endless = sliding and math.hypot(x, y) > _VIEW_ENDS_SHARE * furthest
             if endless or shared or shaded(nearest, x, y):
                 variance += (_HIDDEN_SIGMA_M + _HIDDEN_SIGMA_SHARE * size) ** 2 * (1e6 if endless else 1.0)
                 any_hidden |= not endless

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from masthead.messages import TrackState
 
 _CONFIRMING_SCORE = 2.5
+_CONFIRMING_STREAK, _DOUBTED_EXISTENCE = 8, 0.1
 _MISS_PENALTY = 0.3
 _FAINT_PENALTY_SHARE = 0.7  # of its usual existence: what is barely seen is often missed
 _WAVE_LIFE_S = 1.5  # weak evidence must outlast a wave's crest
@@ -20,7 +21,7 @@ class Life:
         self.born_s = self.seen_s = time_s
         self.seen_by: dict[str, float] = {}
         self._score = self._evidence = 0.0
-        self._hits = 0
+        self._hits = self._streak = 0
         self._missed_looks: dict[str, int] = {}
 
     @property
@@ -29,22 +30,26 @@ class Life:
 
     def doubt(self) -> None:
         """It lives on, but is no nearer to being confirmed."""
-        self._score = min(self._score, _CONFIRMING_SCORE / 2)
+        self._score, self._streak = min(self._score, _CONFIRMING_SCORE / 2), 0
 
     def hit(self, time_s: float, sensors: Iterable[str], existence: float) -> None:
         self._hits += 1
+        self._streak = (self._streak + 1) * (existence >= _DOUBTED_EXISTENCE)
         self._evidence += existence
         self._score += existence
         self.seen_s, self._missed_looks = time_s, {}
         self.seen_by = {name: when_s for name, when_s in self.seen_by.items() if time_s - when_s < _MAX_UNSEEN_S}
         self.seen_by.update(dict.fromkeys(sensors, time_s))
-        if self._score >= _CONFIRMING_SCORE and (not self.faint or time_s - self.born_s >= _WAVE_LIFE_S):
+        if (self._score >= _CONFIRMING_SCORE or self._streak >= _CONFIRMING_STREAK) and (
+            not self.faint or time_s - self.born_s >= _WAVE_LIFE_S
+        ):
             self.confirmed = True
 
     def miss(self, sensors: list[str]) -> None:
         """They have just looked, have seen it before, and had a clear view."""
         self._score -= min(_MISS_PENALTY, _FAINT_PENALTY_SHARE * self._evidence / self._hits) * bool(sensors)
         for name in sensors:
+            self._streak = 0
             self._missed_looks[name] = self._missed_looks.get(name, 0) + 1
 
     def state(self, time_s: float, period_s: Callable[[str], float]) -> TrackState | None:

@@ -1,7 +1,7 @@
 """One thing seen as several, and several seen as one."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -17,6 +17,7 @@ _DOUBLE_AFTER_S = 0.15, 1.5
 _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: as outlines, and as bare plots
 _ECHO_REACH_M = 0.7
+_ECHO_LIFE_S = 15.0  # what lasts longer may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
 
 
@@ -30,32 +31,40 @@ def owners_of_parts(
     """An object that lies on a confirmed target, within its own error, and is no larger, is one more part of that."""
     targets = [target for target in pairs if target.life.confirmed]
     # A shore's box takes in its bays, and what floats there. So nothing that a LiDAR tells apart is part of one.
-    hulls = [target for target in targets if _is_hull(target)]
+    hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
     owners = {}
-    for exact, among in ((True, hulls), (False, targets)):
+    for exact, among in ((True, hulls), (False, slender)):
         objects = [fused for fused in spare if (fused.kind is SensorKind.LIDAR) == exact]
         reach_m = np.array([0.3 + 2 * np.linalg.det(spare[fused].covariance_m2) ** 0.25 for fused in objects])
-        boxes = _boxes([target if _is_hull(target) else pairs[target] for target in among])
-        for fused, owner in zip(objects, nearest_boxes(_boxes(objects), reach_m, boxes).tolist(), strict=True):
-            if owner >= 0 and fused.box[2] <= among[owner].extent.length_m + 1:
+        for fused, owner in zip(objects, nearest_boxes(_boxes(objects), reach_m, _boxes(among)).tolist(), strict=True):
+            fits = owner >= 0 and fused.box[2] <= among[owner].extent.length_m + 1
+            if fits and not among[owner].moves_apart_from(spare[fused]):
                 owners[fused] = among[owner]
     return owners
 
 
+def _is_slender(target: Target) -> bool:
+    length_m = target.extent.length_m
+    return length_m < SHORE_LENGTH_M or bool(2 * target.extent.halves_m.min() < 3 + length_m / 6)
+
+
 def _is_hull(target: Target) -> bool:
     """Short, or else slender and plainly under way."""
-    if target.extent.length_m < SHORE_LENGTH_M:
-        return True
-    _, _, length_m, width_m, _ = target.box
-    return bool(width_m < 3 + length_m / 4) and target.filter.resting < 0.01
+    return target.extent.length_m < SHORE_LENGTH_M or (_is_slender(target) and target.filter.resting < 0.01)
 
 
-def echoes(targets: list[Target]) -> list[Target]:
+def known_apart(targets: Iterable[Target]) -> Floats:
+    """The boxes of the vessels that are known by themselves, so that no row takes them in."""
+    return _boxes([t for t in targets if t.life.confirmed and not t.life.faint and t.extent.length_m < SHORE_LENGTH_M])
+
+
+def echoes(targets: list[Target], time_s: float) -> list[Target]:
     """New targets that one sensor sees, faintly or as bare plots, at twice a known one's range on its bearing."""
     new = [t for t in targets if not t.life.confirmed and len(t.life.seen_by) == 1]
+    new = [t for t in new if time_s - t.life.born_s < _ECHO_LIFE_S]
     new = [t for t in new if (t.viewpoint.kind is SensorKind.RADAR and t.life.faint) or _is_plot(t)]
     halfway = np.array([[*(t.filter.state[:2] + t.viewpoint.position_m) / 2, 0, 0, 0] for t in new]).reshape(-1, 5)
-    known = _boxes([target for target in targets if target.life.confirmed] if new else [])
+    known = _boxes([target for target in targets if target.life.confirmed and _is_slender(target)] if new else [])
     sources = nearest_boxes(halfway, np.array([_ECHO_REACH_M + t.viewpoint.range_sigma_m for t in new]), known)
     return [target for target, source in zip(new, sources.tolist(), strict=True) if source >= 0]
 

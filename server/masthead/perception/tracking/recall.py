@@ -60,8 +60,8 @@ class Recall:
         """The candidates' costs, with the networks' say. A pair with no rival is not worth asking about."""
         cost = candidates.cost.copy()
         rivals = np.bincount(candidates.target)[candidates.target] + np.bincount(candidates.object)[candidates.object]
-        contested = np.flatnonzero(rivals > 2).tolist() if self._rans else []
-        pairs = [(index, targets[candidates.target[index]], *objects[candidates.object[index]]) for index in contested]
+        contested: list[int] = np.flatnonzero(rivals > 2).tolist() if self._rans else []
+        pairs = [(k, targets[int(candidates.target[k])], *objects[int(candidates.object[k])]) for k in contested]
         cues = [self._cues(target, fused, measured, time_s) for _, target, fused, measured in pairs]
         for name, ran in self._rans.items():
             asked = [

@@ -19,10 +19,11 @@ class Shadows:
     nearest_m: Floats32
     """The nearest return in each sector of azimuth, or beside it."""
     furthest_m: float
+    own_mps: Floats
 
     @staticmethod
-    def of(look: Look) -> "Shadows":
-        return Shadows(look.viewpoint.position_m, *_nearest(look.returns_m, look.is_clutter))
+    def of(look: Look, own_mps: Floats) -> "Shadows":
+        return Shadows(look.viewpoint.position_m, *_nearest(look.returns_m, look.is_clutter), own_mps)
 
     def hides(self, position_m: Floats, radius_m: float) -> bool:
         return _hides(self.nearest_m, position_m[0] - self.eye_m[0], position_m[1] - self.eye_m[1], radius_m)

@@ -1,7 +1,7 @@
 """One followed object: its motion, its size, its class, and the evidence that it is real."""
 
 import math
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
@@ -44,7 +44,7 @@ class Target:
         """From its position."""
         self.outlined_s = time_s if fused.kind is SensorKind.LIDAR else -math.inf
         self.viewpoint = fused.parts[0].viewpoint
-        self._votes: Counter[str] = Counter()
+        self._votes: dict[str, float] = defaultdict(float)
         self._count(fused, time_s)
 
     @property
@@ -54,12 +54,16 @@ class Target:
     @property
     def label(self) -> str:
         """The class with the most confidence behind it, once that is more than a glimpse."""
-        return next((label for label, votes in self._votes.most_common(1) if votes >= _NAMING_SCORE), "")
+        best = max(self._votes, key=self._votes.__getitem__, default="")
+        return best if best and self._votes[best] >= _NAMING_SCORE else ""
 
     @property
     def is_shore(self) -> bool:
         """Long, at rest, and not known for a vessel."""
         return self.extent.length_m > SHORE_LENGTH_M and self.filter.resting > 0.5 and self.label not in _VESSELS
+
+    def moves_apart_from(self, measured: Measurement) -> bool:
+        return self.filter.doppler_surprise(measured) > _MAX_DOPPLER_SURPRISE
 
     def predict(self, step_s: float, change: WorldChange | None) -> None:
         if change is not None:
@@ -67,13 +71,13 @@ class Target:
             self.outline_m = self.outline_m @ change.rotation.T
             self.extent.yaw_rad += math.atan2(change.rotation[1, 0], change.rotation[0, 0])
             self.last_seen = None  # the network's history is in the old world
-        self.filter.predict(step_s, _DRIFT_M2PS + _DRIFT_PER_S * self.extent.length_m**2)
+        self.filter.predict(step_s, _DRIFT_M2PS + _DRIFT_PER_S * min(self.extent.length_m, SHORE_LENGTH_M) ** 2)
 
     def hit(
         self, fused: FusedObject, measured: Measurement, time_s: float, shadows: Mapping[str, Shadows], shared: bool
     ) -> None:
         """A `shared` object holds another target too."""
-        if self.filter.doppler_surprise(measured) > _MAX_DOPPLER_SURPRISE:  # clutter beside it, or a flag
+        if self.moves_apart_from(measured):  # clutter beside it, or a flag
             measured = replace(measured, doppler=None)
         self._align(fused, shared)
         if fused.kind is SensorKind.LIDAR:
@@ -96,19 +100,25 @@ class Target:
         """The ID that the planner has known the longer lives on."""
         if other.life.confirmed and (not self.life.confirmed or other.life.born_s < self.life.born_s):
             self.id, self.life.born_s, self.life.confirmed = other.id, other.life.born_s, True
-        self._votes += other._votes
+        for label, votes in other._votes.items():
+            self._votes[label] += votes
         if grow:
             center_m = self.filter.state[:2]
             self.filter.shift(self.extent.cover(other.extent.corners_m(other.filter.state[:2]), center_m))
             self.outline_m = self.extent.corners_m(np.zeros(2))
 
     def _align(self, fused: FusedObject, shared: bool) -> None:
-        """A vessel under way points along its course. Anything else is best judged by its outline."""
+        """By its outline where that shows most of it, else along its course.
+
+        The course must not turn a long box that is in plain view: its ends would swing, and be taken for a turn.
+        """
         vx, vy = self.filter.state[2:4].tolist()
-        if vx * vx + vy * vy > 0.5 + 25 * (self.filter.covariance[2, 2] + self.filter.covariance[3, 3]):
-            self.extent.turn_towards(math.atan2(vy, vx), 0.3)
-        elif not shared and fused.box[2] > max(1.0, 0.7 * self.extent.length_m):
-            self.extent.turn_towards(fused.box[4], 0.1)
+        under_way = vx * vx + vy * vy > 0.5 + 25 * (self.filter.covariance[2, 2] + self.filter.covariance[3, 3])
+        length_m, plain = fused.box[2], not shared and fused.box[2] > 0.7 * self.extent.length_m
+        if under_way and not (plain and length_m > SHORE_LENGTH_M):
+            self.extent.turn_towards(math.atan2(vy, vx), 0.3 / (1 + self.extent.length_m / SHORE_LENGTH_M) ** 2)
+        elif plain and length_m > 1.0:
+            self.extent.turn_towards(fused.box[4], 0.3 if under_way else 0.1)
 
     def _fit_outline(
         self, fused: FusedObject, measured: Measurement, time_s: float, shadows: Mapping[str, Shadows], shared: bool

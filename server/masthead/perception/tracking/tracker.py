@@ -2,29 +2,31 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from masthead.engines.ran import Rans
+from masthead.geometry import Floats
 from masthead.messages import SensorKind, TrackState
 from masthead.perception.config import Association
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.look import Look
 from masthead.perception.ownship import WorldChange
 from masthead.perception.tracking import parts
-from masthead.perception.tracking.association import assign, gate
+from masthead.perception.tracking.association import Candidates, assign, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.life import Life
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.recall import Recall
 from masthead.perception.tracking.shadows import Shadows
-from masthead.perception.tracking.target import Target
+from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 MAX_TRACKS = 2000
-_TENTATIVE_COST = 8.0  # a new track must not steal from a confirmed one
+_TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
 _SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far from its centre a view of only part of a thing may lie
 
 
@@ -36,6 +38,7 @@ class Round:
     objects: list[FusedObject]
     looks: list[Look]
     change: WorldChange | None = None
+    own_mps: Floats | None = None
 
 
 class Tracker:
@@ -58,7 +61,7 @@ class Tracker:
         for target in self.targets:
             target.predict(news.time_s - self._time_s, news.change)
         self.last_round = news
-        things = find_chains([fused for fused in news.objects if fused.tracked])
+        things = find_chains([fused for fused in news.objects if fused.tracked], parts.known_apart(self.targets))
         measured = {fused: measure(fused, news.time_s) for fused in things}
         pairs = self._associate(measured)
         owners = {fused: target for target, fused in pairs.items()}
@@ -75,7 +78,8 @@ class Tracker:
             return {}
         lead_s = float(np.median([measurement.lead_s for _, measurement in objects]))
         spreads_m2 = [
-            ellipse(*(_SPREAD_M + _SPREAD_SHARE * fused.box[2:4]).tolist(), fused.box[4]) for fused in measured
+            ellipse(_SPREAD_M + _SPREAD_SHARE * length_m, _SPREAD_M + _SPREAD_SHARE * width_m, yaw_rad)
+            for _, _, length_m, width_m, yaw_rad in (fused.box.tolist() for fused in measured)
         ]
         candidates = gate(
             np.array([target.filter.position_at(lead_s) for target in targets]),
@@ -84,7 +88,8 @@ class Tracker:
             np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
         )
         cost = self._recall.weigh(candidates, targets, objects, self._time_s)
-        cost += _TENTATIVE_COST * np.array([not target.life.confirmed for target in targets])[candidates.target]
+        cost += _size_costs(candidates, targets, objects)
+        cost += np.array([_youth_cost(target.life) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
         }
@@ -96,7 +101,9 @@ class Tracker:
         measured: dict[FusedObject, Measurement],
         looks: list[Look],
     ) -> None:
-        shadows = {look.viewpoint.sensor: Shadows.of(look) for look in looks if look.viewpoint.kind is SensorKind.LIDAR}
+        own_mps = np.zeros(2) if self.last_round.own_mps is None else self.last_round.own_mps.copy()
+        lidars = [look for look in looks if look.viewpoint.kind is SensorKind.LIDAR]
+        shadows = {look.viewpoint.sensor: Shadows.of(look, own_mps) for look in lidars}
         missed = [target for target in self.targets if target not in pairs]
         covered = parts.covered([target for target in missed if target.life.confirmed], pairs)
         sharing, pieces = set(covered.values()), {target: [fused] for target, fused in pairs.items()}
@@ -111,7 +118,7 @@ class Tracker:
         for target in missed:
             if target not in covered:
                 target.life.miss([look.viewpoint.sensor for look in looks if _could_see(look, target, shadows)])
-        for target in parts.echoes(list(self.targets)):
+        for target in parts.echoes(list(self.targets), self._time_s):
             target.life.doubt()
         for look in looks:
             if len(look.bearings_rad):
@@ -120,7 +127,8 @@ class Tracker:
     def _delete(self) -> dict[Target, Target]:
         """Returns the target that each double lives on in."""
         self.targets = {t: state for t in self.targets if (state := t.life.state(self._time_s, self.period_s))}
-        heirs, targets = {}, list(self.targets)
+        heirs: dict[Target, Target] = {}
+        targets = list(self.targets)
         for grow, found in ((False, parts.doubles(targets, self._time_s)), (True, parts.in_company(targets))):
             for kept, other in found:
                 if kept in self.targets and other in self.targets and other not in heirs.values():
@@ -136,6 +144,24 @@ class Tracker:
             self.targets[target] = TrackState.TENTATIVE
         self._recall.learn([(target, fused, unmatched[fused]) for fused, target in born.items()], self._time_s)
         return born
+
+
+def _youth_cost(life: Life) -> float:
+    """A new track must not steal from one that has long been known."""
+    return _YOUNG_COST * math.exp((life.born_s - life.seen_s) / _YOUNG_S) if life.confirmed else _TENTATIVE_COST
+
+
+def _size_costs(
+    candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
+) -> Floats:
+    """A long target's gate holds all that floats near it. It prefers its own size, and refuses what moves apart."""
+    costs, long_m = np.zeros(len(candidates.cost)), np.array([target.extent.length_m for target in targets])
+    for index in np.flatnonzero(long_m[candidates.target] > SHORE_LENGTH_M).tolist():
+        target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
+        shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
+        shorter *= fused.kind is not SensorKind.CONTACTS  # a plot has no size
+        costs[index] = math.inf if shorter > 1 and target.moves_apart_from(measured) else 2 * shorter
+    return costs
 
 
 def _could_see(look: Look, target: Target, shadows: Mapping[str, Shadows]) -> bool:

@@ -22,6 +22,8 @@ class Depth:
     """The stretches' far ends, then their near ends, then the boxes' feet."""
     columns: Ints
     """(marks, 2): the sectors in which each may find an anchor."""
+    box_columns: Ints
+    """(boxes, 2): the first and last sector of every box, however faint."""
     returns: Returns
     seen: Nearness
     anchors: Anchors
@@ -52,4 +54,13 @@ def measure_depth(view: View, sighting: Sighting, water: Floats32, boxes: Boxes,
     seen = by_vision(marks, view, sighting)
     returns = Returns.of(looks, view.world_from_camera.translation_m[:2], sectors)
     anchors = find_anchors(returns, columns, seen)
-    return Depth(stretches, marks, columns, returns, seen, anchors, correct(marks.azimuth_rad, seen, anchors))
+    return Depth(
+        stretches,
+        marks,
+        columns,
+        spans[1].astype(np.int64),
+        returns,
+        seen,
+        anchors,
+        correct(marks.azimuth_rad, seen, anchors),
+    )

@@ -9,9 +9,8 @@ from masthead.perception.camera import View
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.kernels import kernel
 from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan, Look
-from masthead.perception.vision.anchors import Returns
 from masthead.perception.vision.depth import Depth
-from masthead.perception.vision.panorama import COLUMNS, Sectors
+from masthead.perception.vision.panorama import COLUMNS
 
 _MAX_REACH_M = 150.0
 _MAX_HALF_DEPTH_M = 1.5  # of an occupied band; the rest of a waterline's doubt is left unknown
@@ -35,25 +34,28 @@ def lift(view: View, depth: Depth, radars: list[Look], config: PerceptionConfig)
         (np.where(solid, distance_m - half_depth_m, np.inf), distance_m + half_depth_m),
     ]
     steps = math.ceil(min(config.grid_size_m * math.sqrt(0.5), _MAX_REACH_M) / step_m)
-    agreed = _radar_agrees(view, stretches.sectors, radars, (np.arange(steps) + 1) * step_m)
-    # Water shows under a ship's bow or a boom, where a mast would not pass.
+    agreed = _radar_agrees(view, depth, radars, (np.arange(steps) + 1) * step_m)
+    # Even a faint box may be a kayak. And water shows under a ship's bow, where a mast would not pass.
     feet_m = depth.correction.nearness[depth.feet].distance_m(2.0)
-    for (first, last), foot_m in zip(depth.columns[depth.feet].tolist(), feet_m.tolist(), strict=True):
+    for (first, last), foot_m in zip(depth.box_columns.tolist(), feet_m.tolist(), strict=True):
         agreed[max(first, 0) : max(last + 1, 0), int(foot_m / step_m) :] = False
     cells = _paint(stretches.column, np.array(spans_m) / step_m, agreed)
     return Fan(stretches.sectors.first_rad, stretches.sectors.width_rad, cells)
 
 
-def _radar_agrees(view: View, sectors: Sectors, radars: list[Look], distances_m: Floats) -> Flags:
-    """(COLUMNS, steps): a radar has just looked there, and none has a return as near on that bearing or beside it."""
-    eye_m, azimuths_rad = view.world_from_camera.translation_m[:2], sectors.azimuth_rad(np.arange(COLUMNS) + 0.5)
+def _radar_agrees(view: View, depth: Depth, radars: list[Look], distances_m: Floats) -> Flags:
+    """(COLUMNS, steps): a radar has just looked there, and no sensor has a return as near, on or beside it."""
+    eye_m, azimuths_rad = (
+        view.world_from_camera.translation_m[:2],
+        depth.stretches.sectors.azimuth_rad(np.arange(COLUMNS) + 0.5),
+    )
     covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
     for look in radars:
         if sweep := look.sweep:
             places = np.exp(1j * azimuths_rad)[:, None] * distances_m + (eye_m - look.viewpoint.position_m) @ (1, 1j)
             range_m, ahead_m = np.abs(places), (places * np.exp(-1j * sweep.middle_rad)).real
             covered |= (ahead_m > range_m * math.cos(sweep.half_width_rad)) & (range_m < sweep.range_m)
-    nearest_m = np.pad(Returns.of(radars, eye_m, sectors).distance_m.min(axis=1), 1, "edge")
+    nearest_m = np.pad(depth.returns.distance_m.min(axis=1), 1, "edge")
     nearest_m = np.minimum(np.minimum(nearest_m[:-2], nearest_m[2:]), nearest_m[1:-1])
     agreed: Flags = covered & (distances_m < nearest_m[:, None] - _RADAR_MARGIN_M)
     return agreed
@@ -67,6 +69,8 @@ def _paint(columns: Ints, spans: Floats, agreed: Flags) -> Bytes:
     for kind, value in enumerate((FAN_LIKELY, FAN_FREE, FAN_OCCUPIED)):
         for index, column in enumerate(columns):
             start, stop = min(max(spans[kind, 0, index], 0), steps), min(spans[kind, 1, index], steps)
+            if not start < stop:
+                continue
             # Water has only the steps that it fills, and an obstacle has all that it touches.
             first, last = (int(start), math.ceil(stop)) if value == FAN_OCCUPIED else (math.ceil(start), int(stop))
             for step in range(first, last):

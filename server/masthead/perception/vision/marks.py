@@ -17,6 +17,7 @@ from masthead.perception.camera import View
 
 _MOUNTING_SIGMA_RAD = math.radians(0.3)
 _EDGE_SIGMA = 0.0025  # of the image's height: how well a waterline is placed
+_MAX_REMAPPED = 32_000  # OpenCV's limit on a row
 _WAVE_SIGMA_M = 0.07
 _MIN_LOG_SIGMA = 0.15  # a network is surer on its own data than on anyone else's
 
@@ -66,9 +67,10 @@ def sample(cells: Floats32, view: View, pixels: Floats) -> Floats32:
     if not pixels.size:
         return np.empty(pixels.shape[:-1], np.float32)
     scales = cells.shape[1] / view.lens.width_px, cells.shape[0] / view.lens.height_px
-    places = np.atleast_3d(((pixels + 0.5) * scales - 0.5).astype(np.float32).reshape(-1, pixels.shape[-2], 2))
-    values = cv2.remap(cells, places, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
-    return np.asarray(values, np.float32).reshape(pixels.shape[:-1])
+    places = ((pixels + 0.5) * scales - 0.5).astype(np.float32).reshape(1, -1, 2)
+    runs = np.array_split(places, places.shape[1] // _MAX_REMAPPED + 1, axis=1)
+    values = [cv2.remap(cells, run, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for run in runs]
+    return np.hstack(values, dtype=np.float32).reshape(pixels.shape[:-1])
 
 
 def by_network(marks: Marks, view: View, sighting: Sighting) -> Nearness:

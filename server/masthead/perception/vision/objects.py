@@ -34,13 +34,14 @@ def recognize(
     for box, index in enumerate(boxes.index.tolist()):
         image_box = ImageBox(*boxes.corners_px[box].tolist(), sensor=view.sensor)  # type: ignore[misc]
         seen = Recognition(classes[labels[index]], scores[index], existence[box], sighting.appearance[index], image_box)
+        tracked = bool(own_host[box] and seen.existence >= LIKELY_EXISTENCE)
         if box in matches:
+            wholes[box].tracked |= tracked
             wholes[box].recognitions.append(seen)
         elif feet.is_ranged[box]:
             sigma_m = max(feet.sigma_per_m[box] * distance_m[box], _MIN_RANGE_SIGMA) * distance_m[box]
             viewpoint = Viewpoint(view.sensor, SensorKind.CAMERA, view.time_s, eye_m, sigma_m, _BEARING_SIGMA_RAD)
             part = _facing(viewpoint, azimuth_rad[box], boxes.half_width_rad[box], distance_m[box], seen.existence)
-            tracked = bool(own_host[box] and seen.existence >= LIKELY_EXISTENCE)
             objects.append(FusedObject([part], part.box, part.outline_m, [seen], tracked))
         else:
             bearing_rad = heading_from_yaw(azimuth_rad[box])

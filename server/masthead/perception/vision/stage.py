@@ -1,16 +1,15 @@
 """Starts the network on a frame's images, and later makes objects, water and depth of its answers."""
 
 from collections.abc import Callable
-from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from masthead.engines.errors import EngineError
 from masthead.engines.inputs import returns_in_image
 from masthead.engines.outputs import Sighting
-from masthead.engines.runner import EngineError
-from masthead.engines.seeing import Seer
+from masthead.engines.seeing import Pending, Seer
 from masthead.geometry import Floats
 from masthead.messages import DepthMap, Detection, Rig, SensorKind, WaterMask
 from masthead.perception.camera import View
@@ -29,7 +28,7 @@ _MIN_HEIGHT_M = 0.1
 _MAX_SKEW_S = 0.25  # a scan further than this from the image shows things where they no longer are
 _MIN_CONTRAST = 16  # grey levels, from the darkest of the image to the brightest
 
-Started = list[tuple[View, Future[Sighting]]]
+Started = list[tuple[View, Pending]]
 
 
 @dataclass
@@ -56,18 +55,19 @@ class VisionStage:
             return []
         return [(view, self._model.start(view.rgb, radar_in_view(view, radars), timed)) for view in views]
 
-    def wait(self, started: Started) -> None:
-        wait([future for _, future in started])
-
-    def finish(self, started: Started, looks: list[Look], objects: list[FusedObject]) -> Seen:
-        seen = Seen(objects)
-        for view, future in started:
+    def wait(self, started: Started) -> list[tuple[View, Sighting]]:
+        sightings = []
+        for view, pending in started:
             try:
-                sighting = future.result()
+                sightings.append((view, pending.result()))
             except EngineError as error:
                 self._health.distrust(view.sensor, str(error))
-            else:
-                self._add(seen, view, sighting, _about_then(view, looks))
+        return sightings
+
+    def finish(self, sightings: list[tuple[View, Sighting]], looks: list[Look], objects: list[FusedObject]) -> Seen:
+        seen = Seen(objects)
+        for view, sighting in sightings:
+            self._add(seen, view, sighting, _about_then(view, looks))
         return seen
 
     def _add(self, seen: Seen, view: View, sighting: Sighting, looks: list[Look]) -> None:
@@ -75,16 +75,19 @@ class VisionStage:
         sensor = self._rig.sensors[view.sensor]
         water = without_objects(sighting.water, sighting) + own_boat(sensor.bow_mask, sighting.water.shape)
         boxes = find_boxes(view, sighting, water)
-        blindness = _blindness(view, placed=sensor.position_m is not None)
-        self._health.note_sight(view.sensor, blindness)
+        blank, placed = _is_blank(view), sensor.position_m is not None and view.height_m >= _MIN_HEIGHT_M
+        self._health.note_sight(view.sensor, "" if placed else "the rig gives no height, so it gives bearings only")
+        if blank:
+            self._health.distrust(view.sensor, "too dark, or covered, to see the water")
+        else:
+            seen.water_masks.append(water_mask(view, water))
 
         feet = Nearness(np.zeros(len(boxes.index)), np.ones(len(boxes.index)))
-        if not blindness:
+        if placed and not blank:
             depth = measure_depth(view, sighting, water, boxes, looks)
             feet = depth.correction.nearness[depth.feet]
             seen.looks.append(self._look(view, depth, looks))
             seen.depth_maps.append(depth_map(view, sighting, water, boxes, depth))
-        seen.water_masks.append(water_mask(view, water))
         seen.objects, unranged = recognize(view, sighting, self._model.classes, boxes, feet, seen.objects)
         seen.unranged += unranged
 
@@ -110,9 +113,7 @@ def _about_then(view: View, looks: list[Look]) -> list[Look]:
     return [look for look in looks if abs(look.viewpoint.time_s - view.time_s) <= _MAX_SKEW_S]
 
 
-def _blindness(view: View, *, placed: bool) -> str:
-    """Why the image can give no distances, if so. A network calls the foot of a blank image water."""
-    if not placed or view.height_m < _MIN_HEIGHT_M:
-        return "the rig gives it no height above the water, so it gives bearings only"
+def _is_blank(view: View) -> bool:
+    """A network calls the foot of a blank image water."""
     darkest, brightest = np.percentile(view.rgb[::8, ::8, 1], (2, 98))
-    return "too dark, or covered, to see the water" if brightest - darkest < _MIN_CONTRAST else ""
+    return bool(brightest - darkest < _MIN_CONTRAST)
