@@ -62,7 +62,8 @@ def test_kitti_objects_are_detected_and_their_boxes_land_on_them(replay, data):
     for name, scene in zip(["000001", "000002"], replay("kitti-object"), strict=True):
         for center_m, length_m, count, box in kitti_objects(data / "kitti-object", name):
             if count >= 50:
-                nearest = min(scene["detections"], key=lambda found: np.linalg.norm(xy(found["position"]) - center_m))
+                ranged = [found for found in scene["detections"] if "top_m" in found]
+                nearest = min(ranged, key=lambda found: np.linalg.norm(xy(found["position"]) - center_m))
                 assert (
                     np.linalg.norm(xy(nearest["position"]) - center_m) < length_m / 2 + 0.3
                 )  # only its near end is seen
@@ -79,7 +80,9 @@ def test_waterscenes_boats_get_radar_detections(replay, data):
     found = []
     for scene, table in zip(scenes, tables, strict=True):
         assert int(scene["stamp_ns"]) / 1e9 == pytest.approx(float(table.stem), abs=1e-5)
-        outlines = [np.array([xy(point) for point in detection["outline"]]) for detection in scene["detections"]]
+        outlines = [
+            np.array([*map(xy, found["outline"])]) for found in scene["detections"] if "radar" in found["sensors"]
+        ]
         boats = {}
         for row in csv.DictReader(table.read_text().splitlines()):
             if float(row["label"]) in (3, 4, 5, 6):

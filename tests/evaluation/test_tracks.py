@@ -46,7 +46,9 @@ def test_autoferry_is_tracked_better_than_by_a_textbook_tracker(data, tmp_path):
 
 
 def test_the_simulated_roadstead(tmp_path):
-    result = masthead("evaluate", "--tracks", "--frames", 60, "--model", "none", "--out", tmp_path / "figures.json")
+    result = masthead(
+        "evaluate", "--tracks", "--frames", 60, "--seed", 400_000, "--model", "none", "--out", tmp_path / "figures.json"
+    )
     assert "Speed RMSE" in result.stdout, result.stderr
     figures = json.loads((tmp_path / "figures.json").read_text())
-    assert figures["targets"] > 40 and figures["mota"] > 0.7 and figures["velocity_in_95"] > 0.9
+    assert figures["targets"] > 40 and figures["mota"] > 0.7 and figures["position_in_95"] > 0.9

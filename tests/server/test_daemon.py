@@ -39,7 +39,7 @@ def test_status_and_metrics_show_a_feed(daemon, client):
     with client.feed(boat_rig(), Source.REPLAY) as feeder:
         scene = feeder.send(level_frame(0, scan_boxes([post(20, 0)]))).scene
         status = client.status()
-    assert (status.rig, status.feeder_connected, status.engine) == (boat_rig(), True, "none")
+    assert (status.rig, status.feeder_connected, status.engine[:8]) == (boat_rig(), True, "compact ")
     assert [health.name for health in status.sensors] == ["lidar", "imu", "gnss"]
     assert {"decode", "lidar", "network", "total"} <= scene.stage_seconds.keys()
     assert {stage: count - before[stage] for stage, count in counts().items()} == dict.fromkeys(scene.stage_seconds, 1)

@@ -172,7 +172,7 @@ def test_under_overload_a_live_feed_keeps_the_newest_and_a_replay_keeps_all(clie
 def test_raw_1080p_with_a_full_cloud_is_taken_and_a_frame_past_the_limit_is_refused(client):
     rig = rig_of(lidar=LIDAR, bow={"kind": "camera", "fov_deg": 90})
     samples = [
-        CameraImage("bow", 0, np.zeros((1080, 1920, 3), np.uint8)),
+        CameraImage("bow", 0, np.indices((1080, 1920, 3), np.uint8)[0]),
         LidarScan("lidar", 0, np.resize(BUOY, (262_144, 3))),
     ]
     with client.feed(rig, Source.REPLAY) as feeder:

@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from masthead.cli.terminal import err
-from masthead.messages import InputError, MastheadError
+from masthead.cli.terminal import err, note
+from masthead.messages import MastheadError
 
 READY = "Masthead is ready on "
 
@@ -15,7 +15,7 @@ READY = "Masthead is ready on "
 def daemon_to_feed(server: str | None, model: str | None, listen: str = "127.0.0.1:0") -> Iterator[str]:
     """Gives `server`, or else a new daemon's address once it is ready. That is another process, as on a boat."""
     if server and model:
-        raise InputError("--model", "the daemon at --server has its own; give the model to `masthead serve`")
+        note("--model is not used: the daemon at --server has its own.")
     if server:
         yield server
         return

@@ -129,12 +129,12 @@ class Track:
     sensors: tuple[str, ...]
     unseen_s: float
     label: str = ""
-    shore: bool = False
     bearing_rad: float | None = None
     speed_over_ground_mps: float | None = None
     course_over_ground_rad: float | None = None
     geodetic: LatLon | None = None
     closest_approach: ClosestApproach | None = None
+    shore: bool = False
 
 
 @dataclass(frozen=True)

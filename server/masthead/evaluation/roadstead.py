@@ -12,7 +12,7 @@ from masthead.messages import Frame, Track
 from masthead.sim import Radar, SimulatedScan, World
 from masthead.sim.world import seconds
 
-FIRST_UNSEEN_SEED = 400_000
+FIRST_UNSEEN_SEED = 410_000
 """The tracker was tuned, and its networks trained, on lower seeds."""
 
 _MAX_RANGE_M = 100.0

@@ -67,7 +67,7 @@ class TrackScorer:
             places_m = np.array([moment.tracks[column].position_m for column in columns]).reshape(-1, 2)
             apart_m = np.linalg.norm(moment.positions_m[targets, None] - places_m, axis=2)
             ids = [moment.tracks[column].id for column in columns]
-            run.update(targets, ids, np.where(moment.near[np.ix_(targets, columns)], apart_m, np.nan), frame)
+            run.update(targets, ids, np.where(moment.near[targets][:, columns], apart_m, np.nan), frame)
             first_s = dict.fromkeys(targets.tolist(), moment.time_s) | first_s
             for track, near in zip(moment.tracks, moment.near.sum(axis=0).tolist(), strict=True):
                 on_something.setdefault(track.id, []).append(near > 0)

@@ -14,6 +14,7 @@ _WATER_HIDES_M = 0.15  # returns this low were taken for water, so the object go
 _STEP_M = 1.0
 _MAX_STEPS = 64
 _EDGE_SHARE = 0.1
+_MIN_HEIGHT_SHARE = 0.7
 
 
 def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox | None]:
@@ -30,7 +31,17 @@ def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox 
             box, other = ImageBox(*corners, sensor=view.sensor), best[index]  # type: ignore[misc]
             if box.x_min < box.x_max and box.y_min < box.y_max and (other is None or box.area_px > other.area_px):
                 best[index] = box
-    return [fused.recognition.image_box if fused.recognition else box for fused, box in zip(objects, best, strict=True)]
+    return [_choose(fused, box) for fused, box in zip(objects, best, strict=True)]
+
+
+def _choose(fused: FusedObject, projected: ImageBox | None) -> ImageBox | None:
+    """The network's box is the tighter, unless a LiDAR shows that it holds only a part of the object."""
+    if fused.recognition is None:
+        return projected
+    seen = fused.recognition.image_box
+    if projected is None or fused.z_range_m is None or projected.sensor != seen.sensor:
+        return seen
+    return seen if seen.y_max - seen.y_min > _MIN_HEIGHT_SHARE * (projected.y_max - projected.y_min) else projected
 
 
 def _heights_m(fused: FusedObject) -> tuple[float, float]:

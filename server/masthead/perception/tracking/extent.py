@@ -18,6 +18,7 @@ _HIDDEN_SIGMA_M, _HIDDEN_SIGMA_SHARE = 0.3, 0.25
 _GROWTH, _SHRINKAGE, _HIDDEN_SHRINKAGE, _LEARNING = 0.25, 0.08, 0.01, 0.15  # for each look
 _COARSE_SHRINKAGE = 0.03
 _KNOWN_M2 = 0.3
+_LONE_HIDDEN_RATIO = 30.0
 _VIEW_ENDS_FROM_M, _VIEW_ENDS_SHARE, _SLIDING_MPS = 30.0, 0.9, 0.2
 
 
@@ -97,7 +98,7 @@ def _fit(
     for axis in range(2):
         ux, uy = math.cos(yaw + axis * math.pi / 2), math.sin(yaw + axis * math.pi / 2)
         predicted = doubt[0, 0] * ux * ux + 2 * doubt[0, 1] * ux * uy + doubt[1, 1] * uy * uy
-        size, any_hidden = 2 * halves[axis], False
+        size, hidden_count, hidden_side = 2 * halves[axis], 0, 0
         # As we pass along what spans the whole view, its ends may be only where the sensor's range ends.
         sliding = size > furthest > _VIEW_ENDS_FROM_M and abs(own[0] * ux + own[1] * uy) > _SLIDING_MPS
         for side, sign in enumerate((-1.0, 1.0)):
@@ -113,15 +114,19 @@ def _fit(
             endless = sliding and math.hypot(x, y) > _VIEW_ENDS_SHARE * furthest
             if endless or shared or shaded(nearest, x, y):
                 variance += (_HIDDEN_SIGMA_M + _HIDDEN_SIGMA_SHARE * size) ** 2 * (1e6 if endless else 1.0)
-                any_hidden |= not endless
+                hidden_count, hidden_side = hidden_count + (not endless), side
             # One side far from where it was expected has more likely changed than moved.
             variances[side] = max(variance, errors[side] ** 2 / 2 - predicted)
-        # While the motion is unknown, there is no telling which side made a change of size.
-        variances += (errors[1] - errors[0]) ** 2 / 2 * predicted / (predicted + _KNOWN_M2)
+        if hidden_count == 1:  # a shadow's edge is wrong the same way look after look, so it must not be averaged in
+            variances[hidden_side] = max(variances[hidden_side], _LONE_HIDDEN_RATIO * variances[1 - hidden_side])
+        # While the motion is unknown, a change of size may be either side's.
+        variances += (
+            (errors[1] - errors[0]) ** 2 / 2 * predicted / (predicted + _KNOWN_M2) * (0.3 if hidden_count == 1 else 1)
+        )
         weight = variances[1] / (variances[0] + variances[1])
         error, variance = weight * errors[0] + (1 - weight) * errors[1], weight * variances[0]
         grown = (errors[1] - errors[0]) / 2
-        grown *= _HIDDEN_SHRINKAGE if shared or (grown < 0 and any_hidden) else _GROWTH if grown > 0 else _SHRINKAGE
+        grown *= _HIDDEN_SHRINKAGE if shared or (grown < 0 and hidden_count) else _GROWTH if grown > 0 else _SHRINKAGE
         halves[axis] += grown
         moved = grown * (2 * weight - 1)  # away from the side that is trusted
         if variance > 1e4:  # neither side says anything, so the box just follows the outline

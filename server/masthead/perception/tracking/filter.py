@@ -19,8 +19,8 @@ _AGILITY_PER_S = 0.001  # times the square of the speed
 _MOORED_SHARE = 0.1  # of the process noise, for what is surely at rest
 _MANOEUVRE_GAIN, _MANOEUVRE_SIGMAS, _MANOEUVRE_MEMORY_S = 20.0, 2.0, 1.5
 _MANOEUVRE_S_PER_M = 2.0
-# What is at rest still swings on its mooring. The odds are of rest against a speed of a few metres a second.
-_SWING_MPS, _USUAL_SPEED_MPS, _REST_ODDS = 0.04, 2.5, 0.6
+# The speeds of what swings on a mooring, what drifts or is paddled, and what is driven; and how common each is.
+_SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 
 
 @dataclass(frozen=True, eq=False)
@@ -183,9 +183,10 @@ def _turn(state: Floats, step: float, agility: float, drift: float) -> tuple[Flo
 
 @kernel
 def _resting(state: Floats, covariance: Floats) -> float:
-    odds = math.log(_REST_ODDS)
-    for spread, sign in ((_SWING_MPS, 1.0), (_USUAL_SPEED_MPS, -1.0)):
+    logs = np.empty(len(_SPEEDS_MPS))
+    for kind, spread in enumerate(_SPEEDS_MPS):
         xx, xy, yy = covariance[2, 2] + spread**2, covariance[2, 3], covariance[3, 3] + spread**2
         squared = (yy * state[2] ** 2 - 2 * xy * state[2] * state[3] + xx * state[3] ** 2) / (xx * yy - xy * xy)
-        odds -= sign * (squared + math.log(xx * yy - xy * xy)) / 2
-    return 1 / (1 + math.exp(min(-odds, 50.0)))
+        logs[kind] = math.log(_SPEED_SHARES[kind]) - (squared + math.log(xx * yy - xy * xy)) / 2
+    odds = np.exp(logs - logs.max())
+    return float(odds[0] / odds.sum())

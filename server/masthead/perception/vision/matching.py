@@ -8,6 +8,7 @@ from scipy.optimize import linear_sum_assignment
 from masthead.geometry import Floats, Ints
 from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
+from masthead.perception.vision.boxes import LIKELY_EXISTENCE
 from masthead.perception.vision.marks import Nearness
 
 _MAX_CANDIDATES = 400  # the nearest
@@ -40,6 +41,7 @@ def match_boxes(
     cost = sigmas**2 / 2 + size_cost + (1 - np.array([o.existence for o in objects]))
 
     worth = np.maximum(_MAX_COST - cost, 0) * existence[:, None] ** 2  # a sure box chooses before a faint one
+    worth *= radar | (existence[:, None] >= LIKELY_EXISTENCE)  # a guess must not replace a LiDAR's own box
     rows, columns = linear_sum_assignment(worth, maximize=True)
     pairs = {int(row): int(column) for row, column in zip(rows, columns, strict=True) if worth[row, column] > 0}
     spare = radar & ~np.isin(np.arange(len(objects)), list(pairs.values()))
