@@ -28,14 +28,14 @@ def test_an_image_is_stretched_only_a_little():
 
 
 def test_outputs_come_back_in_the_images_own_terms():
-    """A 64 x 128 image fills 43 x 64 of a 128 x 64 input. Two anchors agree on a box, and a third is in the padding."""
+    """A 64 x 128 image fills 43 x 64 of a 128 x 64 input. Two anchors agree, one is in the padding, one is an echo."""
 
     def run(pixels):
         assert pixels[10, 42, 0] == 7 and pixels[10, 43, 0] == 114 and pixels[..., 3].argmax() == 32 * 128 + 21
         tensors = {
-            "existence": [[0.6, 0.6, 0.9, 0.01]],
-            "classes": [[[1, 0], [0.5, 0.5], [0, 1], [0, 1]]],
-            "boxes": [[[10, 16, 21, 32], [11.5, 16, 22, 32], [60, 0, 70, 9], [0, 0, 5, 5]]],
+            "existence": [[0.6, 0.6, 0.9, 0.2]],
+            "classes": [[[1, 0], [0.5, 0.5], [0, 1], [1, 0]]],
+            "boxes": [[[10, 16, 21, 32], [11.5, 16, 22, 32], [60, 0, 70, 9], [12, 18, 16, 24]]],
             "appearance": np.ones((1, 4, 8, 16)),
             "water": np.tile(np.arange(32), (1, 16, 1)),
             "log_drop": np.full((1, 8, 16), np.log(16)),

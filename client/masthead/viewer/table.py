@@ -15,10 +15,10 @@ _KNOTS_PER_MPS = 3600 / 1852
 
 
 def scene_table(scene: Scene) -> RenderableType:
-    table = Table("Track", "State", box=None, header_style="bold", pad_edge=False)
+    table = Table("Track", "State", box=None, header_style="bold", padding=(0, 1, 0, 0), expand=True)
     for heading in ("Range m", "Bearing", "Speed kn", "Course", "CPA m", "in s"):
         table.add_column(heading, justify="right")
-    table.add_column("Seen by", overflow="ellipsis", no_wrap=True)
+    table.add_column("Seen by", overflow="ellipsis", no_wrap=True, ratio=1)
     tracks = sorted((track for track in scene.tracks if track.state is not TrackState.TENTATIVE), key=_urgency)
     for track in tracks[:_MAX_ROWS]:
         table.add_row(*_cells(track), style="bold red" if _threatens(track) else "")
@@ -71,7 +71,7 @@ def _cells(track: Track) -> list[Text]:
     bearing_rad, course_rad = track.bearing_rad, track.course_over_ground_rad
     speed_mps, approach = track.speed_over_ground_mps, track.closest_approach
     cells = [
-        f"{track.id} {track.label}".strip(),
+        f"{track.id} {'shore' if track.shore else track.label}".strip(),
         track.state.name.lower(),
         f"{track.range_m:.1f}",
         "-" if bearing_rad is None else f"{abs(math.degrees(bearing_rad)):.0f}{'S' if bearing_rad >= 0 else 'P'}",

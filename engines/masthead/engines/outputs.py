@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from masthead.engines.errors import EngineError
-from masthead.geometry import Floats, Floats32, Ints
+from masthead.geometry import Flags, Floats, Floats32, Ints
 
 Tensors = Mapping[str, Floats32]
 OUTPUT_NAMES = ("existence", "classes", "boxes", "appearance", "water", "log_drop", "log_drop_sigma")
@@ -17,6 +17,7 @@ _MAX_CANDIDATES = 1000
 _MAX_OBJECTS = 200
 _SAME_OBJECT_IOU = 0.5
 _VOTING_IOU = 0.6
+_NESTED_SHARE, _FAR_SURER = 0.7, 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +92,18 @@ def _objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
     corner_and_size = np.hstack([boxes_px[:, :2], boxes_px[:, 2:] - boxes_px[:, :2]])
     kept = cv2.dnn.NMSBoxes(corner_and_size.tolist(), existence.tolist(), 0.0, _SAME_OBJECT_IOU)
     best = np.array(kept, np.intp)[:_MAX_OBJECTS]
+    best = best[~_echoes(boxes_px[best], existence[best], tensors["classes"][0, found[best]].argmax(axis=1))]
     votes = (overlaps(boxes_px[best], boxes_px) > _VOTING_IOU) * existence**2
     votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
     return votes @ boxes_px, existence[best], votes @ tensors["classes"][0, found]
+
+
+def _echoes(boxes_px: Floats, existence: Floats, classes: Ints) -> Flags:
+    """Boxes that lie in a far surer one of their class, or round it. They are other guesses at the same object."""
+    iou, areas = overlaps(boxes_px, boxes_px), np.prod(boxes_px[:, 2:] - boxes_px[:, :2], axis=1)
+    nested = iou * (areas[:, None] + areas) > _NESTED_SHARE * (1 + iou) * np.minimum(areas[:, None], areas)
+    fainter = existence[:, None] < _FAR_SURER * existence
+    return np.asarray((nested & fainter & (classes[:, None] == classes)).any(axis=1))
 
 
 def _appearance(vectors: Floats32, centers: Floats) -> Floats:

@@ -29,7 +29,7 @@ def owners_of_parts(
     spare: dict[FusedObject, Measurement], pairs: dict[Target, FusedObject]
 ) -> dict[FusedObject, Target]:
     """An object that lies on a confirmed target, within its own error, and is no larger, is one more part of that."""
-    targets = [target for target in pairs if target.life.confirmed]
+    targets = [target for target in pairs if target.life.confirmed] if spare else []
     # A shore's box takes in its bays, and what floats there. So nothing that a LiDAR tells apart is part of one.
     hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
     owners = {}
@@ -75,6 +75,8 @@ def _is_plot(target: Target) -> bool:
 
 def covered(missed: list[Target], pairs: dict[Target, FusedObject]) -> dict[Target, Target]:
     """Each missed target whose middle lies in what another was given, and that other."""
+    if not missed:
+        return {}
     points, seen = _boxes(missed) * (1, 1, 0, 0, 0), list(pairs)
     owners = nearest_boxes(points, np.full(len(missed), 0.3), _boxes(list(pairs.values()))).tolist()
     return {target: seen[owner] for target, owner in zip(missed, owners, strict=True) if owner >= 0}
@@ -87,6 +89,8 @@ def doubles(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]
     missed = [
         t for t in targets if time_s - t.life.seen_s > np.clip((t.life.seen_s - t.life.born_s) / 3, *_DOUBLE_AFTER_S)
     ]
+    if not missed:
+        return []
     reach_m = np.array([min(math.sqrt(target.filter.covariance[:2, :2].trace()), 5.0) for target in missed])
     owners = nearest_boxes(_boxes(missed), reach_m, _boxes(seen)).tolist()
     pairs = [(seen[owner], target) for target, owner in zip(missed, owners, strict=True) if owner >= 0]

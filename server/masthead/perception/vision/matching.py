@@ -38,10 +38,12 @@ def match_boxes(
     sigmas = (1 / nearest_m - feet.per_m[:, None]) / sigma_per_m
     # A radar often sees only part of a thing. A thing far wider than the box is the shore behind it.
     size_cost = -4 * np.log(of_object.clip(1e-6)) - np.where(radar, 0.7, 1.5) * np.log(of_box.clip(1e-6))
-    cost = sigmas**2 / 2 + size_cost + (1 - np.array([o.existence for o in objects]))
+    own_existence = np.array([o.existence for o in objects])
+    cost = sigmas**2 / 2 + size_cost + 1 - own_existence
 
     worth = np.maximum(_MAX_COST - cost, 0) * existence[:, None] ** 2  # a sure box chooses before a faint one
-    worth *= radar | (existence[:, None] >= LIKELY_EXISTENCE)  # a guess must not replace a LiDAR's own box
+    # A faint box must not replace a LiDAR's own, nor vouch for a faint echo.
+    worth *= (radar & (own_existence >= LIKELY_EXISTENCE)) | (existence[:, None] >= LIKELY_EXISTENCE)
     rows, columns = linear_sum_assignment(worth, maximize=True)
     pairs = {int(row): int(column) for row, column in zip(rows, columns, strict=True) if worth[row, column] > 0}
     spare = radar & ~np.isin(np.arange(len(objects)), list(pairs.values()))
