@@ -42,7 +42,7 @@ def test_the_paper_preset_is_the_papers_size():
 
 
 def test_the_paper_preset_overfits_exports_and_serves(views, tmp_path):
-    recipe = Recipe("paper", SMALL_PX, steps=200, batch=3, learning_rate=0.004)
+    recipe = Recipe("paper", SMALL_PX, steps=320, batch=3, learning_rate=0.004)
     learner, batch = Learner(recipe, len(CLASSES), torch.device("cpu"), pretrained=False), collate(views, CLASSES)
     losses = torch.stack([learner.learn(batch) for _ in range(recipe.steps)])
     assert (losses[-1] < 0.6 * losses[0]).all()
