@@ -432,7 +432,7 @@ class Detection(google.protobuf.message.Message):
     def box(self) -> global___OrientedBox: ...
     @property
     def image_box(self) -> global___ImageBox:
-        """The network's box if it is classified, else its outline projected. Absent if no camera has it in view."""
+        """The network's box if that holds all of it, else its outline projected. Absent if no camera has it in view."""
 
     @property
     def sensors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]: ...
