@@ -19,6 +19,18 @@ def test_the_jacobians_are_derivatives():
         np.testing.assert_allclose(ekf._turn(state, 1.5, 1.0, 0.0)[1], expected, atol=1e-4)
 
 
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_the_compiled_correction_is_filterpys(size):
+    rng, ours, theirs = np.random.default_rng(size), ekf._TurningEkf(5, size), ekf._TurningEkf(5, size)
+    root, noise_root, jacobian = rng.normal(size=(5, 5)), rng.normal(size=(size, size)), rng.normal(size=(size, 5))
+    errors, noise = rng.normal(size=size), noise_root @ noise_root.T
+    ours.x, ours.P = theirs.x, theirs.P = STATES[0], root @ root.T
+    ours.correct(errors, jacobian, noise)
+    theirs.update(errors, lambda _: jacobian, lambda _: np.zeros(size), noise)
+    np.testing.assert_allclose(ours.x, theirs.x)
+    np.testing.assert_allclose(ours.P, theirs.P, atol=1e-9)
+
+
 def follow(place_at, seconds, step_s, sigma_m):
     rng = np.random.default_rng(0)
 

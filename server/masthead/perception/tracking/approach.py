@@ -6,6 +6,7 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.messages import ClosestApproach
+from masthead.perception.kernels import inlined, kernel
 
 _SIGNIFICANT_SIGMAS = 2.0
 _OUTLINE_SIGMA_M = 0.5
@@ -15,18 +16,31 @@ _NEARER_SHARE = 0.7
 
 def closest_approach(offset_m: Floats, relative_mps: Floats, covariance: Floats) -> ClosestApproach | None:
     """Centre to centre. None unless it is closing by more than the error in its velocity."""
-    closing_m2ps = -float(offset_m @ relative_mps)
-    if closing_m2ps <= _SIGNIFICANT_SIGMAS * math.sqrt(offset_m @ covariance[2:, 2:] @ offset_m):
-        return None
-    speed_mps = math.hypot(*relative_mps)
-    time_s, (ax, ay) = closing_m2ps / speed_mps**2, (relative_mps / speed_mps).tolist()
-    miss_m = float(offset_m[1] * ax - offset_m[0] * ay)
+    figures = _closest(offset_m, relative_mps, covariance)
+    return None if math.isnan(figures[0]) else ClosestApproach(*figures)
+
+
+@kernel
+def _closest(offset: Floats, relative: Floats, covariance: Floats) -> tuple[float, float, float, float]:
+    closing = -offset[0] * relative[0] - offset[1] * relative[1]
+    if closing <= _SIGNIFICANT_SIGMAS * _sigma((0.0, 0.0, offset[0], offset[1]), covariance):
+        return math.nan, math.nan, math.nan, math.nan
+    speed = math.hypot(relative[0], relative[1])
+    time, ax, ay = closing / speed**2, relative[0] / speed, relative[1] / speed
+    miss = offset[1] * ax - offset[0] * ay
     # Each is linearized in the position and the velocity.
-    of_miss = np.array([-ay, ax, -ay * time_s, ax * time_s])
-    of_time = (
-        np.array([ax, ay, ax * time_s - ay * miss_m / speed_mps, ay * time_s + ax * miss_m / speed_mps]) / speed_mps
-    )
-    return ClosestApproach(abs(miss_m), time_s, *(math.sqrt(row @ covariance @ row) for row in (of_miss, of_time)))
+    of_miss = -ay, ax, -ay * time, ax * time
+    of_time = ax, ay, ax * time - ay * miss / speed, ay * time + ax * miss / speed
+    return abs(miss), time, _sigma(of_miss, covariance), _sigma(of_time, covariance) / speed
+
+
+@inlined
+def _sigma(row: tuple[float, float, float, float], covariance: Floats) -> float:
+    variance = 0.0
+    for i in range(4):
+        for j in range(4):
+            variance += row[i] * covariance[i, j] * row[j]
+    return math.sqrt(max(variance, 0.0))
 
 
 def landfall(outline_m: Floats, own_mps: Floats) -> ClosestApproach | None:

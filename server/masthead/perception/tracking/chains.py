@@ -1,6 +1,7 @@
 """A long hull or wall whose returns have gaps comes as a row of objects. The tracker takes the row as one."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -15,7 +16,7 @@ _SAME_HEIGHT, _SAME_SPEED_MPS = 0.7, 1.0  # the first is the lower top over the 
 _MAX_OVERLAP = 1.15  # the pieces' lengths over the row's: more, and they lie side by side
 
 
-def find_chains(objects: list[FusedObject], known_boxes: Floats) -> dict[FusedObject, list[FusedObject]]:
+def find_chains(objects: list[FusedObject], known_boxes: Callable[[], Floats]) -> dict[FusedObject, list[FusedObject]]:
     """Each thing to track, and the objects that it is made of. Most are made of themselves alone."""
     if len(objects) < _MIN_PIECES:
         return {fused: [fused] for fused in objects}
@@ -25,9 +26,13 @@ def find_chains(objects: list[FusedObject], known_boxes: Floats) -> dict[FusedOb
         for part in [fused.doppler_part]
     ]
     table = np.array(facts, np.float64)
-    table[nearest_boxes(table[:, :5] * (1, 1, 0, 0, 0), np.full(len(table), 0.5), known_boxes) >= 0, :2] = np.nan
+    boxes, facts_of = with_axes(table[:, :5].copy()), table[:, 5:].copy()
+    labels = _link(boxes, facts_of)
+    if np.bincount(labels).max() >= _MIN_PIECES:
+        boxes[nearest_boxes(table[:, :5] * (1, 1, 0, 0, 0), np.full(len(table), 0.5), known_boxes()) >= 0, :2] = np.nan
+        labels = _link(boxes, facts_of)
     groups: dict[int, list[FusedObject]] = {}
-    for label, fused in zip(_link(with_axes(table[:, :5].copy()), table[:, 5:].copy()).tolist(), objects, strict=True):
+    for label, fused in zip(labels.tolist(), objects, strict=True):
         groups.setdefault(label, []).append(fused)
     things: dict[FusedObject, list[FusedObject]] = {}
     for pieces in groups.values():

@@ -60,8 +60,7 @@ class Extent:
 
     def span(self, offsets_m: Floats, sigma_m: float) -> None:
         """Learns from where a coarse sensor's returns lie about the centre, beyond its own error."""
-        reach_m = np.maximum(np.abs(offsets_m @ planar_rotation(self.yaw_rad)).max(axis=0) - sigma_m, 0)
-        self.halves_m += (reach_m - self.halves_m) * np.where(reach_m > self.halves_m, _GROWTH, _COARSE_SHRINKAGE)
+        _span(offsets_m, sigma_m, self.yaw_rad, self.halves_m)
 
     def cover(self, points_m: Floats, center_m: Floats) -> Floats:
         """Grows to hold the points. Returns how far that moves its centre."""
@@ -72,11 +71,24 @@ class Extent:
         moved_m: Floats = axes @ (high_m + low_m) / 2
         return moved_m
 
-    def corners_m(self, center_m: Floats) -> Floats:
-        corners: Floats = (
-            np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) * self.halves_m @ planar_rotation(self.yaw_rad).T
-        )
-        return corners + center_m
+    def corners_m(self) -> Floats:
+        """From its centre."""
+        return _corners(self.yaw_rad, self.halves_m)
+
+
+@kernel
+def _corners(yaw: float, halves: Floats) -> Floats:
+    ax, ay = halves[0] * math.cos(yaw), halves[0] * math.sin(yaw)
+    bx, by = -halves[1] * math.sin(yaw), halves[1] * math.cos(yaw)
+    return np.array(((-ax - bx, -ay - by), (ax - bx, ay - by), (ax + bx, ay + by), (bx - ax, by - ay)))
+
+
+@kernel
+def _span(offsets: Floats, sigma: float, yaw: float, halves: Floats) -> None:
+    for axis in range(2):
+        along = offsets[:, 0] * math.cos(yaw + axis * math.pi / 2) + offsets[:, 1] * math.sin(yaw + axis * math.pi / 2)
+        reach = max(np.abs(along).max() - sigma, 0.0)
+        halves[axis] += (reach - halves[axis]) * (_GROWTH if reach > halves[axis] else _COARSE_SHRINKAGE)
 
 
 @kernel

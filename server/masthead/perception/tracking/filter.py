@@ -49,10 +49,16 @@ class Bearing:
 
 
 class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
+    x: Floats
+    P: Floats
     moved: Floats
 
     def predict_x(self, u: object = 0) -> None:
         self.x = self.moved
+
+    def correct(self, errors: Floats, jacobian: Floats, noise: Floats) -> None:
+        """What `update` gives, compiled: it took a third of a tracker's step."""
+        self.x, self.P = _correct(self.x, self.P, errors, jacobian, noise)
 
 
 class MotionFilter:
@@ -60,7 +66,8 @@ class MotionFilter:
         self._ekf = _TurningEkf(dim_x=5, dim_z=2)
         self._ekf.x = np.array([*first.position_m, 0.0, 0.0, 0.0])
         self._ekf.P = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
-        self._pushed_mps, self._pushed_m2ps2, self._agility = np.zeros(2), 0.0, 0.0
+        self._pushed = np.zeros(4)
+        """The late corrections to vx and vy, the variance that chance gives them, and the agility that they earned."""
         self.update(first)
 
     @property
@@ -80,18 +87,14 @@ class MotionFilter:
         return _resting(self.state, self.covariance)
 
     def position_at(self, lead_s: float) -> Floats:
-        return self.state[:2] + lead_s * self.state[2:4]
+        x_m, y_m, vx_mps, vy_mps, _ = self.state.tolist()
+        return np.array([x_m + lead_s * vx_mps, y_m + lead_s * vy_mps])
 
     def predict(self, step_s: float, drift_m2ps: float) -> None:
         """`drift_m2ps` is how fast the centre of what is seen wanders over the object, which is no motion."""
-        pushed = self._pushed_mps @ self._pushed_mps / (_MANOEUVRE_SIGMAS**2 * self._pushed_m2ps2 + 1e-12)
-        self._agility = _MANOEUVRE_GAIN if pushed > 1 else self._agility * math.exp(-step_s / _MANOEUVRE_MEMORY_S)
-        agility = max(self._agility, 1 - (1 - _MOORED_SHARE) * self.resting)
+        agility = _agility(self._pushed, self.state, self.covariance, step_s)
         self._ekf.moved, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, agility, drift_m2ps)
         self._ekf.predict()
-        # Under a coarse sensor a manoeuvre takes longer to show.
-        fade = math.exp(-step_s / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(self.covariance[0, 0])))
-        self._pushed_mps, self._pushed_m2ps2 = fade * self._pushed_mps, fade * fade * self._pushed_m2ps2
 
     def update(self, measured: Measurement) -> None:
         values, noise = measured.position_m, measured.covariance_m2
@@ -109,10 +112,9 @@ class MotionFilter:
 
     def _correct(self, values: Floats, expected: Floats, jacobian: Floats, noise: Floats) -> None:
         """Corrections that keep pushing the velocity one way, more than chance would, mean a manoeuvre."""
-        before_mps, before_m2ps2 = self.state[2:4].copy(), self.covariance[2, 2] + self.covariance[3, 3]
-        self._ekf.update(values, lambda _: jacobian, lambda _: expected, noise)
-        self._pushed_mps += self.state[2:4] - before_mps
-        self._pushed_m2ps2 += before_m2ps2 - self.covariance[2, 2] - self.covariance[3, 3]
+        state, covariance = self.state, self.covariance  # the update replaces them, so these stay as they were
+        self._ekf.correct(values - expected, jacobian, noise)
+        _push(self._pushed, state, covariance, self.state, self.covariance)
 
     def doppler_surprise(self, measured: Measurement) -> float:
         """How many standard deviations the Doppler is from what this filter expects."""
@@ -127,10 +129,8 @@ class MotionFilter:
         self._ekf.x[:2] += offset_m
 
     def carry(self, change: WorldChange) -> None:
-        turn = np.eye(5)
-        turn[:2, :2] = turn[2:4, 2:4] = change.rotation
-        self._ekf.x = turn @ self.state + [*change.translation_m, *change.velocity_mps, 0.0]
-        self._ekf.P = turn @ self.covariance @ turn.T
+        turn, offset = change.of_states
+        self._ekf.x, self._ekf.P = turn @ self.state + offset, turn @ self.covariance @ turn.T
 
 
 def linearize(state: Floats, measured: Measurement) -> tuple[Floats, Floats]:
@@ -154,6 +154,43 @@ def _linearize(state: Floats, lead: float, eye: Floats) -> tuple[Floats, Floats]
         (by_x, by_y, cos + lead * by_x, sin + lead * by_y, 0.0),
     )
     return np.array((x, y, radial)), np.array(rows)
+
+
+@kernel
+def _correct(
+    state: Floats, covariance: Floats, errors: Floats, jacobian: Floats, noise: Floats
+) -> tuple[Floats, Floats]:
+    """Each row is made independent of those after it, and then taken as a measurement of its own."""
+    new, covariance, errors, rows, noise = state.copy(), covariance.copy(), errors.copy(), jacobian.copy(), noise.copy()
+    for row in range(len(errors)):
+        for later in range(row + 1, len(errors)):
+            share = noise[later, row] / noise[row, row]
+            errors[later] -= share * errors[row]
+            rows[later] -= share * rows[row]
+            noise[later] -= share * noise[row]
+        shared = (covariance * rows[row]).sum(axis=1)
+        variance = (rows[row] * shared).sum() + noise[row, row]
+        new += shared * (errors[row] - (rows[row] * (new - state)).sum()) / variance
+        covariance -= np.outer(shared, shared) / variance
+    return new, covariance
+
+
+@kernel
+def _push(pushed: Floats, state: Floats, covariance: Floats, new_state: Floats, new_covariance: Floats) -> None:
+    for axis in range(2, 4):
+        pushed[axis - 2] += new_state[axis] - state[axis]
+        pushed[2] += covariance[axis, axis] - new_covariance[axis, axis]
+
+
+@kernel
+def _agility(pushed: Floats, state: Floats, covariance: Floats, step: float) -> float:
+    """The factor on this step's process noise. It also ages `pushed`."""
+    manoeuvring = pushed[0] ** 2 + pushed[1] ** 2 > _MANOEUVRE_SIGMAS**2 * pushed[2] + 1e-12
+    pushed[3] = _MANOEUVRE_GAIN if manoeuvring else pushed[3] * math.exp(-step / _MANOEUVRE_MEMORY_S)
+    # Under a coarse sensor a manoeuvre takes longer to show.
+    fade = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
+    pushed[0], pushed[1], pushed[2] = fade * pushed[0], fade * pushed[1], fade * fade * pushed[2]
+    return float(max(pushed[3], 1 - (1 - _MOORED_SHARE) * _resting(state, covariance)))
 
 
 @kernel

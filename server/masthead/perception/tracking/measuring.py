@@ -7,6 +7,7 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
+from masthead.perception.kernels import kernel
 from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15
@@ -14,12 +15,13 @@ _HEADING_SIGMA_RAD = math.radians(0.1)  # from one look to the next
 _CAMERA_RANGE_FACTOR = 3.0  # a camera's error in range lasts for many frames, so they must not average it away
 
 
+@kernel
 def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:
     """The covariance with those standard deviations, along and across a direction."""
     cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
     a, b = along_m**2, across_m**2
     shared = (a - b) * cos * sin
-    return np.array([[a * cos * cos + b * sin * sin, shared], [shared, a * sin * sin + b * cos * cos]])
+    return np.array(((a * cos * cos + b * sin * sin, shared), (shared, a * sin * sin + b * cos * cos)))
 
 
 def measure(fused: FusedObject, time_s: float) -> Measurement:

@@ -7,6 +7,7 @@ import pymap3d
 
 from masthead.geometry import Floats, heading_from_yaw, wrap_rad
 from masthead.messages import LatLon, OwnShip, Track, TrackState
+from masthead.perception.kernels import kernel
 from masthead.perception.tracking.approach import closest_approach, landfall
 from masthead.perception.tracking.measuring import ellipse
 from masthead.perception.tracking.target import Target
@@ -70,17 +71,21 @@ def _report(
 
 def _estimate(target: Target, azimuth_rad: float, over_ground: bool) -> tuple[Floats, Floats]:
     """The velocity and the covariance, over both possibilities: that it is at rest, and that it is under way."""
-    under_way = 1 - over_ground * target.filter.resting
-    velocity_mps, covariance = target.filter.state[2:4], target.filter.covariance[:4, :4].copy()
-    covariance[2:] *= under_way
-    covariance[:2, 2:] *= under_way
-    covariance[2:, 2:] += under_way * (1 - under_way) * velocity_mps * velocity_mps[:, None]
-    covariance[2, 2] += _SPEED_FLOOR_MPS**2
-    covariance[3, 3] += _SPEED_FLOOR_MPS**2
     length_m = target.extent.length_m
     depth_m, side_m = _UNSEEN_DEPTH_M + _UNSEEN_DEPTH_SHARE * length_m, _UNSEEN_SIDE_M + _UNSEEN_SIDE_SHARE * length_m
-    covariance[:2, :2] += ellipse(depth_m, side_m, azimuth_rad)
-    return under_way * velocity_mps, covariance
+    under_way = 1 - over_ground * target.filter.resting
+    return _mix(target.filter.state, target.filter.covariance, under_way, ellipse(depth_m, side_m, azimuth_rad))
+
+
+@kernel
+def _mix(state: Floats, moving: Floats, under_way: float, unseen: Floats) -> tuple[Floats, Floats]:
+    covariance = under_way * moving[:4, :4]
+    for i in range(2):
+        for j in range(2):
+            covariance[i, j] = moving[i, j] + unseen[i, j]
+            covariance[2 + i, 2 + j] += under_way * (1 - under_way) * state[2 + i] * state[2 + j]
+        covariance[2 + i, 2 + i] += _SPEED_FLOOR_MPS**2
+    return under_way * state[2:4], covariance
 
 
 def _yaw_rad(vector: Floats) -> float:

@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from masthead.engines.ran import Memory
 from masthead.geometry import Floats
 from masthead.messages import SensorKind
@@ -92,8 +90,9 @@ class Target:
         if fused.kind is SensorKind.LIDAR and not shared:
             self.outline_m, self.viewpoint = fused.outline_m - center_m, fused.parts[0].viewpoint
         elif time_s - self.outlined_s > _SHAPE_MEMORY_S:
-            self.extent.span(fused.outline_m - center_m, math.sqrt(measured.covariance_m2.trace()))
-            self.outline_m, self.viewpoint = self.extent.corners_m(np.zeros(2)), fused.parts[0].viewpoint
+            sigma_m = math.sqrt(measured.covariance_m2[0, 0] + measured.covariance_m2[1, 1])
+            self.extent.span(fused.outline_m - center_m, sigma_m)
+            self.outline_m, self.viewpoint = self.extent.corners_m(), fused.parts[0].viewpoint
         self._count(fused, time_s)
 
     def absorb(self, other: "Target", *, grow: bool) -> None:
@@ -104,8 +103,8 @@ class Target:
             self._votes[label] += votes
         if grow:
             center_m = self.filter.state[:2]
-            self.filter.shift(self.extent.cover(other.extent.corners_m(other.filter.state[:2]), center_m))
-            self.outline_m = self.extent.corners_m(np.zeros(2))
+            self.filter.shift(self.extent.cover(other.extent.corners_m() + other.filter.state[:2], center_m))
+            self.outline_m = self.extent.corners_m()
 
     def _align(self, fused: FusedObject, shared: bool) -> None:
         """By its outline where that shows most of it, else along its course.

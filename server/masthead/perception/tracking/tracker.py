@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -61,7 +62,9 @@ class Tracker:
         for target in self.targets:
             target.predict(news.time_s - self._time_s, news.change)
         self.last_round = news
-        things = find_chains([fused for fused in news.objects if fused.tracked], parts.known_apart(self.targets))
+        things = find_chains(
+            [fused for fused in news.objects if fused.tracked], partial(parts.known_apart, self.targets)
+        )
         measured = {fused: measure(fused, news.time_s) for fused in things}
         pairs = self._associate(measured)
         owners = {fused: target for target, fused in pairs.items()}
