@@ -122,7 +122,9 @@ def their_step_s(count):
 
 
 def main():
-    hundred_s, thousand_s, theirs_s = our_step_s(100), our_step_s(1000), their_step_s(100)
+    # In turns, and the best of each, since a shared machine's speed wanders from second to second.
+    turns = [(our_step_s(100), our_step_s(1000), their_step_s(100)) for _ in range(4)]
+    hundred_s, thousand_s, theirs_s = np.min(turns, axis=0)
     print(f"100 tracks: {1000 * hundred_s:.1f} ms against {1000 * theirs_s:.0f} ms: {theirs_s / hundred_s:.0f} times")
     print(f"1,000 tracks: {1000 * thousand_s:.1f} ms, {thousand_s / hundred_s:.1f} times the cost of 100")
     on_autoferry(Path(sys.argv[1] if sys.argv[1:] else "../shared/data/autoferry"))

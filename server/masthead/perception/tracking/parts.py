@@ -69,6 +69,14 @@ def echoes(targets: list[Target], time_s: float) -> list[Target]:
     return [target for target, source in zip(new, sources.tolist(), strict=True) if source >= 0]
 
 
+def riders(targets: list[Target]) -> list[Target]:
+    """New targets that a radar or a camera puts right on a known hull. They are second clusters of it."""
+    new = [t for t in targets if not t.life.confirmed and t.viewpoint.kind in (SensorKind.RADAR, SensorKind.CAMERA)]
+    hulls = _boxes([target for target in targets if target.life.confirmed and _is_hull(target)] if new else [])
+    under = nearest_boxes(_boxes(new) * (1, 1, 0, 0, 0), np.full(len(new), 0.3), hulls)
+    return [target for target, hull in zip(new, under.tolist(), strict=True) if hull >= 0]
+
+
 def _is_plot(target: Target) -> bool:
     return target.viewpoint.kind is SensorKind.CONTACTS
 

@@ -121,7 +121,7 @@ class Tracker:
         for target in missed:
             if target not in covered:
                 target.life.miss([look.viewpoint.sensor for look in looks if _could_see(look, target, shadows)])
-        for target in parts.echoes(list(self.targets), self._time_s):
+        for target in parts.echoes(list(self.targets), self._time_s) + parts.riders(list(self.targets)):
             target.life.doubt()
         for look in looks:
             if len(look.bearings_rad):
