@@ -1,0 +1,38 @@
+"""Commands that give figures."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from masthead.cli.arguments.common import (
+    ModelOption,
+    refuse_unused,
+)
+
+
+def evaluate(
+    source: Annotated[
+        Path | None,
+        typer.Argument(help="A labelled KITTI, SUSTechPOINTS, nuScenes or Autoferry folder. Or else the simulator."),
+    ] = None,
+    tracks: Annotated[bool, typer.Option("--tracks", help="Score the tracker. Autoferry implies it.")] = False,
+    frames: Annotated[
+        int | None, typer.Option(min=1, max=100_000, show_default="200, or 900 for tracks", help="Simulated frames.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, show_default="one that no tuning used")] = None,
+    config: Annotated[Path | None, typer.Option(metavar="FILE", help="For tracks: the daemon's settings.")] = None,
+    model: ModelOption = None,
+    plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the detector's figures as a PNG.")] = None,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
+) -> None:
+    """Score the LiDAR-camera detector, by range and by condition, or the tracker."""
+    from masthead.cli import evaluate, evaluate_tracks
+    from masthead.evaluation.autoferry import find_scenarios
+
+    if tracks or (source and find_scenarios(source)):
+        refuse_unused("for tracks", {"--plots": plots})
+        evaluate_tracks.run(source, frames, seed, config, model, out)
+    else:
+        refuse_unused("without --tracks", {"--config": config, "--model": model})
+        evaluate.run(source, frames or 200, seed, plots, out)

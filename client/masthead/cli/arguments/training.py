@@ -1,0 +1,48 @@
+"""The command that makes a model."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from masthead.cli.arguments.common import (
+    refuse_unused,
+)
+
+
+def train(
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the checkpoint, the curves and the bundle.")],
+    data: Annotated[list[Path] | None, typer.Argument(help="Folders in WaterScenes' layout, or YOLO exports.")] = None,
+    preset: Annotated[
+        str, typer.Option(metavar="compact|paper|ran", help="`ran` is the tracker's association networks.")
+    ] = "compact",
+    steps: Annotated[
+        int | None, typer.Option(min=1, max=10**7, show_default="10000, or 600 for ran", help="A stopped run goes on.")
+    ] = None,
+    batch: Annotated[int, typer.Option(min=2, max=1024, help="Crops a step, in each process.")] = 8,
+    learning_rate: Annotated[float, typer.Option(min=1e-6, max=0.1)] = 0.002,
+    simulated: Annotated[int, typer.Option(min=0, max=1500, help="Simulated frames to mix in.")] = 400,
+    pretrained: Annotated[bool, typer.Option(help="Download ImageNet's weights for the compact backbone.")] = True,
+    compiled: Annotated[bool, typer.Option("--compile", help="Faster steps, after minutes of compiling.")] = False,
+    worlds: Annotated[int, typer.Option(min=1, max=1000, help="For ran: simulated roadsteads.")] = 3,
+    model: Annotated[Path | None, typer.Option(metavar="PATH", help="For ran: whose appearance vectors.")] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+) -> None:
+    """Train the radar-vision network, and export it as a model bundle."""
+    if preset.lower() == "ran":
+        from masthead.cli import train_ran
+
+        refuse_unused("for ran, which learns from the simulator", {"data": data})
+        train_ran.run(out, model, worlds, steps or 600, seed)
+        return
+    from masthead.cli.train import run
+
+    refuse_unused("but for ran", {"--model": model})
+    recipe = {
+        "steps": steps or 10_000,
+        "batch": batch,
+        "learning_rate": learning_rate,
+        "seed": seed,
+        "compiled": compiled,
+    }
+    run(data or [], out, preset.lower(), simulated, pretrained, recipe)
