@@ -7,13 +7,11 @@ import sys
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from typing import get_args
 
 from masthead.evaluation.roadstead import FIRST_UNSEEN_SEED, Witness
 from masthead.evaluation.track_scores import TrackScorer
 from masthead.evaluation.tracked import DURATION_S, SCORED_EVERY, roadstead_simulator
-from masthead.messages import Frame
 from masthead.perception.config import Association
 from masthead.perception.tracking import Tracker, report_tracks
 from masthead.server import DaemonConfig
@@ -27,7 +25,7 @@ def run(seed, toolkit):
     trackers = {name: Tracker(whole.tracker.period_s, toolkit.rans, name) for name in get_args(Association)}
     for number, frame in enumerate(simulator.frames(DURATION_S)):
         truth = witness.truth(frame)
-        frame = Frame.of(frame.stamp_ns, map(partial(admission.admit, frame.stamp_ns), frame.samples()))
+        frame = admission.admit_all(frame)
         own, news = whole.step(frame).own_ship, whole.tracker.last_round
         tracks = {"default, no radar": without_radar.step(replace(frame, radar_scans=())).tracks}
         for name, tracker in trackers.items():

@@ -7,7 +7,6 @@ import argparse
 from collections import defaultdict
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -40,7 +39,7 @@ CONFIG = PerceptionConfig()
 
 
 def admitted(rig, frame):
-    return Frame.of(frame.stamp_ns, map(partial(Admission(rig).admit, frame.stamp_ns), frame.samples()))
+    return Admission(rig).admit_all(frame)
 
 
 def measure(model, rig, frame):

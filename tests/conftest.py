@@ -21,3 +21,10 @@ def data():
     if not DATA.is_dir():
         pytest.skip("the real sensor data is not in ../shared/data")
     return DATA
+
+
+@pytest.fixture(autouse=True)
+def no_stage_fails_unnoticed(caplog):
+    """The pipeline outlives a stage that throws, so a test would not see it otherwise."""
+    yield
+    assert not [record for record in caplog.get_records("call") if record.name == "masthead.perception.stages"]

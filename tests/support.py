@@ -4,11 +4,14 @@ import json
 import re
 import subprocess
 import sys
+import time
+import urllib.request
 from contextlib import contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
+from prometheus_client.parser import text_string_to_metric_families
 
 from masthead.messages import Frame, ImuSample, LidarScan, NavigationFix, Rig, TrackState
 
@@ -29,11 +32,30 @@ def boat_rig(lidar=DECLARED, **more):
 
 
 @contextmanager
-def running_daemon(*options, listen="127.0.0.1:0"):
-    command = [*MASTHEAD, "serve", "--listen", listen, "--metrics", "127.0.0.1:0", "--stop-with-stdin", *options]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-        address, metrics = re.search(r"ready on (\S+) with metrics at (\S+)", process.stdout.readline()).groups()
-        yield SimpleNamespace(address=address, metrics=metrics, process=process)
+def running_daemon(*options, listen="127.0.0.1:0", program=MASTHEAD, **popen):
+    command = [*program, "serve", "--listen", listen, "--metrics", "127.0.0.1:0", "--stop-with-stdin", *options]
+    with subprocess.Popen(
+        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT, **popen
+    ) as process:
+        addresses, metrics = re.search(r"ready on (.+) with metrics at (\S+)", process.stdout.readline()).groups()
+        addresses = addresses.split(", ")
+        yield SimpleNamespace(address=addresses[0], addresses=addresses, metrics=metrics, process=process)
+
+
+def scrape(daemon, name, **labels):
+    """The sum of a metric's samples that have these labels."""
+    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(daemon.metrics) as page:
+        samples = [s for family in text_string_to_metric_families(page.read().decode()) for s in family.samples]
+    return sum(s.value for s in samples if s.name == name and labels.items() <= s.labels.items())
+
+
+def eventually(look, timeout_s=60):
+    """The first true value of `look()`. The time allowed only ends a test that has failed."""
+    deadline_s = time.monotonic() + timeout_s
+    while not (value := look()):
+        assert time.monotonic() < deadline_s, "it never happened"
+        time.sleep(0.05)
+    return value
 
 
 def masthead(*arguments):
@@ -65,10 +87,15 @@ def post(x_m, y_m, side_m=0.6, top_m=1.2):
     return x_m - side_m / 2, x_m + side_m / 2, y_m - side_m / 2, y_m + side_m / 2, 0, top_m
 
 
+def afresh(xyz_m, tick):
+    """The same scan but for its last bits, which tell it from a stuck sensor's."""
+    return xyz_m * np.float32(1 + 2e-7 * (tick % 1000))
+
+
 def level_frame(tick, xyz_m, *more, at_m=(0.0, 0.0), heading_deg=90.0, **scan_fields):
     """A frame for `boat_rig`. With the default heading, the bow points along world's x."""
     stamp_ns = tick * TICK_NS
-    scans = [] if xyz_m is None else [LidarScan("lidar", stamp_ns, xyz_m, **scan_fields)]
+    scans = [] if xyz_m is None else [LidarScan("lidar", stamp_ns, afresh(xyz_m, tick), **scan_fields)]
     imu = ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0]))
     fix = NavigationFix("gnss", stamp_ns, local_m=np.array(at_m), heading_rad=np.radians(heading_deg))
     return Frame.of(stamp_ns, [*scans, imu, fix, *more])

@@ -8,7 +8,6 @@ import cv2
 import numpy as np
 
 from masthead.engines.outputs import Sighting
-from masthead.messages import Frame
 from masthead.perception import Pipeline
 from masthead.server.admission import Admission
 from masthead.sim import Simulator
@@ -72,7 +71,7 @@ def watch(world, sensors, seconds=0.5, rig_changes=None, change_frame=None, **fa
     for frame in simulator.frames(seconds):
         frame = replace(frame, images=frame.images[-1:])
         oracle.image = frame.images[0] if frame.images else oracle.image
-        frame = Frame.of(frame.stamp_ns, [admission.admit(frame.stamp_ns, sample) for sample in frame.samples()])
+        frame = admission.admit_all(frame)
         scene = pipeline.step(change_frame(frame) if change_frame else frame)
         scenes += [scene] if frame.images else []
     return scenes, oracle

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from masthead.evaluation.scene_checks import fill, iou
-from masthead.messages import Frame
 from masthead.perception import Pipeline
 from masthead.perception.camera import Band
 from masthead.perception.proximity import ProximityGrid
@@ -33,10 +32,7 @@ def run(world, *sensors, duration_s=0.2):
     simulator = Simulator(world, [*sensors, Imu(), Gnss()])
     pipeline, admission = Pipeline(simulator.rig), Admission(simulator.rig)
     for frame in simulator.frames(duration_s):
-        yield (
-            frame,
-            pipeline.step(Frame.of(frame.stamp_ns, [admission.admit(frame.stamp_ns, s) for s in frame.samples()])),
-        )
+        yield frame, pipeline.step(admission.admit_all(frame))
 
 
 def first_scene(world, *sensors):

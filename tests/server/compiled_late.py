@@ -8,6 +8,7 @@ from masthead.messages import Source, codec
 from masthead.recordings import open_recording
 from masthead.server import DaemonConfig
 from masthead.server.processor import Processor
+from masthead.server.stopwatch import Stopwatch
 from masthead.server.warmup import warm_up
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import frame_pb2
@@ -27,7 +28,7 @@ def run(rig, frames):
     for frame in frames:
         message = frame_pb2.Frame()
         codec.encode_frame(frame, message)
-        assert processor.process(message, 0.0).scene
+        assert processor.process(message, 0.0, Stopwatch()).scene
 
 
 toolkit = DaemonConfig().open_toolkit()

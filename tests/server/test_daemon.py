@@ -4,20 +4,20 @@ import subprocess
 import sys
 import threading
 import time
-import urllib.request
 
 import grpc
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-from prometheus_client.parser import text_string_to_metric_families
 
 from masthead.client import Client
 from masthead.messages import Source, Status
 from masthead.server import Daemon, DaemonConfig
 from masthead.server.timeline import Timeline
 from masthead.v1.perception_pb2_grpc import PerceptionStub
-from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes
+from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes, scrape
+
+SPANS = ("queue_wait", "receipt_to_publish", "capture_to_publish")
 
 
 def test_health_and_reflection(daemon):
@@ -31,9 +31,8 @@ def test_health_and_reflection(daemon):
 
 def test_status_and_metrics_show_a_feed(daemon, client):
     def counts():
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(daemon.metrics) as page:
-            samples = [s for family in text_string_to_metric_families(page.read().decode()) for s in family.samples]
-        return {s.labels["stage"]: s.value for s in samples if s.name == "masthead_stage_seconds_count"}
+        spans = {span: scrape(daemon, f"masthead_{span}_seconds_count") for span in SPANS}
+        return spans | {s: scrape(daemon, "masthead_stage_seconds_count", stage=s) for s in ("lidar", "network")}
 
     before = counts()
     with client.feed(boat_rig(), Source.REPLAY) as feeder:
@@ -42,7 +41,8 @@ def test_status_and_metrics_show_a_feed(daemon, client):
     assert (status.rig, status.feeder_connected, status.engine[:8]) == (boat_rig(), True, "compact ")
     assert [health.name for health in status.sensors] == ["lidar", "imu", "gnss"]
     assert {"decode", "lidar", "network", "total"} <= scene.stage_seconds.keys()
-    assert {stage: count - before[stage] for stage, count in counts().items()} == dict.fromkeys(scene.stage_seconds, 1)
+    added = {name: count - before[name] for name, count in counts().items()}
+    assert added == dict.fromkeys([*SPANS, "lidar"], 1) | {"network": 0}
 
 
 def test_it_starts_blind_reads_its_config_and_stops_on_sigterm(tmp_path):
@@ -57,14 +57,15 @@ def test_it_starts_blind_reads_its_config_and_stops_on_sigterm(tmp_path):
 
 
 def test_it_keeps_to_loopback():
-    assert DaemonConfig().listen.startswith("127.0.0.1:") and DaemonConfig().metrics.startswith("127.0.0.1:")
-    with pytest.raises(ValueError, match="not a loopback address"):
-        DaemonConfig(listen="0.0.0.0:50051")
+    assert (DaemonConfig().listen, DaemonConfig().metrics) == (("127.0.0.1:50051",), "127.0.0.1:9464")
+    for settings in ({"listen": "0.0.0.0:50051"}, {"listen": "127.0.0.1:1, [::]:2"}, {"metrics": "boat.local:9464"}):
+        with pytest.raises(ValueError, match="needs mutual TLS"):
+            DaemonConfig(**settings)
 
 
 def test_a_port_in_use_is_an_error(daemon):
     result = masthead("serve", "--listen", daemon.address, "--metrics", "none")
-    assert (result.returncode, result.stderr) == (1, f"error: cannot listen on {daemon.address}: is the port in use?\n")
+    assert (result.returncode, result.stderr) == (1, f"error: cannot listen on {daemon.address}: the port is in use\n")
 
 
 def test_a_backlog_shows_without_a_common_clock():
@@ -89,14 +90,14 @@ def test_until_it_is_warm_it_is_not_serving_and_takes_no_frames(monkeypatch):
     monkeypatch.setattr("gc.freeze", lambda: None)
 
     def probe(daemon):
-        while daemon.address.endswith(":0"):
+        while not daemon.addresses:
             time.sleep(0.01)
-        with grpc.insecure_channel(daemon.address) as channel:
+        with grpc.insecure_channel(daemon.addresses[0]) as channel:
             health = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), wait_for_ready=True)
             with pytest.raises(grpc.RpcError) as refusal:
                 next(PerceptionStub(channel).Feed(iter([])))
         threading.Timer(0.3, warm.set).start()
-        with Client(daemon.address) as client, client.feed(boat_rig()):
+        with Client(daemon.addresses[0]) as client, client.feed(boat_rig()):
             return health.status, refusal.value.code(), warm.is_set()
 
     async def main():

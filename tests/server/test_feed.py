@@ -97,7 +97,8 @@ def test_a_bad_sample_costs_only_itself(exchange, name, fields, field, cause):
     assert (fault.field, fault.sensor) == (f"{name}[0].{field}", fields["sensor"])
     assert cause in fault.cause
     states = {health.name: health.state for health in codec.decode_scene(response.scene).sensors}
-    assert states.get(fields["sensor"], SensorState.INVALID) is SensorState.INVALID
+    expected = {"+37.00 s": SensorState.CLOCK_OFFSET, "repeat": SensorState.OK}.get(cause, SensorState.INVALID)
+    assert states.get(fields["sensor"], expected) is expected
 
     after = exchange(request(6))
     assert not after.faults
@@ -120,10 +121,11 @@ def test_a_bad_rig_or_an_empty_request_leaves_the_tracks_alone(exchange):
     assert (after.request_index, after.scene.epoch) == (6, before.scene.epoch)
 
 
-def test_a_frame_with_nothing_usable_gives_no_scene(client):
+def test_a_frame_with_nothing_usable_gives_a_blind_scene_that_says_why(client):
     with client.feed(RIG, Source.REPLAY) as feeder:
         reply = feeder.send(Frame.of(0, [CameraImage("bow", 0, b"junk")]))
-    assert (reply.scene, len(reply.faults)) == (None, 1)
+    (bow,) = (health for health in reply.scene.sensors if health.name == "bow")
+    assert (reply.scene.status, len(reply.faults), bow.state) == (Status.BLIND, 1, SensorState.INVALID)
 
 
 def test_a_new_rig_or_a_fresh_start_clears_all_state(client):

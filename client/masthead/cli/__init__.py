@@ -8,8 +8,8 @@ from masthead.messages import MastheadError
 
 _EXTRAS = {
     "server": {
-        "PIL", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "motmetrics", "numba",
-        "onnxruntime", "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
+        "PIL", "cryptography", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "motmetrics",
+        "numba", "onnxruntime", "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
     },
     "train": {"huggingface_hub", "onnx", "onnxscript", "pycocotools", "safetensors", "torch"},
 }  # fmt: skip

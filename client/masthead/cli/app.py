@@ -9,7 +9,15 @@ import typer
 from masthead.cli.arguments import measuring, recordings, running, training, watching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-for command in (running.demo, running.serve, recordings.replay, watching.watch, measuring.evaluate, training.train):
+for command in (
+    running.demo,
+    running.serve,
+    running.certs,
+    recordings.replay,
+    watching.watch,
+    measuring.evaluate,
+    training.train,
+):
     app.command()(command)
 
 engines = typer.Typer(no_args_is_help=True, help="Build and check the model's engine on this machine.")

@@ -18,15 +18,22 @@ _TRONDHEIM_FJORD = LatLon(63.45, 10.38)
 
 
 def run(
-    duration_s: float, listen: str, server: str | None, model: str | None, picture: Path | None, out: Path | None
+    duration_s: float,
+    listen: str,
+    metrics: str,
+    server: str | None,
+    certs: Path | None,
+    model: str | None,
+    picture: Path | None,
+    out: Path | None,
 ) -> None:
     sensors = [Lidar(columns=1024), Radar(), Camera(), Imu(), Gnss(origin=_TRONDHEIM_FJORD)]
     simulator = Simulator(scenarios.harbour(), sensors)
     log = RunLog(picture, out)
     with (
         log,
-        daemon_to_feed(server, model, listen) as address,
-        Client(address) as client,
+        daemon_to_feed(server, model, listen, metrics) as address,
+        Client(address, certs=certs if server else None) as client,
         client.feed(simulator.rig, Source.SIMULATION) as feeder,
     ):
         terminal.out.print(

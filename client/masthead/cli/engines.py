@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from masthead.cli.serve import read_config
+from masthead.cli.config_file import read_config
 from masthead.cli.terminal import out
 from masthead.engines.model import Model
 from masthead.messages import InputError

@@ -8,8 +8,8 @@ from pathlib import Path
 from rich.progress import track
 from rich.table import Table
 
+from masthead.cli.config_file import read_config
 from masthead.cli.outputs import check_outputs
-from masthead.cli.serve import read_config
 from masthead.cli.terminal import err, out
 from masthead.evaluation.autoferry import find_scenarios
 from masthead.evaluation.roadstead import FIRST_UNSEEN_SEED

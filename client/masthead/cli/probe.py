@@ -1,4 +1,4 @@
-"""`python -m masthead.cli.probe [HOST:PORT]`: exits with 0 if the daemon there is serving. For a container's health."""
+"""`python -m masthead.cli.probe [ADDRESS [CERTS]]`: exits with 0 if the daemon is serving. For a container's health."""
 
 import sys
 
@@ -6,12 +6,13 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from masthead.client import DEFAULT_ADDRESS
+from masthead.client.connection import Connection
 
 _TIMEOUT_S = 3.0
 
 
-def is_serving(address: str) -> bool:
-    with grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel:
+def is_serving(address: str = DEFAULT_ADDRESS, certs: str | None = None) -> bool:
+    with Connection(address, certs).channel as channel:
         try:
             reply = health_pb2_grpc.HealthStub(channel).Check(health_pb2.HealthCheckRequest(), timeout=_TIMEOUT_S)  # type: ignore[attr-defined,unused-ignore]
         except grpc.RpcError:
@@ -20,4 +21,4 @@ def is_serving(address: str) -> bool:
 
 
 if __name__ == "__main__":
-    sys.exit(0 if is_serving(sys.argv[1] if sys.argv[1:] else DEFAULT_ADDRESS) else 1)
+    sys.exit(0 if is_serving(*sys.argv[1:3]) else 1)

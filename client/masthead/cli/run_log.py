@@ -27,6 +27,7 @@ class RunLog(ExitStack):
         self._statuses: Counter[str] = Counter()
         self._faults: Counter[tuple[str, str]] = Counter()
         self._track_count = 0
+        self._usable = False
         self._track_ids: set[tuple[int, int]] = set()
         self._total_s: list[float] = []
 
@@ -38,7 +39,8 @@ class RunLog(ExitStack):
             if key not in self._faults and len(self._faults) < _MAX_FAULTS_SHOWN:
                 note(f"Frame {self._counts['frames']}: refused {fault}")
             self._faults[key] += 1
-        if (scene := reply.scene) is None:
+        self._usable |= len(reply.faults) < sum(1 for _ in frame.samples()) or not reply.faults
+        if (scene := reply.scene) is None or not self._usable:
             self._counts["dropped" if reply.dropped else "refused"] += 1
             return
         self._statuses[scene.status.name.lower()] += 1

@@ -2,35 +2,27 @@
 
 import asyncio
 import logging
+import os
 import signal
 import sys
 import threading
 from pathlib import Path
 
-from pydantic import ValidationError
-
-from masthead.cli.own_daemon import READY
-from masthead.client.yaml_file import read_yaml
-from masthead.messages.errors import explain
+from masthead.cli.config_file import read_config
+from masthead.cli.own_daemon import READY, WITH_METRICS
 from masthead.server import Daemon, DaemonConfig
+
+_LAST_WORDS_S = 1.0
 
 
 def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_stdin: bool) -> None:
     config = read_config(config_path, overrides)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     asyncio.run(_serve(config, stop_with_stdin))
-
-
-def read_config(path: Path | None, overrides: dict[str, str | None]) -> DaemonConfig:
-    """A folder that the file names is taken from the file's own, wherever the daemon is started."""
-    settings = read_yaml(path) if path else {}
-    for key in ("model", "engines_folder", "association_weights"):
-        if path and isinstance(folder := settings.get(key), str) and folder.lower() != "none":
-            settings[key] = path.parent / Path(folder).expanduser()
-    try:
-        return DaemonConfig.model_validate(settings | {key: value for key, value in overrides.items() if value})
-    except ValidationError as error:
-        raise explain(error, DaemonConfig) from None
+    # Python would wait for a thread that has hung, or that is still compiling.
+    deadline = threading.Timer(_LAST_WORDS_S, os._exit, [0])
+    deadline.daemon = True
+    deadline.start()
 
 
 async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:
@@ -48,5 +40,5 @@ async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:
 
 
 def _announce(daemon: Daemon) -> None:
-    metrics = f" with metrics at http://{daemon.metrics_address}/metrics" if daemon.metrics_address else ""
-    print(f"{READY}{daemon.address}{metrics}", flush=True)
+    metrics = f"{WITH_METRICS}{daemon.metrics_url}" if daemon.metrics_url else ""
+    print(f"{READY}{', '.join(daemon.addresses)}{metrics}", flush=True)

@@ -1,28 +1,58 @@
 """`masthead watch`."""
 
+from pathlib import Path
+
 from rich.live import Live
 
 from masthead.cli.terminal import out
 from masthead.client import Client
-from masthead.messages import Layer
+from masthead.client.shore import pace_for
+from masthead.messages import InputError, Layer, Role
 from masthead.messages.codec import scene_to_json
+from masthead.messages.errors import suggest
 from masthead.viewer.table import scene_table
 
 _TABLE_RATE_HZ = 5.0
+_TIMEOUT_S = 20.0
 
 
-def run(server: str, once: bool, json: bool) -> None:
-    """The table shows an expired scene, marked. JSON is read by programs, so there it is replaced by a blind one."""
-    with Client(server, allow_replay=True, allow_expired=not json) as client:
+def run(
+    server: str,
+    certs: Path | None,
+    once: bool,
+    json: bool,
+    layers: str | None,
+    rate_hz: float | None,
+    kbps: float | None,
+) -> None:
+    """The table shows an expired scene, marked. JSON is read by programs, so there it is replaced by a blind one.
+
+    Over a slow link most scenes have expired when they come, so with `kbps` they are kept, with their age.
+    """
+    chosen = _layers(layers) if json else [Layer.DETECTIONS, Layer.TRACKS]
+    lenient = not json or kbps is not None
+    with Client(
+        server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=lenient, timeout_s=_TIMEOUT_S
+    ) as client:
+        scenes = client.watch(chosen, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
         if json:
-            for scene in [client.scene()] if once else client.watch():
+            for scene in [next(scenes)] if once else scenes:
                 print(scene_to_json(scene), flush=True)
         elif once:
-            out.print(scene_table(client.scene()))
+            out.print(scene_table(next(scenes)))
         else:
             with Live(console=out, auto_refresh=False) as live:
-                for scene in client.watch([Layer.DETECTIONS, Layer.TRACKS], _TABLE_RATE_HZ):
+                for scene in scenes:
                     if out.is_terminal:
                         live.update(scene_table(scene), refresh=True)
                     else:
                         out.print(scene_table(scene), "")
+
+
+def _layers(names: str | None) -> list[Layer]:
+    known = {layer.name.lower(): layer for layer in Layer}
+    chosen = (names or "").lower().replace(",", " ").split()
+    for name in chosen:
+        if name not in known:
+            raise InputError("--layers", f"there is no layer {name[:40]!r}; {suggest(name, known)}")
+    return [known[name] for name in chosen]

@@ -43,8 +43,10 @@ class AsyncClient:
     async def close(self) -> None:
         await asyncio.to_thread(self._client.close)
 
-    async def watch(self, layers: Iterable[Layer] = (), max_rate_hz: float = 0.0) -> AsyncGenerator[Scene, None]:
-        scenes = self._client.watch(layers, max_rate_hz)
+    async def watch(
+        self, layers: Iterable[Layer] = (), max_rate_hz: float = 0.0, **options: Any
+    ) -> AsyncGenerator[Scene, None]:
+        scenes = self._client.watch(layers, max_rate_hz, **options)
         reader = ThreadPoolExecutor(1, "masthead-watch")  # its own, so that other work cannot hold up a scene
         try:
             while scene := await asyncio.wrap_future(reader.submit(next, scenes, None)):
@@ -60,8 +62,8 @@ class AsyncClient:
         return await asyncio.to_thread(self._client.status)
 
     @asynccontextmanager
-    async def feed(self, rig: Rig, source: Source = Source.LIVE) -> AsyncIterator[AsyncFeeder]:
-        feeder = await asyncio.to_thread(self._client.feed, rig, source)
+    async def feed(self, rig: Rig, source: Source = Source.LIVE, **options: Any) -> AsyncIterator[AsyncFeeder]:
+        feeder = await asyncio.to_thread(self._client.feed, rig, source, **options)
         try:
             yield AsyncFeeder(feeder)
         finally:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Generator, Iterable
+from os import PathLike
 from typing import Any, TypeVar
 
 import grpc
@@ -10,7 +11,7 @@ from google.protobuf.message import Message
 from masthead.client import watching
 from masthead.client.connection import DEFAULT_ADDRESS, Connection
 from masthead.client.feeder import Feeder
-from masthead.messages import DaemonStatus, Layer, Rig, Scene, Source
+from masthead.messages import DaemonStatus, Layer, Rig, Role, Scene, Source
 from masthead.messages.codec import decode_status
 from masthead.v1 import perception_pb2 as pb
 
@@ -22,17 +23,22 @@ class Client:
 
     A scene that has expired is replaced by a blind one, with no tracks and no free water, unless
     `allow_expired`. A replay or simulation raises NotLiveError, unless `allow_replay`.
+
+    `address` is HOST:PORT or unix:PATH. `certs` is this client's folder from `masthead certs`. A program that does
+    not steer should give `role=Role.WATCHER`, and leave the planners' places free.
     """
 
     def __init__(
         self,
         address: str = DEFAULT_ADDRESS,
         *,
+        certs: str | PathLike[str] | None = None,
+        role: Role = Role.PLANNER,
         allow_replay: bool = False,
         allow_expired: bool = False,
         timeout_s: float = 10.0,
     ) -> None:
-        self._connection = Connection(address)
+        self._connection = Connection(address, certs, Role(role))
         self._guard = watching.Guard(allow_replay, allow_expired)
         self._timeout_s = timeout_s
 
@@ -45,14 +51,28 @@ class Client:
     def close(self) -> None:
         self._connection.close()
 
-    def watch(self, layers: Iterable[Layer] = (), max_rate_hz: float = 0.0) -> Generator[Scene, None, None]:
-        """The newest scene, each time you ask. No layers means all.
+    def watch(
+        self,
+        layers: Iterable[Layer] = (),
+        max_rate_hz: float = 0.0,
+        *,
+        compress: bool = False,
+        grid_resolution_m: float = 0.0,
+        max_bytes_per_s: int = 0,
+    ) -> Generator[Scene, None, None]:
+        """The newest scene, each time you ask. No layers means all but the thumbnail. `WatchRequest` explains the rest.
 
         It never leaves you waiting on an expired scene: if the daemon or the link goes, a blind scene
         comes as the last expires, and it reconnects. Only a failure before the first scene raises.
         """
-        request = pb.WatchRequest(layers=_numbers(layers), max_rate_hz=max_rate_hz)
-        return watching.watch(self._connection, request, self._guard, self._timeout_s)
+        request = pb.WatchRequest(
+            layers=_numbers(layers),
+            max_rate_hz=max_rate_hz,
+            compress=compress,
+            grid_resolution_m=grid_resolution_m,
+            max_bytes_per_s=max_bytes_per_s,
+        )
+        return watching.Watch(self._connection, request, self._guard).scenes(self._timeout_s)
 
     def scene(self, layers: Iterable[Layer] = (), *, wait_for_next: bool = False) -> Scene:
         asked_s = time.monotonic()
@@ -62,16 +82,19 @@ class Client:
     def status(self) -> DaemonStatus:
         return decode_status(self._call("GetStatus", pb.GetStatusRequest(), pb.GetStatusResponse))
 
-    def feed(self, rig: Rig, source: Source = Source.LIVE) -> Feeder:
-        """Become the daemon's one feeder. This clears its state, and waits if it is still warming up."""
-        return Feeder(self._connection, rig, source, self._timeout_s)
+    def feed(self, rig: Rig, source: Source = Source.LIVE, *, host_clock: bool = True) -> Feeder:
+        """Become the daemon's one feeder. This clears its state, and waits if it is still warming up.
+
+        A live frame stamped up to 10 s before this machine's clock counts as that old, unless `host_clock` is false.
+        """
+        return Feeder(self._connection, rig, source, self._timeout_s, host_clock)
 
     def _call(self, name: str, request: Message, response_type: type[_Response]) -> _Response:
         method = self._connection.channel.unary_unary(
             self._connection.method(name), type(request).SerializeToString, response_type.FromString
         )
         try:
-            return method(request, timeout=self._timeout_s)
+            return method(request, timeout=self._timeout_s, metadata=self._connection.metadata)
         except grpc.RpcError as error:
             raise self._connection.explain(error) from None
 

@@ -3,18 +3,19 @@
 import queue
 import threading
 import time
+import zlib
 from collections.abc import Generator
 from dataclasses import dataclass, replace
 
 import grpc
 
-from masthead.client.connection import Connection, DaemonUnavailableError
+from masthead.client.connection import Connection, DaemonUnavailableError, retry_delay_s
 from masthead.messages import MastheadError, Scene, Source, Status
 from masthead.messages.codec import decode_scene
 from masthead.v1 import perception_pb2 as pb
 
 _BLIND_PERIOD_S = 1.0
-_RETRY_S = 0.2
+_MOMENT_S = 0.2
 
 
 class NotLiveError(MastheadError):
@@ -28,6 +29,8 @@ class Guard:
 
     def receive(self, response: pb.WatchResponse | pb.GetSceneResponse, asked_s: float) -> Scene:
         """The scene with its age as of now. The whole round trip is counted, so the age is never too low."""
+        if packed := getattr(response, "zlib_scene", b""):
+            response.scene.MergeFromString(zlib.decompress(packed))
         scene = decode_scene(response.scene)
         if scene.source is not Source.LIVE and not self.allow_replay:
             if scene.status is not Status.BLIND:
@@ -44,72 +47,90 @@ class Guard:
 class _Stream:
     """One Watch call. A thread reads it, so that the caller can stop waiting."""
 
-    def __init__(self, connection: Connection, reconnecting: bool) -> None:
-        self.requests: queue.SimpleQueue[pb.WatchRequest | None] = queue.SimpleQueue()
-        self.responses: queue.SimpleQueue[pb.WatchResponse | grpc.RpcError] = queue.SimpleQueue()
+    def __init__(self, connection: Connection) -> None:
         self.asked_s = 0.0
-        self.waiting = False
+        self._requests: queue.SimpleQueue[pb.WatchRequest | None] = queue.SimpleQueue()
+        self._responses: queue.SimpleQueue[pb.WatchResponse | grpc.RpcError] = queue.SimpleQueue()
         watch = connection.channel.stream_stream(
             connection.method("Watch"), pb.WatchRequest.SerializeToString, pb.WatchResponse.FromString
         )
-        self._call = watch(iter(self.requests.get, None), wait_for_ready=reconnecting)
+        self._call = watch(iter(self._requests.get, None), metadata=connection.metadata)
+        self._waiting = False
         threading.Thread(target=self._read, name="masthead-watch", daemon=True).start()
 
+    def next(self, request: pb.WatchRequest, until_s: float) -> pb.WatchResponse | grpc.RpcError | None:
+        """None if it has not come by then. It is still awaited, and is not asked for twice."""
+        if not self._waiting:
+            self._waiting, self.asked_s = True, time.monotonic()
+            self._requests.put(request)
+        try:
+            response = self._responses.get(timeout=max(until_s - time.monotonic(), 0.0))
+        except queue.Empty:
+            return None
+        self._waiting = False
+        return response
+
     def close(self) -> None:
-        self.requests.put(None)
+        self._requests.put(None)
         self._call.cancel()
 
     def _read(self) -> None:
         try:
             for response in self._call:
-                self.responses.put(response)
+                self._responses.put(response)
         except grpc.RpcError as error:
-            self.responses.put(error)
+            self._responses.put(error)
 
 
-def watch(
-    connection: Connection, request: pb.WatchRequest, guard: Guard, timeout_s: float
-) -> Generator[Scene, None, None]:
+class Watch:
     """Asks for a scene only when the caller wants one, so what it gets is the newest."""
-    stream = _Stream(connection, reconnecting=False)
-    last: Scene | None = None
-    last_s = time.monotonic()
-    try:
-        while not connection.closed:
-            if not stream.waiting:
-                stream.asked_s, stream.waiting = time.monotonic(), True
-                stream.requests.put(request)
-            try:
-                response = stream.responses.get(timeout=timeout_s if last is None else _patience_s(last, last_s))
-            except queue.Empty:
-                if last is None:
-                    raise DaemonUnavailableError(f"no answer from a daemon at {connection.address}") from None
-                last = guard.aged(last, time.monotonic() - last_s)
-            else:
-                if isinstance(response, grpc.RpcError):
-                    if connection.closed:
-                        return
-                    if last is None:
-                        raise connection.explain(response) from None
-                    stream.close()
-                    time.sleep(_RETRY_S)
-                    stream = _Stream(connection, reconnecting=True)
-                    if time.monotonic() < last_s + _life_s(last):
-                        continue
-                    last = guard.aged(last, time.monotonic() - last_s)
-                else:
-                    last, stream.waiting = guard.receive(response, stream.asked_s), False
-            last_s = time.monotonic()
-            yield last
-    finally:
-        stream.close()
+
+    def __init__(self, connection: Connection, request: pb.WatchRequest, guard: Guard) -> None:
+        self._connection = connection
+        self._request = request
+        self._guard = guard
+        self._stream: _Stream | None = None
+        self._failures = 0
+        self._retry_s = 0.0
+
+    def scenes(self, timeout_s: float) -> Generator[Scene, None, None]:
+        try:
+            scene = self._first(timeout_s)
+            while not self._connection.closed:
+                given_s = time.monotonic()
+                yield scene
+                scene = self._next(_deadline_s(scene, given_s)) or self._guard.aged(scene, time.monotonic() - given_s)
+        finally:
+            if self._stream:
+                self._stream.close()
+
+    def _first(self, timeout_s: float) -> Scene:
+        self._stream = _Stream(self._connection)
+        response = self._stream.next(self._request, time.monotonic() + timeout_s)
+        if response is None:
+            raise DaemonUnavailableError(f"no answer from a daemon at {self._connection.address}")
+        if isinstance(response, grpc.RpcError):
+            raise self._connection.explain(response) from None
+        return self._guard.receive(response, self._stream.asked_s)
+
+    def _next(self, until_s: float) -> Scene | None:
+        while not self._connection.closed:
+            if self._stream is None:
+                time.sleep(max(min(self._retry_s, until_s) - time.monotonic(), 0.0))
+                if self._retry_s > until_s or self._connection.closed:
+                    return None
+                self._stream = _Stream(self._connection)
+            response = self._stream.next(self._request, until_s)
+            if not isinstance(response, grpc.RpcError):
+                self._failures = 0 if response else self._failures
+                return response and self._guard.receive(response, self._stream.asked_s)
+            self._stream.close()
+            self._stream, self._retry_s = None, time.monotonic() + retry_delay_s(self._failures)
+            self._failures += 1
+        return None
 
 
-def _life_s(scene: Scene) -> float:
-    return 1.5 * _BLIND_PERIOD_S if scene.expired else scene.valid_for_s - scene.age_s
-
-
-def _patience_s(last: Scene, last_s: float) -> float:
-    """Until the last scene expires. A caller that was away for longer still gives the daemon a moment."""
-    remaining_s = last_s + _life_s(last) - time.monotonic()
-    return remaining_s + 0.001 if remaining_s > 0 else _RETRY_S
+def _deadline_s(last: Scene, given_s: float) -> float:
+    """When the last scene expires. A caller that was away for longer still gives the daemon a moment."""
+    expiry_s = given_s + (1.5 * _BLIND_PERIOD_S if last.expired else last.valid_for_s - last.age_s)
+    return expiry_s + 0.001 if expiry_s > time.monotonic() else time.monotonic() + _MOMENT_S

@@ -18,7 +18,7 @@ from masthead.geometry import Bytes, Floats
 
 Runtime = Literal["auto", "tensorrt", "onnxruntime"]
 
-_GPU_PATIENCE_S, _CPU_PATIENCE_S = 2.0, 30.0
+_GPU_PATIENCE_S, _CPU_PATIENCE_S = 2.0, 10.0
 _log = logging.getLogger(__name__)
 
 
@@ -92,8 +92,9 @@ class Model:
         return self._thread.submit(self.bundle.check, self._runner).result()
 
     def close(self) -> None:
-        with self._thread:
-            self._thread.submit(self._runner.close).result()
+        """A runner that hangs is left as it is."""
+        wait([self._thread.submit(self._runner.close)], _GPU_PATIENCE_S)
+        self._thread.shutdown(wait=False)
 
 
 def _open(bundle: Bundle, runtime: Runtime, plan_folder: Path | None, rebuild: bool) -> Runner:

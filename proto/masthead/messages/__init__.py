@@ -13,7 +13,7 @@ from masthead.messages.frame import (
     Sample,
 )
 from masthead.messages.grid import Grid
-from masthead.messages.replies import DaemonStatus, DropReason, Reply
+from masthead.messages.replies import DaemonStatus, DropReason, Reply, Role
 from masthead.messages.rig import RANGING_KINDS, HullBox, Rig, Sensor, SensorKind
 from masthead.messages.scene import (
     ClosestApproach,
@@ -28,7 +28,9 @@ from masthead.messages.scene import (
     SensorHealth,
     SensorState,
     Source,
+    StageFailure,
     Status,
+    Thumbnail,
     Track,
     TrackState,
     WaterMask,
@@ -38,6 +40,6 @@ __all__ = [
     "RANGING_KINDS", "CameraImage", "ClosestApproach", "ContactScan", "DaemonStatus", "DepthMap", "Detection",
     "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox", "ImuSample", "InputError",
     "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox", "OwnShip", "RadarScan",
-    "Reply", "Rig", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind", "SensorState", "Source",
-    "Status", "Track", "TrackState", "WaterMask",
+    "Reply", "Rig", "Role", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind", "SensorState", "Source",
+    "StageFailure", "Status", "Thumbnail", "Track", "TrackState", "WaterMask",
 ]  # fmt: skip

@@ -11,15 +11,6 @@ class MastheadError(Exception):
     """The base of every error whose message says all that a user needs."""
 
 
-class InputError(MastheadError, ValueError):
-    """Bad input. Trying again with the same input will not help."""
-
-    def __init__(self, field: str, cause: str) -> None:
-        super().__init__(f"{field}: {cause}")
-        self.field = field
-        self.cause = cause
-
-
 @dataclass(frozen=True)
 class Fault:
     """One refused part of a frame."""
@@ -27,9 +18,21 @@ class Fault:
     field: str
     cause: str
     sensor: str = ""
+    repeat: bool = False
+    clock_offset_s: float | None = None
 
     def __str__(self) -> str:
         return f"{self.field}{f' ({self.sensor})' if self.sensor else ''}: {self.cause}"
+
+
+class InputError(MastheadError, ValueError):
+    """Bad input. Trying again with the same input will not help."""
+
+    def __init__(self, field: str, cause: str, *, repeat: bool = False, clock_offset_s: float | None = None) -> None:
+        super().__init__(f"{field}: {cause}")
+        self.field = field
+        self.cause = cause
+        self.fault = Fault(field, cause, "", repeat, clock_offset_s)
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -98,6 +98,7 @@ class Frame:
     fixes: tuple[NavigationFix, ...] = ()
     contact_scans: tuple[ContactScan, ...] = ()
     fresh_start: bool = False
+    superseded_count: int = 0
 
     @staticmethod
     def of(stamp_ns: int, samples: Iterable[Sample], *, fresh_start: bool = False) -> "Frame":

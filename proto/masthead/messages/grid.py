@@ -12,6 +12,9 @@ MIN_OCCUPIED = 50
 MAX_OCCUPIED = 100
 UNKNOWN = 255
 
+_BY_RANK = np.r_[:MIN_OCCUPIED, MAX_OCCUPIED + 1 : UNKNOWN + 1, MIN_OCCUPIED : MAX_OCCUPIED + 1].astype(np.uint8)
+_RANKS = np.argsort(_BY_RANK).astype(np.uint8)
+
 
 @dataclass(frozen=True, eq=False)
 class Grid:
@@ -46,6 +49,15 @@ class Grid:
     def is_occupied(self, x_m: float, y_m: float) -> bool:
         """False does not mean free: ask `is_free` for that."""
         return MIN_OCCUPIED <= self.value_at(x_m, y_m) <= MAX_OCCUPIED
+
+    def coarsened(self, factor: int) -> "Grid":
+        """With cells `factor` times as wide. Occupied wins over unknown, unknown over likely water, that over free."""
+        height, width = (-(-size // factor) for size in self.cells.shape)
+        ranks = np.full((height * factor, width * factor), _RANKS[UNKNOWN], np.uint8)
+        ranks[: self.cells.shape[0], : self.cells.shape[1]] = _RANKS[self.cells]
+        rows = ranks.reshape(height, factor, width * factor).max(axis=1)
+        worst = np.maximum.reduce([rows[:, column::factor] for column in range(factor)])
+        return Grid(self.origin_m, self.resolution_m * factor, _BY_RANK[worst])
 
     @property
     def free(self) -> Flags:

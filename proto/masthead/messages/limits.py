@@ -1,6 +1,7 @@
 """The stated limits on input. Each lies well above what real sensors bring."""
 
 MAX_MESSAGE_BYTES = 64 * 2**20
+MAX_READER_REQUEST_BYTES = 1024
 MAX_RIG_BYTES = 2**18
 MAX_SENSORS = 32
 MAX_NAME_LENGTH = 64
@@ -12,6 +13,7 @@ MAX_LIDAR_POINTS = 2_000_000
 MAX_RADAR_POINTS = 50_000
 MAX_CONTACTS = 2_000
 MAX_IMAGE_PIXELS = 34_000_000  # 8K video
+MAX_FRAME_PIXELS = 2 * MAX_IMAGE_PIXELS  # of all its images
 MAX_IMAGE_SIDE_PX = 16_384
 MAX_SAMPLE_SKEW_S = 2.0  # from a sample's stamp to its frame's
 MAX_FRAME_GAP_S = 10.0  # from one frame to the next, unless it is a fresh start

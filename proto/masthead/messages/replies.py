@@ -7,6 +7,14 @@ from masthead.messages.errors import Fault
 from masthead.messages.rig import Rig
 from masthead.messages.scene import Scene, SensorHealth, Source, Status
 
+ROLE_HEADER = "masthead-role"
+
+
+class Role(str, Enum):
+    FEEDER = "feeder"
+    PLANNER = "planner"
+    WATCHER = "watcher"
+
 
 class DropReason(Enum):
     SUPERSEDED = 1
@@ -34,3 +42,4 @@ class DaemonStatus:
     sensors: tuple[SensorHealth, ...]
     feeder_connected: bool
     watcher_count: int
+    planner_count: int

@@ -30,6 +30,13 @@ class SensorState(Enum):
     NEVER_SEEN = 2
     LATE = 3
     INVALID = 4
+    SLOW = 5
+    FROZEN = 6
+    CLOCK_OFFSET = 7
+
+    @property
+    def delivers(self) -> bool:
+        return self in (SensorState.OK, SensorState.SLOW)
 
 
 class TrackState(Enum):
@@ -43,6 +50,7 @@ class Layer(Enum):
     TRACKS = 2
     GRID = 3
     CAMERA = 4
+    THUMBNAIL = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,6 +75,13 @@ class SensorHealth:
     detail: str = ""
     silent_s: float | None = None
     clutter_count: int = 0
+    clock_offset_s: float | None = None
+
+
+@dataclass(frozen=True)
+class StageFailure:
+    stage: str
+    cause: str
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +138,7 @@ class Track:
     state: TrackState
     position_m: Floats
     velocity_mps: Floats
-    covariance: Floats  # (4, 4) of x, y, vx, vy
+    covariance: Floats  # (4, 4) of x, y, vx, vy; NaN where a byte budget left it out
     outline_m: Floats
     range_m: float
     sensors: tuple[str, ...]
@@ -149,6 +164,15 @@ class DepthMap:
     png: bytes
 
 
+@dataclass(frozen=True)
+class Thumbnail:
+    sensor: str
+    stamp_ns: int
+    jpeg: bytes
+    width_px: int
+    height_px: int
+
+
 @dataclass(frozen=True, eq=False)
 class Horizon:
     sensor: str
@@ -170,7 +194,11 @@ class Scene:
     water_masks: tuple[WaterMask, ...] = ()
     depth_maps: tuple[DepthMap, ...] = ()
     horizons: tuple[Horizon, ...] = ()
+    failures: tuple[StageFailure, ...] = ()
     # The daemon adds the rest as it publishes.
+    thumbnails: tuple[Thumbnail, ...] = ()
+    omitted: tuple[str, ...] = ()
+    epoch_cause: str = ""
     sequence: int = 0
     epoch: int = 0
     age_s: float = 0.0
@@ -183,16 +211,16 @@ class Scene:
         """As of the moment at which it was received."""
         return not self.age_s < self.valid_for_s
 
-    def blinded(self, cause: str) -> "Scene":
+    def blinded(self, cause: str, state: SensorState = SensorState.LATE) -> "Scene":
         """What is left of this scene once it has expired: its time and origin, and nothing to steer by."""
         return Scene(
             stamp_ns=self.stamp_ns,
             sensors=tuple(
-                replace(health, state=SensorState.LATE, detail=cause, silent_s=None)
-                if health.state is SensorState.OK
-                else health
+                replace(health, state=state, detail=cause, silent_s=None) if health.state.delivers else health
                 for health in self.sensors
             ),
+            failures=self.failures,
+            epoch_cause=self.epoch_cause,
             sequence=self.sequence,
             epoch=self.epoch,
             age_s=self.age_s,

@@ -25,27 +25,27 @@ _sym_db = _symbol_database.Default()
 from masthead.v1 import geometry_pb2 as masthead_dot_v1_dot_geometry__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17masthead/v1/frame.proto\x12\x0bmasthead.v1\x1a\x1amasthead/v1/geometry.proto\"\xbb\x02\n\x05\x46rame\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\x13\n\x0b\x66resh_start\x18\x02 \x01(\x08\x12(\n\x06images\x18\x03 \x03(\x0b\x32\x18.masthead.v1.CameraImage\x12+\n\x0blidar_scans\x18\x04 \x03(\x0b\x32\x16.masthead.v1.LidarScan\x12+\n\x0bradar_scans\x18\x05 \x03(\x0b\x32\x16.masthead.v1.RadarScan\x12+\n\x0bimu_samples\x18\x06 \x03(\x0b\x32\x16.masthead.v1.ImuSample\x12)\n\x05\x66ixes\x18\x07 \x03(\x0b\x32\x1a.masthead.v1.NavigationFix\x12/\n\rcontact_scans\x18\x08 \x03(\x0b\x32\x18.masthead.v1.ContactScan\"\x90\x01\n\x0b\x43\x61meraImage\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12,\n\x08\x65ncoding\x18\x03 \x01(\x0e\x32\x1a.masthead.v1.ImageEncoding\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x10\n\x08width_px\x18\x05 \x01(\r\x12\x11\n\theight_px\x18\x06 \x01(\r\"t\n\tLidarScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05xyz_m\x18\x03 \x01(\x0c\x12\x11\n\tintensity\x18\x04 \x01(\x0c\x12\x0c\n\x04ring\x18\x05 \x01(\x0c\x12\x15\n\rtime_offset_s\x18\x06 \x01(\x0c\"c\n\tRadarScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05xyz_m\x18\x03 \x01(\x0c\x12\x13\n\x0b\x64oppler_mps\x18\x04 \x01(\x0c\x12\x10\n\x08power_db\x18\x05 \x01(\x0c\"\xc2\x01\n\tImuSample\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12,\n\x0borientation\x18\x03 \x01(\x0b\x32\x17.masthead.v1.Quaternion\x12\x34\n\x16\x61ngular_velocity_radps\x18\x04 \x01(\x0b\x32\x14.masthead.v1.Vector3\x12/\n\x11\x61\x63\x63\x65leration_mps2\x18\x05 \x01(\x0b\x32\x14.masthead.v1.Vector3\"\xe5\x01\n\rNavigationFix\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\'\n\x08geodetic\x18\x03 \x01(\x0b\x32\x13.masthead.v1.LatLonH\x00\x12\'\n\x07local_m\x18\x04 \x01(\x0b\x32\x14.masthead.v1.Vector2H\x00\x12\x18\n\x0bheading_rad\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12*\n\x0cvelocity_mps\x18\x06 \x01(\x0b\x32\x14.masthead.v1.Vector2B\n\n\x08positionB\x0e\n\x0c_heading_rad\"Z\n\x0b\x43ontactScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x13\n\x0bpositions_m\x18\x03 \x01(\x0c\x12\x14\n\x0c\x62\x65\x61rings_rad\x18\x04 \x01(\x0c*\x9a\x01\n\rImageEncoding\x12\x1e\n\x1aIMAGE_ENCODING_UNSPECIFIED\x10\x00\x12\x1d\n\x19IMAGE_ENCODING_COMPRESSED\x10\x01\x12\x17\n\x13IMAGE_ENCODING_RGB8\x10\x02\x12\x17\n\x13IMAGE_ENCODING_BGR8\x10\x03\x12\x18\n\x14IMAGE_ENCODING_MONO8\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17masthead/v1/frame.proto\x12\x0bmasthead.v1\x1a\x1amasthead/v1/geometry.proto\"\xe4\x02\n\x05\x46rame\x12\x10\n\x08stamp_ns\x18\x01 \x01(\x03\x12\x13\n\x0b\x66resh_start\x18\x02 \x01(\x08\x12(\n\x06images\x18\x03 \x03(\x0b\x32\x18.masthead.v1.CameraImage\x12+\n\x0blidar_scans\x18\x04 \x03(\x0b\x32\x16.masthead.v1.LidarScan\x12+\n\x0bradar_scans\x18\x05 \x03(\x0b\x32\x16.masthead.v1.RadarScan\x12+\n\x0bimu_samples\x18\x06 \x03(\x0b\x32\x16.masthead.v1.ImuSample\x12)\n\x05\x66ixes\x18\x07 \x03(\x0b\x32\x1a.masthead.v1.NavigationFix\x12/\n\rcontact_scans\x18\x08 \x03(\x0b\x32\x18.masthead.v1.ContactScan\x12\x18\n\x10superseded_count\x18\t \x01(\r\x12\r\n\x05\x61ge_s\x18\n \x01(\x01\"\x90\x01\n\x0b\x43\x61meraImage\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12,\n\x08\x65ncoding\x18\x03 \x01(\x0e\x32\x1a.masthead.v1.ImageEncoding\x12\x0c\n\x04\x64\x61ta\x18\x04 \x01(\x0c\x12\x10\n\x08width_px\x18\x05 \x01(\r\x12\x11\n\theight_px\x18\x06 \x01(\r\"t\n\tLidarScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05xyz_m\x18\x03 \x01(\x0c\x12\x11\n\tintensity\x18\x04 \x01(\x0c\x12\x0c\n\x04ring\x18\x05 \x01(\x0c\x12\x15\n\rtime_offset_s\x18\x06 \x01(\x0c\"c\n\tRadarScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\r\n\x05xyz_m\x18\x03 \x01(\x0c\x12\x13\n\x0b\x64oppler_mps\x18\x04 \x01(\x0c\x12\x10\n\x08power_db\x18\x05 \x01(\x0c\"\xc2\x01\n\tImuSample\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12,\n\x0borientation\x18\x03 \x01(\x0b\x32\x17.masthead.v1.Quaternion\x12\x34\n\x16\x61ngular_velocity_radps\x18\x04 \x01(\x0b\x32\x14.masthead.v1.Vector3\x12/\n\x11\x61\x63\x63\x65leration_mps2\x18\x05 \x01(\x0b\x32\x14.masthead.v1.Vector3\"\xe5\x01\n\rNavigationFix\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\'\n\x08geodetic\x18\x03 \x01(\x0b\x32\x13.masthead.v1.LatLonH\x00\x12\'\n\x07local_m\x18\x04 \x01(\x0b\x32\x14.masthead.v1.Vector2H\x00\x12\x18\n\x0bheading_rad\x18\x05 \x01(\x01H\x01\x88\x01\x01\x12*\n\x0cvelocity_mps\x18\x06 \x01(\x0b\x32\x14.masthead.v1.Vector2B\n\n\x08positionB\x0e\n\x0c_heading_rad\"Z\n\x0b\x43ontactScan\x12\x0e\n\x06sensor\x18\x01 \x01(\t\x12\x10\n\x08stamp_ns\x18\x02 \x01(\x03\x12\x13\n\x0bpositions_m\x18\x03 \x01(\x0c\x12\x14\n\x0c\x62\x65\x61rings_rad\x18\x04 \x01(\x0c*\x9a\x01\n\rImageEncoding\x12\x1e\n\x1aIMAGE_ENCODING_UNSPECIFIED\x10\x00\x12\x1d\n\x19IMAGE_ENCODING_COMPRESSED\x10\x01\x12\x17\n\x13IMAGE_ENCODING_RGB8\x10\x02\x12\x17\n\x13IMAGE_ENCODING_BGR8\x10\x03\x12\x18\n\x14IMAGE_ENCODING_MONO8\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'masthead.v1.frame_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_IMAGEENCODING']._serialized_start=1274
-  _globals['_IMAGEENCODING']._serialized_end=1428
+  _globals['_IMAGEENCODING']._serialized_start=1315
+  _globals['_IMAGEENCODING']._serialized_end=1469
   _globals['_FRAME']._serialized_start=69
-  _globals['_FRAME']._serialized_end=384
-  _globals['_CAMERAIMAGE']._serialized_start=387
-  _globals['_CAMERAIMAGE']._serialized_end=531
-  _globals['_LIDARSCAN']._serialized_start=533
-  _globals['_LIDARSCAN']._serialized_end=649
-  _globals['_RADARSCAN']._serialized_start=651
-  _globals['_RADARSCAN']._serialized_end=750
-  _globals['_IMUSAMPLE']._serialized_start=753
-  _globals['_IMUSAMPLE']._serialized_end=947
-  _globals['_NAVIGATIONFIX']._serialized_start=950
-  _globals['_NAVIGATIONFIX']._serialized_end=1179
-  _globals['_CONTACTSCAN']._serialized_start=1181
-  _globals['_CONTACTSCAN']._serialized_end=1271
+  _globals['_FRAME']._serialized_end=425
+  _globals['_CAMERAIMAGE']._serialized_start=428
+  _globals['_CAMERAIMAGE']._serialized_end=572
+  _globals['_LIDARSCAN']._serialized_start=574
+  _globals['_LIDARSCAN']._serialized_end=690
+  _globals['_RADARSCAN']._serialized_start=692
+  _globals['_RADARSCAN']._serialized_end=791
+  _globals['_IMUSAMPLE']._serialized_start=794
+  _globals['_IMUSAMPLE']._serialized_end=988
+  _globals['_NAVIGATIONFIX']._serialized_start=991
+  _globals['_NAVIGATIONFIX']._serialized_end=1220
+  _globals['_CONTACTSCAN']._serialized_start=1222
+  _globals['_CONTACTSCAN']._serialized_end=1312
 # @@protoc_insertion_point(module_scope)

@@ -60,10 +60,16 @@ class Frame(google.protobuf.message.Message):
     IMU_SAMPLES_FIELD_NUMBER: builtins.int
     FIXES_FIELD_NUMBER: builtins.int
     CONTACT_SCANS_FIELD_NUMBER: builtins.int
+    SUPERSEDED_COUNT_FIELD_NUMBER: builtins.int
+    AGE_S_FIELD_NUMBER: builtins.int
     stamp_ns: builtins.int
     """The time that the scene will describe. It must rise from frame to frame, and samples must lie within 2 s of it."""
     fresh_start: builtins.bool
     """This frame has nothing to do with the last: clear all state first."""
+    superseded_count: builtins.int
+    """Live feeds: how many frames since the last gave way to this one, so that their sensors are not called slow."""
+    age_s: builtins.float
+    """Live feeds: how long after stamp_ns it was sent, if the feeder knows. It counts towards the scene's age."""
     @property
     def images(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CameraImage]: ...
     @property
@@ -87,8 +93,10 @@ class Frame(google.protobuf.message.Message):
         imu_samples: collections.abc.Iterable[global___ImuSample] | None = ...,
         fixes: collections.abc.Iterable[global___NavigationFix] | None = ...,
         contact_scans: collections.abc.Iterable[global___ContactScan] | None = ...,
+        superseded_count: builtins.int = ...,
+        age_s: builtins.float = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["contact_scans", b"contact_scans", "fixes", b"fixes", "fresh_start", b"fresh_start", "images", b"images", "imu_samples", b"imu_samples", "lidar_scans", b"lidar_scans", "radar_scans", b"radar_scans", "stamp_ns", b"stamp_ns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "contact_scans", b"contact_scans", "fixes", b"fixes", "fresh_start", b"fresh_start", "images", b"images", "imu_samples", b"imu_samples", "lidar_scans", b"lidar_scans", "radar_scans", b"radar_scans", "stamp_ns", b"stamp_ns", "superseded_count", b"superseded_count"]) -> None: ...
 
 global___Frame = Frame
 

@@ -60,6 +60,8 @@ class _LayerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     LAYER_GRID: _Layer.ValueType  # 3
     LAYER_CAMERA: _Layer.ValueType  # 4
     """Horizons, water masks and depth maps."""
+    LAYER_THUMBNAIL: _Layer.ValueType  # 5
+    """A small JPEG from each camera. It is sent only when named."""
 
 class Layer(_Layer, metaclass=_LayerEnumTypeWrapper):
     """The optional parts of a Scene."""
@@ -70,6 +72,8 @@ LAYER_TRACKS: Layer.ValueType  # 2
 LAYER_GRID: Layer.ValueType  # 3
 LAYER_CAMERA: Layer.ValueType  # 4
 """Horizons, water masks and depth maps."""
+LAYER_THUMBNAIL: Layer.ValueType  # 5
+"""A small JPEG from each camera. It is sent only when named."""
 global___Layer = Layer
 
 @typing.final
@@ -80,6 +84,9 @@ class FeedRequest(google.protobuf.message.Message):
 
     START_FIELD_NUMBER: builtins.int
     FRAME_FIELD_NUMBER: builtins.int
+    UNSENT_COUNT_FIELD_NUMBER: builtins.int
+    unsent_count: builtins.int
+    """Frames since the last request that the feeder could not send, as while the link was down. For the metrics."""
     @property
     def start(self) -> global___FeedStart: ...
     @property
@@ -89,9 +96,10 @@ class FeedRequest(google.protobuf.message.Message):
         *,
         start: global___FeedStart | None = ...,
         frame: masthead.v1.frame_pb2.Frame | None = ...,
+        unsent_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["content", b"content", "frame", b"frame", "start", b"start"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["content", b"content", "frame", b"frame", "start", b"start"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["content", b"content", "frame", b"frame", "start", b"start", "unsent_count", b"unsent_count"]) -> None: ...
     def WhichOneof(self, oneof_group: typing.Literal["content", b"content"]) -> typing.Literal["start", "frame"] | None: ...
 
 global___FeedRequest = FeedRequest
@@ -135,7 +143,7 @@ class FeedResponse(google.protobuf.message.Message):
     """Set if the frame was passed over."""
     @property
     def scene(self) -> masthead.v1.scene_pb2.Scene:
-        """Absent if the frame was dropped or nothing in it could be used."""
+        """Absent if the frame was dropped, or came before a rig."""
 
     @property
     def faults(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Fault]:
@@ -163,19 +171,29 @@ class Fault(google.protobuf.message.Message):
     FIELD_FIELD_NUMBER: builtins.int
     CAUSE_FIELD_NUMBER: builtins.int
     SENSOR_FIELD_NUMBER: builtins.int
+    REPEAT_FIELD_NUMBER: builtins.int
+    CLOCK_OFFSET_S_FIELD_NUMBER: builtins.int
     field: builtins.str
     """Such as "lidar_scans[0].xyz_m"."""
     cause: builtins.str
     sensor: builtins.str
     """The sensor that the sample named, if the fault is in a sample."""
+    repeat: builtins.bool
+    """The sample is well formed, but repeats the sensor's last."""
+    clock_offset_s: builtins.float
+    """The sample is well formed, but its stamp is this far ahead of the frame's."""
     def __init__(
         self,
         *,
         field: builtins.str = ...,
         cause: builtins.str = ...,
         sensor: builtins.str = ...,
+        repeat: builtins.bool = ...,
+        clock_offset_s: builtins.float | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "field", b"field", "sensor", b"sensor"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "clock_offset_s", b"clock_offset_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "cause", b"cause", "clock_offset_s", b"clock_offset_s", "field", b"field", "repeat", b"repeat", "sensor", b"sensor"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
 
 global___Fault = Fault
 
@@ -187,19 +205,33 @@ class WatchRequest(google.protobuf.message.Message):
 
     LAYERS_FIELD_NUMBER: builtins.int
     MAX_RATE_HZ_FIELD_NUMBER: builtins.int
+    COMPRESS_FIELD_NUMBER: builtins.int
+    GRID_RESOLUTION_M_FIELD_NUMBER: builtins.int
+    MAX_BYTES_PER_S_FIELD_NUMBER: builtins.int
     max_rate_hz: builtins.float
     """Hold the scene until 1 / max_rate_hz after the last. 0 means no limit."""
+    compress: builtins.bool
+    """Send the scene in WatchResponse.zlib_scene."""
+    grid_resolution_m: builtins.float
+    """Merge grid cells until they are at least this wide. Occupied wins over unknown, and unknown over free."""
+    max_bytes_per_s: builtins.int
+    """0, or at least 200. It implies compress. Detail is shed until a scene fits this over max_rate_hz (or 1 Hz), and
+    Scene.omitted says what. Confirmed tracks and health always stay: if they do not fit, scenes come less often.
+    """
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Layer.ValueType]:
-        """Empty means all."""
+        """Empty means all but the thumbnail."""
 
     def __init__(
         self,
         *,
         layers: collections.abc.Iterable[global___Layer.ValueType] | None = ...,
         max_rate_hz: builtins.float = ...,
+        compress: builtins.bool = ...,
+        grid_resolution_m: builtins.float = ...,
+        max_bytes_per_s: builtins.int = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["layers", b"layers", "max_rate_hz", b"max_rate_hz"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["compress", b"compress", "grid_resolution_m", b"grid_resolution_m", "layers", b"layers", "max_bytes_per_s", b"max_bytes_per_s", "max_rate_hz", b"max_rate_hz"]) -> None: ...
 
 global___WatchRequest = WatchRequest
 
@@ -211,18 +243,24 @@ class WatchResponse(google.protobuf.message.Message):
 
     SCENE_FIELD_NUMBER: builtins.int
     HELD_S_FIELD_NUMBER: builtins.int
+    ZLIB_SCENE_FIELD_NUMBER: builtins.int
     held_s: builtins.float
     """How long the daemon held the request. Your wait less this is the round trip: add it to age_s."""
+    zlib_scene: builtins.bytes
+    """Where compression was asked for: the Scene, all but its age_s, serialized and then compressed by zlib (RFC 1950)."""
     @property
-    def scene(self) -> masthead.v1.scene_pb2.Scene: ...
+    def scene(self) -> masthead.v1.scene_pb2.Scene:
+        """With zlib_scene, it holds only age_s."""
+
     def __init__(
         self,
         *,
         scene: masthead.v1.scene_pb2.Scene | None = ...,
         held_s: builtins.float = ...,
+        zlib_scene: builtins.bytes = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scene", b"scene"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["held_s", b"held_s", "scene", b"scene"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["held_s", b"held_s", "scene", b"scene", "zlib_scene", b"zlib_scene"]) -> None: ...
 
 global___WatchResponse = WatchResponse
 
@@ -238,7 +276,7 @@ class GetSceneRequest(google.protobuf.message.Message):
     """Wait for a scene published after this call."""
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Layer.ValueType]:
-        """Empty means all."""
+        """Empty means all but the thumbnail."""
 
     def __init__(
         self,
@@ -299,6 +337,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     SENSORS_FIELD_NUMBER: builtins.int
     FEEDER_CONNECTED_FIELD_NUMBER: builtins.int
     WATCHER_COUNT_FIELD_NUMBER: builtins.int
+    PLANNER_COUNT_FIELD_NUMBER: builtins.int
     version: builtins.str
     engine: builtins.str
     """The model and the runtime that runs it, or "none"."""
@@ -307,6 +346,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     source: masthead.v1.scene_pb2.Source.ValueType
     feeder_connected: builtins.bool
     watcher_count: builtins.int
+    planner_count: builtins.int
     @property
     def rig(self) -> masthead.v1.rig_pb2.Rig:
         """The last rig accepted. Absent before the first."""
@@ -324,8 +364,9 @@ class GetStatusResponse(google.protobuf.message.Message):
         sensors: collections.abc.Iterable[masthead.v1.scene_pb2.SensorHealth] | None = ...,
         feeder_connected: builtins.bool = ...,
         watcher_count: builtins.int = ...,
+        planner_count: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["rig", b"rig"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["engine", b"engine", "feeder_connected", b"feeder_connected", "rig", b"rig", "sensors", b"sensors", "source", b"source", "status", b"status", "version", b"version", "watcher_count", b"watcher_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["engine", b"engine", "feeder_connected", b"feeder_connected", "planner_count", b"planner_count", "rig", b"rig", "sensors", b"sensors", "source", b"source", "status", b"status", "version", b"version", "watcher_count", b"watcher_count"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse

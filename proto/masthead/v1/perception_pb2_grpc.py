@@ -28,6 +28,10 @@ if _version_not_supported:
 class PerceptionStub(object):
     """Sensor frames in, scenes out. The daemon also serves grpc.health.v1 and reflection.
     A scene with its grid can pass gRPC's default 4 MiB limit: raise your receive limit to 64 MiB.
+
+    A reader is a watcher unless it sends the metadata "masthead-role: planner". Planners have places of their own and are
+    served first. Over TLS the certificate decides: only a planner's can be a planner, and only a feeder's can feed
+    (else PERMISSION_DENIED). A reader for whom there is no place gets RESOURCE_EXHAUSTED.
     """
 
     def __init__(self, channel):
@@ -61,6 +65,10 @@ class PerceptionStub(object):
 class PerceptionServicer(object):
     """Sensor frames in, scenes out. The daemon also serves grpc.health.v1 and reflection.
     A scene with its grid can pass gRPC's default 4 MiB limit: raise your receive limit to 64 MiB.
+
+    A reader is a watcher unless it sends the metadata "masthead-role: planner". Planners have places of their own and are
+    served first. Over TLS the certificate decides: only a planner's can be a planner, and only a feeder's can feed
+    (else PERMISSION_DENIED). A reader for whom there is no place gets RESOURCE_EXHAUSTED.
     """
 
     def Feed(self, request_iterator, context):
@@ -77,7 +85,7 @@ class PerceptionServicer(object):
         """For planners and shore. Each request is credit for one scene: the newest that this stream has
         not had, as soon as there is one. Send the next request when you are ready for the next scene,
         and nothing can queue up behind a slow reader.
-        When input stops, a STATUS_BLIND scene follows as the last one expires, and again every second.
+        When input stops, a STATUS_BLIND scene follows unasked, and again every second.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -131,6 +139,10 @@ def add_PerceptionServicer_to_server(servicer, server):
 class Perception(object):
     """Sensor frames in, scenes out. The daemon also serves grpc.health.v1 and reflection.
     A scene with its grid can pass gRPC's default 4 MiB limit: raise your receive limit to 64 MiB.
+
+    A reader is a watcher unless it sends the metadata "masthead-role: planner". Planners have places of their own and are
+    served first. Over TLS the certificate decides: only a planner's can be a planner, and only a feeder's can feed
+    (else PERMISSION_DENIED). A reader for whom there is no place gets RESOURCE_EXHAUSTED.
     """
 
     @staticmethod

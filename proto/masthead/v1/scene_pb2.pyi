@@ -53,7 +53,7 @@ class _StatusEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     STATUS_OK: _Status.ValueType  # 1
     """Every sensor works."""
     STATUS_DEGRADED: _Status.ValueType  # 2
-    """Some do not, but one that measures range does. With a model, a camera that can see is one."""
+    """Some do not, or a stage has failed, but a sensor that measures range works. With a model, a camera is one."""
     STATUS_BLIND: _Status.ValueType  # 3
     """None that measures range works, or input has stopped."""
 
@@ -64,7 +64,7 @@ STATUS_UNSPECIFIED: Status.ValueType  # 0
 STATUS_OK: Status.ValueType  # 1
 """Every sensor works."""
 STATUS_DEGRADED: Status.ValueType  # 2
-"""Some do not, but one that measures range does. With a model, a camera that can see is one."""
+"""Some do not, or a stage has failed, but a sensor that measures range works. With a model, a camera is one."""
 STATUS_BLIND: Status.ValueType  # 3
 """None that measures range works, or input has stopped."""
 global___Status = Status
@@ -79,9 +79,15 @@ class _SensorStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     SENSOR_STATE_OK: _SensorState.ValueType  # 1
     SENSOR_STATE_NEVER_SEEN: _SensorState.ValueType  # 2
     SENSOR_STATE_LATE: _SensorState.ValueType  # 3
-    """Silent for three of its periods."""
+    """Silent for three of its periods, or its samples are that old when they come."""
     SENSOR_STATE_INVALID: _SensorState.ValueType  # 4
     """Its last sample was refused, or could not be used."""
+    SENSOR_STATE_SLOW: _SensorState.ValueType  # 5
+    """At under half its stated or usual rate. Its samples are still used."""
+    SENSOR_STATE_FROZEN: _SensorState.ValueType  # 6
+    """It repeats its last sample, with or without a new stamp. Repeats are not used."""
+    SENSOR_STATE_CLOCK_OFFSET: _SensorState.ValueType  # 7
+    """Its clock is not the others'. Past 2 s its samples are not used."""
 
 class SensorState(_SensorState, metaclass=_SensorStateEnumTypeWrapper):
     """Whether a sensor can be relied on."""
@@ -90,9 +96,15 @@ SENSOR_STATE_UNSPECIFIED: SensorState.ValueType  # 0
 SENSOR_STATE_OK: SensorState.ValueType  # 1
 SENSOR_STATE_NEVER_SEEN: SensorState.ValueType  # 2
 SENSOR_STATE_LATE: SensorState.ValueType  # 3
-"""Silent for three of its periods."""
+"""Silent for three of its periods, or its samples are that old when they come."""
 SENSOR_STATE_INVALID: SensorState.ValueType  # 4
 """Its last sample was refused, or could not be used."""
+SENSOR_STATE_SLOW: SensorState.ValueType  # 5
+"""At under half its stated or usual rate. Its samples are still used."""
+SENSOR_STATE_FROZEN: SensorState.ValueType  # 6
+"""It repeats its last sample, with or without a new stamp. Repeats are not used."""
+SENSOR_STATE_CLOCK_OFFSET: SensorState.ValueType  # 7
+"""Its clock is not the others'. Past 2 s its samples are not used."""
 global___SensorState = SensorState
 
 class _TrackState:
@@ -164,6 +176,10 @@ class Scene(google.protobuf.message.Message):
     HORIZONS_FIELD_NUMBER: builtins.int
     STAGE_SECONDS_FIELD_NUMBER: builtins.int
     DEPTH_MAPS_FIELD_NUMBER: builtins.int
+    EPOCH_CAUSE_FIELD_NUMBER: builtins.int
+    FAILURES_FIELD_NUMBER: builtins.int
+    THUMBNAILS_FIELD_NUMBER: builtins.int
+    OMITTED_FIELD_NUMBER: builtins.int
     stamp_ns: builtins.int
     """Capture time, on the feeder's clock. A blind scene sent because input stopped repeats the last one."""
     sequence: builtins.int
@@ -171,13 +187,15 @@ class Scene(google.protobuf.message.Message):
     epoch: builtins.int
     """Changes when state is cleared. Track IDs and world mean nothing across epochs."""
     age_s: builtins.float
-    """How old the data was when this message was sent. It counts from the frame's arrival, plus any
-    backlog on a live feed. A constant delay before the daemon is not in it.
+    """How old the data was when this message was sent: the time since the frame arrived, plus on a live feed
+    its Frame.age_s or any backlog on the way.
     """
     valid_for_s: builtins.float
     """The age at which the scene expires."""
     source: global___Source.ValueType
     status: global___Status.ValueType
+    epoch_cause: builtins.str
+    """Why this epoch began, for a person. Such as "time stepped back by 40.0 s"."""
     @property
     def own_ship(self) -> global___OwnShip: ...
     @property
@@ -214,6 +232,18 @@ class Scene(google.protobuf.message.Message):
     def depth_maps(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___DepthMap]:
         """One for each image of the frame that gives distances, when a model is loaded."""
 
+    @property
+    def failures(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___StageFailure]:
+        """Parts of the daemon that threw or hung on this frame. With any, the status is not STATUS_OK."""
+
+    @property
+    def thumbnails(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Thumbnail]:
+        """Each camera's newest picture. Only with LAYER_THUMBNAIL."""
+
+    @property
+    def omitted(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """What was asked for and left out to keep within a byte budget, for a person."""
+
     def __init__(
         self,
         *,
@@ -233,11 +263,67 @@ class Scene(google.protobuf.message.Message):
         horizons: collections.abc.Iterable[global___Horizon] | None = ...,
         stage_seconds: collections.abc.Mapping[builtins.str, builtins.float] | None = ...,
         depth_maps: collections.abc.Iterable[global___DepthMap] | None = ...,
+        epoch_cause: builtins.str = ...,
+        failures: collections.abc.Iterable[global___StageFailure] | None = ...,
+        thumbnails: collections.abc.Iterable[global___Thumbnail] | None = ...,
+        omitted: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["grid", b"grid", "own_ship", b"own_ship"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "depth_maps", b"depth_maps", "detections", b"detections", "epoch", b"epoch", "grid", b"grid", "horizons", b"horizons", "own_ship", b"own_ship", "sensors", b"sensors", "sequence", b"sequence", "source", b"source", "stage_seconds", b"stage_seconds", "stamp_ns", b"stamp_ns", "status", b"status", "tracks", b"tracks", "valid_for_s", b"valid_for_s", "water_masks", b"water_masks"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "depth_maps", b"depth_maps", "detections", b"detections", "epoch", b"epoch", "epoch_cause", b"epoch_cause", "failures", b"failures", "grid", b"grid", "horizons", b"horizons", "omitted", b"omitted", "own_ship", b"own_ship", "sensors", b"sensors", "sequence", b"sequence", "source", b"source", "stage_seconds", b"stage_seconds", "stamp_ns", b"stamp_ns", "status", b"status", "thumbnails", b"thumbnails", "tracks", b"tracks", "valid_for_s", b"valid_for_s", "water_masks", b"water_masks"]) -> None: ...
 
 global___Scene = Scene
+
+@typing.final
+class StageFailure(google.protobuf.message.Message):
+    """A fault of the daemon's own."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    STAGE_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    stage: builtins.str
+    """As in stage_seconds."""
+    cause: builtins.str
+    def __init__(
+        self,
+        *,
+        stage: builtins.str = ...,
+        cause: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "stage", b"stage"]) -> None: ...
+
+global___StageFailure = StageFailure
+
+@typing.final
+class Thumbnail(google.protobuf.message.Message):
+    """A small copy of a camera's picture."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SENSOR_FIELD_NUMBER: builtins.int
+    STAMP_NS_FIELD_NUMBER: builtins.int
+    JPEG_FIELD_NUMBER: builtins.int
+    WIDTH_PX_FIELD_NUMBER: builtins.int
+    HEIGHT_PX_FIELD_NUMBER: builtins.int
+    sensor: builtins.str
+    stamp_ns: builtins.int
+    """At most a second before the scene's. The scene's boxes and horizon are of the picture that came in its frame."""
+    jpeg: builtins.bytes
+    width_px: builtins.int
+    """Of the original, in whose pixels boxes and horizons are given."""
+    height_px: builtins.int
+    def __init__(
+        self,
+        *,
+        sensor: builtins.str = ...,
+        stamp_ns: builtins.int = ...,
+        jpeg: builtins.bytes = ...,
+        width_px: builtins.int = ...,
+        height_px: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["height_px", b"height_px", "jpeg", b"jpeg", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "width_px", b"width_px"]) -> None: ...
+
+global___Thumbnail = Thumbnail
 
 @typing.final
 class OwnShip(google.protobuf.message.Message):
@@ -296,6 +382,7 @@ class SensorHealth(google.protobuf.message.Message):
     DETAIL_FIELD_NUMBER: builtins.int
     SILENT_S_FIELD_NUMBER: builtins.int
     CLUTTER_COUNT_FIELD_NUMBER: builtins.int
+    CLOCK_OFFSET_S_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: masthead.v1.rig_pb2.SensorKind.ValueType
     state: global___SensorState.ValueType
@@ -305,6 +392,8 @@ class SensorHealth(google.protobuf.message.Message):
     """From its last good sample to the scene's time. Absent if there was none."""
     clutter_count: builtins.int
     """Returns in its last scan that were rejected as rain, spray or sea clutter."""
+    clock_offset_s: builtins.float
+    """How far its stamps are ahead of the frames'. Present only where that is its fault."""
     def __init__(
         self,
         *,
@@ -314,9 +403,13 @@ class SensorHealth(google.protobuf.message.Message):
         detail: builtins.str = ...,
         silent_s: builtins.float | None = ...,
         clutter_count: builtins.int = ...,
+        clock_offset_s: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_silent_s", b"_silent_s", "silent_s", b"silent_s"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_silent_s", b"_silent_s", "clutter_count", b"clutter_count", "detail", b"detail", "kind", b"kind", "name", b"name", "silent_s", b"silent_s", "state", b"state"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_silent_s", b"_silent_s", "clock_offset_s", b"clock_offset_s", "silent_s", b"silent_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_silent_s", b"_silent_s", "clock_offset_s", b"clock_offset_s", "clutter_count", b"clutter_count", "detail", b"detail", "kind", b"kind", "name", b"name", "silent_s", b"silent_s", "state", b"state"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_silent_s", b"_silent_s"]) -> typing.Literal["silent_s"] | None: ...
 
 global___SensorHealth = SensorHealth
@@ -522,7 +615,9 @@ class Track(google.protobuf.message.Message):
 
     @property
     def covariance(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
-        """4 x 4, row-major, of (x, y, vx, vy). It allows for the side of the object that is not seen."""
+        """4 x 4, row-major, of (x, y, vx, vy). It allows for the side of the object that is not seen.
+        Empty where a byte budget left it out.
+        """
 
     @property
     def outline(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:

@@ -1,7 +1,6 @@
 """Simulated frames to score on: one from each of many worlds, through five kinds of LiDAR."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -52,7 +51,7 @@ def simulated_case(seed: int) -> SimulatedCase:
     ]
     return SimulatedCase(
         rig=simulator.rig,
-        frame=Frame.of(scan.stamp_ns, map(partial(Admission(simulator.rig).admit, scan.stamp_ns), samples)),
+        frame=Admission(simulator.rig).admit_all(Frame.of(scan.stamp_ns, samples)),
         sources=np.where(scan.sources == MIRROR, IGNORED, np.maximum(scan.sources, UNLABELLED)),
         centers_m=np.reshape(centers_m, (-1, 2)),
         conditions=frozenset(name for name, holds in conditions.items() if holds),

@@ -1,13 +1,12 @@
 """Runs the pipeline over a sequence and scores its tracks."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 from pathlib import Path
 
 from masthead.evaluation.autoferry import autoferry_moments
 from masthead.evaluation.roadstead import Witness
 from masthead.evaluation.track_scores import Moment
-from masthead.messages import Frame, Scene
+from masthead.messages import Frame, MastheadError, Scene
 from masthead.perception import Pipeline
 from masthead.recordings import open_recording
 from masthead.server.admission import Admission
@@ -29,10 +28,10 @@ def roadstead_simulator(seed: int, *, camera: bool, duration_s: float = DURATION
 def scenes_of(pipeline: Pipeline, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Scene]]:
     admission = Admission(pipeline.rig)
     for frame in frames:
-        yield (
-            frame,
-            pipeline.step(Frame.of(frame.stamp_ns, map(partial(admission.admit, frame.stamp_ns), frame.samples()))),
-        )
+        scene = pipeline.step(admission.admit_all(frame))
+        if scene.failures:
+            raise MastheadError(f"the {scene.failures[0].stage} stage failed: {scene.failures[0].cause}")
+        yield frame, scene
 
 
 def simulated_run(seed: int, toolkit: Toolkit, duration_s: float = DURATION_S) -> list[Moment]:

@@ -9,22 +9,32 @@ from numpy.typing import ArrayLike
 from masthead.messages import (
     CameraImage,
     ContactScan,
+    Frame,
     ImuSample,
     InputError,
     LidarScan,
     NavigationFix,
     Rig,
     Sample,
+    Sensor,
     limits,
 )
 from masthead.messages.errors import suggest
 from masthead.server.images import decode_image
+from masthead.server.repeats import is_repeat
 
 
 class Admission:
-    def __init__(self, rig: Rig) -> None:
+    def __init__(self, rig: Rig, *, noisy: bool = False) -> None:
+        """`noisy` says that the sensors are real, so that two equal samples mean a stuck one."""
         self._rig = rig
-        self._last_ns: dict[str, int] = {}
+        self._noisy = noisy
+        self._last: dict[str, Sample] = {}
+        self._frame_stamp_ns, self._pixel_count = 0, 0
+
+    def admit_all(self, frame: Frame) -> Frame:
+        """Raises InputError."""
+        return Frame.of(frame.stamp_ns, [self.admit(frame.stamp_ns, sample) for sample in frame.samples()])
 
     def admit(self, frame_stamp_ns: int, sample: Sample) -> Sample:
         """The sample on the common clock, with its image decoded. Raises InputError."""
@@ -36,10 +46,10 @@ class Admission:
             raise InputError("sensor", f"the rig's is of kind {sensor.kind.value}, not {sample.kind.value}")
         if sensor.clock_offset_s:
             sample = replace(sample, stamp_ns=sample.stamp_ns + round(sensor.clock_offset_s * 1e9))
-        self._check_time(sample, frame_stamp_ns)
+        self._check_news(as_sent := sample, frame_stamp_ns)
         match sample:
             case CameraImage():
-                sample = decode_image(sample, sensor)
+                sample = self._decode(sample, sensor, frame_stamp_ns)
             case LidarScan():
                 _within("time_offset_s", sample.time_offset_s, 1.0, "s from the scan's stamp")
             case ImuSample():
@@ -49,16 +59,31 @@ class Admission:
             case ContactScan():
                 _within("positions_m", sample.positions_m, 2e5, "m")
                 _within("bearings_rad", sample.bearings_rad, 2 * math.tau, "rad")
-        self._last_ns[sample.sensor] = sample.stamp_ns
+        self._last[sample.sensor] = as_sent
         return sample
 
-    def _check_time(self, sample: Sample, frame_stamp_ns: int) -> None:
+    def _decode(self, image: CameraImage, sensor: Sensor, frame_stamp_ns: int) -> CameraImage:
+        if frame_stamp_ns != self._frame_stamp_ns:
+            self._frame_stamp_ns, self._pixel_count = frame_stamp_ns, 0
+        return decode_image(image, sensor, self._count_pixels)
+
+    def _count_pixels(self, count: int) -> None:
+        self._pixel_count += count
+        if self._pixel_count > limits.MAX_FRAME_PIXELS:
+            raise InputError("data", f"the frame's images are over the limit of {limits.MAX_FRAME_PIXELS} pixels")
+
+    def _check_news(self, sample: Sample, frame_stamp_ns: int) -> None:
+        last = self._last.get(sample.sensor)
+        if last and sample.stamp_ns == last.stamp_ns:
+            raise InputError("stamp_ns", "it is that of this sensor's last sample, so it is a repeat", repeat=True)
         skew_s = (sample.stamp_ns - frame_stamp_ns) * 1e-9
         if abs(skew_s) > limits.MAX_SAMPLE_SKEW_S:
             cause = f"its clock is {skew_s:+.2f} s from the frame's, and the limit is {limits.MAX_SAMPLE_SKEW_S} s"
-            raise InputError("stamp_ns", f"{cause}; correct it with clock_offset_s in the rig")
-        if sample.sensor in self._last_ns and sample.stamp_ns <= self._last_ns[sample.sensor]:
-            raise InputError("stamp_ns", "it is no later than this sensor's last sample, so it is a repeat")
+            raise InputError("stamp_ns", f"{cause}; correct it with clock_offset_s in the rig", clock_offset_s=skew_s)
+        if last and sample.stamp_ns < last.stamp_ns:
+            raise InputError("stamp_ns", "it is earlier than this sensor's last sample; send them oldest first")
+        if last and self._noisy and is_repeat(sample, last):
+            raise InputError("stamp_ns", "it is new, but the data is a repeat of the last sample's", repeat=True)
 
 
 def _within(field: str, values: ArrayLike | None, limit: float, unit: str) -> None:

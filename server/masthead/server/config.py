@@ -1,28 +1,36 @@
 """The daemon's settings."""
 
-import ipaddress
 from pathlib import Path
 
-from pydantic import Field, field_validator
+from pydantic import Field, field_validator, model_validator
 
 from masthead.engines.bundle import BUNDLED, Bundle
 from masthead.engines.model import Model, Runtime
 from masthead.engines.ran_file import BUNDLED_RANS, load_rans
+from masthead.messages import Role
 from masthead.messages.rig import Settings
 from masthead.perception import PerceptionConfig
+from masthead.server.addresses import is_local, socket_path
 from masthead.server.toolkit import Toolkit
 
 
 class DaemonConfig(Settings):
-    listen: str = "127.0.0.1:50051"
+    listen: tuple[str, ...] = Field(default=("127.0.0.1:50051",), min_length=1, max_length=8)
     metrics: str | None = "127.0.0.1:9464"
+    certs: Path | None = None
     scene_valid_s: float = Field(default=1.0, ge=0.05, le=60)
-    max_watchers: int = Field(default=64, ge=1, le=10_000)
+    stage_timeout_s: float = Field(default=5.0, ge=0.25, le=600)
+    max_planners: int = Field(default=8, ge=1, le=100)
+    max_watchers: int = Field(default=64, ge=0, le=1000)
     model: Path | None = BUNDLED
     runtime: Runtime = "auto"
     engines_folder: Path | None = None
     association_weights: Path = BUNDLED_RANS
     perception: PerceptionConfig = PerceptionConfig()
+
+    @property
+    def places(self) -> dict[Role, int]:
+        return {Role.FEEDER: 1, Role.PLANNER: self.max_planners, Role.WATCHER: self.max_watchers}
 
     def open_toolkit(self) -> Toolkit:
         """Raises InputError or EngineError."""
@@ -35,45 +43,32 @@ class DaemonConfig(Settings):
             return None
         return Model(Bundle.open(self.model), self.runtime, self.engines_folder, rebuild=rebuild)
 
-    @field_validator("model", mode="before")
+    @field_validator("model", "metrics", "certs", mode="before")
     @classmethod
-    def _or_none(cls, model: object) -> object:
-        return None if isinstance(model, str) and model.lower() == "none" else model
+    def _or_none(cls, value: object) -> object:
+        return None if isinstance(value, str) and value.lower() == "none" else value
 
     @field_validator("runtime", mode="before")
     @classmethod
     def _any_case(cls, runtime: object) -> object:
         return runtime.lower() if isinstance(runtime, str) else runtime
 
-    @field_validator("listen")
+    @field_validator("listen", mode="before")
     @classmethod
-    def _loopback_only(cls, address: str) -> str:
-        host, _ = split_address(address)
-        if not is_loopback(host):
-            raise ValueError(
-                f"{host} is not a loopback address. The API has no credentials, so anyone who reached it "
-                "could feed the planner false scenes; reach it through an SSH tunnel"
-            )
-        return address
+    def _one_or_more(cls, addresses: object) -> object:
+        if isinstance(addresses, str | int):
+            return [address.strip() for address in str(addresses).split(",")]
+        return addresses
 
-    @field_validator("metrics")
-    @classmethod
-    def _well_formed(cls, address: str | None) -> str | None:
-        if address is None or address.lower() == "none":
-            return None
-        split_address(address)
-        return address
-
-
-def split_address(address: str) -> tuple[str, int]:
-    host, _, port = address.rpartition(":")
-    if not host or not port.isdecimal() or int(port) > 65535:
-        raise ValueError(f"expected HOST:PORT, not {address!r}")
-    return host.strip("[]"), int(port)
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
+    @model_validator(mode="after")
+    def _safe(self) -> "DaemonConfig":
+        if self.metrics and socket_path(self.metrics):
+            raise ValueError("metrics: Prometheus cannot scrape a Unix socket; give HOST:PORT")
+        for key, addresses in {"listen": self.listen, "metrics": [self.metrics] if self.metrics else []}.items():
+            for address in addresses:
+                if not is_local(address) and self.certs is None:
+                    raise ValueError(
+                        f"{key}: {address} is beyond loopback, where anyone could feed the planner false scenes or "
+                        "read them. It needs mutual TLS: run `masthead certs`, and give --certs certs/daemon"
+                    )
+        return self

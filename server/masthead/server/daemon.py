@@ -1,101 +1,111 @@
 """Starts and stops the servers."""
 
 import asyncio
+import contextlib
 import gc
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack
+from contextlib import AsyncExitStack
+from functools import partial
 
 import cv2
 import grpc
-from grpc_health.v1 import health, health_pb2, health_pb2_grpc
+from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
-from prometheus_client import start_http_server
 
-from masthead.messages import MastheadError, limits
+from masthead.messages import Role, limits
+from masthead.messages.credentials import Credentials
+from masthead.server import service
+from masthead.server.access import Access
 from masthead.server.allocator import keep_heap
-from masthead.server.config import DaemonConfig, split_address
-from masthead.server.metrics import Metrics
+from masthead.server.config import DaemonConfig
+from masthead.server.listening import listen, serving_metrics
+from masthead.server.metrics import Metrics, SceneCollector
 from masthead.server.publisher import Publisher
-from masthead.server.service import PerceptionService
+from masthead.server.readiness import Readiness
+from masthead.server.toolkit import Toolkit
 from masthead.server.warmup import warm_up
-from masthead.v1 import perception_pb2, perception_pb2_grpc
+from masthead.server.worker import Worker
 
-_SERVICE = perception_pb2.DESCRIPTOR.services_by_name["Perception"].full_name
-_GRACE_S = 0.5
+_DRAIN_S, _GRACE_S = 3.0, 0.5
 _GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # else a second daemon shares the port in silence
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
-    # A dead feeder must give up its place in seconds, and clients may ping as often as we do.
+    # A dead peer must give up its place in seconds, and clients may ping as often as we do.
     ("grpc.keepalive_time_ms", 2000),
     ("grpc.keepalive_timeout_ms", 5000),
     ("grpc.http2.ping_timeout_ms", 5000),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
+    ("grpc.server_handshake_timeout_ms", 15_000),
 ]
 
 
 class Daemon:
     def __init__(self, config: DaemonConfig) -> None:
         self._config = config
-        self.address = config.listen
-        """With the real port, once it is bound."""
-        self.metrics_address = config.metrics
+        self.addresses: tuple[str, ...] = ()
+        """With the real ports, once they are bound."""
+        self.metrics_url: str | None = None
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
         """Serves until `stop` is set. Health is NOT_SERVING until the model is checked and the kernels are warm."""
         cv2.setNumThreads(1)  # its pool would spin against the worker
         keep_heap()
-        async with AsyncExitStack() as stack:
-            models = stack.enter_context(ExitStack())  # closed last, when no frame can reach one
-            worker = stack.enter_context(ThreadPoolExecutor(1, "perception"))
-            metrics = Metrics()
-            publisher = Publisher(self._config.scene_valid_s, metrics)
-            stack.callback(publisher.close)
-            service = PerceptionService(self._config, worker, publisher, metrics)
-            readiness = health.aio.HealthServicer()
-            await _set_health(readiness, health_pb2.HealthCheckResponse.NOT_SERVING)
+        config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
+        credentials = Credentials.open(config.certs) if config.certs else None
+        access = Access(credentials is not None, config.places)
+        worker = Worker(config.stage_timeout_s)
+        publisher = Publisher(config.scene_valid_s)
+        perception = service.PerceptionService(access, worker, publisher, metrics, readiness)
+        await readiness.set(serving=False)
+        _show(metrics, config, access, publisher, readiness)
 
-            server = grpc.aio.server(options=_GRPC_OPTIONS)
-            perception_pb2_grpc.add_PerceptionServicer_to_server(service, server)  # type: ignore[no-untyped-call]
-            health_pb2_grpc.add_HealthServicer_to_server(readiness, server)
-            reflection.enable_server_reflection([_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
-            self._bind(server)
+        async with AsyncExitStack() as stack:
+            models = stack.enter_context(contextlib.ExitStack())  # closed last, when no frame can reach one
+            stack.callback(worker.close)
+            stack.callback(perception.close)
+            server = _grpc_server(perception, readiness)
+            self.addresses = tuple(listen(server, address, credentials) for address in config.listen)
+            if config.metrics:
+                self.metrics_url = stack.enter_context(serving_metrics(config.metrics, metrics.registry, credentials))
             await server.start()
             stack.push_async_callback(server.stop, _GRACE_S)
-            self._serve_metrics(metrics, stack)
+            stack.callback(publisher.close)
 
-            loop = asyncio.get_running_loop()
-            toolkit = await loop.run_in_executor(worker, self._config.open_toolkit)
+            warming, stopping = asyncio.create_task(worker.run(self._warm)), asyncio.create_task(stop.wait())
+            stack.callback(stopping.cancel)
+            await asyncio.wait([warming, stopping], return_when=asyncio.FIRST_COMPLETED)
+            if not warming.done():
+                warming.cancel()
+                return
+            perception.toolkit = toolkit = warming.result()
             models.callback(toolkit.close)
-            await loop.run_in_executor(worker, warm_up, toolkit)
-            gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
-            service.toolkit = toolkit
-            await _set_health(readiness, health_pb2.HealthCheckResponse.SERVING)
+            metrics.engine.info({"engine": toolkit.engine})
+            await readiness.set(serving=True)
             on_ready(self)
-            await stop.wait()
-            await readiness.enter_graceful_shutdown()
 
-    def _bind(self, server: grpc.aio.Server) -> None:
-        try:
-            port = server.add_insecure_port(self._config.listen)
-        except RuntimeError:
-            raise MastheadError(f"cannot listen on {self._config.listen}: is the port in use?") from None
-        self.address = f"{self._config.listen.rpartition(':')[0]}:{port}"
+            await stopping
+            await readiness.stop()
+            with contextlib.suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(perception.drain(), _DRAIN_S)
 
-    def _serve_metrics(self, metrics: Metrics, stack: AsyncExitStack) -> None:
-        if self._config.metrics is None:
-            return
-        host, port = split_address(self._config.metrics)
-        try:
-            http, _ = start_http_server(port, host, metrics.registry)
-        except OSError as error:
-            raise MastheadError(f"cannot serve metrics on {self._config.metrics}: {error.strerror}") from None
-        stack.callback(http.server_close)
-        stack.callback(http.shutdown)
-        self.metrics_address = f"{self._config.metrics.rpartition(':')[0]}:{http.server_port}"
+    def _warm(self, _: object) -> Toolkit:
+        toolkit = self._config.open_toolkit()
+        warm_up(toolkit)
+        gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
+        return toolkit
 
 
-async def _set_health(servicer: health_pb2_grpc.HealthServicer, status: int) -> None:
-    for name in ("", _SERVICE):
-        await servicer.set(name, status)  # type: ignore[attr-defined]
+def _grpc_server(perception: service.PerceptionService, readiness: Readiness) -> grpc.aio.Server:
+    server = grpc.aio.server(handlers=[perception.handler()], options=_GRPC_OPTIONS)
+    health_pb2_grpc.add_HealthServicer_to_server(readiness.servicer, server)
+    reflection.enable_server_reflection([service.NAME, health.SERVICE_NAME, reflection.SERVICE_NAME], server)
+    return server
+
+
+def _show(metrics: Metrics, config: DaemonConfig, access: Access, publisher: Publisher, readiness: Readiness) -> None:
+    metrics.registry.register(SceneCollector(lambda: publisher.latest))
+    metrics.ready.set_function(lambda: readiness.serving)
+    for role in Role:
+        metrics.clients.labels(role.value).set_function(partial(access.counts.__getitem__, role))
+        metrics.places.labels(role.value).set(config.places[role])

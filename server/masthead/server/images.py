@@ -1,6 +1,7 @@
 """Turns a camera's sample into the RGB pixels that perception takes."""
 
 import io
+from collections.abc import Callable
 
 import cv2
 import numpy as np
@@ -12,25 +13,30 @@ from masthead.messages import CameraImage, InputError, Sensor, limits
 _WORKING_WIDTH_PX = 768  # an image is halved for as long as it stays this wide, which is the bundled model's width
 
 
-def decode_image(image: CameraImage, sensor: Sensor) -> CameraImage:
-    """Raises InputError."""
+def decode_image(image: CameraImage, sensor: Sensor, count: Callable[[int], object] = int) -> CameraImage:
+    """`count` is told of the pixels before they are decoded. Raises InputError."""
+
+    def check(size_px: tuple[int, int]) -> None:
+        _check_size(size_px, sensor)
+        count(size_px[0] * size_px[1])
+
     if isinstance(image.data, bytes):
-        rgb, size_px = _decompress(image.data, sensor)
+        rgb, size_px = _decompress(image.data, check)
     else:
         size_px = image.data.shape[1], image.data.shape[0]
-        _check_size(size_px, sensor)
+        check(size_px)
         rgb = _shrink(image.data)
         if image.bgr or rgb.ndim == 2:
             rgb = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_GRAY2RGB if rgb.ndim == 2 else cv2.COLOR_BGR2RGB))
     return CameraImage(image.sensor, image.stamp_ns, rgb, original_size_px=size_px)
 
 
-def _decompress(data: bytes, sensor: Sensor) -> tuple[Bytes, tuple[int, int]]:
+def _decompress(data: bytes, check: Callable[[tuple[int, int]], None]) -> tuple[Bytes, tuple[int, int]]:
     """Pillow, since it gives the size before it decodes, and says what is wrong with a damaged file."""
     try:
         with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as file:
             size_px = file.size
-            _check_size(size_px, sensor)
+            check(size_px)
             file.draft("RGB", (_WORKING_WIDTH_PX, 1))  # JPEG decodes much faster at a fraction of its size
             if file.mode.startswith("I"):
                 raise InputError("data", "a 16-bit image is not a picture from a camera; send 8 bits")

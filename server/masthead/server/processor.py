@@ -1,22 +1,23 @@
-"""All the work on one feed's frames. It runs on the daemon's one worker thread."""
+"""One rig's frames, from the wire to an encoded scene. It runs on the worker's thread."""
 
+import logging
+import math
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 
-from masthead.messages import DropReason, Fault, Rig, Source
+from masthead.messages import CameraImage, DropReason, Fault, Rig, Scene, Source, StageFailure, limits
 from masthead.messages.codec import decode_frame, encode_scene
+from masthead.messages.frame import LIST_OF_KIND
+from masthead.perception.stages import BenchedError, describe
 from masthead.server.admission import Admission
+from masthead.server.clocks import Clocks
+from masthead.server.stopwatch import Stopwatch
 from masthead.server.timeline import Timeline, Verdict
 from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2, scene_pb2
 
-STAGES = (
-    "queue", "decode", "own_ship", "camera", "network", "lidar", "radar", "fusion", "vision", "tracking", "grid",
-    "encode", "total",
-)  # fmt: skip
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -24,56 +25,98 @@ class Outcome:
     scene: scene_pb2.Scene | None = None
     faults: tuple[Fault, ...] = ()
     dropped: DropReason | None = None
+    stuck: bool = False
+    """The frame was dropped for bearing the last one's stamp."""
+    failure: StageFailure | None = None
+    """A fault of our own cost the whole frame."""
     cleared: bool = False
     """State was cleared since the last scene."""
-    backlog_s: float = 0.0
+    delay_s: float = 0.0
+    """How old the frame was when it arrived."""
+    patience_s: float = math.inf
+    """From this frame's arrival until input counts as stopped."""
+    images: tuple[CameraImage, ...] = ()
+
+    @property
+    def failed_stages(self) -> list[str]:
+        return [self.failure.stage] if self.failure else [f.stage for f in self.scene.failures] if self.scene else []
 
 
 class Processor:
-    def __init__(self, rig: Rig, source: Source, toolkit: Toolkit) -> None:
+    def __init__(self, rig: Rig, source: Source, toolkit: Toolkit, cause: str = "a feed began") -> None:
         self.rig = rig
         self.source = source
         self._toolkit = toolkit
-        self._stage_seconds: dict[str, float] = {}
-        self.clear()
-
-    def clear(self) -> None:
-        self._pipeline = self._toolkit.pipeline(self.rig)
-        self._admission = Admission(self.rig)
-        self._timeline = Timeline()
-        self._held_faults: list[Fault] = []
+        self._offsets_ns = {name: round(sensor.clock_offset_s * 1e9) for name, sensor in rig.sensors.items()}
+        self._clocks = Clocks()
         self._cleared = True
+        self._clear(cause)
 
-    def process(self, message: frame_pb2.Frame, received_s: float) -> Outcome:
+    def renewed(self, cause: str) -> "Processor":
+        return Processor(self.rig, self.source, self._toolkit, cause)
+
+    def process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
         """`received_s` is on the monotonic clock."""
-        self._stage_seconds = dict.fromkeys(STAGES, 0.0) | {"queue": time.monotonic() - received_s}
+        stopwatch.seconds["queue"] = time.monotonic() - received_s
+        try:
+            return self._process(message, received_s, stopwatch)
+        except BenchedError as error:
+            failure = StageFailure(stopwatch.last_stage, str(error))
+        except Exception as error:
+            _log.exception("A frame failed, so state was cleared")
+            failure = StageFailure(stopwatch.last_stage, describe(error))
+        self._clear(f"the {failure.stage} stage failed")  # half-updated state is not to be trusted
+        return Outcome(failure=failure)
+
+    def _process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
         if message.fresh_start:
-            self.clear()
-        verdict = self._timeline.judge(message.stamp_ns)
+            self._clocks = Clocks()
+            self._clear("the feeder asked for a fresh start")
+        message.stamp_ns = stamp_ns = self._clocks.frame_time_ns(message.stamp_ns, self._newest_ns(message))
+        verdict, step_s = self._timeline.judge(stamp_ns)
         if verdict is Verdict.STEPPED:
-            self.clear()
-            self._timeline.judge(message.stamp_ns)
+            self._clear(f"time stepped {'back' if step_s < 0 else 'forward'} by {abs(step_s):.1f} s")
+            _log.warning("State was cleared: %s", self._epoch_cause)
+            self._timeline.judge(stamp_ns)
         elif verdict is not Verdict.NEXT:
-            return Outcome(dropped=DropReason[verdict.name])
+            return Outcome(dropped=DropReason[verdict.name], stuck=step_s == 0)
 
-        with self._timed("decode"):
-            frame, faults = decode_frame(message, partial(self._admission.admit, message.stamp_ns))
-        heard = {sample.sensor for sample in frame.samples()}
-        if faults and not heard:
-            self._held_faults = faults
-            return Outcome(faults=tuple(faults))
-        held, self._held_faults = [fault for fault in self._held_faults if fault.sensor not in heard], []
-        scene = self._pipeline.step(frame, held + faults, self._timed)
-        with self._timed("encode"):
-            encoded = encode_scene(scene)
-        encoded.stage_seconds.update(self._stage_seconds)
+        with stopwatch.timed("decode"):
+            frame, faults = decode_frame(message, partial(self._admission.admit, stamp_ns))
+        scene = self._pipeline.step(frame, faults, stopwatch.timed)
+        with stopwatch.timed("encode"):
+            encoded = self._encode(scene)
+        encoded.stage_seconds.update(stopwatch.seconds)
 
-        backlog_s = self._timeline.backlog_s(frame.stamp_ns, received_s) if self.source is Source.LIVE else 0.0
         cleared, self._cleared = self._cleared, False
-        return Outcome(encoded, tuple(faults), cleared=cleared, backlog_s=backlog_s)
+        if self.source is not Source.LIVE:
+            return Outcome(encoded, tuple(faults), cleared=cleared, images=frame.images)
+        stated_s = min(message.age_s, 3600.0) if message.age_s > 0 else 0.0  # NaN fails the comparison
+        return Outcome(
+            encoded,
+            tuple(faults),
+            cleared=cleared,
+            delay_s=max(self._timeline.backlog_s(stamp_ns, received_s), stated_s),
+            patience_s=self._pipeline.health.patience_s,
+            images=frame.images,
+        )
 
-    @contextmanager
-    def _timed(self, stage: str) -> Iterator[None]:
-        start_s = time.perf_counter()
-        yield
-        self._stage_seconds[stage] += time.perf_counter() - start_s
+    def _clear(self, cause: str) -> None:
+        self._pipeline = self._toolkit.pipeline(self.rig)
+        self._admission = Admission(self.rig, noisy=self.source is not Source.SIMULATION)
+        self._timeline = Timeline()
+        self._epoch_cause, self._cleared = cause, True
+
+    def _newest_ns(self, message: frame_pb2.Frame) -> dict[str, int]:
+        newest_ns = {
+            sample.sensor: sample.stamp_ns
+            for name in LIST_OF_KIND.values()
+            for sample in getattr(message, name)[-limits.MAX_MOTION_SAMPLES_PER_FRAME :]
+        }
+        on_rig_ns = {name: ns + self._offsets_ns[name] for name, ns in newest_ns.items() if name in self._offsets_ns}
+        return {name: ns for name, ns in on_rig_ns.items() if -(2**62) < ns < 2**62}
+
+    def _encode(self, scene: Scene) -> scene_pb2.Scene:
+        encoded = encode_scene(scene)
+        encoded.source, encoded.epoch_cause = self.source.value, self._epoch_cause  # type: ignore[assignment]
+        return encoded

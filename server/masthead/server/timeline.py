@@ -23,15 +23,17 @@ class Timeline:
         self._least_delay_s = math.inf
         self._received_s = 0.0
 
-    def judge(self, stamp_ns: int) -> Verdict:
+    def judge(self, stamp_ns: int) -> tuple[Verdict, float]:
+        """And the step in seconds from the last frame that was taken."""
         last_ns, stray_ns, self._stray_ns = self._last_ns, self._stray_ns, None
+        step_s = 0.0 if last_ns is None else (stamp_ns - last_ns) * 1e-9
         if last_ns is None or 0 < stamp_ns - last_ns <= _MAX_GAP_NS:
             self._last_ns = stamp_ns
-            return Verdict.NEXT
+            return Verdict.NEXT, step_s
         if stray_ns is not None and 0 < stamp_ns - stray_ns <= _MAX_GAP_NS:
-            return Verdict.STEPPED
+            return Verdict.STEPPED, step_s
         self._stray_ns = stamp_ns
-        return Verdict.FUTURE if stamp_ns > last_ns else Verdict.LATE
+        return (Verdict.FUTURE if stamp_ns > last_ns else Verdict.LATE), step_s
 
     def backlog_s(self, stamp_ns: int, received_s: float) -> float:
         """How much longer this frame took to arrive than the quickest has. It needs no common clock."""

@@ -14,6 +14,10 @@ class Toolkit:
     model: Model | None = None
     rans: Rans | None = None
 
+    @property
+    def engine(self) -> str:
+        return self.model.description if self.model else "none"
+
     def pipeline(self, rig: Rig) -> Pipeline:
         return Pipeline(rig, self.config, self.model, self.rans)
 

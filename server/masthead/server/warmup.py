@@ -1,9 +1,14 @@
 """Runs every kernel once, with the types that real frames bring, before the daemon says that it is ready."""
 
 import io
+import logging
+import pickle
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
+from numba.core.dispatcher import Dispatcher
 from PIL import Image
 
 from masthead.messages import (
@@ -13,6 +18,7 @@ from masthead.messages import (
     ImuSample,
     LatLon,
     LidarScan,
+    MastheadError,
     NavigationFix,
     RadarScan,
     Rig,
@@ -20,9 +26,11 @@ from masthead.messages import (
 )
 from masthead.messages.codec import encode_frame
 from masthead.server.processor import Processor
+from masthead.server.stopwatch import Stopwatch
 from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2
 
+_log = logging.getLogger(__name__)
 _RIG = {
     "sensors": {
         "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
@@ -39,6 +47,8 @@ _RIG = {
 
 
 def warm_up(toolkit: Toolkit) -> None:
+    """Raises MastheadError."""
+    _drop_damaged_caches()
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
@@ -61,4 +71,16 @@ def warm_up(toolkit: Toolkit) -> None:
         ]
         message = frame_pb2.Frame()
         encode_frame(Frame.of(stamp_ns, samples), message)
-        processor.process(message, time.monotonic())
+        if stages := processor.process(message, time.monotonic(), Stopwatch()).failed_stages:
+            raise MastheadError(f"the {stages[0]} stage fails on a made-up frame; the log above says why")
+
+
+def _drop_damaged_caches() -> None:
+    """A power cut can leave one of Numba's files empty or cut short, and Numba would then fail on it for ever."""
+    modules = [module for name, module in list(sys.modules.items()) if name.startswith("masthead.")]
+    kernels = (value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher))
+    for folder in filter(None, {kernel.stats.cache_path for kernel in kernels}):
+        for path in Path(folder).glob("*.nb[ic]"):
+            if not path.read_bytes().endswith(pickle.STOP):
+                _log.warning("The compiled kernel %s is damaged, so it is compiled again", path.name)
+                path.unlink()

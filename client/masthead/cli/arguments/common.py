@@ -16,6 +16,9 @@ OutOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write one 
 ServerToFeedOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Feed this daemon, not one of its own.")
 ]
+CertsOption = Annotated[
+    Path | None, typer.Option(metavar="FOLDER", help="This client's folder from `masthead certs`, for mutual TLS.")
+]
 
 
 def refuse_unused(when: str, options: dict[str, object]) -> None:

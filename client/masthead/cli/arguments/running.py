@@ -1,11 +1,22 @@
 """Commands that run a daemon, or set one up."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from masthead.cli.arguments.common import ConfigOption, ModelOption, OutOption, PictureOption, ServerToFeedOption
+from masthead.cli.arguments.common import (
+    CertsOption,
+    ConfigOption,
+    ModelOption,
+    OutOption,
+    PictureOption,
+    ServerToFeedOption,
+)
 from masthead.client import DEFAULT_ADDRESS
+from masthead.messages import Role
+
+_Holders = Annotated[list[str] | None, typer.Option(metavar="NAME", help="One more, by name. It can be repeated.")]
 
 
 def demo(
@@ -13,7 +24,9 @@ def demo(
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For its own daemon. Port 0 is any.")
     ] = "127.0.0.1:0",
+    metrics: Annotated[str, typer.Option(metavar="HOST:PORT|none", help="For its own daemon.")] = "127.0.0.1:0",
     server: ServerToFeedOption = None,
+    certs: CertsOption = None,
     model: ModelOption = None,
     picture: PictureOption = None,
     out: OutOption = None,
@@ -21,13 +34,22 @@ def demo(
     """Start a daemon, feed it a simulated harbour, and show the tracks."""
     from masthead.cli.demo import run
 
-    run(seconds, listen, server, model, picture, out)
+    run(seconds, listen, metrics, server, certs, model, picture, out)
 
 
 def serve(
-    listen: Annotated[str | None, typer.Option(metavar="HOST:PORT", show_default=DEFAULT_ADDRESS, help="gRPC.")] = None,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT", show_default=DEFAULT_ADDRESS, help="gRPC. Or unix:PATH, or several with commas."
+        ),
+    ] = None,
     metrics: Annotated[
         str | None, typer.Option(metavar="HOST:PORT|none", show_default="127.0.0.1:9464", help="Prometheus.")
+    ] = None,
+    certs: Annotated[
+        str | None,
+        typer.Option(metavar="FOLDER", help="The daemon's folder from `masthead certs`. Needed beyond loopback."),
     ] = None,
     config: ConfigOption = None,
     model: ModelOption = None,
@@ -36,7 +58,22 @@ def serve(
     """Run the daemon until it is interrupted."""
     from masthead.cli.serve import run
 
-    run(config, {"listen": listen, "metrics": metrics, "model": model}, stop_with_stdin)
+    run(config, {"listen": listen, "metrics": metrics, "certs": certs, "model": model}, stop_with_stdin)
+
+
+def certs(
+    folder: Annotated[Path, typer.Argument(help="Where they go. What it holds already is kept.")] = Path("certs"),
+    host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="The boat's name or address, for clients other than ours.")
+    ] = None,
+    feeder: _Holders = None,
+    planner: _Holders = None,
+    watcher: _Holders = None,
+) -> None:
+    """Issue the boat's authority, and certificates for its daemon, feeder, planner and watcher."""
+    from masthead.cli.certs import run
+
+    run(folder, host or [], {Role.FEEDER: feeder, Role.PLANNER: planner, Role.WATCHER: watcher})
 
 
 def build(config: ConfigOption = None, model: ModelOption = None) -> None:

@@ -1,6 +1,7 @@
 """Frames. Decoding checks sizes and limits, so that nothing downstream reads past a buffer."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def encode_frame(frame: Frame, message: pb.Frame) -> None:
     """Fills `message` in place, which spares a copy of every array. Raises InputError for a wrong shape."""
     message.stamp_ns = frame.stamp_ns
     message.fresh_start = frame.fresh_start
+    message.superseded_count = frame.superseded_count
     for image in frame.images:
         message.images.add(**_header(image), **_image_fields(image))
     for lidar in frame.lidar_scans:
@@ -87,15 +89,17 @@ def decode_frame(
     for name, (decode, most) in _LISTS.items():
         items = getattr(message, name)
         if len(items) > most:
-            faults.append(Fault(name, f"{len(items)} samples is over the limit of {most} a frame"))
+            cause = f"{len(items)} samples is over the limit of {most} a frame"
+            faults.append(Fault(name, cause, items[0].sensor[: limits.MAX_NAME_LENGTH]))
             continue
         for index, item in enumerate(items):
             try:
                 samples.append(admit(decode(item)))
             except InputError as error:
                 sensor = item.sensor[: limits.MAX_NAME_LENGTH]
-                faults.append(Fault(f"{name}[{index}].{error.field}", error.cause, sensor))
-    return Frame.of(message.stamp_ns, samples, fresh_start=message.fresh_start), faults
+                faults.append(replace(error.fault, field=f"{name}[{index}].{error.field}", sensor=sensor))
+    frame = Frame.of(message.stamp_ns, samples, fresh_start=message.fresh_start)
+    return replace(frame, superseded_count=message.superseded_count), faults
 
 
 def _header(sample: Sample) -> dict[str, Any]:

@@ -1,5 +1,7 @@
 """Detections and tracks. A scene has hundreds, so they are built in place."""
 
+import math
+
 import numpy as np
 
 from masthead.messages.codec.values import add_points, decode_lat_lon, decode_points, decode_vector, present
@@ -60,7 +62,7 @@ def add_track(scene: pb.Scene, track: Track) -> None:
     message = scene.tracks.add(
         id=track.id,
         state=track.state.value,
-        covariance=track.covariance.ravel().tolist(),
+        covariance=[] if math.isnan(track.covariance[0, 0]) else track.covariance.ravel().tolist(),
         label=track.label,
         shore=track.shore,
         range_m=track.range_m,
@@ -84,7 +86,7 @@ def decode_track(message: pb.Track) -> Track:
         state=TrackState(message.state),
         position_m=np.array([message.position.x, message.position.y]),
         velocity_mps=np.array([message.velocity.x, message.velocity.y]),
-        covariance=np.array(list(message.covariance)).reshape(4, 4),
+        covariance=np.array(list(message.covariance) or [np.nan] * 16).reshape(4, 4),
         outline_m=decode_points(message.outline),
         range_m=message.range_m,
         sensors=tuple(message.sensors),

@@ -4,6 +4,7 @@ from typing import Any
 
 from masthead.messages.codec.rig import decode_rig, encode_rig
 from masthead.messages.codec.scene import decode_health, decode_scene, encode_health
+from masthead.messages.codec.values import present
 from masthead.messages.errors import Fault
 from masthead.messages.replies import DaemonStatus, DropReason, Reply
 from masthead.messages.scene import Source, Status
@@ -20,7 +21,7 @@ def encode_reply(reply: Reply) -> pb.FeedResponse:
 def decode_reply(message: pb.FeedResponse) -> Reply:
     return Reply(
         scene=decode_scene(message.scene) if message.HasField("scene") else None,
-        faults=tuple(Fault(fault.field, fault.cause, fault.sensor) for fault in message.faults),
+        faults=tuple(Fault(f.field, f.cause, f.sensor, f.repeat, present(f, "clock_offset_s")) for f in message.faults),
         dropped=DropReason(message.dropped) if message.dropped else None,
         request_index=message.request_index,
     )
@@ -46,4 +47,5 @@ def decode_status(message: pb.GetStatusResponse) -> DaemonStatus:
         sensors=tuple(map(decode_health, message.sensors)),
         feeder_connected=message.feeder_connected,
         watcher_count=message.watcher_count,
+        planner_count=message.planner_count,
     )

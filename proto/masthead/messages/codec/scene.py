@@ -17,7 +17,9 @@ from masthead.messages.scene import (
     SensorHealth,
     SensorState,
     Source,
+    StageFailure,
     Status,
+    Thumbnail,
     WaterMask,
 )
 from masthead.v1 import perception_pb2
@@ -43,10 +45,14 @@ def encode_scene(scene: Scene) -> pb.Scene:
         valid_for_s=scene.valid_for_s,
         own_ship=_encode_own_ship(scene.own_ship),
         sensors=map(encode_health, scene.sensors),
-        grid=_encode_grid(scene.grid),
+        grid=encode_grid(scene.grid),
         water_masks=[pb.WaterMask(**vars(mask)) for mask in scene.water_masks],
         depth_maps=[pb.DepthMap(**vars(depth)) for depth in scene.depth_maps],
         stage_seconds=scene.stage_seconds,
+        epoch_cause=scene.epoch_cause,
+        failures=[pb.StageFailure(**vars(failure)) for failure in scene.failures],
+        thumbnails=[pb.Thumbnail(**vars(thumbnail)) for thumbnail in scene.thumbnails],
+        omitted=scene.omitted,
         **enums,
     )
     for detection in scene.detections:
@@ -67,10 +73,14 @@ def decode_scene(message: pb.Scene) -> Scene:
         sensors=tuple(map(decode_health, message.sensors)),
         detections=tuple(map(objects.decode_detection, message.detections)),
         tracks=tuple(map(objects.decode_track, message.tracks)),
-        grid=_decode_grid(message.grid) if message.HasField("grid") else Grid(),
+        grid=decode_grid(message.grid) if message.HasField("grid") else Grid(),
         water_masks=tuple(WaterMask(mask.sensor, mask.png) for mask in message.water_masks),
         depth_maps=tuple(DepthMap(depth.sensor, depth.png) for depth in message.depth_maps),
         horizons=tuple(Horizon(h.sensor, values.decode_points(h.points_px), h.seen) for h in message.horizons),
+        failures=tuple(StageFailure(failure.stage, failure.cause) for failure in message.failures),
+        thumbnails=tuple(Thumbnail(t.sensor, t.stamp_ns, t.jpeg, t.width_px, t.height_px) for t in message.thumbnails),
+        omitted=tuple(message.omitted),
+        epoch_cause=message.epoch_cause,
         sequence=message.sequence,
         epoch=message.epoch,
         age_s=message.age_s,
@@ -106,9 +116,9 @@ def decode_health(message: pb.SensorHealth) -> SensorHealth:
     kind = values.decode_kind(message.kind)
     if kind is None:
         raise ValueError(f"sensor {message.name!r} is of a kind that this client does not know")
-    silent_s = values.present(message, "silent_s")
+    silent_s, offset_s = values.present(message, "silent_s"), values.present(message, "clock_offset_s")
     state = SensorState(message.state)
-    return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count)
+    return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count, offset_s)
 
 
 def _encode_own_ship(own: OwnShip) -> pb.OwnShip:
@@ -138,7 +148,7 @@ def _decode_own_ship(message: pb.OwnShip) -> OwnShip:
     )
 
 
-def _encode_grid(grid: Grid) -> pb.Grid | None:
+def encode_grid(grid: Grid) -> pb.Grid | None:
     if not grid.cells.size:
         return None
     return pb.Grid(
@@ -150,6 +160,6 @@ def _encode_grid(grid: Grid) -> pb.Grid | None:
     )
 
 
-def _decode_grid(message: pb.Grid) -> Grid:
+def decode_grid(message: pb.Grid) -> Grid:
     cells = np.frombuffer(message.cells, np.uint8).reshape(message.height, message.width)
     return Grid(np.array([message.origin.x, message.origin.y]), message.resolution_m, cells)

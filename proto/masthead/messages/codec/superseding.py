@@ -6,6 +6,7 @@ from masthead.v1 import frame_pb2 as pb
 
 def inherit(newer: pb.Frame, older: pb.Frame) -> None:
     """Moves to `newer` what is still needed of the frame that it replaces: motion, and a slow sensor's only look."""
+    newer.superseded_count = min(newer.superseded_count + older.superseded_count + 1, 2**31)
     if newer.fresh_start:
         return
     newer.fresh_start = older.fresh_start

@@ -30,9 +30,7 @@ class GridMapper:
         self._until_s = np.full((3, self._side, self._side), -np.inf)  # occupied, free, likely water
         self._occupied_until_s, self._free_until_s, _ = self._until_s
 
-    def update(
-        self, motion: Motion, looks: list[Look], tracks: Iterable[Track], *, same_world: bool, blind: bool
-    ) -> Grid:
+    def update(self, motion: Motion, looks: list[Look], tracks: Iterable[Track], same_world: bool, blind: bool) -> Grid:
         self._follow(motion.own_ship.position_m, remembers=same_world and motion.own_ship.position_valid)
         resolution_m = self._config.grid_resolution_m
         for look in looks:
@@ -46,6 +44,9 @@ class GridMapper:
             if track.state is not TrackState.TENTATIVE and track.unseen_s > 0:
                 self._keep_from_free(cells, track.outline_m)
         return Grid(self._corner * resolution_m, resolution_m, cells)
+
+    def forget(self) -> None:
+        self._until_s.fill(-np.inf)
 
     def _cells(self, points_m: Floats) -> Floats:
         return points_m / self._config.grid_resolution_m - self._corner

@@ -75,6 +75,10 @@ class Tracker:
         owners |= self._initiate({fused: measurement for fused, measurement in spare.items() if fused not in owners})
         return {piece: heirs.get(target, target).id for fused, target in owners.items() for piece in things[fused]}
 
+    def forget(self) -> None:
+        """Ends every track. Their IDs are not used again."""
+        self.targets = {}
+
     def _associate(self, measured: dict[FusedObject, Measurement]) -> dict[Target, FusedObject]:
         targets, objects = list(self.targets), list(measured.items())
         if not targets or not objects:

@@ -1,77 +1,66 @@
 """Starts the network on a frame's images, and later makes objects, water and depth of its answers."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from masthead.engines.errors import EngineError
 from masthead.engines.inputs import returns_in_image
 from masthead.engines.outputs import Sighting
-from masthead.engines.seeing import Pending, Seer
+from masthead.engines.seeing import Seer
 from masthead.geometry import Floats
-from masthead.messages import DepthMap, Detection, Rig, SensorKind, WaterMask
-from masthead.perception.camera import View
+from masthead.messages import CameraImage, Rig, SensorKind
+from masthead.perception.camera import Band, View, find_horizon
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.fusion import FusedObject
 from masthead.perception.health import HealthMonitor
 from masthead.perception.look import Look
+from masthead.perception.ownship import Motion
+from masthead.perception.stages import StageTimer
 from masthead.perception.vision.boxes import find_boxes, without_objects
 from masthead.perception.vision.depth import Depth, measure_depth
 from masthead.perception.vision.lifting import lift
 from masthead.perception.vision.maps import depth_map, own_boat, water_mask
 from masthead.perception.vision.marks import Nearness
 from masthead.perception.vision.objects import recognize
+from masthead.perception.vision.seen import Picture, Seen
 
 _MIN_HEIGHT_M = 0.1
 _MAX_SKEW_S = 0.25  # a scan further than this from the image shows things where they no longer are
 _MIN_CONTRAST = 16  # grey levels, from the darkest of the image to the brightest
 
-Started = list[tuple[View, Pending]]
 
-
-@dataclass
-class Seen:
-    """What the cameras add to a frame."""
-
-    objects: list[FusedObject]
-    unranged: list[Detection] = field(default_factory=list)
-    looks: list[Look] = field(default_factory=list)
-    water_masks: list[WaterMask] = field(default_factory=list)
-    depth_maps: list[DepthMap] = field(default_factory=list)
+class Answer(NamedTuple):
+    sensor: str
+    view: View
+    sighting: Sighting
 
 
 class VisionStage:
-    """With no model it adds nothing."""
+    """With no model it finds only the horizon."""
 
     def __init__(self, rig: Rig, config: PerceptionConfig, model: Seer | None, health: HealthMonitor) -> None:
         self._rig, self._config, self._model, self._health = rig, config, model, health
 
-    def start(
-        self, views: list[View], radars: list[Look], timed: Callable[[str], AbstractContextManager[object]]
-    ) -> Started:
-        if self._model is None:
-            return []
-        return [(view, self._model.start(view.rgb, radar_in_view(view, radars), timed)) for view in views]
+    def start(self, image: CameraImage, motion: Motion, radars: list[Look], timed: StageTimer) -> Picture:
+        view = View.of(image, self._rig.sensors[image.sensor], motion)
+        pending = self._model.start(view.rgb, radar_in_view(view, radars), timed) if self._model else None
+        horizon = find_horizon(view)
+        return Picture(view, horizon, Band.about(horizon, view) if len(horizon.points_px) >= 2 else None, pending)
 
-    def wait(self, started: Started) -> list[tuple[View, Sighting]]:
-        sightings = []
-        for view, pending in started:
+    def wait(self, pictures: list[Picture]) -> list[Answer]:
+        answers = []
+        for picture in pictures:
             try:
-                sightings.append((view, pending.result()))
+                if picture.pending:
+                    answers.append(Answer(picture.view.sensor, picture.view, picture.pending.result()))
             except EngineError as error:
-                self._health.distrust(view.sensor, str(error))
-        return sightings
+                self._health.fail("network", str(error), picture.view.sensor)
+        return answers
 
-    def finish(self, sightings: list[tuple[View, Sighting]], looks: list[Look], objects: list[FusedObject]) -> Seen:
-        seen = Seen(objects)
-        for view, sighting in sightings:
-            self._add(seen, view, sighting, _about_then(view, looks))
-        return seen
-
-    def _add(self, seen: Seen, view: View, sighting: Sighting, looks: list[Look]) -> None:
+    def add(self, answer: Answer, looks: list[Look], seen: Seen) -> None:
         assert self._model is not None
+        _, view, sighting = answer
+        looks = _about_then(view, looks)
         sensor = self._rig.sensors[view.sensor]
         water = without_objects(sighting.water, sighting) + own_boat(sensor.bow_mask, sighting.water.shape)
         boxes = find_boxes(view, sighting, water)
@@ -83,13 +72,15 @@ class VisionStage:
             seen.water_masks.append(water_mask(view, water))
 
         feet = Nearness(np.zeros(len(boxes.index)), np.ones(len(boxes.index)))
+        looked: list[Look] = []
         if placed and not blank:
             depth = measure_depth(view, sighting, water, boxes, looks)
             feet = depth.correction.nearness[depth.feet]
-            seen.looks.append(self._look(view, depth, looks))
+            looked.append(self._look(view, depth, looks))
             seen.depth_maps.append(depth_map(view, sighting, water, boxes, depth))
         seen.objects, unranged = recognize(view, sighting, self._model.classes, boxes, feet, seen.objects)
         seen.unranged += unranged
+        seen.looks += looked  # last, so that a stage that fails frees no water
 
     def _look(self, view: View, depth: Depth, looks: list[Look]) -> Look:
         radars = [look for look in looks if look.viewpoint.kind is SensorKind.RADAR]

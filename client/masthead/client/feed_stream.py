@@ -1,0 +1,116 @@
+"""One Feed call, and the short queue in front of it."""
+
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import NamedTuple
+
+import grpc
+
+from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError
+from masthead.messages import DropReason, Fault, Reply, limits
+from masthead.messages.codec import decode_reply, inherit
+from masthead.v1 import perception_pb2 as pb
+
+# One frame at work, one waiting, and one to take its place. More could only grow old in the link's buffers.
+_MAX_UNANSWERED = 3
+
+
+class _Outgoing(NamedTuple):
+    request: pb.FeedRequest
+    reply: Future[Reply]
+
+
+class FeedStream:
+    """One frame can wait to be sent. A live one gives way to a newer; any other holds up the caller."""
+
+    def __init__(self, connection: Connection, start: pb.FeedRequest, *, live: bool, dated: bool) -> None:
+        self.error: DaemonError | None = None
+        self.started: Future[Reply] = Future()
+        self._connection = connection
+        self._live, self._dated = live, dated
+        self._changed = threading.Condition()
+        self._waiting: _Outgoing | None = None
+        self._unanswered = {0: self.started}
+        self._finishing = False
+        feed: grpc.StreamStreamMultiCallable[bytes, pb.FeedResponse] = connection.channel.stream_stream(
+            connection.method("Feed"), None, pb.FeedResponse.FromString
+        )
+        self._call = feed(self._requests(start))
+        self._reader = threading.Thread(target=self._read, name="masthead-feed", daemon=True)
+        self._reader.start()
+
+    def put(self, request: pb.FeedRequest, reply: Future[Reply]) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._live or self._waiting is None or self.error)
+            older, error = self._waiting, self.error
+            if not error:
+                if older:
+                    inherit(request.frame, older.request.frame)
+                    request.unsent_count += older.request.unsent_count
+                self._waiting = _Outgoing(request, reply)
+                self._changed.notify_all()
+        if error:
+            reply.set_exception(error)
+        elif older:
+            older.reply.set_result(Reply(dropped=DropReason.SUPERSEDED))
+
+    def finish(self, timeout_s: float) -> None:
+        """Waits for the replies that are due, and for the daemon to free the feeder's place."""
+        with self._changed:
+            self._finishing = True
+            self._changed.notify_all()
+        self._reader.join(timeout_s)
+        self._call.cancel()
+
+    def _requests(self, start: pb.FeedRequest) -> Iterator[bytes]:
+        yield start.SerializeToString()
+        index = 1
+        while outgoing := self._take(index):
+            frame = outgoing.request.frame
+            if self._dated and 0 < (age_s := (time.time_ns() - frame.stamp_ns) * 1e-9) <= limits.MAX_FRAME_GAP_S:
+                frame.age_s = age_s
+            data = outgoing.request.SerializeToString()
+            if len(data) > limits.MAX_MESSAGE_BYTES:  # gRPC would end the whole stream over it
+                cause = f"{len(data)} bytes is over the limit of {limits.MAX_MESSAGE_BYTES}"
+                self._settle(Reply(faults=(Fault("frame", cause),), request_index=index))
+            else:
+                index += 1
+                yield data
+
+    def _take(self, index: int) -> _Outgoing | None:
+        def due() -> object:
+            return self.error or (len(self._unanswered) < _MAX_UNANSWERED if self._waiting else self._finishing)
+
+        with self._changed:
+            self._changed.wait_for(due)
+            outgoing, self._waiting = self._waiting, None
+            if outgoing:
+                self._unanswered[index] = outgoing.reply
+                self._changed.notify_all()
+            return outgoing
+
+    def _settle(self, reply: Reply) -> None:
+        with self._changed:
+            future = self._unanswered.pop(reply.request_index, None)
+            if self._waiting:
+                self._changed.notify_all()
+        if future:
+            future.set_result(reply)
+
+    def _read(self) -> None:
+        error: DaemonError = DaemonUnavailableError("the feed is closed")
+        try:
+            for response in self._call:
+                self._settle(decode_reply(response))
+        except grpc.RpcError as failure:
+            error = self._connection.explain(failure)
+        finally:
+            with self._changed:
+                futures = [*self._unanswered.values(), *([self._waiting.reply] if self._waiting else [])]
+                self.error, self._unanswered, self._waiting = error, {}, None
+                self._changed.notify_all()
+            self._call.cancel()
+            for future in futures:
+                future.set_exception(error)
