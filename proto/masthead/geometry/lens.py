@@ -34,6 +34,8 @@ class Lens:
             raise ValueError(f"width_px and height_px must be 1 to 65535, not {self.width_px}, {self.height_px}")
         if not (1 <= self.fx_px < 1e6 and 1 <= self.fy_px < 1e6):
             raise ValueError(f"fx_px and fy_px must be 1 to 1e6 pixels, not {self.fx_px}, {self.fy_px}")
+        if not all(abs(value) < 1e6 for value in (self.cx_px, self.cy_px, self.skew_px, *self.distortion)):
+            raise ValueError("cx_px, cy_px, skew_px and the distortion values must be within 1e6")
         if len(self.distortion) not in _COEFFICIENT_COUNTS[self.model]:
             counts = ", ".join(map(str, _COEFFICIENT_COUNTS[self.model]))
             raise ValueError(f"a {self.model} lens has {counts} distortion values, not {len(self.distortion)}")

@@ -48,7 +48,7 @@ _RIG = {
 
 def warm_up(toolkit: Toolkit) -> None:
     """Raises MastheadError."""
-    _drop_damaged_caches()
+    drop_damaged_caches()
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
@@ -75,7 +75,7 @@ def warm_up(toolkit: Toolkit) -> None:
             raise MastheadError(f"the {stages[0]} stage fails on a made-up frame; the log above says why")
 
 
-def _drop_damaged_caches() -> None:
+def drop_damaged_caches() -> None:
     """A power cut can leave one of Numba's files empty or cut short, and Numba would then fail on it for ever."""
     modules = [module for name, module in list(sys.modules.items()) if name.startswith("masthead.")]
     kernels = (value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher))

@@ -11,6 +11,7 @@ from masthead.perception.kernels import kernel
 from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15
+_MIN_RANGE_M = 0.5  # what surrounds a sensor has its centre there, and is not measured without error
 _HEADING_SIGMA_RAD = math.radians(0.1)  # from one look to the next
 _CAMERA_RANGE_FACTOR = 3.0  # a camera's error in range lasts for many frames, so they must not average it away
 
@@ -30,7 +31,7 @@ def measure(fused: FusedObject, time_s: float) -> Measurement:
     dx_m, dy_m = (fused.box[:2] - view.position_m).tolist()
     along_m, across_m = (
         view.range_sigma_m,
-        math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD) * math.hypot(dx_m, dy_m),
+        math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD) * max(math.hypot(dx_m, dy_m), _MIN_RANGE_M),
     )
     if view.kind is SensorKind.CONTACTS:  # a plot wanders over its target in every direction
         across_m = math.hypot(across_m, along_m)

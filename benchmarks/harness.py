@@ -1,0 +1,47 @@
+"""What the benchmarks of a running daemon share."""
+
+import sys
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from masthead.messages import Frame
+from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
+
+sys.path.insert(0, str(Path(__file__).parents[1]))  # for the tests' daemon and relay
+
+
+def harbour(seconds=2.0, camera=False):
+    """The demo's rig, and its frames."""
+    simulator = Simulator(scenarios.harbour(), [Lidar(columns=1024), Radar(), *[Camera()] * camera, Imu(), Gnss()])
+    return simulator.rig, list(simulator.frames(seconds))[1:]
+
+
+def restamped(frame, stamp_ns, scale=1.0):
+    """`frame` at another time. With `scale`, its samples lie that much closer together."""
+    moved = [replace(s, stamp_ns=stamp_ns + round((s.stamp_ns - frame.stamp_ns) * scale)) for s in frame.samples()]
+    return Frame.of(stamp_ns, moved)
+
+
+def to_and_fro(frames):
+    """For ever, without the leap of starting again."""
+    while True:
+        yield from frames[:-1]
+        yield from frames[:0:-1]
+
+
+def feed_live(feeder, frames, rate_hz, running):
+    """Posts frames on this machine's clock, for as long as `running()`."""
+    due_s, scale = time.monotonic(), min(8 / rate_hz, 1.0) / 2
+    for frame in to_and_fro(frames):
+        if not running():
+            return
+        due_s = max(due_s + 1 / rate_hz, time.monotonic() + 0.6 / rate_hz)
+        time.sleep(max(due_s - time.monotonic(), 0))
+        feeder.post(restamped(frame, time.time_ns(), scale))
+
+
+def p99(values):
+    return float(np.percentile(values, 99))

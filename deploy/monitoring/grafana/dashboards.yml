@@ -1,0 +1,5 @@
+apiVersion: 1
+providers:
+  - name: masthead
+    type: file
+    options: {path: /etc/masthead}

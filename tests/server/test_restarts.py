@@ -1,0 +1,81 @@
+"""Whenever it was killed, and whatever it was told, it starts cleanly or says why not."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+
+import pytest
+
+from masthead.cli.config_file import read_config
+from masthead.client import Client
+from masthead.messages import InputError, Source, Status
+from tests.support import MASTHEAD, ROOT, boat_rig, level_frame, post, running_daemon, scan_boxes
+
+BUOY = scan_boxes([post(20, 0)])
+
+
+def test_after_kill_9_at_any_moment_it_starts_cleanly(tmp_path):
+    listen = f"unix:{tmp_path}/socket"
+    for delay_s in (0.3, 1.2, 2.0):
+        with subprocess.Popen([*MASTHEAD, "serve", "--listen", listen, "--metrics", "none"]) as starting:
+            time.sleep(delay_s)
+            starting.kill()
+    for _ in range(2):
+        with running_daemon(listen=listen) as daemon, Client(daemon.address) as client:
+            feeder = client.feed(boat_rig(), Source.REPLAY)
+            assert feeder.send(level_frame(0, BUOY)).scene.status is Status.OK
+            feeder.post(level_frame(1, BUOY))
+            daemon.process.kill()
+        assert (tmp_path / "socket").exists()
+
+
+def test_a_kernel_s_cache_cut_short_by_a_power_loss_is_compiled_again(tmp_path):
+    script = (
+        "import numpy; from masthead.server import warmup; from masthead.perception.kernels import number_sets;"
+        "warmup.drop_damaged_caches(); print(number_sets(numpy.zeros(3, 'i4'))[1])"
+    )
+
+    def run():
+        settings = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
+        return subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True, text=True, cwd=ROOT)
+
+    assert run().stdout == "1\n"
+    for path, kept in zip(sorted(tmp_path.rglob("*.nb[ic]")), (500, 0), strict=True):
+        path.write_bytes(path.read_bytes()[:kept])
+    result = run()
+    assert (result.stdout, result.stderr.count("is damaged")) == ("1\n", 2)
+
+
+def test_the_environment_overrides_the_file_and_the_command_line_both(tmp_path, monkeypatch):
+    (path := tmp_path / "masthead.yaml").write_text(
+        "max_watchers: 5\nmax_planners: 2\nlisten: 127.0.0.1:1\nperception: {grid_size_m: 80}\n"
+    )
+    for name, value in {
+        "CONFIG": path, "MAX_WATCHERS": 7, "LISTEN": "127.0.0.1:2", "PERCEPTION_GRID_RESOLUTION_M": 1, "MODEL": "None",
+        "SERVICE_HOST": "10.0.0.1",
+    }.items():  # fmt: skip
+        monkeypatch.setenv(f"MASTHEAD_{name}", str(value))
+    config = read_config(None, {"listen": "127.0.0.1:3"})
+    assert (config.max_planners, config.max_watchers, config.listen, config.model) == (2, 7, ("127.0.0.1:3",), None)
+    assert config.perception.grid_cells_a_side == 80
+
+
+@pytest.mark.parametrize(
+    ("text", "variables", "message"),
+    [
+        ("max_wachers: 5", {}, "max_wachers: unknown key; did you mean 'max_watchers'?"),
+        ("listen: 50051", {}, "expected HOST:PORT"),
+        ("perception: {grid_size_m: 5000}", {}, "2000 cells a side"),
+        ("{}", {"MASTHEAD_LISEN": "x"}, "MASTHEAD_LISEN: the environment sets it, but there is no such setting; did"),
+        ("{}", {"MASTHEAD_MAX_WATCHERS": "many"}, "MASTHEAD_MAX_WATCHERS: input should be a valid integer"),
+        ("{}", {"MASTHEAD_LISTEN": "0.0.0.0:50051"}, "needs mutual TLS"),
+    ],
+)
+def test_a_bad_setting_is_named(tmp_path, monkeypatch, text, variables, message):
+    (path := tmp_path / "masthead.yaml").write_text(text)
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=re.escape(message)):
+        read_config(path, {})
