@@ -1,0 +1,105 @@
+"""Whether the poses pin the answer down. Each check refuses, warns, or says nothing."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from masthead.calibration.board import Board
+from masthead.calibration.corners import CornerCountError
+from masthead.calibration.errors import CalibrationError, UnusablePoseError
+from masthead.calibration.fit import Fit, Sighting, fit_boards
+from masthead.calibration.image_board import LensMisfitError
+from masthead.geometry import Floats
+
+LEAST_POSES = 4  # with three, one bad pose bends the answer and nothing shows it
+_ENOUGH_POSES = 6
+_PARALLEL_DEG, _LITTLE_TILT_DEG = 3.0, 4.0
+_WORST_SIGMAS, _POOR_SIGMAS = (1.0, 0.05), (0.5, 0.025)  # degrees, metres
+_WRONG_SCALE, _DOUBTFUL_SCALE = 0.02, 0.01
+_MORE_POSES = "add poses, near and far, to both sides, and tilted 20 to 40 degrees each way"
+
+
+def check_images(found: int, faults: Mapping[str, UnusablePoseError], board: Board) -> Iterator[str]:
+    """Names a fault that the images share."""
+    counts = Counter(fault.counted for fault in faults.values() if isinstance(fault, CornerCountError))
+    misfits = sum(isinstance(fault, LensMisfitError) for fault in faults.values())
+    for (columns, rows), count in counts.most_common(1):
+        if count > found + misfits:
+            raise CalibrationError(
+                f"the corner count is wrong: {count} of the images show {columns}x{rows} inner corners, not "
+                f"{board.columns}x{board.rows}. Count where four squares meet, and give --corners {columns}x{rows}"
+            )
+    cure = "check that the lens file is this camera's, that the images are not rectified and that the board is flat"
+    if misfits > found:
+        raise CalibrationError(f"the lens does not fit {misfits} of the images: {cure}")
+    if misfits > 1:
+        yield f"The lens does not fit {misfits} of the images: {cure}."
+
+
+def check_count(usable: int, offered: int) -> Iterator[str]:
+    if usable < LEAST_POSES:
+        raise CalibrationError(
+            f"too few poses: {usable} of {offered} can be used, and it takes {LEAST_POSES} or more; 10 to 20 is best"
+        )
+    if usable < _ENOUGH_POSES:
+        yield f"Only {usable} poses were used, so a bad one could go unnoticed. 10 to 20 is best."
+
+
+def check_agreement(agreeing: int, offered: int) -> Iterator[str]:
+    cure = "check that each image goes with its scan, and that neither the board nor a sensor moved"
+    if agreeing <= offered / 2:
+        raise CalibrationError(f"only {agreeing} of {offered} poses agree on an answer: {cure}")
+    if agreeing < offered * 2 / 3:
+        yield f"Only {agreeing} of {offered} poses agree: {cure}."
+
+
+def check_tilts(normals: Floats) -> Iterator[str]:
+    """`normals` (n, 3) are the boards'."""
+    _, most_deg, least_deg = np.degrees(np.linalg.svd(normals / np.sqrt(len(normals)), compute_uv=False))
+    if most_deg < _PARALLEL_DEG:
+        raise CalibrationError(
+            f"the boards are all parallel, so their planes do not pin the answer down: {_MORE_POSES}"
+        )
+    if least_deg < _LITTLE_TILT_DEG:
+        yield (
+            "The boards are turned about one axis only, so the position along it rests on their edges alone. "
+            "Tilt them up and down as well as left and right."
+        )
+
+
+def check_scale(free: Fit, board: Board) -> Iterator[str]:
+    """`free` was fitted with its scale free."""
+    error = abs(free.estimate.scale - 1)
+    stated_mm = board.square_m * 1000
+    finding = (
+        f"the LiDAR measures the squares at {stated_mm * free.estimate.scale:.1f} mm "
+        f"(give or take {stated_mm * free.scale_sigma:.1f}), not {stated_mm:g}. Measure across several squares; "
+        "if the size is right, the lens's focal length is wrong"
+    )
+    if error > max(_WRONG_SCALE, 3 * free.scale_sigma):
+        raise CalibrationError(f"the square size is wrong: {finding}")
+    if error > max(_DOUBTFUL_SCALE, 2 * free.scale_sigma):
+        yield f"The square size may be wrong: {finding}."
+    elif free.scale_sigma > _DOUBTFUL_SCALE:
+        yield "The boards stood too close together to check the square size. Hold some nearer and some further."
+
+
+def check_sigmas(fit: Fit) -> Iterator[str]:
+    sigmas = np.array([np.degrees(fit.sigmas[:3].max()), fit.sigmas[3:6].max()])
+    finding = f"uncertain by {sigmas[0]:.2f} degrees and {sigmas[1] * 1000:.0f} mm: {_MORE_POSES}"
+    if not (sigmas <= _WORST_SIGMAS).all():
+        raise CalibrationError(f"the poses do not pin the answer down. It is {finding}")
+    if (sigmas > _POOR_SIGMAS).any():
+        yield f"The answer is {finding}."
+
+
+def check_edges(sightings: Sequence[Sighting], fit: Fit) -> Iterator[str]:
+    """The planes alone give an answer too, which assumes nothing about the backing."""
+    planes = fit_boards(sightings, fit.estimate, free_scale=False, edges=False)
+    shift_m = np.abs((planes.estimate.camera_from_lidar @ fit.estimate.camera_from_lidar.inverse()).translation_m)
+    if (shift_m > np.maximum(2.5 * planes.sigmas[3:6], 0.015)).any():
+        yield (
+            f"The boards' edges and their planes give positions {np.linalg.norm(shift_m) * 1000:.0f} mm apart. "
+            "Check that the pattern is in the middle of its backing, and the lens."
+        )
