@@ -17,7 +17,8 @@ _ENOUGH_POSES = 6
 _PARALLEL_DEG, _LITTLE_TILT_DEG = 3.0, 4.0
 _WORST_SIGMAS, _POOR_SIGMAS = (1.0, 0.05), (0.5, 0.025)  # degrees, metres
 _WRONG_SCALE, _DOUBTFUL_SCALE = 0.02, 0.01
-_MORE_POSES = "add poses, near and far, to both sides, and tilted 20 to 40 degrees each way"
+_POOR_SURPRISE = 11.0  # twice the median of chi-square with six degrees of freedom
+_MORE_POSES = "add poses near and far and to both sides, with the board on a corner and tilted 20 to 40 degrees"
 
 
 def check_images(found: int, faults: Mapping[str, UnusablePoseError], board: Board) -> Iterator[str]:
@@ -82,10 +83,12 @@ def check_scale(free: Fit, board: Board) -> Iterator[str]:
     if error > max(_DOUBTFUL_SCALE, 2 * free.scale_sigma):
         yield f"The square size may be wrong: {finding}."
     elif free.scale_sigma > _DOUBTFUL_SCALE:
-        yield "The boards stood too close together to check the square size. Hold some nearer and some further."
+        yield "These poses cannot confirm the square size. Hold some boards nearer and some further."
 
 
 def check_sigmas(fit: Fit) -> Iterator[str]:
+    if np.median(fit.surprises) > _POOR_SURPRISE:
+        yield "Most poses fit poorly. Check the lens, and that the board is flat and was held still."
     sigmas = np.array([np.degrees(fit.sigmas[:3].max()), fit.sigmas[3:6].max()])
     finding = f"uncertain by {sigmas[0]:.2f} degrees and {sigmas[1] * 1000:.0f} mm: {_MORE_POSES}"
     if not (sigmas <= _WORST_SIGMAS).all():
@@ -97,7 +100,7 @@ def check_sigmas(fit: Fit) -> Iterator[str]:
 def check_edges(sightings: Sequence[Sighting], fit: Fit) -> Iterator[str]:
     """The planes alone give an answer too, which assumes nothing about the backing."""
     planes = fit_boards(sightings, fit.estimate, free_scale=False, edges=False)
-    shift_m = np.abs((planes.estimate.camera_from_lidar @ fit.estimate.camera_from_lidar.inverse()).translation_m)
+    shift_m = np.abs(fit.gap_to(planes)[3:])
     if (shift_m > np.maximum(2.5 * planes.sigmas[3:6], 0.015)).any():
         yield (
             f"The boards' edges and their planes give positions {np.linalg.norm(shift_m) * 1000:.0f} mm apart. "

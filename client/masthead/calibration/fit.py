@@ -1,9 +1,10 @@
 """The transform that lays each scan's board on its image's: plane on plane, and edges on the outline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.spatial.transform import Rotation
 
 from masthead.calibration.image_board import ImageBoard, nudged
 from masthead.calibration.scan_board import ScanBoard
@@ -15,7 +16,8 @@ _OFFSET_SIGMA_M = 0.008
 _TILT_SIGMA_RAD = np.radians(0.7)
 _SLIDE_SIGMA_M = 0.005
 _EDGE_SIGMA_M = 0.008
-_HALF_SIZE_SIGMA_M = 0.2  # holds the outline's size where no beam shows it
+_START_SIGMA_M = 0.15  # holds a position or size that no beam shows, so that it is reported and does not run away
+_LEAST_SLOPE = 0.2
 _SCALE = 8  # the unknowns: a turn (3) and a shift (3) in the camera's axes, the outline's half size (2), the scale
 
 
@@ -41,11 +43,18 @@ class Estimate:
     def camera_from_board(self, image: ImageBoard) -> Pose:
         return Pose(image.camera_from_board.rotation, self.scale * image.camera_from_board.translation_m)
 
+    def outside_m(self, scan: ScanBoard, board_from_lidar: Pose) -> Floats:
+        """(m, 2): how far each edge point is past the outline, in x and in y."""
+        outside_m = np.abs(board_from_lidar.apply(scan.edges_m)[:, :2]) - self.half_size_m
+        # A scan line says nothing of a side that it runs along. Were it let, the outline would close in on it.
+        headings = np.abs(scan.headings @ board_from_lidar.rotation[:2].T)
+        return np.where(headings >= _LEAST_SLOPE * headings.max(axis=1, keepdims=True), outside_m, -np.inf)
+
     def errors(self, sighting: Sighting) -> Floats:
         """The plane's offset in metres and two tilts in radians, then how far outside each edge point lies."""
         board_from_lidar = self.camera_from_board(sighting.image).inverse() @ self.camera_from_lidar
         scan = sighting.scan
-        outside_m = (np.abs(board_from_lidar.apply(scan.edges_m)[:, :2]) - self.half_size_m).max(axis=1)
+        outside_m = self.outside_m(scan, board_from_lidar).max(axis=1)
         tilts_rad = board_from_lidar.rotation[:2] @ scan.normal
         return np.concatenate([board_from_lidar.apply(scan.centre_m)[2:], tilts_rad, outside_m])
 
@@ -62,19 +71,30 @@ class Fit:
     def scale_sigma(self) -> float:
         return float(self.sigmas[_SCALE])
 
+    def gap_to(self, other: "Fit") -> Floats:
+        """The turn and the shift (6,) from this answer to another."""
+        change = other.estimate.camera_from_lidar @ self.estimate.camera_from_lidar.inverse()
+        return np.append(Rotation.from_matrix(change.rotation).as_rotvec(), change.translation_m)
+
+    def widened_to(self, other: "Fit") -> "Fit":
+        """This answer, as unsure as it must be if the other may be the right one."""
+        return replace(self, sigmas=np.hypot(self.sigmas, np.append(self.gap_to(other), np.zeros(3))))
+
 
 def fit_boards(sightings: Sequence[Sighting], start: Estimate, *, free_scale: bool, edges: bool = True) -> Fit:
     """Gauss-Newton. Edge points are weighed again at each step, since hands and stands give false ones."""
-    estimate = start
-    prior = np.diag([1e-2] * 6 + [1 / _HALF_SIZE_SIGMA_M**2] * 2 + [1.0 if free_scale else 1e12])
+    estimate, drift = start, np.zeros(9)
+    prior = np.diag([1.0] * 3 + [1 / _START_SIGMA_M**2] * 5 + [1.0 if free_scale else 1e12])
     for round_ in range(40):
         tolerance_m = max(2 * _EDGE_SIGMA_M, 0.1 * 0.6**round_)
         blocks = [_linearized(sighting, estimate, tolerance_m, edges) for sighting in sightings]
         jacobian, errors = (np.concatenate(part) for part in zip(*blocks, strict=True))
         information = jacobian.T @ jacobian + prior
-        drift = np.concatenate([np.zeros(6), estimate.half_size_m - start.half_size_m, [estimate.scale - start.scale]])
         step = -np.linalg.solve(information, jacobian.T @ errors + prior @ drift)
-        estimate = estimate.stepped(step)
+        # The backing is no smaller than its pattern, however the LiDAR's view cuts it.
+        least_m = 0.97 * (estimate.scale + step[_SCALE]) * sightings[0].image.half_size_m
+        step[6:8] = np.maximum(step[6:8], least_m - estimate.half_size_m)
+        estimate, drift = estimate.stepped(step), drift + step
         if round_ > 4 and np.abs(step).max() < 2e-5:
             break
 
@@ -98,7 +118,7 @@ def _linearized(sighting: Sighting, estimate: Estimate, tolerance_m: float, edge
     axes = camera_from_board.rotation.T
     points_m = estimate.camera_from_lidar.apply(np.vstack([scan.centre_m, scan.edges_m]))
     local_m = camera_from_board.inverse().apply(points_m[1:])[:, :2]
-    sides = (np.abs(local_m) - estimate.half_size_m).argmax(axis=1)
+    sides = estimate.outside_m(scan, camera_from_board.inverse() @ estimate.camera_from_lidar).argmax(axis=1)
     outward = np.vstack([axes[2], axes[sides] * np.sign(local_m[np.arange(len(sides)), sides])[:, None]])
 
     jacobian = np.zeros((len(errors), 9))

@@ -22,6 +22,8 @@ class LensMisfitError(UnusablePoseError):
 @dataclass(frozen=True)
 class ImageBoard:
     camera_from_board: Pose
+    half_size_m: Floats
+    """(2,), of the pattern."""
     corners_px: Floats
     rms_px: float
     offset_sigma_m: float
@@ -56,7 +58,10 @@ def locate_board(corners_px: Floats, lens: Lens, board: Board) -> ImageBoard:
     if rms_px > max(0.5, _WORST_FIT_SQUARES * square_px):
         raise LensMisfitError(f"the corners miss a flat board by {rms_px:.1f} px: blur, a bent board or the wrong lens")
     sigmas = np.sqrt(np.diag(np.linalg.pinv(fit.jac.T @ fit.jac))) * max(rms_px, _LEAST_CORNER_SIGMA_PX)
-    return ImageBoard(start @ nudged(Pose(), fit.x), corners_px, rms_px, float(sigmas[5]), float(sigmas[:2].max()))
+    camera_from_board = start @ nudged(Pose(), fit.x)
+    return ImageBoard(
+        camera_from_board, board.half_size_m, corners_px, rms_px, float(sigmas[5]), float(sigmas[:2].max())
+    )
 
 
 def _first_guesses(rays: Floats, model_m: Floats) -> list[Pose]:

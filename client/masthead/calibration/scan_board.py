@@ -24,6 +24,8 @@ class ScanBoard:
     """(n, 3): the returns from within the pattern."""
     edges_m: Floats
     """(m, 3): where the beams leave the board."""
+    headings: Floats
+    """(m, 3): the way that each one's scan line runs, or zero where there are no lines."""
     centre_m: Floats
     normal: Floats
     roughness_m: float
@@ -56,10 +58,14 @@ def measure_board(points_m: Floats, lidar_from_board: Pose, half_size_m: Floats)
         raise UnusablePoseError("the scan is not flat where the image shows the board")
 
     flat = np.abs((points_m - centre_m) @ normal) < max(0.03, 3.5 * roughness_m)
-    edges_m = _edges(_along_beams(points_m[flat], centre_m, normal), inner[flat], board_from_lidar, half_size_m)
+    edges_m, headings = _edges(
+        _along_beams(points_m[flat], centre_m, normal), inner[flat], board_from_lidar, half_size_m
+    )
     ends_here = (np.abs(board_from_lidar.apply(edges_m)[:, :2]) < reach_m - 0.05).all(axis=1)  # not on a wall
     tilt_sigma_rad = roughness_m / narrowest_m / np.sqrt(len(face_m))
-    return ScanBoard(face_m, edges_m[ends_here], centre_m, normal, roughness_m, float(tilt_sigma_rad))
+    return ScanBoard(
+        face_m, edges_m[ends_here], headings[ends_here], centre_m, normal, roughness_m, float(tilt_sigma_rad)
+    )
 
 
 def _along_beams(points_m: Floats, centre_m: Floats, normal: Floats) -> Floats:
@@ -85,18 +91,19 @@ def _fit_plane(points_m: Floats) -> tuple[Floats, Floats, Floats, float]:
     return points_m[on], centre_m / (centre_m @ plane), normal, float(np.sqrt(np.mean(off_m[on] ** 2)))
 
 
-def _edges(flat_m: Floats, inner: Flags, board_from_lidar: Pose, half_size_m: Floats) -> Floats:
-    """The ends of the scan lines that cross the pattern or, for a LiDAR with no lines, the corners of the outline."""
+def _edges(flat_m: Floats, inner: Flags, board_from_lidar: Pose, half_size_m: Floats) -> tuple[Floats, Floats]:
+    """The ends of the scan lines that cross the pattern, and their headings. With no lines, the hull's corners."""
     elevations_rad = np.arctan2(flat_m[:, 2], np.hypot(flat_m[:, 0], flat_m[:, 1]))
     order = np.argsort(elevations_rad, kind="stable")
     lines = np.split(order, np.flatnonzero(np.diff(elevations_rad[order]) > _LINE_GAP_RAD) + 1)
     if max(np.ptp(elevations_rad[line]) for line in lines) > _WIDEST_LINE_RAD:
         local_m = board_from_lidar.apply(flat_m)[:, :2]
         near = (np.abs(local_m) < 1.35 * half_size_m).all(axis=1)
-        return np.asarray(flat_m[near][ConvexHull(local_m[near], qhull_options="QJ").vertices])
+        hull_m = flat_m[near][ConvexHull(local_m[near], qhull_options="QJ").vertices]
+        return hull_m, np.zeros_like(hull_m)
 
     sideways = np.cross([0, 0, 1], flat_m.mean(axis=0))
-    ends_m = []
+    ends_m, headings = [], []
     for line in lines:
         line = line[np.argsort(flat_m[line] @ sideways, kind="stable")]
         crossing = np.flatnonzero(inner[line])
@@ -110,4 +117,5 @@ def _edges(flat_m: Floats, inner: Flags, board_from_lidar: Pose, half_size_m: Fl
         along = flat_m[line[last]] - flat_m[line[first]]
         beyond_m = along / max(np.linalg.norm(along), 1e-9) * step_m / 2  # the edge is between a hit and a miss
         ends_m += [flat_m[line[first]] - beyond_m, flat_m[line[last]] + beyond_m]
-    return np.array(ends_m).reshape(-1, 3)
+        headings += [along, along]
+    return np.reshape(ends_m, (-1, 3)), np.reshape(headings, (-1, 3))

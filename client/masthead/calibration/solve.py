@@ -20,6 +20,7 @@ from masthead.geometry import Bytes, Floats, Lens
 from masthead.messages import InputError
 
 _FURTHEST_MEDIAN_M = 300.0
+_SCALE_GUESSES = (1.0, 3.0, 1 / 3)  # the others serve only to name a square size that is far out
 _FORWARD_LEFT_UP = [2, 0, 1]  # of the optical axes
 
 
@@ -74,7 +75,7 @@ def _calibrate(
     warnings += checks.check_count(len(used), offered)
     warnings += checks.check_tilts(np.array([sighting.scan.normal for sighting in used]))
     warnings += checks.check_scale(free, board)
-    fit = fit_boards(used, replace(estimate, scale=1.0), free_scale=False)
+    fit = fit_boards(used, replace(estimate, scale=1.0), free_scale=False).widened_to(free)
     warnings += checks.check_sigmas(fit)
     warnings += checks.check_edges(used, fit)
     return Calibration(
@@ -126,15 +127,19 @@ def _first_estimate(views: list[_View], board: Board, region: Region | None) -> 
             if region
             else "the scans hold no points near enough to be the board"
         )
-    patches = [find_patches(points_m, board.half_size_m) for points_m in searched]
-    match = match_boards([view.image.camera_from_board for view in views], patches, side_m)
-    if match is None or match.agreeing < 3:
-        raise CalibrationError(
-            "the board was not found in the scans: no three of them show a flat piece that moves as it does in the "
-            "images. Check the square size, that each image goes with its scan, and that the board stands clear of "
-            f"walls and people. {'Check that the region holds every pose' if region else 'Or give a --region'}"
-        )
-    return Estimate(match.camera_from_lidar, board.half_size_m * match.scale, match.scale)
+    poses = [view.image.camera_from_board for view in views]
+    for guess in _SCALE_GUESSES:
+        patches = [find_patches(points_m, guess * board.half_size_m) for points_m in searched]
+        scaled = [replace(pose, translation_m=guess * pose.translation_m) for pose in poses]
+        match = match_boards(scaled, patches, guess * side_m)
+        if match is not None and match.agreeing >= (3 if guess == 1 else max(4, 0.7 * len(views))):
+            scale = guess * match.scale
+            return Estimate(match.camera_from_lidar, board.half_size_m * scale, scale)
+    raise CalibrationError(
+        "the board was not found in the scans: no three of them show a flat piece that moves as it does in the "
+        "images. Check the square size, that each image goes with its scan, and that the board stands clear of "
+        f"walls and people. {'Check that the region holds every pose' if region else 'Or give a --region'}"
+    )
 
 
 def _measure(views: list[_View], estimate: Estimate, board: Board, rejected: dict[str, str]) -> list[Sighting]:
