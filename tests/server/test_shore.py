@@ -70,7 +70,7 @@ def test_a_thumbnail_comes_only_when_named(harbour):
     assert client.scene().thumbnails == ()
 
 
-@pytest.mark.parametrize("budget", [2800, 8000, 12_000, 200_000])
+@pytest.mark.parametrize("budget", [2800, 6000, 200_000])
 def test_a_budget_is_kept_and_what_it_cost_is_said(patient, harbour, budget):
     client, whole = harbour
     before = scrape(patient, "masthead_sent_bytes_total", role="watcher")

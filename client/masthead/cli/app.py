@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from masthead.cli.arguments import measuring, recordings, running, training, watching
+from masthead.cli.arguments import calibrating, measuring, recordings, running, training, watching
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (
@@ -15,6 +15,8 @@ for command in (
     running.certs,
     recordings.replay,
     watching.watch,
+    watching.view,
+    calibrating.calibrate,
     measuring.evaluate,
     training.train,
 ):

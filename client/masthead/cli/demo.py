@@ -8,6 +8,7 @@ from rich.live import Live
 from masthead.cli import terminal
 from masthead.cli.own_daemon import daemon_to_feed
 from masthead.cli.run_log import RunLog
+from masthead.cli.view import chart_of
 from masthead.client import Client
 from masthead.messages import LatLon, Source
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
@@ -35,6 +36,7 @@ def run(
         daemon_to_feed(server, model, listen, metrics) as address,
         Client(address, certs=certs if server else None) as client,
         client.feed(simulator.rig, Source.SIMULATION) as feeder,
+        chart_of(address, certs if server else None, port=0),
     ):
         terminal.out.print(
             f"A simulated harbour for {duration_s:g} s. From another terminal: masthead watch --server {address}\n",

@@ -38,6 +38,7 @@ class Client:
         allow_expired: bool = False,
         timeout_s: float = 10.0,
     ) -> None:
+        self.address = address
         self._connection = Connection(address, certs, Role(role))
         self._guard = watching.Guard(allow_replay, allow_expired)
         self._timeout_s = timeout_s

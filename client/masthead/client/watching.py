@@ -4,7 +4,7 @@ import queue
 import threading
 import time
 import zlib
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 
 import grpc
@@ -54,14 +54,15 @@ class _Stream:
         watch = connection.channel.stream_stream(
             connection.method("Watch"), pb.WatchRequest.SerializeToString, pb.WatchResponse.FromString
         )
-        self._call = watch(iter(self._requests.get, None), metadata=connection.metadata)
+        self._opened = threading.Event()
+        self._call = watch(self._asking(), metadata=connection.metadata)
         self._waiting = False
         threading.Thread(target=self._read, name="masthead-watch", daemon=True).start()
 
     def next(self, request: pb.WatchRequest, until_s: float) -> pb.WatchResponse | grpc.RpcError | None:
         """None if it has not come by then. It is still awaited, and is not asked for twice."""
         if not self._waiting:
-            self._waiting, self.asked_s = True, time.monotonic()
+            self._waiting = True
             self._requests.put(request)
         try:
             response = self._responses.get(timeout=max(until_s - time.monotonic(), 0.0))
@@ -74,7 +75,15 @@ class _Stream:
         self._requests.put(None)
         self._call.cancel()
 
+    def _asking(self) -> Iterator[pb.WatchRequest]:
+        self._opened.wait()  # else the time taken to connect would count towards the first scene's age
+        for request in iter(self._requests.get, None):
+            self.asked_s = time.monotonic()
+            yield request
+
     def _read(self) -> None:
+        self._call.initial_metadata()
+        self._opened.set()
         try:
             for response in self._call:
                 self._responses.put(response)

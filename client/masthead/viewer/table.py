@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from masthead.messages import Scene, SensorState, Source, Status, Track, TrackState
+from masthead.messages import Scene, SensorState, Source, Status, Track
+from masthead.viewer.risk import by_risk, threatens
 
 _STYLES = {Status.OK: "bold black on green", Status.DEGRADED: "bold black on yellow", Status.BLIND: "bold white on red"}
-_CLOSE_M, _SOON_S = 15.0, 60.0
 _MAX_ROWS = 15
 _KNOTS_PER_MPS = 3600 / 1852
 
@@ -19,9 +19,9 @@ def scene_table(scene: Scene) -> RenderableType:
     for heading in ("Range m", "Bearing", "Speed kn", "Course", "CPA m", "in s"):
         table.add_column(heading, justify="right")
     table.add_column("Seen by", overflow="ellipsis", no_wrap=True, ratio=1)
-    tracks = sorted((track for track in scene.tracks if track.state is not TrackState.TENTATIVE), key=_urgency)
+    tracks = by_risk(scene.tracks)
     for track in tracks[:_MAX_ROWS]:
-        table.add_row(*_cells(track), style="bold red" if _threatens(track) else "")
+        table.add_row(*_cells(track), style="bold red" if threatens(track) else "")
     tentative, hidden = len(scene.tracks) - len(tracks), max(len(tracks) - _MAX_ROWS, 0)
     footer = f"{len(scene.detections)} detections, {tentative} tentative tracks" + f", {hidden} more rows" * (
         hidden > 0
@@ -57,15 +57,6 @@ def _sensor_lines(scene: Scene) -> list[Text]:
         for health in scene.sensors
         if health.state is not SensorState.OK
     ]
-
-
-def _threatens(track: Track) -> bool:
-    approach = track.closest_approach
-    return approach is not None and approach.distance_m < _CLOSE_M and approach.time_s < _SOON_S
-
-
-def _urgency(track: Track) -> tuple[float, float]:
-    return track.closest_approach.time_s if track.closest_approach and _threatens(track) else math.inf, track.range_m
 
 
 def _cells(track: Track) -> list[Text]:

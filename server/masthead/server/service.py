@@ -80,6 +80,7 @@ class PerceptionService:
         reader = Reader(role, self._publisher, self._turnstile)
         try:
             async with self._access.place(context, role):
+                await context.send_initial_metadata(())
                 async for data in requests:
                     await context.write(
                         await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)

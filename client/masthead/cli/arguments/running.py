@@ -20,7 +20,7 @@ _Holders = Annotated[list[str] | None, typer.Option(metavar="NAME", help="One mo
 
 
 def demo(
-    seconds: Annotated[float, typer.Option(min=0.5, max=3600, help="Simulated time.")] = 15.0,
+    seconds: Annotated[float, typer.Option(min=0.5, max=3600, help="Simulated time.")] = 30.0,
     listen: Annotated[
         str, typer.Option(metavar="HOST:PORT", help="For its own daemon. Port 0 is any.")
     ] = "127.0.0.1:0",
@@ -31,7 +31,7 @@ def demo(
     picture: PictureOption = None,
     out: OutOption = None,
 ) -> None:
-    """Start a daemon, feed it a simulated harbour, and show the tracks."""
+    """Start a daemon, feed it a simulated harbour, and show the tracks and a chart."""
     from masthead.cli.demo import run
 
     run(seconds, listen, metrics, server, certs, model, picture, out)

@@ -31,3 +31,16 @@ def watch(
     from masthead.cli.watch import run
 
     run(server, certs, once, json, layers, rate, kbps)
+
+
+def view(
+    server: Annotated[str, typer.Option(metavar="HOST:PORT")] = DEFAULT_ADDRESS,
+    certs: CertsOption = None,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="Of the page, on 127.0.0.1. 0 is any.")] = 8080,
+    rate: RateOption = None,
+    kbps: BudgetOption = None,
+) -> None:
+    """Show a daemon's chart, tracks, camera and health in a browser."""
+    from masthead.cli.view import run
+
+    run(server, certs, port, rate, kbps)
