@@ -1,8 +1,10 @@
+import cv2
 import numpy as np
 import pytest
 
 from masthead.client import load_rig
 from masthead.client.calibration_file import load_lens
+from masthead.geometry import Lens
 from masthead.messages import InputError
 
 RIG = """\
@@ -103,3 +105,57 @@ def test_both_forms_of_a_ros_calibration_agree_and_a_chain_needs_a_choice(data):
     assert load_lens(folder / "ros_ost.txt").fx_px == 484.130454
     with pytest.raises(InputError, match="cam0, cam1; choose one"):
         load_lens(folder / "kalibr_openvins_tumvi.yaml")
+
+
+@pytest.mark.parametrize("suffix", ["yml", "xml", "json"])
+@pytest.mark.parametrize(
+    "names", [("camera_matrix", "distortion_coefficients"), ("cameraMatrix", "distCoeffs"), ("K", "D")]
+)
+def test_each_form_that_opencv_writes(tmp_path, suffix, names):
+    storage = cv2.FileStorage(str(tmp_path / f"bow.{suffix}"), cv2.FILE_STORAGE_WRITE)
+    values = 640, 480, 1, np.array([[500, 0, 320], [0, 501, 240], [0, 0, 1.0]]), np.array([[-0.1], [0], [0], [1e-5]])
+    for name, value in zip(("image_width", "image_height", "fisheye_model", *names), values, strict=True):
+        storage.write(name, value)
+    storage.release()
+    assert load_lens(tmp_path / f"bow.{suffix}") == Lens(640, 480, 500, 501, 320, 240, "fisheye", (-0.1, 0, 0, 1e-5))
+
+
+ECHO = "height: 480\nwidth: 640\ndistortion_model: plumb_bob\nd: []\nk: [500, 0, 320, 0, 501, 240, 0, 0, 1]\n---\n"
+
+
+def test_a_printed_camera_info_and_images_of_other_sizes(tmp_path):
+    (tmp_path / "bow.yaml").write_text(ECHO)
+    camera = load(tmp_path, RIG.replace("fov_deg: 118", "calibration: bow.yaml")).sensors["bow"]
+    assert (camera.lens.fy_px, camera.lens_for(1280, 960).fy_px) == (501, 1002)
+    with pytest.raises(ValueError, match=r"1280x720 .* 640x480"):
+        camera.lens_for(1280, 720)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (ECHO.replace("plumb_bob", "double_sphere"), "unknown lens model 'double_sphere'"),
+        (ECHO.replace("320, 0, 501, 240, 0, 0", "0, 0, 501, 0, 320, 240"), "transposed"),
+        (ECHO.replace("320", ".nan"), "finite"),
+        (ECHO.replace("320", "cx"), "camera_matrix must hold numbers"),
+        (ECHO.replace("width: 640\n", ""), "it has no image_width"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_calibration_is_named_when_the_rig_is_read(tmp_path, text, cause):
+    (tmp_path / "bow.yaml").write_text(text)
+    with pytest.raises(InputError, match=f"bow.yaml: .*{cause}"):
+        load(tmp_path, RIG.replace("fov_deg: 118", "calibration: bow.yaml"))
+
+
+@pytest.mark.parametrize(
+    ("keys", "cause"),
+    [
+        ("topic_units: g", "mm or cm for a LiDAR"),
+        ("topic_units: [mm, cm]", "mm or cm"),
+        ("position_xy_m: [1, 0]", "only one"),
+    ],
+)
+def test_keys_that_do_not_go_together(tmp_path, keys, cause):
+    with pytest.raises(InputError, match=cause):
+        load(tmp_path, RIG.replace("axes: FLU", keys))

@@ -1,7 +1,9 @@
+import struct
 from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from masthead.messages import InputError, SensorKind
 from masthead.recordings import open_recording
@@ -144,3 +146,57 @@ def test_a_bad_cell_is_named(tmp_path):
     (tmp_path / "a.csv").write_text(CSV.replace("6", "n/a"))
     with pytest.raises(InputError, match="line 3: doppler is 'n/a'"):
         read_columns(tmp_path / "a.csv", ["x", "doppler"])
+
+
+PLY = (
+    "ply\nformat {} 1.0\ncomment a scan\nelement camera 1\nproperty uchar id\nelement vertex 2\nproperty double x\n"
+    "property float32 y\nproperty float z\nproperty uchar scalar_Intensity\nelement face 0\n"
+    "property list uchar int vertex_indices\nend_header\n"
+)
+
+
+def ply(form):
+    if form == "ascii":
+        return f"{PLY.format(form)}9\n1 2 3 7\n4 5 6 8\n".encode()
+    order = "<" if "little" in form else ">"
+    return PLY.format(form).encode() + struct.pack(f"{order}BdffBdffB", 9, 1, 2, 3, 7, 4, 5, 6, 8)
+
+
+@pytest.mark.parametrize("form", ["ascii", "binary_little_endian", "binary_big_endian"])
+def test_a_ply_whole_and_cut_short(tmp_path, form):
+    (tmp_path / "a.ply").write_bytes(ply(form).replace(b"\n", b"\r\n") if form == "ascii" else ply(form))
+    scan = first_scan(tmp_path / "a.ply")
+    assert (scan.xyz_m.tolist(), scan.intensity.tolist()) == ([[1, 2, 3], [4, 5, 6]], [7, 8])
+    (tmp_path / "a.ply").write_bytes(ply(form)[:-8])
+    with pytest.raises(InputError, match="says 2 points and it holds 1"):
+        first_scan(tmp_path / "a.ply")
+
+
+def test_a_stretch_of_a_folder_whose_last_scan_is_cut_short(tmp_path):
+    for number in range(6):
+        (tmp_path / f"{number}.pcd").write_text(PCD[: -6 if number == 5 else None])
+    recording = open_recording(tmp_path, rig_of(mast={**LIDAR, "topic_units": "cm"}), start_s=0.2)
+    frames = [take.frame for take in recording.takes]
+    assert [frame.stamp_ns / 1e8 for frame in frames] == [2, 3, 4] and "5.pcd" in recording.notes[-1]
+    np.testing.assert_allclose(frames[0].lidar_scans[0].xyz_m[0], [0.01, 0.02, 0.03], rtol=1e-6)
+
+
+def kitti(folder, rotation):
+    for name in ("velodyne", "image_2"):
+        (folder / name).mkdir()
+    for number in range(4):
+        np.float32([5, 0, 0, 0]).tofile(folder / f"velodyne/{number}.bin")
+        Image.new("RGB", (64, 48)).save(folder / f"image_2/{number}.png")
+    (folder / "calib.txt").write_text(f"P2: 50 0 32 0 0 50 24 0 0 0 1 0\nTr: {rotation}\n")
+    return folder
+
+
+def test_a_stretch_of_a_data_set(tmp_path):
+    takes = open_recording(kitti(tmp_path, "0 -1 0 0 0 0 -1 0 1 0 0 0"), start_s=0.1, duration_s=0.15).takes
+    assert [take.frame.stamp_ns / 1e8 for take in takes] == [1, 2]
+
+
+@pytest.mark.parametrize("rotation", ["0 1 0 0 0 0 -1 0 1 0 0 0", "0 -2 0 0 0 0 -1 0 1 0 0 0"])
+def test_a_matrix_that_is_no_rotation(tmp_path, rotation):
+    with pytest.raises(InputError, match=r"calib\.txt: .*not a rotation"):
+        next(open_recording(kitti(tmp_path, rotation)).takes)

@@ -12,14 +12,27 @@ from masthead.cli.terminal import err, note
 from masthead.client import Client, load_rig
 from masthead.messages import InputError, Source
 from masthead.recordings import open_recording
+from masthead.recordings.pace import Pace
+from masthead.recordings.storage import is_bag_file
 
 
 def run(
-    source: Path, rig_path: Path | None, server: str | None, model: str | None, picture: Path | None, out: Path | None
+    source: Path,
+    rig_path: Path | None,
+    server: str | None,
+    model: str | None,
+    picture: Path | None,
+    out: Path | None,
+    *,
+    rate: float | None = None,
+    start_s: float = 0.0,
+    duration_s: float | None = None,
 ) -> None:
     logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
-    log = RunLog(picture, out, [source, rig_path])
-    recording = open_recording(source, load_rig(rig_path) if rig_path else None)
+    pace = Pace(rate)
+    parts = [path for path in source.iterdir() if is_bag_file(path)] if source.is_dir() else []
+    log = RunLog(picture, out, [source, rig_path, *parts])
+    recording = open_recording(source, load_rig(rig_path) if rig_path else None, start_s=start_s, duration_s=duration_s)
     first = next(recording.takes, None)
     if first is None:
         raise InputError(str(source), " ".join(["it holds no frames.", *recording.notes]))
@@ -39,6 +52,7 @@ def run(
             if take is not None:
                 if take.rig is not rig and take.rig != rig:
                     feeder.set_rig(rig := take.rig)
+                pace.wait_for(take.frame)
                 log.add(take.frame, feeder.send(take.frame))
                 progress.update(task, completed=take.progress)
     log.finish()

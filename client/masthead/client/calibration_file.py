@@ -1,9 +1,12 @@
 """A camera's lens from the files that ROS, Kalibr and OpenCV write."""
 
+import json
+import math
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal
+from xml.etree import ElementTree
 
 from masthead.client.yaml_file import read_text, read_yaml
 from masthead.geometry import Lens
@@ -11,8 +14,15 @@ from masthead.messages import InputError
 from masthead.messages.errors import suggest
 
 _MODELS: dict[str, Literal["pinhole", "fisheye"]] = {
-    **dict.fromkeys(("plumb_bob", "rational_polynomial", "radtan", "none", ""), "pinhole"),
+    **dict.fromkeys(("plumb_bob", "rational_polynomial", "radtan", "radial-tangential", "none", ""), "pinhole"),
     **dict.fromkeys(("equidistant", "equi", "fisheye"), "fisheye"),
+}
+# As ROS, OpenCV's samples and a printed CameraInfo spell them, in lower case and with no underscores.
+_SPELLINGS = {
+    "camera_matrix": ("cameramatrix", "k"),
+    "distortion_coefficients": ("distortioncoefficients", "distcoeffs", "distcoeff", "d"),
+    "image_width": ("imagewidth", "width"),
+    "image_height": ("imageheight", "height"),
 }
 
 
@@ -22,6 +32,10 @@ def lens_from_matrix(width_px: int, height_px: int, k: Sequence[float], model: s
         raise ValueError(f"unknown lens model {model!r}; {suggest(model, filter(None, _MODELS))}")
     if len(k) != 9:
         raise ValueError(f"a camera matrix has 9 numbers, not {len(k)}")
+    if not all(math.isfinite(float(number)) for number in [*k, *d]):
+        raise ValueError("its numbers must be finite")
+    if float(k[6]) or float(k[7]):
+        raise ValueError("the camera matrix is transposed: its last row must be 0, 0, 1")
     fx, skew, cx, _, fy, cy = map(float, k[:6])
     kind = _MODELS[model.lower()]
     distortion = tuple(map(float, d[:4] if kind == "fisheye" and not any(d[4:]) else d))
@@ -34,13 +48,17 @@ def load_lens(path: Path, camera: str = "") -> Lens:
         text = read_text(path)
         if re.search(r"^\[image\]", text, re.MULTILINE):
             return _from_ini(text)
-        content = read_yaml(path)
-        return _from_matrix(content) if "camera_matrix" in content else _from_kalibr(content, camera)
+        if path.suffix.lower() == ".xml":
+            content = {node.tag: _from_xml(node) for node in ElementTree.fromstring(text)}
+        else:
+            content = dict(json.loads(text)) if path.suffix.lower() == ".json" else read_yaml(path)
+        keys = {str(key).lower().replace("_", ""): value for key, value in content.items()}
+        return _from_matrix(keys) if keys.keys() & _SPELLINGS["camera_matrix"] else _from_kalibr(content, camera)
     except InputError:
         raise
     except KeyError as error:
         raise InputError(str(path), f"it has no {error.args[0]}") from None
-    except (ValueError, TypeError, IndexError) as error:
+    except (ValueError, TypeError, IndexError, OverflowError, RecursionError, ElementTree.ParseError) as error:
         raise InputError(str(path), str(error)) from None
 
 
@@ -55,10 +73,29 @@ def _from_ini(text: str) -> Lens:
     return lens_from_matrix(*size_px, numbers("camera matrix"), "plumb_bob", numbers("distortion"))
 
 
-def _from_matrix(content: dict[str, Any]) -> Lens:
-    model = str(content.get("distortion_model", "fisheye" if content.get("fisheye_model") else "plumb_bob"))
-    k, d = content["camera_matrix"]["data"], content["distortion_coefficients"]["data"]
-    return lens_from_matrix(content["image_width"], content["image_height"], k, model, d)
+def _from_xml(node: ElementTree.Element) -> Any:
+    """OpenCV's matrices, and its plain values."""
+    if (data := node.findtext("data")) is not None:
+        return data.split()
+    text = (node.text or "").strip().strip('"')
+    return int(text) if text.isdecimal() else text
+
+
+def _from_matrix(keys: dict[str, Any]) -> Lens:
+    def numbers(name: str) -> list[float]:
+        value = next((keys[key] for key in _SPELLINGS[name] if key in keys), None)
+        if value is None:
+            raise KeyError(name)
+        value = value["data"] if isinstance(value, dict) else value
+        rows = value if isinstance(value, list) else [value]
+        try:
+            return [float(number) for row in rows[:16] for number in (row[:16] if isinstance(row, list) else [row])]
+        except (ValueError, TypeError):
+            raise ValueError(f"{name} must hold numbers only") from None
+
+    k, d, width_px, height_px = map(numbers, _SPELLINGS)
+    model = str(keys.get("distortionmodel", "fisheye" if keys.get("fisheyemodel") else "plumb_bob"))
+    return lens_from_matrix(int(width_px[0]), int(height_px[0]), k, model, d)
 
 
 def _from_kalibr(content: dict[str, Any], camera: str) -> Lens:

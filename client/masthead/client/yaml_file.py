@@ -44,6 +44,7 @@ def read_text(path: Path) -> str:
 def read_yaml(path: Path) -> dict[Any, Any]:
     """Raises InputError, naming the line."""
     text = re.sub(r"^%YAML:1\.0", "#", read_text(path))  # OpenCV's own spelling of the directive
+    text = text.rstrip().removesuffix("\n---")  # `ros2 topic echo` ends each message so
     try:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:

@@ -1,6 +1,8 @@
 """Recordings and data sets as frames."""
 
-from masthead.recordings.opening import open_recording
+from masthead.recordings.inspection.drafting import draft_rig
+from masthead.recordings.inspection.rig_text import rig_text
+from masthead.recordings.opening import open_recording, survey_recording
 from masthead.recordings.recording import Recording, Take
 
-__all__ = ["Recording", "Take", "open_recording"]
+__all__ = ["Recording", "Take", "draft_rig", "open_recording", "rig_text", "survey_recording"]

@@ -10,7 +10,10 @@ from masthead.messages import InputError, LidarScan, RadarScan, SensorKind
 
 _TIME = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
 _RING = ("ring", "channel", "line", "laser_id")
-_DOPPLER = ("doppler", "velocity", "v_doppler_mps", "doppler_velocity", "radial_velocity", "radial_speed", "v_r")
+_DOPPLER = (
+    "doppler", "velocity", "v_doppler_mps", "doppler_velocity", "radial_velocity", "radial_speed", "v_r", "range_rate",
+    "speed_radial",
+)  # fmt: skip
 _POWER = ("power", "rcs", "snr", "snr_db", "intensity", "amplitude")
 _MOST_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
 _LONGEST_SWEEP_S = 0.5
@@ -25,6 +28,8 @@ def guess_kind(cloud: Cloud) -> SensorKind:
 
 
 def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) -> LidarScan | RadarScan:
+    if not len(cloud) and not cloud.dtype.names:  # a driver that saw nothing may name no fields either
+        cloud = np.empty(0, [(axis, "f4") for axis in "xyz"])
     axes = [_field(cloud, (axis,)) for axis in "xyz"]
     if any(axis is None for axis in axes):
         raise InputError("fields", f"a cloud needs x, y and z, and this has {', '.join(cloud.dtype.names or ())}")

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Sensor, SensorKind, limits
 from masthead.recordings.clouds import guess_kind, scan_from_cloud
-from masthead.recordings.recording import Recording, Take, match_streams, stamp_from_name
-from masthead.recordings.scan_files import is_nuscenes, read_cloud
+from masthead.recordings.recording import Excerpt, Recording, Take, match_streams, stamp_from_name
+from masthead.recordings.scan_files import is_nuscenes, read_cloud, stamp_of_file
+from masthead.recordings.units import in_si_units
 
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png")
 ASSUMED_PERIOD_NS = 100_000_000
@@ -26,38 +27,57 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(found, key=natural)
 
 
-def open_files(paths: list[Path], rig: Rig | None) -> Recording:
+def open_files(paths: list[Path], rig: Rig | None, excerpt: Excerpt) -> Recording:
     notes: list[str] = []
-    images = paths[0].suffix.lower() in IMAGE_SUFFIXES
-    kind = SensorKind.CAMERA if images else guess_kind(read_cloud(paths[0]))
+    kind = kind_of_file(paths[0])
     rig = rig or Rig(sensors={kind.value: _assumed_sensor(paths[0], kind, notes)})
     (name,) = match_streams({kind.value: kind}, rig, notes).values()
-    stamps_ns = [stamp for path in paths if (stamp := stamp_from_name(path)) is not None]
-    if len(set(stamps_ns)) < len(paths):
-        period_ns = round(1e9 / rate_hz) if (rate_hz := rig.sensors[name].rate_hz) else ASSUMED_PERIOD_NS
-        stamps_ns = [index * period_ns for index in range(len(paths))]
-        if len(paths) > 1:
-            notes.append(
-                f"The files' names give them no times of their own, so they are taken {period_ns / 1e9:g} s apart."
-            )
-    return Recording(_takes(paths, stamps_ns, rig, name), notes)
+    timed = timed_files(paths, rig.sensors[name].rate_hz, notes)
+    excerpt.check((timed[-1][0] - timed[0][0]) * 1e-9)
+    start_ns, stop_ns = excerpt.within_ns(timed[0][0], timed[-1][0])
+    return Recording(_takes([pair for pair in timed if start_ns <= pair[0] < stop_ns], rig, name, notes), notes)
 
 
-def _takes(paths: list[Path], stamps_ns: list[int], rig: Rig, name: str) -> Iterator[Take]:
+def kind_of_file(path: Path) -> SensorKind:
+    return SensorKind.CAMERA if path.suffix.lower() in IMAGE_SUFFIXES else guess_kind(read_cloud(path))
+
+
+def timed_files(paths: list[Path], rate_hz: float | None, notes: list[str]) -> list[tuple[int, Path]]:
+    """Each file with its stamp, in order."""
+    timed = {stamp_ns: path for path in paths if (stamp_ns := stamp_of_file(path)) is not None}
+    if len(timed) == len(paths):
+        return sorted(timed.items())
+    period_ns = round(1e9 / rate_hz) if rate_hz else ASSUMED_PERIOD_NS
+    if len(paths) > 1:
+        notes.append(
+            f"The files' names give them no times of their own, so they are taken {period_ns / 1e9:g} s apart."
+        )
+    return [(index * period_ns, path) for index, path in enumerate(paths)]
+
+
+def read_sample(path: Path, kind: SensorKind, name: str, stamp_ns: int) -> Sample:
+    if kind is SensorKind.CAMERA:
+        return CameraImage(name, stamp_ns, path.read_bytes())
+    cloud = read_cloud(path)
+    try:
+        return scan_from_cloud(cloud, kind, name, stamp_ns)
+    except InputError as error:
+        raise InputError(str(path), error.cause) from None
+
+
+def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str]) -> Iterator[Take]:
     sensor = rig.sensors[name]
-    for index, (path, stamp_ns) in enumerate(zip(paths, stamps_ns, strict=True)):
-        sample: Sample
-        if sensor.kind is SensorKind.CAMERA:
-            sample = CameraImage(name, stamp_ns, path.read_bytes())
-        else:
-            cloud = read_cloud(path)
-            try:
-                sample = scan_from_cloud(cloud, sensor.kind, name, stamp_ns)
-            except InputError as error:
-                raise InputError(str(path), error.cause) from None
-        fresh = not 0 < stamp_ns - stamps_ns[index - 1] <= limits.MAX_FRAME_GAP_S * 1e9
+    for index, (stamp_ns, path) in enumerate(timed):
+        try:
+            sample = in_si_units(read_sample(path, sensor.kind, name, stamp_ns), sensor)
+        except InputError as error:
+            if not index or index < len(timed) - 1:
+                raise
+            notes.append(f"The last file is left out, as if cut short: {error}")
+            return
+        fresh = not 0 < stamp_ns - timed[index - 1][0] <= limits.MAX_FRAME_GAP_S * 1e9
         frame = Frame.of(stamp_ns + round(sensor.clock_offset_s * 1e9), [sample], fresh_start=fresh)
-        yield Take(rig, frame, (index + 1) / len(paths))
+        yield Take(rig, frame, (index + 1) / len(timed))
 
 
 def _assumed_sensor(path: Path, kind: SensorKind, notes: list[str]) -> Sensor:

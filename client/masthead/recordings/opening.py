@@ -1,51 +1,86 @@
 """Tells what a path holds."""
 
+from contextlib import closing
 from os import PathLike
 from pathlib import Path
 
 from masthead.messages import InputError, Rig
 from masthead.recordings.autoferry import find_autoferry, open_autoferry
 from masthead.recordings.bags import open_bag
-from masthead.recordings.containers import BAG_SUFFIXES
+from masthead.recordings.inspection.bag_survey import survey_bag
+from masthead.recordings.inspection.file_survey import survey_data_set, survey_files
+from masthead.recordings.inspection.survey import Survey
 from masthead.recordings.kitti import is_kitti, open_kitti
 from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in, open_files
-from masthead.recordings.recording import Recording
+from masthead.recordings.recording import Excerpt, Recording
 from masthead.recordings.scan_files import SCAN_SUFFIXES
+from masthead.recordings.storage import Bag, is_bag_file, split_recordings
+from masthead.recordings.streams import find_streams
 from masthead.recordings.waterscenes import is_waterscenes, open_waterscenes
 
 _EXPECTED = "a bag, an MCAP file, a KITTI, WaterScenes or Autoferry folder, a scan, an image or a folder of either"
 
 
-def open_recording(source: str | PathLike[str], rig: Rig | None = None) -> Recording:
-    """With no rig, the reader makes one from what the recording says. Raises InputError."""
+def open_recording(
+    source: str | PathLike[str], rig: Rig | None = None, *, start_s: float = 0.0, duration_s: float | None = None
+) -> Recording:
+    """With no rig, the reader makes one from what the recording says. Raises InputError.
+
+    `start_s` counts from the recording's beginning.
+    """
+    excerpt, found = Excerpt(start_s, duration_s), _find(Path(source), rig)
+    if isinstance(found, Bag):
+        return open_bag(found, rig, excerpt)
+    if isinstance(found, list):
+        return open_files(found, rig, excerpt)
+    return Recording(excerpt.of(found.takes), found.notes)
+
+
+def survey_recording(source: str | PathLike[str]) -> Survey:
+    """What a recording holds, from a bounded sample of it. Raises InputError."""
     path = Path(source)
+    found = _find(path, None)
+    if isinstance(found, Bag):
+        with closing(found):
+            return survey_bag(found, *find_streams(found))
+    return survey_files(path, found) if isinstance(found, list) else survey_data_set(path, found)
+
+
+def _find(path: Path, rig: Rig | None) -> Bag | list[Path] | Recording:
+    """A bag, loose files or a data set."""
     if not path.exists():
         raise InputError(str(path), "no such file or folder")
-    if scenarios := find_autoferry(path):
-        return open_autoferry(_only(path, scenarios), rig)
     if path.is_dir():
-        return _open_folder(path, rig)
-    if path.suffix.lower() in BAG_SUFFIXES:
-        return open_bag([path], rig)
+        return _find_in(path, rig)
+    if path.name == "metadata.yaml":
+        return _find_in(path.parent, rig)
+    if is_bag_file(path):
+        return Bag(path, [path])
     if path.suffix.lower() in SCAN_SUFFIXES + IMAGE_SUFFIXES:
-        return open_files([path], rig)
+        return [path]
+    if find_autoferry(path):
+        return open_autoferry(path, rig)
     raise InputError(str(path), f"expected {_EXPECTED}")
 
 
-def _open_folder(folder: Path, rig: Rig | None) -> Recording:
-    if (folder / "metadata.yaml").is_file():
-        return open_bag([folder], rig)
+def _find_in(folder: Path, rig: Rig | None) -> Bag | list[Path] | Recording:
+    if scenarios := find_autoferry(folder):
+        return open_autoferry(_only(folder, scenarios), rig)
     for kitti in (folder, folder / "training"):
         if is_kitti(kitti):
             return open_kitti(kitti, rig)
     if is_waterscenes(folder):
         return open_waterscenes(folder, rig)
-    if bags := files_in(folder, BAG_SUFFIXES):
-        return open_bag([_only(folder, bags)], rig)
+    if bags := split_recordings(folder):
+        _only(folder, [parts[0] for parts in bags])
+        return Bag(folder, bags[0])
     if files := files_in(folder, SCAN_SUFFIXES) or files_in(folder, IMAGE_SUFFIXES):
-        return open_files(files, rig)
-    if scenarios := sorted(path.parent for path in folder.glob("*/*_detections.json")):
-        return open_recording(_only(folder, scenarios), rig)
+        return files
+    if (folder / "metadata.yaml").is_file():
+        raise InputError(str(folder), "it has a metadata.yaml, but none of the bag's .db3 or .mcap files")
+    inner = {path.parent for pattern in ("*/*_detections.json", "*/metadata.yaml") for path in folder.glob(pattern)}
+    if inner:
+        return _find_in(_only(folder, sorted(inner)), rig)
     raise InputError(str(folder), f"expected {_EXPECTED}")
 
 

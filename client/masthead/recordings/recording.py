@@ -1,5 +1,7 @@
 """What every reader gives, and how a recording's streams find their sensors in a rig."""
 
+import itertools
+import math
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -10,6 +12,7 @@ from masthead.client import Synchronizer
 from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
 
 _UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|[_-]?(\d{6}|\d{9})|(\d{3}))?(?!\d)")
+_LONGEST_S = 4e9
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,41 @@ class Recording:
     """Read as it is consumed, so memory does not grow with the recording."""
     notes: list[str] = field(default_factory=list)
     """What the reader assumed or mended. It can grow while `takes` is read."""
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    """The stretch of a recording to read, in seconds from its beginning."""
+
+    start_s: float = 0.0
+    duration_s: float | None = None
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.start_s < _LONGEST_S:
+            raise InputError("start", f"expected seconds from the recording's beginning, not {self.start_s:g}")
+        if self.duration_s is not None and not 0 < self.duration_s < _LONGEST_S:
+            raise InputError("duration", f"expected seconds above 0, not {self.duration_s:g}")
+
+    def check(self, length_s: float) -> None:
+        if self.start_s > length_s:
+            raise InputError("start", f"{self.start_s:g} s is past the recording's end, at {length_s:.1f} s")
+
+    def within_ns(self, first_ns: int, last_ns: int) -> tuple[int, int]:
+        """The first time inside it and the first time after it."""
+        start_ns = first_ns + round(self.start_s * 1e9)
+        return start_ns, min(start_ns + math.ceil((self.duration_s or _LONGEST_S) * 1e9), last_ns + 1)
+
+    def of(self, takes: Iterable[Take]) -> Iterator[Take]:
+        """For a reader that cannot seek."""
+        first_ns, at_s = None, 0.0
+        for take in takes:
+            first_ns = take.frame.stamp_ns if first_ns is None else first_ns
+            at_s = max(at_s, (take.frame.stamp_ns - first_ns) / 1e9)
+            if self.duration_s is not None and at_s >= self.start_s + self.duration_s:
+                return
+            if at_s >= self.start_s:
+                yield take
+        self.check(at_s)
 
 
 def stamp_from_name(path: Path) -> int | None:
@@ -72,14 +110,12 @@ def renamed(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sampl
 def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
     """Takes from samples with their progress. A pause, or a step back, is a fresh start, so no frame is lost."""
     synchronizer, last_ns = Synchronizer(rig), None
-    for sample, progress in samples:
-        if frame := synchronizer.add(sample):
+    for sample, progress in itertools.chain(samples, [(None, 1.0)]):
+        if frame := synchronizer.flush() if sample is None else synchronizer.add(sample):
             if last_ns is not None and not 0 < frame.stamp_ns - last_ns <= limits.MAX_FRAME_GAP_S * 1e9:
                 frame = _after_pause(frame, rig)
             last_ns = frame.stamp_ns
             yield Take(rig, frame, progress)
-    if frame := synchronizer.flush():
-        yield Take(rig, frame, 1.0)
 
 
 def _after_pause(frame: Frame, rig: Rig) -> Frame:

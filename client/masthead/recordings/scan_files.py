@@ -1,4 +1,4 @@
-"""Single scans on disk: PCD, and the bare floats of KITTI and nuScenes."""
+"""Single scans on disk: PCD, PLY, a serialized PointCloud2, and the bare floats of KITTI and nuScenes."""
 
 import io
 import re
@@ -9,9 +9,15 @@ import numpy as np
 from pypcd4 import PointCloud
 
 from masthead.messages import InputError, limits
+from masthead.recordings import ros
 from masthead.recordings.clouds import Cloud
+from masthead.recordings.ply_file import read_ply
+from masthead.recordings.recording import stamp_from_name
+from masthead.recordings.storage.decoding import decode
+from masthead.recordings.storage.index import Channel
 
-SCAN_SUFFIXES = (".pcd", ".bin")
+SCAN_SUFFIXES = (".pcd", ".ply", ".bin", ".cdr")
+_CDR_CLOUD = Channel("", "sensor_msgs/msg/PointCloud2", "cdr")
 _MAX_BYTES = 256 * limits.MAX_LIDAR_POINTS
 _HEADER_BYTES = 8192
 
@@ -20,13 +26,31 @@ def is_nuscenes(path: Path) -> bool:
     return path.name.lower().endswith(".pcd.bin")
 
 
+def stamp_of_file(path: Path) -> int | None:
+    """A serialized message's own stamp, or else the Unix time in the file's name."""
+    if path.suffix.lower() == ".cdr":
+        with path.open("rb") as file:
+            start = file.read(12).ljust(12, b"\0")
+        seconds, nanoseconds = struct.unpack_from("<iI" if start[1] else ">iI", start, 4)
+        if seconds:
+            return int(seconds * 10**9 + nanoseconds)
+    return stamp_from_name(path)
+
+
 def read_cloud(path: Path) -> Cloud:
     """Raises InputError."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(str(path), f"the file is over the limit of {_MAX_BYTES} bytes for one scan")
     data = path.read_bytes()
     try:
-        return _read_pcd(data) if path.suffix.lower() == ".pcd" else _read_floats(data, is_nuscenes(path))
+        match path.suffix.lower():
+            case ".pcd":
+                return _read_pcd(data)
+            case ".ply":
+                return read_ply(data)
+            case ".cdr":
+                return ros.cloud_from_point_cloud2(decode(_CDR_CLOUD, data))
+        return _read_floats(data, is_nuscenes(path))
     except (ValueError, RuntimeError, KeyError, IndexError, TypeError, struct.error) as error:
         raise InputError(str(path), f"cannot read it as a scan: {str(error).splitlines()[0]}") from None
 

@@ -1,7 +1,7 @@
 """What is on the boat. The rig file, `masthead.v1.Rig` and these classes share their keys."""
 
 from enum import Enum
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -28,6 +28,11 @@ class SensorKind(str, Enum):
 
 
 RANGING_KINDS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CONTACTS)
+_UNITS = {
+    SensorKind.LIDAR: [{"mm"}, {"cm"}],
+    SensorKind.RADAR: [{"mm"}, {"cm"}],
+    SensorKind.IMU: [{"g", "deg/s"}],
+}
 
 
 class Settings(BaseModel):
@@ -41,9 +46,11 @@ class Sensor(Settings):
 
     kind: SensorKind
     position_m: tuple[_Metres, _Metres, _Metres] | None = None
+    position_xy_m: tuple[_Metres, _Metres] | None = None
     rpy_deg: tuple[_Degrees, _Degrees, _Degrees] = (0.0, 0.0, 0.0)
     axes: str | None = None
     topic: str | None = Field(default=None, max_length=256)
+    topic_units: tuple[Literal["mm", "cm", "g", "deg/s"], ...] = Field(default=(), max_length=2)
     rate_hz: float | None = Field(default=None, ge=0.05, le=10_000)
     clock_offset_s: float = Field(default=0.0, ge=-4e9, le=4e9)
     fov_deg: float | None = Field(default=None, ge=1, le=360)
@@ -62,6 +69,11 @@ class Sensor(Settings):
     def _any_case(cls, kind: object) -> object:
         return kind.lower() if isinstance(kind, str) else kind
 
+    @field_validator("topic_units", mode="before")
+    @classmethod
+    def _one_or_several(cls, units: object) -> object:
+        return (units,) if isinstance(units, str) else units
+
     @field_validator("axes")
     @classmethod
     def _right_handed(cls, axes: str | None) -> str | None:
@@ -72,6 +84,10 @@ class Sensor(Settings):
 
     @model_validator(mode="after")
     def _consistent(self) -> "Sensor":
+        if self.position_m and self.position_xy_m:
+            raise ValueError("position_xy_m stands in for position_m while the height is unknown; give only one")
+        if self.topic_units and not any(set(self.topic_units) <= units for units in _UNITS.get(self.kind, ())):
+            raise ValueError("topic_units is mm or cm for a LiDAR or radar, and g, deg/s or both for an IMU")
         if self.vertical_fov_deg and self.vertical_fov_deg[0] > self.vertical_fov_deg[1]:
             raise ValueError("vertical_fov_deg must give the lowest beam first")
         if self.vertical_fov_deg and not self.resolution_deg:
@@ -95,7 +111,7 @@ class Sensor(Settings):
     @property
     def body_from_housing(self) -> Pose:
         rotation = rotation_from_rpy(*np.radians(self.rpy_deg))
-        return Pose(rotation, np.array(self.position_m or (0.0, 0.0, 0.0)))
+        return Pose(rotation, np.array(self.position_m or (*(self.position_xy_m or (0.0, 0.0)), 0.0)))
 
     @property
     def housing_from_sensor(self) -> Pose:

@@ -101,6 +101,8 @@ class Sensor(google.protobuf.message.Message):
     INVERT_DOPPLER_FIELD_NUMBER: builtins.int
     NORTH_REFERENCED_FIELD_NUMBER: builtins.int
     BOW_MASK_FIELD_NUMBER: builtins.int
+    POSITION_XY_M_FIELD_NUMBER: builtins.int
+    TOPIC_UNITS_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___SensorKind.ValueType
     axes: builtins.str
@@ -151,6 +153,16 @@ class Sensor(google.protobuf.message.Message):
     def bow_mask(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """Camera: a polygon round the own boat in the image, as x, y, x, y... in shares of its width and height."""
 
+    @property
+    def position_xy_m(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """x, y in body, in the place of position_m while the height is unknown."""
+
+    @property
+    def topic_units(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The units on `topic`, where they are not SI: "mm" or "cm" for a cloud; "g" and "deg/s" for an IMU.
+        Readers and the ROS conversions apply them. The daemon ignores them: a Frame is always in SI units.
+        """
+
     def __init__(
         self,
         *,
@@ -172,9 +184,11 @@ class Sensor(google.protobuf.message.Message):
         invert_doppler: builtins.bool | None = ...,
         north_referenced: builtins.bool | None = ...,
         bow_mask: collections.abc.Iterable[builtins.float] | None = ...,
+        position_xy_m: collections.abc.Iterable[builtins.float] | None = ...,
+        topic_units: collections.abc.Iterable[builtins.str] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "clock_offset_s", b"clock_offset_s", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "lens", b"lens", "north_referenced", b"north_referenced", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "topic", b"topic"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "bow_mask", b"bow_mask", "clock_offset_s", b"clock_offset_s", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "kind", b"kind", "lens", b"lens", "name", b"name", "north_referenced", b"north_referenced", "position_m", b"position_m", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "resolution_deg", b"resolution_deg", "rpy_deg", b"rpy_deg", "topic", b"topic", "vertical_fov_deg", b"vertical_fov_deg"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "bow_mask", b"bow_mask", "clock_offset_s", b"clock_offset_s", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "kind", b"kind", "lens", b"lens", "name", b"name", "north_referenced", b"north_referenced", "position_m", b"position_m", "position_xy_m", b"position_xy_m", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "resolution_deg", b"resolution_deg", "rpy_deg", b"rpy_deg", "topic", b"topic", "topic_units", b"topic_units", "vertical_fov_deg", b"vertical_fov_deg"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_angle_sigma_deg", b"_angle_sigma_deg"]) -> typing.Literal["angle_sigma_deg"] | None: ...
     @typing.overload

@@ -12,20 +12,49 @@ from masthead.cli.arguments.common import (
     ServerToFeedOption,
 )
 
+_Source = Annotated[Path, typer.Argument(help="A bag, MCAP file, data set's folder, scan, image, or folder of those.")]
+
 
 def replay(
-    source: Annotated[
-        Path, typer.Argument(help="A bag, MCAP file, data set's folder, scan, image, or folder of those.")
-    ],
+    source: _Source,
     rig: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Without it, one is made from the recording.")
+        Path | None, typer.Option(metavar="FILE", help="Without it, the one that `inspect` would write.")
     ] = None,
     server: ServerToFeedOption = None,
     model: ModelOption = None,
     out: OutOption = None,
     picture: PictureOption = None,
+    rate: Annotated[
+        float | None,
+        typer.Option(metavar="TIMES", show_default="as fast as it can", help="Play at this many times real time."),
+    ] = None,
+    start: Annotated[float, typer.Option(metavar="SECONDS", help="Begin this far into the recording.")] = 0.0,
+    duration: Annotated[
+        float | None, typer.Option(metavar="SECONDS", show_default="to its end", help="Play this much of it.")
+    ] = None,
 ) -> None:
     """Feed a recording to a daemon, losing no frame, and sum up what it saw."""
     from masthead.cli.replay import run
 
-    run(source, rig, server, model, picture, out)
+    run(source, rig, server, model, picture, out, rate=rate, start_s=start, duration_s=duration)
+
+
+def inspect(
+    source: _Source,
+    height: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]METRES",
+            help="A sensor's height above calm water; with no name, the first LiDAR's, or else camera's or radar's. "
+            "Repeat it for sensors that tf does not join. A terminal asks, if it is left out.",
+        ),
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", show_default="rig.yaml", help="Where to write the rig.")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace that file if it is there.")] = False,
+) -> None:
+    """List a recording's sensors, name its faults, and write a rig for it."""
+    from masthead.cli.inspect import run
+
+    run(source, out, height or [], force)

@@ -1,0 +1,122 @@
+"""`masthead inspect`."""
+
+import itertools
+import shlex
+import sys
+from pathlib import Path
+
+from masthead.cli.outputs import check_outputs
+from masthead.cli.terminal import complain, err, note, out
+from masthead.messages import InputError
+from masthead.recordings import draft_rig, rig_text, survey_recording
+from masthead.recordings.inspection.draft import Draft, Remedy
+from masthead.recordings.inspection.listing import contents
+from masthead.recordings.inspection.survey import Survey
+from masthead.viewer.table import printable
+
+_MOST_OTHER_TOPICS = 40
+
+
+def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) -> None:
+    heights_m = dict(map(_height, heights))
+    target = _target(source, rig_path, force)
+    with err.status("Reading the recording."):
+        survey = survey_recording(source)
+        draft = draft_rig(survey, heights_m)
+    _show_streams(survey, draft)
+    if not heights and sys.stdin.isatty() and err.is_terminal:
+        draft = _ask_heights(survey, draft)
+    _show_findings(draft)
+    if not draft.used():
+        raise InputError(str(source), f"no rig is written, since {survey.blind or 'none of its sensors can be used'}")
+    draft.rig()  # so that no file is written which `replay` would refuse
+    with target.open("w" if force else "x", encoding="utf-8") as file:
+        file.write(rig_text(draft))
+    if target != (rig_path or Path("rig.yaml")):
+        note("rig.yaml is there already, and is kept; --force replaces it.")
+    _say(f"\nWrote {printable(str(target))}.")
+    if survey.blind:
+        note(f"The recording cannot be replayed: {survey.blind}")
+    else:
+        options = [] if survey.own_rig else ["--rig", str(target)]
+        _say(printable(f"Next: {shlex.join(['masthead', 'replay', str(source), *options])}"))
+
+
+def _height(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    try:
+        return name, float(number.strip().removesuffix("m"))
+    except ValueError:
+        raise InputError("height", f"expected metres such as 1.8, or NAME=METRES, not {text[:64]!r}") from None
+
+
+def _target(source: Path, rig_path: Path | None, force: bool) -> Path:
+    if rig_path is None:
+        names = itertools.chain(["rig.yaml"], (f"rig-{number}.yaml" for number in itertools.count(2)))
+        rig_path = next(path for path in map(Path, names) if force or not (path.exists() or path.is_symlink()))
+    check_outputs({"--out": rig_path}, [source, *(source.iterdir() if source.is_dir() and _is_data(rig_path) else ())])
+    if rig_path.exists() and not force:
+        raise InputError("--out", f"{rig_path} is there already; add --force to replace it")
+    return rig_path
+
+
+def _is_data(path: Path) -> bool:
+    """Whether a file of that name, inside the recording's folder, would be part of the recording."""
+    return path.name == "metadata.yaml" or path.suffix.lower() not in (".yaml", ".yml")
+
+
+def _ask_heights(survey: Survey, draft: Draft) -> Draft:
+    heights_m: dict[str, float] = {}
+    for name in draft.unmeasured:
+        while answer := _ask(f"How high is {name} above calm water, in metres? Enter skips: "):
+            try:
+                draft = draft_rig(survey, given_m := {**heights_m, name: _height(answer)[1]})
+            except InputError as error:
+                complain(error.cause)
+            else:
+                heights_m = given_m
+                break
+    return draft
+
+
+def _ask(question: str) -> str:
+    try:
+        return err.input(question, markup=False).strip()
+    except EOFError:
+        return ""
+
+
+def _show_streams(survey: Survey, draft: Draft) -> None:
+    length = "" if survey.duration_s is None else f", {survey.duration_s:.1f} s"
+    _say(printable(f"{survey.source}: {survey.form}{length}"), "bold")
+    for text in survey.notes:
+        note(text)
+    if draft.entries:
+        _say("\nSensors", "bold")
+    for entry in draft.entries:
+        probe, style = entry.probe, "dim" if entry.left_out else ""
+        facts = [entry.kind.value, f"{probe.count:,} sample{'s' * (probe.count != 1)}"]
+        facts += [f"{probe.rate_hz:.1f} Hz"] if probe.rate_hz else []
+        facts += [f"frame {probe.stream.frame}"] if probe.stream.frame else []
+        role = f"left out: {entry.left_out}" if entry.left_out else f"in the rig as {entry.name}"
+        _say(printable(f"  {entry.topic}: {', '.join(facts)}"), style)
+        _say(printable(f"    {'; '.join(filter(None, [contents(probe), role]))}"), style)
+    if survey.others:
+        _say("\nOther topics", "bold")
+        for topic, description in itertools.islice(survey.others.items(), _MOST_OTHER_TOPICS):
+            _say(printable(f"  {topic}: {description}"))
+        if len(survey.others) > _MOST_OTHER_TOPICS:
+            _say(f"  and {len(survey.others) - _MOST_OTHER_TOPICS} more")
+
+
+def _show_findings(draft: Draft) -> None:
+    for remedy in (Remedy.RIG, Remedy.READER, Remedy.USER):
+        if findings := [finding for finding in draft.findings if finding.remedy is remedy]:
+            _say(f"\n{remedy.value}", "bold green" if remedy is Remedy.RIG else "bold yellow")
+            for finding in findings:
+                _say(printable(f"  {finding.subject}: {finding.fault}"))
+                _say(printable(f"    {finding.cure}"))
+
+
+def _say(text: str, style: str = "") -> None:
+    out.print(text, style=style, soft_wrap=True)

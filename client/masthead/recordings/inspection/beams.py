@@ -1,0 +1,40 @@
+"""A spinning LiDAR's beams, from its rings. They are only proposed, since declared beams clear water unseen."""
+
+import numpy as np
+
+from masthead.messages import LidarScan, SensorKind
+from masthead.recordings.inspection.draft import Draft
+
+_FEWEST_RINGS, _FEWEST_RETURNS = 8, 20
+_MOST_RINGS = 512
+
+
+def propose_beams(draft: Draft) -> None:
+    for entry in draft.used(SensorKind.LIDAR):
+        scans = [scan for scan in entry.probe.samples if isinstance(scan, LidarScan)]
+        rings = _rings(max(scans, key=lambda scan: len(scan.xyz_m))) if scans else []
+        if len(rings) < _FEWEST_RINGS:
+            continue
+        elevations_deg, steps_deg = np.array(rings).T
+        gaps_deg = np.diff(np.sort(elevations_deg))
+        across_deg, up_deg = float(np.median(steps_deg)), float(np.median(gaps_deg))
+        if 0.01 <= min(across_deg, up_deg) <= max(across_deg, up_deg) <= 15 and gaps_deg.max() < 1.5 * up_deg:
+            span_deg = [round(float(elevations_deg.min()), 2), round(float(elevations_deg.max()), 2)]
+            entry.propose("fov_deg", 360, "these three clear open water too; check them against its data sheet")
+            entry.propose("vertical_fov_deg", span_deg, f"of the {len(rings)} rings that returned")
+            entry.propose("resolution_deg", [round(across_deg, 3), round(up_deg, 3)])
+
+
+def _rings(scan: LidarScan) -> list[tuple[float, float]]:
+    """The elevation and the step in azimuth of each ring that keeps to one elevation."""
+    if scan.ring is None or len(numbers := np.unique(scan.ring)) > _MOST_RINGS:
+        return []
+    real = np.isfinite(scan.xyz_m).all(axis=1) & scan.xyz_m.any(axis=1)
+    rings = []
+    for number in numbers:
+        x, y, z = scan.xyz_m[real & (scan.ring == number)].T.astype(np.float64)
+        if len(x) >= _FEWEST_RETURNS:
+            low_deg, middle_deg, high_deg = np.percentile(np.degrees(np.arctan2(z, np.hypot(x, y))), [25, 50, 75])
+            if high_deg - low_deg < 0.5:
+                rings.append((middle_deg, float(np.median(np.diff(np.sort(np.degrees(np.arctan2(y, x))))))))
+    return rings

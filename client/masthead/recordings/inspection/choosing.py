@@ -1,0 +1,118 @@
+"""Which streams become sensors, under what names, and with what lens."""
+
+import io
+import re
+from dataclasses import asdict
+
+from PIL import Image
+
+from masthead.messages import CameraImage, ImuSample, NavigationFix, SensorKind, limits
+from masthead.recordings.inspection.draft import Draft, Entry
+from masthead.recordings.inspection.survey import Probe, Survey
+from masthead.recordings.inspection.transforms import is_world_frame
+
+_GUESSED_FOV_DEG = 90
+_MAX_TOPIC_LENGTH = 256
+
+
+def entries_of(survey: Survey) -> list[Entry]:
+    """Each is named after its topic, until `choose` finds it the only one of its kind."""
+    entries: dict[str, Entry] = {}
+    for probe in survey.probes:
+        topic, kind = probe.stream.topic, probe.stream.kind
+        name = "_".join(re.findall("[a-zA-Z0-9]+", topic))[-48:] or kind.value
+        while name in entries:
+            name = f"{name[:48]}_{len(entries)}"
+        keys = {"kind": kind.value, **({"topic": topic} if topic != kind.value else {}), **probe.known_keys}
+        entries[name] = Entry(name, probe, keys)
+    return list(entries.values())
+
+
+def choose(draft: Draft) -> None:
+    for entry in draft.entries:
+        if len(entry.topic) > _MAX_TOPIC_LENGTH:
+            entry.left_out = f"its topic is over {_MAX_TOPIC_LENGTH} characters long"
+    _choose_clouds(draft)
+    _choose_cameras(draft)
+    for kind in (SensorKind.IMU, SensorKind.NAVIGATION):
+        ranked = sorted(draft.used(kind), key=_merit, reverse=True)
+        for entry in ranked[1:]:
+            entry.left_out = f"{ranked[0].topic} serves instead"
+    for entry in draft.used()[limits.MAX_SENSORS :]:
+        entry.left_out = f"a rig holds {limits.MAX_SENSORS} sensors"
+    for kind in SensorKind:
+        if len(alone := draft.used(kind)) == 1 and all(entry.name != kind.value for entry in draft.entries):
+            alone[0].name = kind.value
+
+
+def image_size_px(probe: Probe) -> tuple[int, int] | None:
+    if not probe.samples or not isinstance(image := probe.samples[0], CameraImage):
+        return None
+    if not isinstance(image.data, bytes):
+        return image.data.shape[1], image.data.shape[0]
+    try:
+        with Image.open(io.BytesIO(image.data)) as file:
+            return file.size
+    except (OSError, Image.DecompressionBombError):
+        return None
+
+
+def _choose_clouds(draft: Draft) -> None:
+    clouds = draft.used(SensorKind.LIDAR, SensorKind.RADAR)
+    mapped = [entry for entry in clouds if is_world_frame(entry.probe.stream.frame)]
+    for entry in mapped:
+        fault = f"Its points are in the frame {entry.probe.stream.frame}, which does not move with the boat."
+        draft.find(entry.topic, fault, "Use the driver's own cloud.")
+        if len(mapped) < len(clouds):
+            entry.left_out = "it is a map, and no sensor's view"
+
+
+def _choose_cameras(draft: Draft) -> None:
+    cameras = draft.used(SensorKind.CAMERA)
+    for entry in cameras:
+        _give_lens(draft, entry)
+    ranging = bool(draft.used(SensorKind.LIDAR, SensorKind.RADAR))
+    cameras.sort(key=lambda e: ("lens" not in e.keys, e.base_from_sensor is None, e.probe.stream.is_rectified))
+    views: dict[str, str] = {}
+    for entry in cameras:
+        view = entry.probe.calibration.topic if entry.probe.calibration else entry.topic
+        if view in views:
+            entry.left_out = f"it shows the same as {views[view]}"
+        elif "lens" not in entry.keys and (ranging or views):  # such an image is often a LiDAR's own range picture
+            entry.left_out = "it has no calibration; to use it, give its lens and where it points"
+        elif entry.base_from_sensor is None and views:
+            entry.left_out = "tf does not say where it points; to use it, give its rpy_deg"
+        else:
+            views[view] = entry.topic
+            if "lens" not in entry.keys:
+                fault = f"It has no calibration, so its field of view is guessed at {_GUESSED_FOV_DEG} degrees."
+                draft.find(entry.topic, fault, "Correct fov_deg, or name a file with `calibration`.")
+    if unused := [entry.topic for entry in cameras if entry.left_out and not entry.left_out.startswith("it shows")]:
+        cure = "If they are cameras, complete their lines in the rig and uncomment them."
+        draft.find(", ".join(unused), "Left out, for want of a calibration or a pose.", cure)
+
+
+def _give_lens(draft: Draft, entry: Entry) -> None:
+    calibration, size_px = entry.probe.calibration, image_size_px(entry.probe)
+    if calibration is not None:
+        trouble = calibration.trouble
+        if lens := calibration.lens:
+            try:
+                lens.scaled_to(*size_px or (lens.width_px, lens.height_px))
+            except ValueError as error:
+                trouble = str(error)
+            else:
+                keys = {key: value for key, value in asdict(lens).items() if value or key in ("cx_px", "cy_px")}
+                entry.set("lens", keys, f"from {calibration.topic}")
+                return
+        fault = f"{calibration.topic} is of no use: {trouble}."
+        draft.find(entry.topic, fault, "Calibrate the camera at this size, and name the file with `calibration`.")
+    entry.set("fov_deg", _GUESSED_FOV_DEG, "a GUESS; correct it, or replace it with `calibration: FILE`")
+
+
+def _merit(entry: Entry) -> tuple[bool, ...]:
+    """A stream that gives orientation or heading is worth most, and then one that a filter has fused."""
+    samples = entry.probe.samples
+    oriented = any(isinstance(sample, ImuSample) and sample.orientation_xyzw is not None for sample in samples)
+    headed = any(isinstance(sample, NavigationFix) and sample.heading_rad is not None for sample in samples)
+    return bool(samples), oriented or headed, entry.base_from_sensor is not None, "filtered" in entry.topic

@@ -1,0 +1,147 @@
+"""An IMU's units and mounting, from gravity and from how its parts agree with one another."""
+
+import itertools
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, rotation_from_axes, rotation_from_quaternion
+from masthead.messages import ImuSample, SensorKind
+from masthead.recordings.inspection.draft import Draft, Entry, Remedy
+from masthead.recordings.units import GRAVITY_MPS2
+
+_LEVEL_DEG = 30.0  # a sailing boat's steady heel
+_STEP_NS = 250_000_000
+_FASTEST_RADPS = 5.0  # no boat turns so fast for a tenth of the time
+_PLAIN_RADPS = 0.1  # well over any gyro's bias
+_MISMATCH = 12.0  # between 1 and the 57 degrees in a radian, with room for noise either way
+_UNSURE_SIGMA_DEG = 5.0
+_AXES_BY_UP = {"+x": "ULB", "-x": "DLF", "+y": "FUR", "-y": "FDL", "+z": "FLU", "-z": "FRD"}
+
+
+def check_imus(draft: Draft) -> None:
+    for entry in draft.used(SensorKind.IMU):
+        samples = [sample for sample in entry.probe.samples if isinstance(sample, ImuSample)]
+        units = [*_acceleration_unit(draft, entry, samples), *_gyro_unit(draft, entry, samples)]
+        if units:
+            entry.set("topic_units", units)
+        _check_orientation(draft, entry, samples)
+        if not entry.left_out:
+            _check_mount(draft, entry, samples)
+
+
+def _accelerations(samples: list[ImuSample]) -> Floats:
+    return np.array([s.acceleration_mps2 for s in samples if s.acceleration_mps2 is not None]).reshape(-1, 3)
+
+
+def _gravity(samples: list[ImuSample]) -> float:
+    accelerations = _accelerations(samples)
+    return float(np.median(np.linalg.norm(accelerations, axis=1))) if len(accelerations) else 0.0
+
+
+def _felt_up(samples: list[ImuSample]) -> Floats | None:
+    """In the sensor's axes. None where the accelerations are not gravity's."""
+    mean = _accelerations(samples).mean(axis=0) if _gravity(samples) > 0.8 else np.zeros(3)
+    size = float(np.linalg.norm(mean))
+    return mean / size if size > 0.8 * _gravity(samples) else None
+
+
+def _rotations(samples: list[ImuSample]) -> list[Floats]:
+    return [rotation_from_quaternion(s.orientation_xyzw) for s in samples if s.orientation_xyzw is not None]
+
+
+def _claimed_up(samples: list[ImuSample]) -> Floats | None:
+    """In the sensor's axes, by its own orientation."""
+    rotations = _rotations(samples)
+    return np.mean([rotation[2] for rotation in rotations], axis=0) if rotations else None
+
+
+def _angle_deg(a: Floats, b: Floats) -> float:
+    return math.degrees(math.atan2(np.linalg.norm(np.cross(a, b)), a @ b))
+
+
+def _acceleration_unit(draft: Draft, entry: Entry, samples: list[ImuSample]) -> list[str]:
+    gravity = _gravity(samples)
+    if 0.8 < gravity < 1.25 and _felt_up(samples) is not None:
+        fault = f"Its acceleration is in g: gravity reads {gravity:.2f}."
+        draft.find(entry.topic, fault, "The rig has g in topic_units.", Remedy.RIG)
+        return ["g"]
+    if gravity > 1.25 * GRAVITY_MPS2:
+        fault = f"Gravity reads {gravity:.0f}, which is neither m/s^2 nor g."
+        draft.find(entry.topic, fault, "Set the driver to m/s^2; the daemon refuses values over 2000.")
+    return []
+
+
+def _gyro_unit(draft: Draft, entry: Entry, samples: list[ImuSample]) -> list[str]:
+    spinning = [(s, s.angular_velocity_radps) for s in samples if s.angular_velocity_radps is not None]
+    if not spinning:
+        return []
+    fast = float(np.percentile([np.linalg.norm(rate) for _, rate in spinning], 90))
+    claimed, seen = _turn_rates([sample for sample, _ in spinning])
+    if fast > _FASTEST_RADPS:
+        evidence = f"it often reads over {fast:.0f}"
+    elif claimed > _PLAIN_RADPS and claimed > _MISMATCH * seen > 0:
+        evidence = f"it reads {claimed / seen:.0f} times the turning that the IMU otherwise shows"
+    else:
+        return []
+    draft.find(entry.topic, f"Its gyro is in deg/s: {evidence}.", "The rig has deg/s in topic_units.", Remedy.RIG)
+    return ["deg/s"]
+
+
+def _turn_rates(samples: list[ImuSample]) -> tuple[float, float]:
+    """The mean rate of turn by the gyro, and by the orientation; or with none, of tilt by the gyro and by gravity."""
+    steps = {step: list(group) for step, group in itertools.groupby(samples, lambda s: s.stamp_ns // _STEP_NS)}
+    rates = []
+    for step, before in steps.items():
+        if after := steps.get(step + 1):
+            gyro = np.array([sample.angular_velocity_radps for sample in before + after]).mean(axis=0)
+            ups = _felt_up(before), _felt_up(after)
+            if (first := _rotations(before[-1:])) and (last := _rotations(after[-1:])):
+                turn_rad = math.acos(np.clip((np.trace(first[0].T @ last[0]) - 1) / 2, -1, 1))
+                rates.append((np.linalg.norm(gyro), turn_rad * 1e9 / (after[-1].stamp_ns - before[-1].stamp_ns)))
+            elif ups[0] is not None and ups[1] is not None:
+                tilt_rad = math.radians(_angle_deg(ups[0], ups[1]))
+                rates.append((np.linalg.norm(np.cross(gyro, ups[0])), tilt_rad * 1e9 / _STEP_NS))
+    claimed, seen = np.array(rates).mean(axis=0) if rates else (0.0, 0.0)
+    return float(claimed), float(seen) if seen > 1e-6 else 0.0
+
+
+def _check_orientation(draft: Draft, entry: Entry, samples: list[ImuSample]) -> None:
+    felt, claimed, rotations = _felt_up(samples), _claimed_up(samples), _rotations(samples)
+    if claimed is None and felt is None:
+        entry.left_out = "it gives neither an orientation nor gravity"
+        cure = "It is left out. Have the driver give an orientation, or accelerations with gravity in them."
+        draft.find(entry.topic, "It gives neither an orientation nor gravity, so it cannot say which way is up.", cure)
+    elif claimed is None:
+        fault = "It gives no orientation, so roll and pitch come from its gyro and gravity, and less water is cleared."
+        draft.find(entry.topic, fault, "If its driver can give an orientation, turn that on.")
+    elif felt is not None and (apart_deg := _angle_deg(felt, claimed)) > _LEVEL_DEG:
+        entry.left_out = "its orientation and its accelerometer disagree"
+        cause = "north-east-down, or gravity has the wrong sign" if apart_deg > 180 - _LEVEL_DEG else "in other axes"
+        fault = f"Its orientation and gravity are {apart_deg:.0f} degrees apart: the orientation is {cause}."
+        draft.find(entry.topic, fault, "It is left out. Set the driver to ROS's east-north-up axes.")
+    elif len(rotations) > 100 and not np.ptp(rotations, axis=0).any() and np.ptp(_accelerations(samples), axis=0).any():
+        entry.set("angle_sigma_deg", _UNSURE_SIGMA_DEG, "its orientation never changes")
+        cure = "Have the driver give a true one, or set orientation_covariance[0] to -1; then delete angle_sigma_deg."
+        draft.find(entry.topic, "Its orientation never changes, so the boat would always seem level.", cure)
+
+
+def _check_mount(draft: Draft, entry: Entry, samples: list[ImuSample]) -> None:
+    up = next(up for up in (_felt_up(samples), _claimed_up(samples)) if up is not None)
+    tilt_deg = _angle_deg(entry.sensor().body_from_sensor.rotation @ up, np.array([0.0, 0.0, 1.0]))
+    if tilt_deg <= _LEVEL_DEG:
+        return
+    axis = int(np.abs(up).argmax())
+    up_axis = f"{'+' if up[axis] > 0 else '-'}{'xyz'[axis]}"
+    axes = _AXES_BY_UP[up_axis]
+    mount = {"+z": "upright", "-z": "upside down"}.get(up_axis, "on its side")
+    fault = f"It is mounted {mount}: {up_axis} points up"
+    if _angle_deg(rotation_from_axes(axes) @ up, np.array([0.0, 0.0, 1.0])) > _LEVEL_DEG:
+        fault = f"It is mounted askew: {up_axis} is the nearest to up"
+    fault += "." if entry.base_from_sensor is None else f", which is {tilt_deg:.0f} degrees from what tf says."
+    entry.keys.pop("rpy_deg", None)
+    entry.set("axes", axes, f"gravity shows {up_axis} up; CHECK the other two letters")
+    # With forward guessed wrong, roll is taken for pitch, and water would be cleared by beams that missed it.
+    entry.set("angle_sigma_deg", _UNSURE_SIGMA_DEG, "little water is cleared; delete this once axes is checked")
+    cure = f"The rig has axes: {axes}. Gravity cannot show which way is forward: check it, then delete angle_sigma_deg."
+    draft.find(entry.topic, fault, cure)

@@ -1,0 +1,79 @@
+"""What every kind of file is reduced to: spans of a megabyte or so, each of which can be read alone."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+MAX_SPAN_BYTES = 2**30
+LOOSE_SPAN_BYTES = 2**21
+"""How much goes in a span where the file has no chunks of its own."""
+
+Locate = Callable[[], Path]
+"""Where a file can be read now. A compressed one is unpacked on demand."""
+
+
+@dataclass(frozen=True)
+class Channel:
+    topic: str
+    type_name: str
+    """As ROS 2 spells it, such as sensor_msgs/msg/Imu."""
+    encoding: str
+    definition: str = ""
+    definition_is_idl: bool = False
+
+
+class Record(NamedTuple):
+    log_ns: int
+    channel: Channel
+    data: bytes
+
+
+Load = Callable[[Collection[str]], Iterator[Record]]
+"""A span's records on some topics. Where it is damaged, it gives those before the damage and then raises."""
+
+
+class Span(NamedTuple):
+    start_ns: int
+    end_ns: int
+    topics: frozenset[str]
+    load: Load
+
+
+@dataclass
+class Index:
+    """One file's table of contents."""
+
+    channels: dict[int, Channel] = field(default_factory=dict)
+    counts: Counter[str] = field(default_factory=Counter)
+    spans: list[Span] = field(default_factory=list)
+    whole: bool = True
+
+    def add_span(self, messages: Iterable[tuple[int, str]], load: Load) -> None:
+        """From each message's log time and topic, as far as they can be read."""
+        found = []
+        try:
+            for message in messages:
+                found.append(message)
+        except Exception:  # each codec has errors of its own
+            self.whole = False
+        if found:
+            times_ns, topics = zip(*found, strict=True)
+            self.counts.update(topics)
+            self.spans.append(Span(min(times_ns), max(times_ns), frozenset(topics), load))
+
+
+def written_size(path: Path) -> int:
+    """A file's size less the zeros at its end, which a power loss leaves where data was due."""
+    with path.open("rb") as file:
+        for end in range(path.stat().st_size, 0, -LOOSE_SPAN_BYTES):
+            start = file.seek(max(end - LOOSE_SPAN_BYTES, 0))
+            if block := file.read(end - start).rstrip(b"\0"):
+                return start + len(block)
+    return 0
+
+
+def ros2_type_name(name: str) -> str:
+    package, _, bare = name.replace("/msg/", "/").rpartition("/")
+    return f"{package}/msg/{bare}" if package else bare

@@ -1,0 +1,104 @@
+"""A bag's topics that a sensor could take, judged from their first few messages."""
+
+import re
+import statistics
+from dataclasses import dataclass
+from typing import Any
+
+from masthead.messages import InputError, LidarScan, SensorKind
+from masthead.recordings import ros
+from masthead.recordings.clouds import guess_kind
+from masthead.recordings.storage import Bag, foxglove
+
+CLOUD, ODOMETRY = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/Odometry"
+LOOKOUTS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
+_KINDS = {  # in the order of preference
+    CLOUD: SensorKind.LIDAR,
+    "radar_msgs/msg/RadarScan": SensorKind.RADAR,
+    "sensor_msgs/msg/CompressedImage": SensorKind.CAMERA,
+    "sensor_msgs/msg/Image": SensorKind.CAMERA,
+    foxglove.COMPRESSED_IMAGE: SensorKind.CAMERA,
+    foxglove.RAW_IMAGE: SensorKind.CAMERA,
+    "radar_msgs/msg/RadarTracks": SensorKind.CONTACTS,
+    "sensor_msgs/msg/Imu": SensorKind.IMU,
+    ODOMETRY: SensorKind.NAVIGATION,
+    "sensor_msgs/msg/NavSatFix": SensorKind.NAVIGATION,
+}
+_ADVICE = {
+    "packet": "It holds raw packets: play it through the sensor's driver and record the cloud.",
+    "custommsg": "It holds Livox's own clouds: set the driver's xfer_format to 0, for PointCloud2.",
+    "msg/laserscan": "A LaserScan is not read: turn it into a PointCloud2 with laser_geometry.",
+}
+_FIRST_MESSAGES = 7
+_MAX_STREAMS = 256
+
+
+@dataclass(frozen=True)
+class Stream:
+    topic: str
+    kind: SensorKind
+    frame: str = ""
+    """The tf frame of its data."""
+    fields: str = ""
+    lag_ns: int | None = 0
+    """Log time less stamp, at its start. None where stamps are 0."""
+    first_stamp_ns: int = 0
+    sweep_ns: int = 0
+    """From a LiDAR's stamp to its last point, before which the scan cannot have been logged."""
+
+    @property
+    def is_rectified(self) -> bool:
+        """By ROS's custom of naming such images image_rect."""
+        return not {"rect", "rectified"}.isdisjoint(re.split("[/_]", self.topic))
+
+
+def find_streams(bag: Bag) -> tuple[dict[str, Stream], dict[str, str]]:
+    """The usable topics, lookouts first; and why each other topic of a sensor's type is of no use."""
+    topics = [topic for wanted in _KINDS for topic in sorted(bag.types) if bag.types[topic] == wanted]
+    if len(topics) > _MAX_STREAMS:
+        raise InputError(str(bag.source), f"{len(topics)} sensor topics is over the limit of {_MAX_STREAMS}")
+    streams, unusable = {}, {}
+    for topic in topics:
+        firsts = bag.first_messages(topic, _FIRST_MESSAGES)
+        lags_ns = [log_ns - stamp_ns for log_ns, message in firsts if (stamp_ns := ros.header_stamp_ns(message))]
+        unusable[topic] = "its messages cannot be decoded"
+        for _, message in sorted(firsts, key=lambda first: not getattr(first[1], "width", 1)):
+            try:
+                kind, fields, sweep_ns = _describe(topic, bag.types[topic], message)
+            except InputError as error:
+                unusable[topic] = str(error)
+                continue
+            frame = message.child_frame_id if bag.types[topic] == ODOMETRY else message.header.frame_id
+            lag_ns = statistics.median_low(lags_ns) if lags_ns else None
+            streams[topic] = Stream(
+                topic, kind, frame.lstrip("/"), fields, lag_ns, ros.header_stamp_ns(firsts[0][1]), sweep_ns
+            )
+            del unusable[topic]
+            break
+    return streams, unusable
+
+
+def why_blind(bag: Bag, unusable: dict[str, str]) -> str:
+    """For a bag in which no sensor looks out."""
+    if not bag.types:
+        return " ".join(["it holds no messages.", *bag.notes])
+    names = " ".join(f"{topic} {name}" for topic, name in bag.types.items()).lower()
+    advice = [text for mark, text in _ADVICE.items() if mark in names]
+    causes = [f"{topic}: {cause}." for topic, cause in unusable.items()]
+    return " ".join(["it has no ROS point cloud or camera image.", *advice, *causes, *bag.notes])
+
+
+def _describe(topic: str, type_name: str, message: Any) -> tuple[SensorKind, str, int]:
+    kind = _KINDS[type_name]
+    if type_name == CLOUD:
+        cloud = ros.cloud_from_point_cloud2(message)
+        # A radar taken for a LiDAR would clear water that it never saw.
+        kind = SensorKind.RADAR if "radar" in topic.lower() else guess_kind(cloud)
+        scan = ros.scan_from_point_cloud2(message, topic, ros.header_stamp_ns(message), kind)
+        offsets_s = scan.time_offset_s if isinstance(scan, LidarScan) else None
+        sweep_ns = 0 if offsets_s is None else round(float(offsets_s.max(initial=0)) * 1e9)
+        return kind, " ".join(cloud.dtype.names or ()), sweep_ns
+    if kind is SensorKind.CAMERA:
+        ros.image_from_message(message, topic, 0)
+        return kind, message.format.strip() if hasattr(message, "format") else message.encoding, 0
+    return kind, "", 0

@@ -1,0 +1,24 @@
+"""Samples from drivers that do not write SI units."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+from masthead.messages import Sample, Sensor
+
+GRAVITY_MPS2 = 9.80665
+_FIELD_AND_FACTOR = {
+    "mm": ("xyz_m", 1e-3),
+    "cm": ("xyz_m", 1e-2),
+    "g": ("acceleration_mps2", GRAVITY_MPS2),
+    "deg/s": ("angular_velocity_radps", math.pi / 180),
+}
+
+
+def in_si_units(sample: Sample, sensor: Sensor) -> Sample:
+    """A sample that holds the sensor's `topic_units`, as the daemon takes it."""
+    changes: dict[str, Any] = {}
+    for field, factor in (_FIELD_AND_FACTOR[unit] for unit in sensor.topic_units):
+        if (values := getattr(sample, field, None)) is not None:
+            changes[field] = values * factor
+    return replace(sample, **changes) if changes else sample
