@@ -58,6 +58,7 @@ def test_everyday_differences_change_nothing(tmp_path, text):
         (RIG.replace("fov_deg: 118", "fov_deg: 118, axes: FLU"), r"sensors.bow: .*RDF"),
         (RIG.replace("fov_deg: 118", "calibration: gone.yaml"), r"gone.yaml: No such file"),
         (RIG.replace("  bow", "\tbow"), r"line 2: .*spaces, not tabs"),
+        (RIG.replace("mast: ", "mast:\xa0"), r"line 3: .*no-break spaces"),
         (RIG + "air_draught_m: 1\n", r"air_draught_m is lower than the sensor"),
         (RIG.encode("utf-16"), r"not UTF-8"),
         ("", r"expected `key: value`"),
@@ -73,7 +74,7 @@ def test_a_bad_rig_names_the_key_and_the_cause(tmp_path, text, message):
 
 def test_an_opencv_calibration_beside_the_rig(tmp_path):
     (tmp_path / "bow.yml").write_text(
-        "%YAML:1.0\n---\nimage_width: 640\nimage_height: 480\n"
+        "# Bow\n%YAML:1.0\n---\nimage_width: 640\nimage_height: 480\n"
         "camera_matrix: !!opencv-matrix\n  rows: 3\n  cols: 3\n  data: [5e2, 0., 320., 0., 501., 240., 0., 0., 1.]\n"
         "distortion_coefficients: !!opencv-matrix\n  rows: 5\n  cols: 1\n  data: [-0.1, 0., 0., 0., 0.]\n"
     )

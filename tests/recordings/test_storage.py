@@ -169,6 +169,14 @@ def test_a_message_that_cannot_be_decoded_is_skipped_and_said_once(tmp_path):
     assert ticks == [1, 2, 3, 5, 6, 7, 8, 9] and notes.count("Bad messages on /points") == 1
 
 
+def test_a_standard_type_that_is_defined_otherwise_is_refused(tmp_path):
+    file = data_file(write_ros2(tmp_path / "a", records(range(1))))
+    with sqlite3.connect(file) as database:
+        database.execute("UPDATE message_definitions SET encoded_message_definition = 'uint32 width'")
+    with pytest.raises(InputError, match="defines sensor_msgs/msg/PointCloud2 with no data, fields, header"):
+        open_recording(file)
+
+
 def test_radar_msgs_in_a_bag_with_no_definitions(tmp_path):
     file = data_file(write_ros2(tmp_path / "a", records(range(1))))
     start = bytes(store().serialize_cdr(header(START_NS, "abc"), "std_msgs/msg/Header"))

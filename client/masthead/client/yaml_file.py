@@ -43,13 +43,15 @@ def read_text(path: Path) -> str:
 
 def read_yaml(path: Path) -> dict[Any, Any]:
     """Raises InputError, naming the line."""
-    text = re.sub(r"^%YAML:1\.0", "#", read_text(path))  # OpenCV's own spelling of the directive
+    text = re.sub(r"^%YAML:1\.0", "#", read_text(path), flags=re.MULTILINE)  # OpenCV's own spelling of the directive
     text = text.rstrip().removesuffix("\n---")  # `ros2 topic echo` ends each message so
     try:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         hint = "; indent with spaces, not tabs" if "\\t" in str(error.problem) else ""
+        if not hint and "\xa0" in text:
+            hint = "; the file has no-break spaces, as text from a web page does: retype them"
         raise InputError(f"{path}{line}", f"{error.problem}{hint}") from None
     except RecursionError:
         raise InputError(str(path), "it is nested too deeply") from None

@@ -2,12 +2,12 @@
 
 import re
 import statistics
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from masthead.messages import InputError, LidarScan, SensorKind
 from masthead.recordings import ros
-from masthead.recordings.clouds import guess_kind
+from masthead.recordings.clouds import guess_kind, scan_from_cloud
 from masthead.recordings.storage import Bag, foxglove
 
 CLOUD, ODOMETRY = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/Odometry"
@@ -61,20 +61,21 @@ def find_streams(bag: Bag) -> tuple[dict[str, Stream], dict[str, str]]:
     for topic in topics:
         firsts = bag.first_messages(topic, _FIRST_MESSAGES)
         lags_ns = [log_ns - stamp_ns for log_ns, message in firsts if (stamp_ns := ros.header_stamp_ns(message))]
-        unusable[topic] = "its messages cannot be decoded"
-        for _, message in sorted(firsts, key=lambda first: not getattr(first[1], "width", 1)):
+        cause, found = "its messages cannot be decoded", []
+        for _, message in sorted(firsts, key=lambda first: not getattr(first[1], "width", 1)):  # empty ones say least
             try:
-                kind, fields, sweep_ns = _describe(topic, bag.types[topic], message)
+                found.append(_describe(topic, bag.types[topic], message))
             except InputError as error:
-                unusable[topic] = str(error)
-                continue
-            frame = message.child_frame_id if bag.types[topic] == ODOMETRY else message.header.frame_id
-            lag_ns = statistics.median_low(lags_ns) if lags_ns else None
-            streams[topic] = Stream(
-                topic, kind, frame.lstrip("/"), fields, lag_ns, ros.header_stamp_ns(firsts[0][1]), sweep_ns
+                cause = str(error)
+        if found:
+            streams[topic] = replace(
+                found[0],
+                lag_ns=statistics.median_low(lags_ns) if lags_ns else None,
+                first_stamp_ns=ros.header_stamp_ns(firsts[0][1]),
+                sweep_ns=max(stream.sweep_ns for stream in found),
             )
-            del unusable[topic]
-            break
+        else:
+            unusable[topic] = cause
     return streams, unusable
 
 
@@ -88,17 +89,20 @@ def why_blind(bag: Bag, unusable: dict[str, str]) -> str:
     return " ".join(["it has no ROS point cloud or camera image.", *advice, *causes, *bag.notes])
 
 
-def _describe(topic: str, type_name: str, message: Any) -> tuple[SensorKind, str, int]:
-    kind = _KINDS[type_name]
+def _describe(topic: str, type_name: str, message: Any) -> Stream:
+    kind, frame = _KINDS[type_name], message.child_frame_id if type_name == ODOMETRY else message.header.frame_id
+    fields, sweep_s = "", 0.0
     if type_name == CLOUD:
         cloud = ros.cloud_from_point_cloud2(message)
         # A radar taken for a LiDAR would clear water that it never saw.
         kind = SensorKind.RADAR if "radar" in topic.lower() else guess_kind(cloud)
-        scan = ros.scan_from_point_cloud2(message, topic, ros.header_stamp_ns(message), kind)
-        offsets_s = scan.time_offset_s if isinstance(scan, LidarScan) else None
-        sweep_ns = 0 if offsets_s is None else round(float(offsets_s.max(initial=0)) * 1e9)
-        return kind, " ".join(cloud.dtype.names or ()), sweep_ns
-    if kind is SensorKind.CAMERA:
+        scan, fields = (
+            scan_from_cloud(cloud, kind, topic, ros.header_stamp_ns(message)),
+            " ".join(cloud.dtype.names or ()),
+        )
+        if isinstance(scan, LidarScan) and scan.time_offset_s is not None:
+            sweep_s = float(scan.time_offset_s.max(initial=0))
+    elif kind is SensorKind.CAMERA:
         ros.image_from_message(message, topic, 0)
-        return kind, message.format.strip() if hasattr(message, "format") else message.encoding, 0
-    return kind, "", 0
+        fields = message.format.strip() if hasattr(message, "format") else message.encoding
+    return Stream(topic, kind, frame.lstrip("/"), fields, sweep_ns=round(sweep_s * 1e9))

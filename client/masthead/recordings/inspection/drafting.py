@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from masthead.messages import InputError
 from masthead.recordings.inspection import beams, choosing, doppler, heights, hull, imu, mounting, ranges, timing
 from masthead.recordings.inspection.draft import Draft, Entry
@@ -9,6 +11,7 @@ from masthead.recordings.inspection.navigation import check_heading
 from masthead.recordings.inspection.survey import Survey
 
 
+@np.errstate(all="ignore")  # a recording may hold any bits, and each check drops what is not finite
 def draft_rig(survey: Survey, heights_m: Mapping[str, float] | None = None) -> Draft:
     """`heights_m` are above calm water, by sensor name or topic; "" stands for the first lookout. Raises InputError."""
     if survey.own_rig is not None:

@@ -44,6 +44,8 @@ def _name_missing(draft: Draft, missing: list[Entry]) -> None:
         options = " ".join(f"--height {name}=METRES" for name in draft.unmeasured)
         fault = "The height above the water is unknown, so no water is reported free from there."
         cure = f"Measure it, and inspect again with {options}; or complete position_m in the rig."
+        if any(entry.kind is SensorKind.LIDAR for entry in missing):
+            cure += " Only with a height can a hull mask be proposed."
         draft.find(", ".join(entry.name for entry in missing), fault, cure)
 
 

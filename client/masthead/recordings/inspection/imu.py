@@ -15,19 +15,26 @@ _STEP_NS = 250_000_000
 _FASTEST_RADPS = 5.0  # no boat turns so fast for a tenth of the time
 _PLAIN_RADPS = 0.1  # well over any gyro's bias
 _MISMATCH = 12.0  # between 1 and the 57 degrees in a radian, with room for noise either way
+_WILDEST = 1e5  # over a 16-bit sensor's raw counts
 _UNSURE_SIGMA_DEG = 5.0
 _AXES_BY_UP = {"+x": "ULB", "-x": "DLF", "+y": "FUR", "-y": "FDL", "+z": "FLU", "-z": "FRD"}
 
 
 def check_imus(draft: Draft) -> None:
     for entry in draft.used(SensorKind.IMU):
-        samples = [sample for sample in entry.probe.samples if isinstance(sample, ImuSample)]
+        samples = [sample for sample in entry.probe.samples if isinstance(sample, ImuSample) and _is_sane(sample)]
         units = [*_acceleration_unit(draft, entry, samples), *_gyro_unit(draft, entry, samples)]
         if units:
             entry.set("topic_units", units)
         _check_orientation(draft, entry, samples)
         if not entry.left_out:
             _check_mount(draft, entry, samples)
+
+
+def _is_sane(sample: ImuSample) -> bool:
+    """One garbled message must not outweigh the rest."""
+    parts = sample.orientation_xyzw, sample.angular_velocity_radps, sample.acceleration_mps2
+    return all(part is None or np.abs(part).max() < _WILDEST for part in parts)
 
 
 def _accelerations(samples: list[ImuSample]) -> Floats:

@@ -58,4 +58,11 @@ def _store(channel: Channel) -> Typestore:
             store.register(get_types_from_idl(part.strip().partition("\n")[2]))
     else:
         store.register(get_types_from_msg(channel.definition, channel.type_name))
+    for name in store.fielddefs.keys() & standard_store().fielddefs.keys():
+        if lacking := _field_names(standard_store(), name) - _field_names(store, name):
+            raise ValueError(f"the recording defines {name} with no {', '.join(sorted(lacking))}")
     return store
+
+
+def _field_names(store: Typestore, type_name: str) -> set[str]:
+    return {name.lower() for name, _ in store.fielddefs[type_name][1]}
