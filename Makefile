@@ -42,9 +42,9 @@ lint: $(VENV)/.training
 	$(BIN)/buf lint
 
 proto: $(PROTOC_VENV)/.installed
-	PATH="$(CURDIR)/$(PROTOC_VENV)/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
+	PATH="$(abspath $(PROTOC_VENV))/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
 		--python_out=$(PROTO_OUT) --mypy_out=quiet:$(PROTO_OUT) proto/masthead/v1/*.proto
-	PATH="$(CURDIR)/$(PROTOC_VENV)/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
+	PATH="$(abspath $(PROTOC_VENV))/bin:$$PATH" python -m grpc_tools.protoc -Iproto \
 		--grpc_python_out=$(PROTO_OUT) proto/masthead/v1/perception.proto
 
 proto-check:

@@ -8,8 +8,9 @@ from masthead.messages import MastheadError
 
 _EXTRAS = {
     "server": {
-        "PIL", "cryptography", "cv2", "filterpy", "grpc_health", "grpc_reflection", "matplotlib", "mcap", "motmetrics",
-        "numba", "onnxruntime", "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
+        "PIL", "cryptography", "cv2", "filterpy", "grpc_health", "grpc_reflection", "lz4", "matplotlib", "mcap",
+        "motmetrics", "numba", "onnxruntime", "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
+        "zstandard",
     },
     "train": {"huggingface_hub", "onnx", "onnxscript", "pycocotools", "safetensors", "torch"},
 }  # fmt: skip

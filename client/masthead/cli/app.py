@@ -13,6 +13,7 @@ for command in (
     running.demo,
     running.serve,
     running.certs,
+    recordings.inspect,
     recordings.replay,
     watching.watch,
     watching.view,

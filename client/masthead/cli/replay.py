@@ -24,6 +24,7 @@ def run(
     picture: Path | None,
     out: Path | None,
     *,
+    certs: Path | None = None,
     rate: float | None = None,
     start_s: float = 0.0,
     duration_s: float | None = None,
@@ -41,7 +42,7 @@ def run(
     with (
         log,
         daemon_to_feed(server, model) as address,
-        Client(address) as client,
+        Client(address, certs=certs if server else None) as client,
         client.feed(first.rig, Source.REPLAY) as feeder,
         Progress(*columns, console=err, transient=True) as progress,
     ):

@@ -30,7 +30,7 @@ class Workload:
     """All is moored, so that a few frames can be played over and over."""
 
     def __init__(self) -> None:
-        lidar = Lidar(lines=128, vertical_fov_deg=(-22.5, 11.0), columns=1800)
+        lidar = Lidar(lines=128, vertical_fov_deg=(-22.5, 11.0), columns=1900)
         simulator = Simulator(_basin(), [lidar, Radar(rate_hz=10), Camera(rate_hz=10), Imu(), Gnss(rate_hz=10)])
         self.rig: Rig = simulator.rig
         self._samples: list[list[Sample]] = [[] for _ in range(_DISTINCT_FRAMES)]

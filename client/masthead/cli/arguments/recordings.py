@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from masthead.cli.arguments.common import (
+    CertsOption,
     ModelOption,
     OutOption,
     PictureOption,
@@ -21,6 +22,7 @@ def replay(
         Path | None, typer.Option(metavar="FILE", help="Without it, the one that `inspect` would write.")
     ] = None,
     server: ServerToFeedOption = None,
+    certs: CertsOption = None,
     model: ModelOption = None,
     out: OutOption = None,
     picture: PictureOption = None,
@@ -36,7 +38,7 @@ def replay(
     """Feed a recording to a daemon, losing no frame, and sum up what it saw."""
     from masthead.cli.replay import run
 
-    run(source, rig, server, model, picture, out, rate=rate, start_s=start, duration_s=duration)
+    run(source, rig, server, model, picture, out, certs=certs, rate=rate, start_s=start, duration_s=duration)
 
 
 def inspect(
