@@ -8,7 +8,7 @@ import numba
 import numpy as np
 from numpy.typing import NDArray
 
-from masthead.geometry import Ints
+from masthead.geometry import Flags, Ints
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -39,6 +39,42 @@ def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
+
+
+@inlined
+def lesser(a: Any, b: Any) -> Any:
+    """`min` in one instruction, for numbers that are not NaN."""
+    return a if a < b else b
+
+
+@inlined
+def greater(a: Any, b: Any) -> Any:
+    return a if a > b else b
+
+
+@inlined
+def at_least_0(index: Any) -> Any:
+    """For an int32 that is read through and then judged. The compiler would turn `max` back into a branch."""
+    return index & ~(index >> 31)
+
+
+@kernel
+def chosen(flags: Flags) -> Ints:
+    """`flatnonzero`, without a branch."""
+    indices, count = np.empty(len(flags) + 1, np.int32), 0
+    for index in range(len(flags)):
+        indices[u32(count)] = index
+        count += flags[index]
+    return indices[:count]
+
+
+@kernel
+def take(values: Ints, indices: Ints) -> Ints:
+    """NumPy's would first widen the indices, and then check each."""
+    taken = np.empty(len(indices), np.int32)
+    for k in range(len(indices)):
+        taken[k] = values[u32(indices[k])]
+    return taken
 
 
 @inlined
@@ -78,9 +114,7 @@ def number_sets(parent: Ints) -> tuple[Ints, int]:
     labels = np.empty(len(parent), np.int32)
     count = 0
     for item in range(len(parent)):
-        if parent[item] == item:
-            labels[item] = count
-            count += 1
-        else:
-            labels[item] = labels[u32(parent[item])]
+        labels[item] = count
+        labels[item] = labels[u32(parent[item])]
+        count += parent[item] == item
     return labels, count

@@ -25,7 +25,7 @@ class Viewpoint:
     bearing_sigma_rad: float
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)  # not frozen, which makes each take four times as long to build
 class Observation:
     """One object as one sensor saw it."""
 

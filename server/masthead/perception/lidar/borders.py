@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, inlined, kernel, u32
+from masthead.perception.kernels import at_least_0, bare, f32, inlined, kernel, u32
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -37,9 +37,11 @@ def find_borders(
     slots = np.zeros(2 ** math.ceil(math.log2(2 * len(borders))) + 1, np.int32)  # a hash table, then its count
     feet = np.zeros(count, np.int32)
     piece_table = _piece_table(table.cells, pieces)
-    _walk(returns.points_m, returns.polar[2], table.cells, piece_table, table.width, down, borders, slots, feet)
+    edges = _edges(piece_table, table.width, down)
+    _walk(returns.points_m, returns.polar[2], table.cells, piece_table, edges, table.width, down, borders, slots, feet)
+    firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
     _from_above(
-        returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, np.empty_like(cells), borders, slots
+        returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, firsts, borders, slots
     )
     return _nearest_first(borders[: slots[-1]]), feet
 
@@ -50,15 +52,16 @@ def _nearest_first(borders: Floats) -> Floats:
     bins = np.empty(len(borders), u32)
     starts = np.zeros(_SORTING_BINS + 1, np.int32)
     for row in range(len(borders)):
-        adjoining = borders[row, OPEN_BEAMS] <= 1 or borders[row, FIRST_ABOVE] + borders[row, SECOND_ABOVE] > 0
-        bins[row] = min(100 * borders[row, GAP] * (1 if adjoining else _APART_COST), _SORTING_BINS - 1)
+        adjoining = (borders[row, OPEN_BEAMS] <= 1) | (borders[row, FIRST_ABOVE] + borders[row, SECOND_ABOVE] > 0)
+        bins[row] = min(100 * borders[row, GAP] * (_APART_COST - (_APART_COST - 1) * adjoining), _SORTING_BINS - 1)
         starts[bins[row] + 1] += 1
     starts = np.cumsum(starts)
     ordered = np.empty_like(borders)
     for row in range(len(borders)):
-        for column in range(8):
-            ordered[starts[bins[row]], column] = borders[row, column]
+        at = u32(starts[bins[row]])
         starts[bins[row]] += 1
+        for column in range(8):
+            ordered[at, column] = borders[row, column]
     return ordered
 
 
@@ -70,12 +73,31 @@ def _piece_table(table: Ints, pieces: Ints) -> Ints:
     return labelled
 
 
+@kernel
+def _edges(pieces: Ints, width: int, down: int) -> Ints:
+    """The cells in which a piece may end, along its row or beneath."""
+    first, count = BORDER * width, len(pieces) - 2 * BORDER * width
+    own, beside, beyond, beneath = pieces[first:], pieces[first + 1 :], pieces[first + 2 :], pieces[first + down * width :]
+    flags = np.zeros((count + 7) // 8 * 8, np.uint8)
+    for k in range(count):
+        flags[k] = (own[k] >= 0) & (((beside[k] != own[k]) & (beyond[k] != own[k])) | (beneath[k] != own[k]))
+    for row in range(0, count, width):
+        flags[row : row + BORDER] = flags[row + width - BORDER : row + width] = 0
+    edges, found, words = np.empty(count + 1, np.int32), 0, flags.view(np.uint64)
+    for word in range(len(words)):
+        for k in range(8 * word, 8 * word + 8 if words[word] else 0):
+            edges[u32(found)] = first + k
+            found += flags[u32(k)]
+    return edges[:found]
+
+
 @bare
 def _walk(
     points: Floats32,
     ranges: Floats32,
     table: Ints,
     pieces: Ints,
+    edges: Ints,
     width: int,
     down: int,
     borders: Floats,
@@ -83,25 +105,23 @@ def _walk(
     feet: Ints,
 ) -> None:
     """From each piece's edge, looks along the row and down the column for what comes next."""
-    for row_start in range(BORDER * width, len(table) - BORDER * width, width):
-        for column in range(BORDER, width - BORDER):
-            cell = u32(row_start + column)
-            own = pieces[cell]
-            if own < 0:
-                continue
-            if pieces[cell + u32(1)] != own and pieces[cell + u32(2)] != own:
-                _along_row(points, ranges, table, pieces, row_start, column, width, borders, slots)
-            beneath = u32(row_start + column + down * width)
-            for _ in range(BORDER - 1):
-                if table[beneath] >= 0:
-                    break
-                beneath = u32(np.int64(beneath) + down * width)
-            if pieces[beneath] != own:
-                feet[own] += 1
-                if pieces[beneath] >= 0 and _apart(points, table[cell], table[beneath]) < _REACH_M:
-                    at = _meet(points, ranges, table[cell], table[beneath], own, pieces[beneath], borders, slots)
-                    if at >= 0:
-                        borders[at, FIRST_ABOVE if own < pieces[beneath] else SECOND_ABOVE] += 1
+    row_start = 0
+    for edge in edges:
+        while edge >= row_start + width:
+            row_start += width
+        cell = u32(edge)
+        own = pieces[cell]
+        if (pieces[cell + u32(1)] != own) & (pieces[cell + u32(2)] != own):
+            _along_row(points, ranges, table, pieces, row_start, edge - row_start, width, borders, slots)
+        beneath = u32(edge + down * width)
+        for _ in range(BORDER - 1):
+            beneath = u32(np.int64(beneath) + (down * width & table[beneath] >> 31))
+        if pieces[beneath] != own:
+            feet[u32(own)] += 1
+            if pieces[beneath] >= 0 and _apart(points, table[cell], table[beneath]) < _REACH_M:
+                at = _meet(points, ranges, table[cell], table[beneath], own, pieces[beneath], borders, slots)
+                if at >= 0:
+                    borders[u32(at), FIRST_ABOVE + (own > pieces[beneath])] += 1
 
 
 @inlined
@@ -163,11 +183,14 @@ def _from_above(
         elif pieces[u32(j)] != last_piece:
             _meet(points, ranges, i, j, last_piece, pieces[j], borders, slots)
     for i in firsts[:count]:
+        found, own = 0, pieces[u32(i)]
         for row in range(_PLAN_CELLS + 1):
             for column in range(-_PLAN_CELLS if row else 1, _PLAN_CELLS + 1):
-                j = point_of_cell[u32(cells[i] + row * side + column)] - 1
-                if j >= 0 and pieces[u32(j)] != pieces[i]:
-                    _meet(points, ranges, i, j, pieces[i], pieces[j], borders, slots)
+                j = point_of_cell[u32(cells[u32(i)] + row * side + column)] - 1
+                firsts[u32(count + found)] = j
+                found += (j >= 0) & (pieces[u32(at_least_0(j))] != own)
+        for j in firsts[count : count + found]:
+            _meet(points, ranges, i, j, own, pieces[u32(j)], borders, slots)
     for i in firsts[:count]:
         point_of_cell[cells[i]] = 0
 
@@ -182,19 +205,20 @@ def _apart(points: Floats32, i: Any, j: Any) -> float:
 def _meet(points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, borders: Floats, slots: Ints) -> int:
     """Records that returns i and j of pieces a and b meet. Gives their border's row, or -1 if there is no room."""
     first, second, mask = min(a, b), max(a, b), len(slots) - 2
-    slot = (first * 7919 + second * 104_729) & mask
-    while slots[slot] and (borders[slots[slot] - 1, FIRST] != first or borders[slots[slot] - 1, SECOND] != second):
-        slot = (slot + 1) & mask
-    if not slots[slot]:
-        if slots[-1] == len(borders):
-            return -1
-        borders[slots[-1], HIDDEN_BEAMS] = borders[slots[-1], FIRST_ABOVE] = borders[slots[-1], SECOND_ABOVE] = 0
-        borders[slots[-1], GAP] = borders[slots[-1], OPEN_BEAMS] = math.inf
-        borders[slots[-1], FIRST], borders[slots[-1], SECOND] = first, second
-        slots[-1] += 1
-        slots[slot] = slots[-1]
-    at: int = slots[slot] - 1
+    slot = u32((first * 7919 + second * 104_729) & mask)
+    at = u32(slots[slot] - 1)
+    while slots[slot] and ((borders[at, FIRST] != f32(first)) | (borders[at, SECOND] != f32(second))):
+        slot = u32((slot + 1) & mask)
+        at = u32(slots[slot] - 1)
     gap = _apart(points, i, j)
-    if gap < borders[at, GAP]:
-        borders[at, GAP], borders[at, RANGE] = gap, ranges[i]
-    return at
+    if not slots[slot]:
+        at = u32(slots[-1])
+        if at == len(borders):
+            return -1
+        borders[at, FIRST], borders[at, SECOND], borders[at, GAP], borders[at, RANGE] = first, second, gap, ranges[u32(i)]
+        borders[at, OPEN_BEAMS] = math.inf
+        borders[at, HIDDEN_BEAMS] = borders[at, FIRST_ABOVE] = borders[at, SECOND_ABOVE] = 0
+        slots[slot] = slots[-1] = at + 1
+    elif gap < borders[at, GAP]:
+        borders[at, GAP], borders[at, RANGE] = gap, ranges[u32(i)]
+    return np.int64(at)  # type: ignore[return-value]

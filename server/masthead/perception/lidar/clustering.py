@@ -6,6 +6,7 @@ import numpy as np
 
 from masthead.geometry import Ints
 from masthead.perception.camera import Band, in_any_band
+from masthead.perception.kernels import take
 from masthead.perception.lidar.bays import cut_bays
 from masthead.perception.lidar.borders import find_borders
 from masthead.perception.lidar.facts import measure_pieces
@@ -50,4 +51,4 @@ class Clusterer:
             parent = join_pieces(borders, facts, table.spacing, 2 * water.sigma_rad)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
         count = cut_bays(table.returns, pieces, count)
-        return pieces.take(table.stand_in), count
+        return take(pieces, table.stand_in), count

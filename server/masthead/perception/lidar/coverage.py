@@ -7,7 +7,7 @@ from scipy.ndimage import binary_dilation, maximum_filter1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats32, Ints, Pose
 from masthead.messages import Sensor
-from masthead.perception.kernels import f32, kernel, u32
+from masthead.perception.kernels import f32, kernel, lesser, u32
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
 from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
@@ -26,6 +26,7 @@ class Coverage:
         self._body_from_housing = sensor.body_from_housing
         # A mast nearer than the LiDAR's least range blocks beams and returns nothing.
         self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
+        self._key: object = None
 
     def beams(
         self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
@@ -41,21 +42,30 @@ class Coverage:
         )
         if window_m <= 0 or not pattern.regular:
             return None
-        swept = minimum_filter1d(pattern.azimuths, 2 * _SWEEP_MARGIN_DEG + 1, mode="wrap")
-        open_directions = swept[None, :] & ~self._behind_boxes
-        _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
+        open_directions, miss_rad = self._tables(pattern, water.sigma_rad)
+        if returns.hull_polar.size:
+            open_directions = open_directions.copy()
+            _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
         clear_range_m = np.full(SECTORS, reach_m + _TOE_M, np.float32)
         _shadow(clear_range_m, returns.points_m, returns.sectors, labels)
-        shoal_m = gather(scan.points_m, shoal)
-        _shadow(clear_range_m, shoal_m, sectors_of(shoal_m), shoal)
+        if len(shoal):
+            shoal_m = gather(scan.points_m, shoal)
+            _shadow(clear_range_m, shoal_m, sectors_of(shoal_m), shoal)
         return Beams(
-            housing_from_world=np.ascontiguousarray((scan.world_from_body @ self._body_from_housing).rotation.T),
+            housing_from_world=self._body_from_housing.rotation.T @ scan.world_from_body.rotation.T,
             water_z_m=water.plane,
             water_margin_m=water.margin_m,
             clear_range_m=np.maximum(clear_range_m - f32(_TOE_M), f32(0)),
-            miss_rad=_worst_miss_rad(pattern, water.sigma_rad),
+            miss_rad=miss_rad,
             open_directions=open_directions,
         )
+
+    def _tables(self, pattern: Pattern, sigma_rad: float) -> tuple[Flags, Floats32]:
+        """The open directions and the beams' worst miss. They change only while the pattern is being learnt."""
+        if (key := (pattern.azimuths.tobytes(), pattern.elevations.tobytes(), sigma_rad)) != self._key:
+            swept = minimum_filter1d(pattern.azimuths, 2 * _SWEEP_MARGIN_DEG + 1, mode="wrap")
+            self._key, self._kept = key, (swept[None, :] & ~self._behind_boxes, _worst_miss_rad(pattern, sigma_rad))
+        return self._kept
 
 
 def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
@@ -105,7 +115,9 @@ def _close(open_directions: Flags, polar: Floats32, rows: int) -> None:
 @kernel
 def _shadow(clear_range: Floats32, points: Floats32, sectors: Ints, labels: Ints) -> None:
     """Clutter, whose label is negative, hides nothing."""
+    least2 = np.full(len(clear_range), np.inf, f32)
     for i in range(len(sectors)):
-        range2 = points[0, i] ** 2 + points[1, i] ** 2
-        if range2 < clear_range[u32(sectors[i])] ** 2 and labels[i] >= 0:
-            clear_range[sectors[i]] = np.sqrt(range2)
+        if labels[i] >= 0:
+            least2[u32(sectors[i])] = lesser(points[0, i] ** 2 + points[1, i] ** 2, least2[u32(sectors[i])])
+    for sector in range(len(least2)):
+        clear_range[sector] = min(clear_range[sector], np.sqrt(least2[sector]))

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Ints
-from masthead.perception.kernels import bare, find, kernel, unite
+from masthead.perception.kernels import bare, find, kernel, u32, unite
 from masthead.perception.lidar.borders import (
     FIRST,
     FIRST_ABOVE,
@@ -46,11 +46,11 @@ _MAX_CARRIERS = 500
 
 @kernel
 def join_pieces(borders: Floats, piece_facts: Floats, spacing: Spacing, tilt_rad: float) -> Ints:
-    """The parents of a union-find over the pieces. `tilt_rad` is how far the water's plane may be off."""
+    """The parents of a union-find over the pieces. `tilt_rad` is how far the water's plane may be off. It uses `borders` up."""
     facts = piece_facts.copy()
     parent = np.arange(len(facts), dtype=np.int32)
     for _ in range(2):  # what has grown can bridge a gap that its parts could not
-        _join_at_borders(borders, piece_facts, facts, parent, spacing, tilt_rad)
+        borders = borders[: _join_at_borders(borders, piece_facts, facts, parent, spacing, tilt_rad)]
     roots = np.flatnonzero(parent == np.arange(len(parent)))
     carriers = roots[np.argsort(-facts[roots, LENGTH])[:_MAX_CARRIERS]]
     _set_down(roots, carriers, facts, parent, tilt_rad)
@@ -60,27 +60,34 @@ def join_pieces(borders: Floats, piece_facts: Floats, spacing: Spacing, tilt_rad
 @bare
 def _join_at_borders(
     borders: Floats, piece_facts: Floats, facts: Floats, parent: Ints, spacing: Spacing, tilt_rad: float
-) -> None:
+) -> int:
+    """Moves the borders that were still open at their turn to the front, and returns how many they are."""
+    count = 0
     for row in range(len(borders)):
-        border = borders[row]
-        first, second = int(border[FIRST]), int(border[SECOND])
+        first, second = u32(borders[row, FIRST]), u32(borders[row, SECOND])
         a, b = find(parent, first), find(parent, second)
         if a == b:
             continue
+        border, count = borders[count], count + 1
+        for column in range(8):
+            border[column] = borders[row, column]
         step_m = border[RANGE] * spacing.vertical_rad
         lower, upper = (facts[a], facts[b]) if facts[a, BOTTOM] <= facts[b, BOTTOM] else (facts[b], facts[a])
         if upper[BOTTOM] - lower[TOP] > 0.35 + 1.4 * lower[LENGTH] + 2 * step_m:  # a branch over a buoy
             continue
-        explained_m = max(
-            _by_sampling(border, facts[a], facts[b], spacing, abs(piece_facts[first, TOP] - piece_facts[second, TOP])),
-            _by_height(border, lower, upper, step_m, tilt_rad),
-            _by_standing_on(facts[a], facts[b], border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1), step_m),
-            _by_standing_on(facts[b], facts[a], border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1), step_m),
-            _by_hiding(border, facts[a], facts[b], spacing),
-        )
-        if border[GAP] < explained_m:
+        gap_m, top_step_m = border[GAP], abs(piece_facts[first, TOP] - piece_facts[second, TOP])
+        first_share, second_share = border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1), border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1)
+        if (
+            gap_m < _by_sampling(border, facts[a], facts[b], spacing, top_step_m)
+            or gap_m < _by_height(border, lower, upper, step_m, tilt_rad)
+            or gap_m < _by_standing_on(facts[a], facts[b], first_share, step_m)
+            or gap_m < _by_standing_on(facts[b], facts[a], second_share, step_m)
+            or gap_m < _by_hiding(border, facts[a], facts[b], spacing)
+        ):
             unite(parent, a, b)
             pool(facts[min(a, b)], facts[max(a, b)])
+            count -= 1
+    return count
 
 
 @bare

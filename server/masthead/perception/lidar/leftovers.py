@@ -5,12 +5,13 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, kernel, u32
+from masthead.perception.kernels import at_least_0, bare, chosen, kernel, u32
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
 RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
 _MAX_COSINE = 0.5  # to the surface's normal
+_NEIGHBOURS = 11
 _TOUCHING_M = 0.3  # this close, direction is noise
 _SPOT_PER_M = 0.027
 _REACH_M, _REACH_PER_M = 0.5, 0.03
@@ -23,10 +24,12 @@ def place_leftovers(
 
     `clusters`, `cells` and `grid` are stage one's, and `linked` are the table's labels.
     """
-    returns, leftovers = table.returns, np.flatnonzero(pieces < 0)
+    returns, leftovers = table.returns, chosen(pieces < 0)
     normals = _normals(returns.points_m, pieces, count)
+    width = table.width
+    steps = np.array([0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2], np.int32)
     _adopt(
-        returns.points_m, returns.polar[2], pieces, leftovers, normals, table.cells, table.cell_of_return, table.width
+        returns.points_m, returns.polar[2], pieces, leftovers, normals, table.cells, table.cell_of_return, steps, np.empty_like(steps)
     )
     _adopt_from_above(returns.points_m, returns.polar[2], pieces, leftovers, cells, grid.scratch, grid.side)
     return _gather_sparse(returns.polar[2], pieces, count, leftovers, clusters, linked)
@@ -35,13 +38,13 @@ def place_leftovers(
 @kernel
 def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, leftovers: Ints, clusters: Ints, linked: Ints) -> int:
     """A cluster with nothing solid in it is one piece. In any other, leftovers may belong to different objects."""
-    has_solid = np.zeros(len(pieces), np.bool_)
+    has_solid = np.zeros(len(pieces) + 1, np.bool_)  # by cluster, from 1
     for i in range(len(pieces)):
-        has_solid[u32(clusters[i])] |= pieces[i] >= 0
+        has_solid[u32(clusters[i] + 1 & ~(pieces[i] >> 31))] = True
     new_pieces = np.full((2, len(pieces)), -1, np.int32)
     for i in leftovers:
         if pieces[i] < 0 and ranges[i] > RAIN_RANGE_M:
-            key = (1, linked[i]) if has_solid[clusters[i]] else (0, clusters[i])
+            key = (1, linked[i]) if has_solid[clusters[i] + 1] else (0, clusters[i])
             if new_pieces[key] < 0:
                 new_pieces[key], count = count, count + 1
             pieces[i] = new_pieces[key]
@@ -51,16 +54,18 @@ def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, leftovers: Ints, 
 @kernel
 def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
     """Each object's least-squares plane normal. A line of points gets one that is level."""
-    sums = np.zeros((count, 10))
+    sums = np.zeros((count + 1, 10))
     for i in range(len(labels)):
-        k = labels[i]
-        if k >= 0 and (sums[k, 0] < 32 or i % 8 == 0):
+        k = u32(at_least_0(labels[i]))
+        if (labels[i] >= 0) & ((sums[k, 0] < 32) | (i & 7 == 0)):
             x, y, z = np.float64(points[0, i]), np.float64(points[1, i]), np.float64(points[2, i])
             for term, value in enumerate((1.0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z)):
                 sums[k, term] += value
     normals = np.empty((count, 3))
     for k in range(count):
-        _, x, y, z, xx, yy, zz, xy, xz, yz = sums[k] / sums[k, 0]
+        for term in range(1, 10):
+            sums[k, term] /= sums[k, 0]
+        _, x, y, z, xx, yy, zz, xy, xz, yz = sums[k]
         xx, yy, zz = xx - x * x + 1e-6, yy - y * y + 1e-6, zz - z * z + 1e-2
         xy, xz, yz = xy - x * y, xz - x * z, yz - y * z
         # The longest column of a covariance's adjugate lies along its thinnest direction.
@@ -86,20 +91,26 @@ def _adopt(
     normals: Floats,
     table: Ints,
     cells: Ints,
-    width: int,
+    steps: Ints,
+    near: Ints,
 ) -> None:
     """The paper's Eq. 12: of the pieces next to a leftover in the table, it joins the one whose plane it lies in."""
-    for i in leftovers:
+    for leftover in leftovers:
+        i = u32(leftover)
         best, reach = _MAX_COSINE, _REACH_M + _REACH_PER_M * ranges[i]
-        for step in (0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2):
-            j = table[u32(cells[i] + step)]
-            if j < 0 or j == i or pieces[u32(j)] < 0 or abs(ranges[i] - ranges[u32(j)]) > reach:
-                continue
+        count, cell, own_range = 0, cells[i], ranges[i]
+        for k in range(_NEIGHBOURS):  # without a branch: in foliage, half would be guessed wrong
+            other = table[u32(cell + steps[k])]
+            near[u32(count)] = j = u32(at_least_0(other))
+            count += ((other | pieces[j]) >= 0) & (abs(own_range - ranges[j]) <= reach)
+        for k in range(count):
+            j = u32(near[k])
             dx, dy, dz = points[0, i] - points[0, j], points[1, i] - points[1, j], points[2, i] - points[2, j]
             if dx * dx + dy * dy < _TOUCHING_M**2:
                 pieces[i] = pieces[j]
                 break
-            along_normal = dx * normals[pieces[j], 0] + dy * normals[pieces[j], 1] + dz * normals[pieces[j], 2]
+            piece = u32(pieces[j])
+            along_normal = dx * normals[piece, 0] + dy * normals[piece, 1] + dz * normals[piece, 2]
             cosine = abs(along_normal) / math.sqrt(dx * dx + dy * dy + dz * dz)
             if cosine < best:
                 best, pieces[i] = cosine, pieces[j]
@@ -111,8 +122,7 @@ def _adopt_from_above(
 ) -> None:
     """Rigging and foliage are too porous for the table. There a leftover joins what stands on nearly the same spot."""
     for i in range(len(pieces)):
-        if pieces[i] >= 0:
-            point_of_cell[u32(cells[i])] = i + 1
+        point_of_cell[u32(cells[i] & ~(pieces[i] >> 31))] = i + 1  # cell 0 is spare, and takes the leftovers
     for i in leftovers:
         if pieces[i] >= 0:
             continue
@@ -124,5 +134,6 @@ def _adopt_from_above(
             )
             if apart2 < least2:
                 least2, pieces[i] = apart2, pieces[j]
+    point_of_cell[0] = 0
     for cell in cells:
         point_of_cell[u32(cell)] = 0

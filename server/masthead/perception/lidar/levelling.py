@@ -1,18 +1,20 @@
 """Takes a scan from the sensor's axes to world's, each point with the boat's pose at its own time."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints, Pose
 from masthead.messages import LidarScan
-from masthead.perception.kernels import f32, frozen, kernel
+from masthead.perception.kernels import f32, frozen, inlined, kernel
 from masthead.perception.ownship import Motion
 
 MISSING, HULL, RETURN = 0, 1, 2
 MAX_RANGE_M = 1000.0
 _MIN_RANGE_M = 0.05
 _POSES_A_SCAN = 128  # turning at 30 deg/s, a 10 Hz scan is then good to 0.012 deg
+_SWEEP = np.linspace(0, 1, _POSES_A_SCAN + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,15 +38,16 @@ def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motio
     timed = scan.time_offset_s is not None and len(xyz_m) > 0
     offsets_s = frozen(scan.time_offset_s if timed else np.empty(0), np.float32)  # type: ignore[arg-type]
     first_s, last_s = (float(offsets_s.min()), float(offsets_s.max())) if timed else (0.0, 0.0)
-    times_s = motion.seconds(scan.stamp_ns) + np.linspace(first_s, last_s, _POSES_A_SCAN + 1 if timed else 1)
+    times_s = motion.seconds(scan.stamp_ns) + first_s + (last_s - first_s) * _SWEEP[: len(_SWEEP) if timed else 1]
 
     rotations, translations_m = motion.poses_at(times_s)
     scanners_m = rotations @ body_from_sensor.translation_m + translations_m
     middle = len(times_s) // 2
-    transforms = np.dstack([rotations @ body_from_sensor.rotation, scanners_m - scanners_m[middle]])
+    transforms = np.empty((len(times_s), 3, 4), f32)
+    transforms[..., :3], transforms[..., 3] = rotations @ body_from_sensor.rotation, scanners_m - scanners_m[middle]
     poses_per_s = _POSES_A_SCAN / max(last_s - first_s, 1e-6)
     points_m, states = _transform(
-        xyz_m.reshape(-1), offsets_s, f32(first_s), f32(poses_per_s), transforms.reshape(-1, 12).astype(f32)
+        xyz_m.reshape(-1), offsets_s, f32(first_s), f32(poses_per_s), transforms.reshape(-1, 12)
     )
     hull_indices = np.empty(0, np.int32)
     if len(hull_boxes_m):
@@ -57,6 +60,12 @@ def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motio
     )
 
 
+@inlined
+def _state(x: Any, y: Any, z: Any) -> Any:
+    range2 = x * x + y * y + z * z  # NaN fails both comparisons
+    return RETURN if (range2 > f32(_MIN_RANGE_M**2)) & (range2 < f32(MAX_RANGE_M**2)) else MISSING
+
+
 @kernel
 def _transform(
     flat_xyz: Floats32, offsets_s: Floats32, first_s: np.float32, poses_per_s: np.float32, poses: Floats32
@@ -65,20 +74,20 @@ def _transform(
     xyz = flat_xyz.reshape(count, 3)  # a stride that the compiler knows lets it vectorize
     points = np.empty((3, count), np.float32)
     states = np.empty(count, np.uint8)
-    for i in range(count):
-        range2 = xyz[i, 0] ** 2 + xyz[i, 1] ** 2 + xyz[i, 2] ** 2
-        # NaN fails both comparisons.
-        states[i] = RETURN if (range2 > f32(_MIN_RANGE_M**2)) & (range2 < f32(MAX_RANGE_M**2)) else MISSING
     if len(offsets_s) == 0:
-        for axis in range(3):
-            a, b, c, d = poses[0, 4 * axis], poses[0, 4 * axis + 1], poses[0, 4 * axis + 2], poses[0, 4 * axis + 3]
-            row = points[axis]
-            for i in range(count):
-                row[i] = a * xyz[i, 0] + b * xyz[i, 1] + c * xyz[i, 2] + d
+        xx, xy, xz, x0, yx, yy, yz, y0, zx, zy, zz, z0 = poses[0]
+        east, north, up = points[0], points[1], points[2]
+        for i in range(count):
+            x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+            east[i], north[i], up[i] = xx * x + xy * y + xz * z + x0, yx * x + yy * y + yz * z + y0, zx * x + zy * y + zz * z + z0
+            states[i] = _state(x, y, z)
         return points, states
+    picks = np.empty(count, np.uint8)
     for i in range(count):
-        k = min(max(int((offsets_s[i] - first_s) * poses_per_s + f32(0.5)), 0), len(poses) - 1)
-        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        states[i] = _state(xyz[i, 0], xyz[i, 1], xyz[i, 2])
+        picks[i] = np.int32(min(max((offsets_s[i] - first_s) * poses_per_s + f32(0.5), f32(0)), f32(len(poses) - 1)))
+    for i in range(count):
+        k, x, y, z = picks[i], xyz[i, 0], xyz[i, 1], xyz[i, 2]
         points[0, i] = poses[k, 0] * x + poses[k, 1] * y + poses[k, 2] * z + poses[k, 3]
         points[1, i] = poses[k, 4] * x + poses[k, 5] * y + poses[k, 6] * z + poses[k, 7]
         points[2, i] = poses[k, 8] * x + poses[k, 9] * y + poses[k, 10] * z + poses[k, 11]

@@ -7,7 +7,7 @@ import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_from_rpy
 from masthead.messages import Sensor
-from masthead.perception.kernels import kernel
+from masthead.perception.kernels import chosen, kernel
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
 
@@ -66,8 +66,7 @@ class Pattern:
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
         stride = 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))
-        indices = (np.flatnonzero(scan.states[::stride] == RETURN) * stride).astype(np.int32)
-        polar = to_polar(scan.xyz_m, indices, self._housing_from_sensor)
+        polar = to_polar(scan.xyz_m, _sampled(scan.states, stride), self._housing_from_sensor)
         # What the rig declares is not widened by stray returns.
         azimuths = self.azimuths.copy() if self._sensor.fov_deg else self.azimuths
         elevations = self.elevations.copy() if self._sensor.vertical_fov_deg else self.elevations
@@ -86,6 +85,11 @@ class Pattern:
             self._estimates_rad.append(estimate_rad)
             horizontal_rad, vertical_rad, slant = np.median(self._estimates_rad, axis=0).tolist()
             self.spacing = _WANDERING if slant > _MAX_SLANT else Spacing(horizontal_rad, vertical_rad)
+
+
+@kernel
+def _sampled(states: Bytes, stride: int) -> Ints:
+    return (chosen(states[::stride] == RETURN) * stride).astype(np.int32)
 
 
 @kernel

@@ -26,17 +26,17 @@ def relabel(labels: Ints, kept: Flags, parent: Ints) -> tuple[Ints, int]:
     """Numbers the joined sets of kept labels from 0. All else becomes -1."""
     sets, count = number_sets(parent)
     new_of_set = np.full(count, -1, np.int32)
-    new_of_old = np.full(len(parent) + 1, -1, np.int32)  # the last serves label -1
+    new_of_old = np.full(len(parent) + 1, -1, np.int32)  # from label -1
     count = 0
     for old in range(len(parent)):
         if kept[old]:
             if new_of_set[sets[old]] < 0:
                 new_of_set[sets[old]] = count
                 count += 1
-            new_of_old[old] = new_of_set[sets[old]]
+            new_of_old[old + 1] = new_of_set[sets[old]]
     relabelled = np.empty(len(labels), np.int32)
     for i in range(len(labels)):
-        relabelled[i] = new_of_old[labels[i]]
+        relabelled[i] = new_of_old[u32(labels[i] + 1)]
     return relabelled, count
 
 
@@ -44,8 +44,8 @@ def relabel(labels: Ints, kept: Flags, parent: Ints) -> tuple[Ints, int]:
 def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
     sizes, some_range = np.zeros(count, np.int32), np.empty(count, np.float32)
     for i in range(len(pieces)):
-        sizes[pieces[i]] += 1
-        some_range[pieces[i]] = ranges[i]
+        sizes[u32(pieces[i])] += 1
+        some_range[u32(pieces[i])] = ranges[i]
     large = (sizes >= _SOLID_POINTS[0]) & (sizes * some_range**2 * beam_sr >= _SOLID_AREA_M2)
     return large | (sizes >= _SOLID_POINTS[1])
 
@@ -54,12 +54,16 @@ def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
 def _stack(pieces: Ints, solid: Flags, cells: Ints, piece_of_cell: Ints) -> Ints:
     """Pieces that stand on one spot are one: a mast over its deck, or a wall seen by far-apart beams."""
     parent = np.arange(len(solid), dtype=np.int32)
+    members, count = np.empty(len(cells) + 1, u32), 0
     for i in range(len(cells)):
-        if solid[pieces[i]]:
-            other = piece_of_cell[u32(cells[i])] - 1
-            piece_of_cell[u32(cells[i])] = pieces[i] + 1
-            if other >= 0 and other != pieces[i]:
-                unite(parent, other, pieces[i])
-    for cell in cells:
-        piece_of_cell[cell] = 0
+        members[u32(count)] = i
+        count += solid[u32(pieces[i])]
+    others = np.empty(count, np.int32)
+    for k in range(count):  # apart from the joining, so that these scattered reads overlap
+        cell = u32(cells[members[k]])
+        others[k], piece_of_cell[cell] = piece_of_cell[cell] - 1, pieces[members[k]] + 1
+    for k in range(count):
+        piece_of_cell[u32(cells[members[k]])] = 0
+        if (others[k] >= 0) & (others[k] != pieces[members[k]]):
+            unite(parent, others[k], pieces[members[k]])
     return parent

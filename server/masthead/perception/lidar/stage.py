@@ -10,6 +10,7 @@ from masthead.geometry import Floats, Ints
 from masthead.messages import LidarScan, Rig
 from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
+from masthead.perception.kernels import kernel
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import Coverage
 from masthead.perception.lidar.leftovers import RAIN_RANGE_M
@@ -44,6 +45,7 @@ class LidarStage:
         self._sensor = sensor = rig.sensors[name]
         self._air_draught_m = rig.air_draught_m if sensor.position_m else None
         self._body_from_sensor = sensor.body_from_sensor
+        self._body_from_housing = sensor.body_from_housing
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._hull_boxes_m = np.array([box.min_m + box.max_m for box in rig.hull], np.float32).reshape(-1, 6)
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
@@ -75,7 +77,7 @@ class LidarStage:
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
             observations += observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m, overhead=True)
-        ahead_rad = (motion.pose_at(scan.time_s) @ self._sensor.body_from_housing).yaw_rad
+        ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
         return Look(
             viewpoint,
             observations,
@@ -109,10 +111,19 @@ def existence(shapes: Shapes, prepared: PreparedScan) -> Floats:
     """Rises with the returns. What is no higher than a wave, or as porous as spray, must prove itself by lasting."""
     water, spacing = prepared.water, prepared.spacing
     x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
-    bottom_m, top_m = shapes.z_range_m.T
-    low = top_m - water.height_at(x_m, y_m) < _WAVE_HEIGHT_M + water.doubt_m(np.hypot(x_m, y_m))
-    wave_like = low & (top_m - bottom_m < _WAVE_HEIGHT_M)
-    range_m, length_m = np.hypot(x_m, y_m), shapes.boxes[:, 2]
-    covered_m2 = shapes.point_count * range_m**2 * spacing.horizontal_rad * spacing.vertical_rad
-    spray_like = (range_m < RAIN_RANGE_M) & (length_m < _PUFF_M) & (covered_m2 < 0.25 * length_m * (top_m - bottom_m))
-    return np.where(wave_like | spray_like, 0.3, 0.98) * shapes.point_count / (shapes.point_count + 2.3)
+    range_m = np.hypot(x_m, y_m)
+    crest_m = water.height_at(x_m, y_m) + _WAVE_HEIGHT_M + water.doubt_m(range_m)
+    beam_sr = spacing.horizontal_rad * spacing.vertical_rad
+    return _existence(shapes.point_count, shapes.boxes, shapes.z_range_m, range_m, crest_m, beam_sr)
+
+
+@kernel
+def _existence(counts: Ints, boxes: Floats, z_ranges: Floats, ranges: Floats, crests: Floats, beam_sr: float) -> Floats:
+    scores = np.empty(len(counts))
+    for k in range(len(counts)):
+        length, top, height = boxes[k, 2], z_ranges[k, 1], z_ranges[k, 1] - z_ranges[k, 0]
+        wave_like = top < crests[k] and height < _WAVE_HEIGHT_M
+        porous = counts[k] * ranges[k] ** 2 * beam_sr < 0.25 * length * height
+        spray_like = ranges[k] < RAIN_RANGE_M and length < _PUFF_M and porous
+        scores[k] = (0.3 if wave_like or spray_like else 0.98) * counts[k] / (counts[k] + 2.3)
+    return scores

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.perception.kernels import f32, kernel, u32
+from masthead.perception.kernels import at_least_0, f32, kernel, take, u32
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.returns import Returns, gather
 
@@ -49,13 +49,13 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
     )
     kept, stand_in = _fill(cells, all_cells, hull_cells, returns.polar[2])
     stand_ins = Returns(
-        returns.indices.take(kept),
+        take(returns.indices, kept),
         gather(returns.points_m, kept),
         gather(returns.polar, kept),
-        returns.sectors.take(kept),
+        take(returns.sectors, kept),
         returns.hull_polar,
     )
-    return Table(stand_ins, stand_in, cells.ravel(), all_cells.take(kept), cells.shape[1], spacing)
+    return Table(stand_ins, stand_in, cells.ravel(), take(all_cells, kept), cells.shape[1], spacing)
 
 
 @kernel
@@ -69,11 +69,11 @@ def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32) -> tuple
     count = 0
     for i in range(len(cells)):
         slot = flat[u32(cells[i])]
-        if slot < 0 or abs(ranges[i] - kept_ranges[u32(slot)]) > f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i]:
-            slot = flat[u32(cells[i])] = count
-            kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
-            count += 1
-        stand_in[i] = slot
+        kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
+        apart = abs(ranges[i] - kept_ranges[u32(at_least_0(slot))]) > f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i]
+        is_new = (slot < 0) | apart
+        stand_in[i] = flat[u32(cells[i])] = slot + is_new * (count - slot)
+        count += is_new
     columns = table.shape[1] - 2 * BORDER
     for row in range(len(table)):
         for k in range(BORDER):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints
-from masthead.perception.kernels import f32, kernel, u32
+from masthead.perception.kernels import f32, greater, kernel, lesser, u32
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, follow_surface
 
@@ -86,24 +86,31 @@ def above_water(scan: LevelledScan, water: Water) -> tuple[Ints, Ints]:
 
 def _fit(candidates: Floats, lowest_m: float, highest_m: float, max_slope: float) -> tuple[Water, int] | None:
     """The best plane and its number of inliers, if they are many and wide."""
-    terms = np.column_stack([candidates[:, :2], np.ones(len(candidates))])
     plane = _ransac(candidates, lowest_m, highest_m, max_slope)
-    inliers = np.abs(candidates[:, 2] - terms @ plane) < _INLIER_M
-    support, heights_m = terms[inliers], candidates[inliers, 2]
-    if len(support) < _MIN_INLIERS:
+    count, spread_m2, mean_height_m, roughness_m, reach_m = _refine(candidates, plane)
+    if count < _MIN_INLIERS or spread_m2 < _MIN_SPREAD_M**2:
         return None
-    moments = support.T @ support / len(support)
-    spread_m2 = np.linalg.eigvalsh(moments[:2, :2] - np.outer(moments[2, :2], moments[2, :2]))[0]
-    if spread_m2 < _MIN_SPREAD_M**2:
+    if max(plane[2], mean_height_m) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
         return None
-    plane = np.linalg.solve(moments, support.T @ heights_m / len(support))
-    if max(plane[2], heights_m.mean()) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
-        return None
-    residuals_m = candidates[:, 2] - terms @ plane
-    roughness_m = math.sqrt(np.mean(residuals_m[np.abs(residuals_m) < _MAX_MARGIN_M] ** 2))
-    margin_m = min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M)
-    reach_m = float(np.hypot(support[:, 0], support[:, 1]).max())
-    return Water(plane, margin_m, _FITTED_SIGMA_RAD, reach_m), len(support)
+    return Water(plane, min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M), _FITTED_SIGMA_RAD, reach_m), count
+
+
+@kernel
+def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float, float]:
+    """Fits `plane` to its inliers. Gives their count, least variance, mean height, roughness and reach."""
+    x, y, z = points[:, 0], points[:, 1], points[:, 2]
+    inliers = np.abs(z - plane[0] * x - plane[1] * y - plane[2]) < _INLIER_M
+    if inliers.sum() < _MIN_INLIERS:
+        return 0, 0.0, 0.0, 0.0, 0.0
+    mean_x, mean_y, mean_z = x[inliers].mean(), y[inliers].mean(), z[inliers].mean()
+    dx, dy, dz = x[inliers] - mean_x, y[inliers] - mean_y, z[inliers] - mean_z
+    xx, xy, yy, xz, yz = (dx * dx).mean(), (dx * dy).mean(), (dy * dy).mean(), (dx * dz).mean(), (dy * dz).mean()
+    plane[0], plane[1] = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
+    plane[2] = mean_z - plane[0] * mean_x - plane[1] * mean_y
+    residuals = z - plane[0] * x - plane[1] * y - plane[2]
+    near = np.abs(residuals) < _MAX_MARGIN_M
+    roughness = math.sqrt((near * residuals**2).sum() / max(near.sum(), 1))
+    return len(dx), (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), mean_z, roughness, np.sqrt((inliers * (x * x + y * y)).max())
 
 
 @kernel
@@ -127,7 +134,7 @@ def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, 
             found[count, 0], found[count, 1], found[count, 2:] = x, y, z
             count += 1
         else:
-            found[slot, 3], found[slot, 4] = min(found[slot, 3], z), max(found[slot, 4], z)
+            found[slot, 3], found[slot, 4] = lesser(found[slot, 3], np.float64(z)), greater(found[slot, 4], np.float64(z))
     heights = found[:count, 2]
     slack = _INLIER_M + max_slope * np.sqrt(found[:count, 0] ** 2 + found[:count, 1] ** 2)
     flat = found[:count, 4] - found[:count, 3] < _FLAT_M
@@ -177,11 +184,11 @@ def _above(
     edge, side = f32(HALF_SIDE), np.int32(2 * HALF_SIDE + 1)
     for i in range(len(states)):
         # Far off, a small tilt puts a whole object under the plane. There the benefit of the doubt is its.
-        slack = doubt * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
+        slack = doubt * greater(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
         clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
         clearances[i] = clearance if states[i] == RETURN else f32(-np.inf)
-        row = np.int32(min(max(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
-        column = np.int32(min(max(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        row = np.int32(lesser(greater(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        column = np.int32(lesser(greater(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
         cells[i] = row * side + column if (states[i] == RETURN) & (swell.size > 0) else 0
     levels = swell.ravel() if swell.size else np.zeros(1, f32)
     above, shoal = np.empty(len(states) + 1, np.int32), np.empty(len(states) + 1, np.int32)
