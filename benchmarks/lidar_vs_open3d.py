@@ -14,7 +14,7 @@ from masthead.messages import Frame, LidarScan, Rig
 from masthead.perception import PerceptionConfig
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
-from masthead.server.allocator import keep_heap
+from masthead.server.tuning import keep_heap
 
 SCAN = Path(__file__).parents[2] / "shared/data/kitti-object/velodyne/000001.bin"
 

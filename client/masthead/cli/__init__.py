@@ -9,8 +9,8 @@ from masthead.messages import MastheadError
 _EXTRAS = {
     "server": {
         "PIL", "cryptography", "cv2", "filterpy", "grpc_health", "grpc_reflection", "lz4", "matplotlib", "mcap",
-        "motmetrics", "numba", "onnxruntime", "prometheus_client", "pymap3d", "pypcd4", "rosbags", "scipy", "sklearn",
-        "zstandard",
+        "motmetrics", "numba", "onnxruntime", "prometheus_client", "psutil", "pymap3d", "pypcd4", "rosbags", "scipy",
+        "sklearn", "threadpoolctl", "zstandard",
     },
     "train": {"huggingface_hub", "onnx", "onnxscript", "pycocotools", "safetensors", "torch"},
 }  # fmt: skip

@@ -33,7 +33,7 @@ def run(
     log = RunLog(picture, out)
     with (
         log,
-        daemon_to_feed(server, model, listen, metrics) as address,
+        daemon_to_feed(server, model, None, listen, metrics) as address,
         Client(address, certs=certs if server else None) as client,
         client.feed(simulator.rig, Source.SIMULATION) as feeder,
         chart_of(address, certs if server else None, port=0),

@@ -1,9 +1,11 @@
-"""A daemon that lives for one command."""
+"""A daemon that lives for one command. It is another process, as on a boat."""
 
 import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
 
 from masthead.cli.terminal import err, note, out
 from masthead.messages import MastheadError
@@ -11,34 +13,44 @@ from masthead.messages import MastheadError
 READY, WITH_METRICS = "Masthead is ready on ", " with metrics at "
 
 
+class OwnDaemon(NamedTuple):
+    address: str
+    metrics_url: str
+    pid: int
+
+
 @contextmanager
-def daemon_to_feed(
-    server: str | None, model: str | None, listen: str = "127.0.0.1:0", metrics: str = "none"
-) -> Iterator[str]:
-    """Gives `server`, or else a new daemon's address once it is ready. That is another process, as on a boat."""
-    if server and model:
-        note("--model is not used: the daemon at --server has its own.")
-    if server:
-        yield server
-        return
-    options = [
-        "--listen",
-        listen,
-        "--metrics",
-        metrics,
-        "--certs",
-        "none",
-        "--stop-with-stdin",
-        *([f"--model={model}"] if model else []),
-    ]
-    command = [sys.executable, "-m", "masthead.cli", "serve", *options]
+def own_daemon(
+    model: str | None, config: Path | None = None, listen: str = "127.0.0.1:0", metrics: str = "none"
+) -> Iterator[OwnDaemon]:
+    settings = {"listen": listen, "metrics": metrics, "certs": "none", "model": model, "config": config}
+    options = [f"--{name}={value}" for name, value in settings.items() if value]
+    command = [sys.executable, "-m", "masthead.cli", "serve", "--stop-with-stdin", *options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
-        with err.status("Starting a daemon. The first start compiles its kernels, in about a minute."):
+        with err.status("Starting a daemon. The first start compiles its kernels, in a minute or two."):
             line = process.stdout.readline()
         if not line.startswith(READY):
             raise MastheadError("the daemon did not start")
         addresses, _, metrics_url = line.removeprefix(READY).strip().partition(WITH_METRICS)
-        if metrics_url:
-            out.print(f"Metrics are at {metrics_url}", soft_wrap=True)
-        yield addresses.split(", ")[0]
+        yield OwnDaemon(addresses.split(", ")[0], metrics_url, process.pid)
+
+
+@contextmanager
+def daemon_to_feed(
+    server: str | None,
+    model: str | None,
+    config: Path | None = None,
+    listen: str = "127.0.0.1:0",
+    metrics: str = "none",
+) -> Iterator[str]:
+    """Gives `server`, or else a new daemon's address once it is ready."""
+    if server:
+        for option in [name for name, value in {"--model": model, "--config": config}.items() if value]:
+            note(f"{option} is not used: the daemon at --server has its own.")
+        yield server
+        return
+    with own_daemon(model, config, listen, metrics) as daemon:
+        if daemon.metrics_url:
+            out.print(f"Metrics are at {daemon.metrics_url}", soft_wrap=True)
+        yield daemon.address

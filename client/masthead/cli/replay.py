@@ -25,6 +25,7 @@ def run(
     out: Path | None,
     *,
     certs: Path | None = None,
+    config: Path | None = None,
     rate: float | None = None,
     start_s: float = 0.0,
     duration_s: float | None = None,
@@ -32,7 +33,7 @@ def run(
     logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
     pace = Pace(rate)
     parts = [path for path in source.iterdir() if is_bag_file(path)] if source.is_dir() else []
-    log = RunLog(picture, out, [source, rig_path, *parts])
+    log = RunLog(picture, out, [source, rig_path, config, *parts])
     recording = open_recording(source, load_rig(rig_path) if rig_path else None, start_s=start_s, duration_s=duration_s)
     first = next(recording.takes, None)
     if first is None:
@@ -41,7 +42,7 @@ def run(
     columns = TextColumn("Replaying"), BarColumn(), TaskProgressColumn(), TimeRemainingColumn()
     with (
         log,
-        daemon_to_feed(server, model) as address,
+        daemon_to_feed(server, model, config) as address,
         Client(address, certs=certs if server else None) as client,
         client.feed(first.rig, Source.REPLAY) as feeder,
         Progress(*columns, console=err, transient=True) as progress,

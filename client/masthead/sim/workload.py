@@ -51,7 +51,9 @@ def _basin() -> World:
     bodies = [Body(fleet.quay(90, height_m=6), Course(*place)) for place in ((-48, 0, 0), (48, 0, 0), (0, -48, 90))]
     for number in range(_MOORED):
         bearing_rad, range_m = math.tau * number / _MOORED, 20 + 8 * (number % 3)
-        course = Course(range_m * math.sin(bearing_rad), range_m * math.cos(bearing_rad), math.degrees(bearing_rad) + 30)
+        course = Course(
+            range_m * math.sin(bearing_rad), range_m * math.cos(bearing_rad), math.degrees(bearing_rad) + 30
+        )
         bodies.append(Body(shapes[number % len(shapes)], course))
     return World(tuple(bodies), OwnBoat(Course(0, 0)), Sea(wave_height_m=0.05, return_share=1.0))
 
@@ -61,7 +63,9 @@ def _full_size(sample: Sample, rng: np.random.Generator) -> Sample:
         case CameraImage(data=bytes() as jpeg):
             pixels = cv2.resize(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR), IMAGE_PX)  # type: ignore[arg-type]
             grainy = pixels + _GRAIN * rng.standard_normal((*pixels.shape[:2], 1), np.float32)
-            _, file = cv2.imencode(".jpg", grainy.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])
+            _, file = cv2.imencode(
+                ".jpg", grainy.clip(0, 255).astype(np.uint8), [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY]
+            )
             return CameraImage(sample.sensor, sample.stamp_ns, file.tobytes())
         case LidarScan(ring=np.ndarray() as ring, time_offset_s=np.ndarray() as offsets_s):
             kept = _picks(len(ring), LIDAR_POINTS)

@@ -12,7 +12,7 @@ from masthead.geometry import Floats, Lens
 
 def range_times_drop(lens: Lens, pixels: Floats, rays: Floats, height_m: float) -> Floats:
     """In metre pixels, for `pixels` (n, 2) and their unit `rays` (n, 3), from a camera that high above the water."""
-    radius = np.hypot((pixels[:, 0] - lens.cx_px) / lens.fx_px, (pixels[:, 1] - lens.cy_px) / lens.fy_px)
+    radius = np.sqrt(((pixels[:, 0] - lens.cx_px) / lens.fx_px) ** 2 + ((pixels[:, 1] - lens.cy_px) / lens.fy_px) ** 2)
     # Off its axis a lens magnifies by radius / sin(angle), square to the radius.
-    magnification: Floats = (radius + 1e-9) / (np.hypot(rays[:, 0], rays[:, 1]) + 1e-9)
+    magnification: Floats = (radius + 1e-9) / (np.sqrt(rays[:, 0] ** 2 + rays[:, 1] ** 2) + 1e-9)
     return height_m * lens.fy_px * magnification

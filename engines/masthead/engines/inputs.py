@@ -5,6 +5,7 @@ import math
 import cv2
 import numba
 import numpy as np
+from numpy.typing import NDArray
 
 from masthead.geometry import Bytes, Floats, Floats32, Lens
 
@@ -43,14 +44,15 @@ def returns_in_image(points_m: Floats, lens: Lens) -> Floats:
 def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
     """(height, width, 4): the image and the radar's heat. `returns` are rows of x, y in its pixels, and range."""
     pixels = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
-    _paint(pixels, np.ascontiguousarray(returns[:, :3], np.float32))
+    _paint(pixels.view(np.uint32).reshape(pixels.shape[:2]), np.ascontiguousarray(returns[:, :3], np.float32))
     return pixels
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
-def _paint(pixels: Bytes, returns: Floats32) -> None:
-    rows, columns = pixels.shape[:2]
-    heat = np.zeros((rows, columns), np.float32)
+def _paint(pixels: NDArray[np.uint32], returns: Floats32) -> None:
+    """The heat goes in each pixel's last byte."""
+    rows, columns = pixels.shape
+    heat, warm = np.empty((rows, columns), np.float32), np.zeros(rows, np.bool_)
     across = np.empty(columns, np.float32)
     for index in range(len(returns)):
         x, y = returns[index, 0] - 0.5, returns[index, 1] - 0.5
@@ -60,11 +62,16 @@ def _paint(pixels: Bytes, returns: Floats32) -> None:
             across[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
         for row in range(max(math.ceil(y - 3 * sigma), 0), min(math.floor(y + 3 * sigma) + 1, rows)):
             down = np.float32(math.exp(-0.5 * ((row - y) / sigma) ** 2))
-            for column in range(left, right):
-                heat[row, column] += down * across[column]
+            if not warm[row]:
+                heat[row], warm[row] = 0, True
+            target, source = heat[row, left:right], across[left:right]
+            for k in range(len(target)):
+                target[k] += down * source[k]
+    cold = np.zeros(columns, np.float32)
     for row in range(rows):
+        line, values = pixels[row], heat[row] if warm[row] else cold
         for column in range(columns):
             # The root keeps one return plain to see beside a cluster.
-            pixels[row, column, 3] = np.float32(255) * np.sqrt(
-                min(heat[row, column] / np.float32(_FULL_HEAT), np.float32(1))
-            )
+            share = values[column] / np.float32(_FULL_HEAT)
+            level = np.int32(np.float32(255) * np.sqrt(share if share < np.float32(1) else np.float32(1)))
+            line[column] = line[column] & np.uint32(0xFFFFFF) | np.uint32(level) << np.uint32(24)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
+import numba
 import numpy as np
 
 from masthead.engines.errors import EngineError
@@ -50,7 +51,7 @@ class Sighting:
 def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> Sighting:
     """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
     for name in OUTPUT_NAMES:
-        if not np.isfinite(tensors[name].sum()):
+        if not np.isfinite(tensors[name]).all():
             raise EngineError(f"the network's {name} is not finite")
     boxes_px, existence, class_shares = _objects(tensors)
     boxes = np.clip(boxes_px / (fitted_px * 2), 0, 1)
@@ -75,11 +76,19 @@ def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[i
 
 def overlaps(a: Floats, b: Floats) -> Floats:
     """The intersection over union of each box of `a` (n, 4) with each of `b` (m, 4)."""
-    across = np.minimum(a[:, None, 2], b[:, 2]) - np.maximum(a[:, None, 0], b[:, 0])
-    down = np.minimum(a[:, None, 3], b[:, 3]) - np.maximum(a[:, None, 1], b[:, 1])
-    shared = across.clip(0) * down.clip(0)
-    area_a, area_b = ((box[:, 2] - box[:, 0]) * (box[:, 3] - box[:, 1]) for box in (a, b))
-    shares: Floats = shared / np.maximum(area_a[:, None] + area_b - shared, 1e-12)
+    shares: Floats = _overlaps(np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64))
+    return shares
+
+
+@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+def _overlaps(a: Floats, b: Floats) -> Floats:
+    shares = np.zeros((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            across, down = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]), min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1])
+            if across > 0 and down > 0:
+                areas = (a[i, 2] - a[i, 0]) * (a[i, 3] - a[i, 1]) + (b[j, 2] - b[j, 0]) * (b[j, 3] - b[j, 1])
+                shares[i, j] = across * down / max(areas - across * down, 1e-12)
     return shares
 
 
@@ -90,7 +99,7 @@ def _objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
     found = found[np.argsort(-existence[found], kind="stable")[:_MAX_CANDIDATES]]
     existence, boxes_px = existence[found].astype(np.float64), tensors["boxes"][0, found].astype(np.float64)
     corner_and_size = np.hstack([boxes_px[:, :2], boxes_px[:, 2:] - boxes_px[:, :2]])
-    kept = cv2.dnn.NMSBoxes(corner_and_size.tolist(), existence.tolist(), 0.0, _SAME_OBJECT_IOU)
+    kept = cv2.dnn.NMSBoxes(corner_and_size, existence, 0.0, _SAME_OBJECT_IOU)
     best = np.array(kept, np.intp)[:_MAX_OBJECTS]
     best = best[~_echoes(boxes_px[best], existence[best], tensors["classes"][0, found[best]].argmax(axis=1))]
     votes = (overlaps(boxes_px[best], boxes_px) > _VOTING_IOU) * existence**2

@@ -62,7 +62,7 @@ class Ran:
 
 def blank_memory(first: Floats) -> Memory:
     """Of one track, before it learns its first value."""
-    return Memory(np.zeros(HIDDEN), np.tile(first, (HISTORY, 1)), first, np.ones(3))
+    return Memory(np.zeros(HIDDEN), first[None].repeat(HISTORY, 0), first, np.ones(3))
 
 
 def surprise(errors: Floats, variance: Floats) -> Floats:

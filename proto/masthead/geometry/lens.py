@@ -12,6 +12,7 @@ from masthead.geometry.pose import rotation_from_rpy
 
 _COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
 _WIDEST_OFF_AXIS_DEG = {"pinhole": 85.0, "fisheye": 115.0}
+_SETTLED = 1e-8  # focal lengths
 _FISHEYE_FROM_DEG = 140.0  # no rectilinear lens on a boat is wider
 
 
@@ -50,6 +51,7 @@ class Lens:
         center_px = (width_px - 1) / 2, (height_px - 1) / 2
         return Lens(width_px, height_px, focal_px, focal_px, *center_px, "fisheye" if fisheye else "pinhole")
 
+    @lru_cache(maxsize=64)  # noqa: B019  # each new lens would work out its table again
     def scaled_to(self, width_px: int, height_px: int) -> "Lens":
         """This lens for a resized image. Another shape means a crop, which no scale describes."""
         if (width_px, height_px) == (self.width_px, self.height_px):
@@ -73,12 +75,17 @@ class Lens:
 
     def project(self, points: Floats) -> Floats:
         """Pixels (n, 2) of camera-frame points (n, 3). NaN where the lens cannot see, such as astern."""
-        off_axis = np.hypot(points[:, 0], points[:, 1])
-        angle_rad = np.arctan2(off_axis, points[:, 2])
-        angle_rad[angle_rad > self._radial_table[0][-1]] = np.nan
-        radius = angle_rad if self.model == "fisheye" else np.tan(angle_rad)
-        x, y = self._distort(points[:, :2].T * (radius / np.maximum(off_axis, 1e-12)))
-        return np.column_stack([self.fx_px * x + self.skew_px * y + self.cx_px, self.fy_px * y + self.cy_px])
+        x, y, z = axes = np.ascontiguousarray(points.T)
+        off_axis, widest = np.sqrt(x * x + y * y), self._radial_table[1][-1]
+        if self.model == "fisheye":
+            angle_rad = np.arctan2(off_axis, z)
+            scale = np.where(angle_rad > widest, np.nan, angle_rad) / np.maximum(off_axis, 1e-12)
+        else:
+            scale = 1 / np.where(off_axis < widest * z, z, np.nan)
+        x, y = self._distort(axes[:2] * scale)
+        pixels = np.empty((len(x), 2))
+        pixels[:, 0], pixels[:, 1] = self.fx_px * x + self.skew_px * y + self.cx_px, self.fy_px * y + self.cy_px
+        return pixels
 
     def unproject(self, pixels: Floats) -> Floats:
         """Unit rays (n, 3) in the camera frame through pixels (n, 2)."""
@@ -91,7 +98,10 @@ class Lens:
             radius = np.maximum(np.hypot(*radial_part), 1e-12)
             angle_rad = np.interp(radius, distorted, angles_rad)
             guess = radial_part * (np.interp(radius, distorted, ideal) / radius)
-            radial_part = radial_part + target - self._distort(guess)
+            left_over = target - self._distort(guess)
+            if not np.abs(left_over).max(initial=0.0) > _SETTLED:
+                break
+            radial_part = radial_part + left_over
         sideways = guess * (np.sin(angle_rad) / np.maximum(np.hypot(*guess), 1e-12))
         return np.column_stack([*sideways, np.cos(angle_rad)])
 
@@ -111,7 +121,8 @@ class Lens:
         k = self.distortion + (0.0,) * 8
         if self.model == "fisheye":
             return 1 + r2 * (k[0] + r2 * (k[1] + r2 * (k[2] + r2 * k[3])))
-        return (1 + r2 * (k[0] + r2 * (k[1] + r2 * k[4]))) / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7])))
+        gain = 1 + r2 * (k[0] + r2 * (k[1] + r2 * k[4]))
+        return gain / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7]))) if any(k[5:8]) else gain
 
     def _distort(self, ideal: Floats) -> Floats:
         """Both are (2, n), in focal lengths."""
@@ -123,8 +134,10 @@ class Lens:
         if self.model == "fisheye":
             return distorted
         _, _, p1, p2, _, _, _, _, s1, s2, s3, s4, tau_x, tau_y = (self.distortion + (0.0,) * 14)[:14]
-        distorted[0] += 2 * p1 * x * y + p2 * (r2 + 2 * x * x) + r2 * (s1 + s2 * r2)
-        distorted[1] += p1 * (r2 + 2 * y * y) + 2 * p2 * x * y + r2 * (s3 + s4 * r2)
+        if p1 or p2:
+            distorted += ideal * (2 * p1 * y + 2 * p2 * x) + np.multiply.outer((p2, p1), r2)
+        if s1 or s2 or s3 or s4:
+            distorted += np.array([r2 * (s1 + s2 * r2), r2 * (s3 + s4 * r2)])
         if not (tau_x or tau_y):
             return distorted
         tilt = rotation_from_rpy(-tau_x, -tau_y, 0.0)

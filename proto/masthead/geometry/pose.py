@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -89,6 +90,7 @@ def quaternion_from_rotation(rotation: Floats) -> Floats:
     )
 
 
+@lru_cache(maxsize=64)
 def rotation_from_axes(axes: str) -> Floats:
     """`housing_from_data` for letters such as "RDF": where the data's x, y and z point in the housing."""
     if len(axes) != 3 or not set(axes) <= _DIRECTIONS.keys():
@@ -98,4 +100,5 @@ def rotation_from_axes(axes: str) -> Floats:
         raise ValueError(f"{axes!r} uses one direction twice")
     if np.linalg.det(rotation) < 0:
         raise ValueError(f"{axes!r} is left-handed, so one axis is the wrong way round")
+    rotation.flags.writeable = False
     return rotation

@@ -115,7 +115,7 @@ class Sensor(Settings):
 
     @property
     def housing_from_sensor(self) -> Pose:
-        return Pose(rotation_from_axes(self.axes or ("RDF" if self.kind is SensorKind.CAMERA else "FLU")))
+        return Pose(rotation_from_axes(self.axes or ("RDF" if self.kind is SensorKind.CAMERA else "FLU")).copy())
 
     @property
     def body_from_sensor(self) -> Pose:

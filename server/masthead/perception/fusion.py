@@ -45,16 +45,20 @@ class FusedObject:
 
     @property
     def recognition(self) -> Recognition | None:
-        return max(self.recognitions, key=lambda seen: seen.score, default=None)
+        return max(self.recognitions, key=lambda seen: seen.score) if self.recognitions else None
 
     @property
     def sensors(self) -> tuple[str, ...]:
+        if self._is_plain:
+            return (self.parts[0].viewpoint.sensor,)
         cameras = (seen.image_box.sensor for seen in self.recognitions)
         return tuple(dict.fromkeys([*(part.viewpoint.sensor for part in self.parts), *cameras]))
 
     @property
     def existence(self) -> float:
         """Sensors count as independent witnesses; parts from one sensor do not."""
+        if self._is_plain:
+            return self.parts[0].existence
         best = {seen.image_box.sensor: seen.existence for seen in self.recognitions}
         for part in self.parts:
             best[part.viewpoint.sensor] = max(best.get(part.viewpoint.sensor, 0.0), part.existence)
@@ -62,17 +66,26 @@ class FusedObject:
 
     @property
     def doppler_part(self) -> Observation | None:
+        if self._is_plain:
+            return None if self.parts[0].radial_speed_mps is None else self.parts[0]
         with_doppler = [part for part in self.parts if part.radial_speed_mps is not None]
         return max(with_doppler, key=lambda part: part.existence, default=None)
 
     @property
     def z_range_m(self) -> tuple[float, float] | None:
+        if len(self.parts) == 1:
+            return self.parts[0].z_range_m
         ranges_m = [part.z_range_m for part in self.parts if part.z_range_m]
         return (min(low for low, _ in ranges_m), max(high for _, high in ranges_m)) if ranges_m else None
 
     @property
     def overhead(self) -> bool:
         return self.parts[0].overhead
+
+    @property
+    def _is_plain(self) -> bool:
+        """One sensor saw it once, as with most."""
+        return len(self.parts) == 1 and not self.recognitions
 
     def detection(self, image_box: ImageBox | None, image_contour_px: Floats, track_id: int) -> Detection:
         bottom_m, top_m = self.z_range_m or (None, None)

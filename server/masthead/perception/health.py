@@ -107,10 +107,9 @@ class HealthMonitor:
     def __init__(self, rig: Rig) -> None:
         self._records = {name: _Record(sensor) for name, sensor in rig.sensors.items()}
         self.failures: dict[str, StageFailure] = {}
-        """By stage, for the present frame."""
+        """By stage. The pipeline clears it for each frame."""
 
     def note(self, frame: Frame, faults: Iterable[Fault]) -> None:
-        self.failures = {}
         for sample in frame.samples():
             self._records[sample.sensor].hear(sample.stamp_ns, frame)
         for fault in faults:

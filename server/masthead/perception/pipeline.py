@@ -1,12 +1,13 @@
 """The whole of perception: one frame in, one scene out."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
 
 from masthead.engines.ran import Rans
 from masthead.engines.seeing import Seer
 from masthead.messages import (
+    CameraImage,
     ContactScan,
     Fault,
     Frame,
@@ -19,18 +20,20 @@ from masthead.messages import (
     Status,
     Track,
 )
-from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.fusion import FusedObject, bearing_detections, fuse
 from masthead.perception.grid import GridMapper
 from masthead.perception.health import HealthMonitor
-from masthead.perception.lidar import LidarStage
+from masthead.perception.lidar import LidarStage, PreparedScan
 from masthead.perception.look import Look
 from masthead.perception.ownship import Motion, Navigator, WorldChange
 from masthead.perception.radar import RadarStage, look_at_contacts
 from masthead.perception.stages import Stages, StageTimer
 from masthead.perception.tracking import Round, Tracker, report_tracks
-from masthead.perception.vision import Seen, VisionStage
+from masthead.perception.vision import Picture, Seen, VisionStage
+
+Later = Callable[[], tuple[Frame, list[Fault]]]
+"""Waits for the frame's images, where they are being decoded on another thread."""
 
 
 class Pipeline:
@@ -50,18 +53,21 @@ class Pipeline:
         self.tracker = Tracker(self.health.period_s, rans, config.association)
         self._mapper = GridMapper(config, self.health.period_s)
 
-    def step(self, frame: Frame, faults: Iterable[Fault] = (), timed: StageTimer = nullcontext) -> Scene:
-        """`frame` has passed admission; `faults` are what admission took out of it."""
+    def step(
+        self, frame: Frame, faults: Iterable[Fault] = (), timed: StageTimer = nullcontext, later: Later | None = None
+    ) -> Scene:
+        """`frame` has passed admission, and `faults` are what that took out of it."""
         each, attempt = partial(self._stages.each, timed), partial(self._stages.attempt, timed)
+        self.health.failures.clear()
         self.health.note(frame, faults)
         with timed("own_ship"):
             motion, change = self._navigator.update(frame)
 
         radars = each("radar", self._look_by_radar, frame.radar_scans, motion)
         contacts = each("radar", self._look_at_contacts, frame.contact_scans, motion)
-        pictures = each("camera", self._vision.start, frame.images, motion, radars, timed)  # the network runs meanwhile
-        bands = [picture.band for picture in pictures if picture.band]
-        looks = each("lidar", self._look_by_lidar, frame.lidar_scans, motion, bands) + radars + contacts
+        scans = each("lidar", self._prepare, frame.lidar_scans, motion)
+        pictures = each("camera", self._vision.start, self._images(frame, later), motion, radars, timed)
+        looks = each("lidar", self._cluster, scans, pictures) + radars + contacts  # while the network runs
         with timed("fusion"):
             seen = Seen(fuse(looks))
 
@@ -86,8 +92,17 @@ class Pipeline:
             failures=tuple(self.health.failures.values()),
         )
 
-    def _look_by_lidar(self, scan: LidarScan, motion: Motion, bands: list[Band]) -> Look:
-        return self._lidars[scan.sensor].look(scan, motion, bands)
+    def _images(self, frame: Frame, later: Later | None) -> tuple[CameraImage, ...]:
+        if later is not None:
+            frame, faults = later()
+            self.health.note(frame, faults)
+        return frame.images
+
+    def _prepare(self, scan: LidarScan, motion: Motion) -> PreparedScan:
+        return self._lidars[scan.sensor].prepare(scan, motion)
+
+    def _cluster(self, scan: PreparedScan, pictures: list[Picture]) -> Look:
+        return self._lidars[scan.sensor].finish(scan, [picture.band for picture in pictures if picture.band])
 
     def _look_by_radar(self, scan: RadarScan, motion: Motion) -> Look:
         return self._radars[scan.sensor].look(scan, motion)

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
 
-import cv2
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
@@ -16,13 +15,13 @@ from masthead.messages import Role, limits
 from masthead.messages.credentials import Credentials
 from masthead.server import service
 from masthead.server.access import Access
-from masthead.server.allocator import keep_heap
 from masthead.server.config import DaemonConfig
 from masthead.server.listening import listen, serving_metrics
 from masthead.server.metrics import Metrics, SceneCollector
 from masthead.server.publisher import Publisher
 from masthead.server.readiness import Readiness
 from masthead.server.toolkit import Toolkit
+from masthead.server.tuning import tune_process
 from masthead.server.warmup import warm_up
 from masthead.server.worker import Worker
 
@@ -49,8 +48,7 @@ class Daemon:
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
         """Serves until `stop` is set. Health is NOT_SERVING until the model is checked and the kernels are warm."""
-        cv2.setNumThreads(1)  # its pool would spin against the worker
-        keep_heap()
+        tune_process()
         config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
         credentials = Credentials.open(config.certs) if config.certs else None
         access = Access(credentials is not None, config.places)

@@ -38,6 +38,7 @@ def _decompress(data: bytes, check: Callable[[tuple[int, int]], None]) -> tuple[
             size_px = file.size
             check(size_px)
             file.draft("RGB", (_WORKING_WIDTH_PX, 1))  # JPEG decodes much faster at a fraction of its size
+            file.decodermaxblock = len(data)  # in one call, since each must win the GIL back
             if file.mode.startswith("I"):
                 raise InputError("data", "a 16-bit image is not a picture from a camera; send 8 bits")
             return _shrink(np.asarray(file if file.mode == "RGB" else file.convert("RGB"))), size_px

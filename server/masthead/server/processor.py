@@ -17,6 +17,8 @@ from masthead.server.timeline import Timeline, Verdict
 from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2, scene_pb2
 
+_IMAGES = ("images",)
+_ALL_BUT_IMAGES = tuple(name for name in LIST_OF_KIND.values() if name not in _IMAGES)
 _log = logging.getLogger(__name__)
 
 
@@ -81,9 +83,13 @@ class Processor:
         elif verdict is not Verdict.NEXT:
             return Outcome(dropped=DropReason[verdict.name], stuck=step_s == 0)
 
+        decode = partial(decode_frame, message, partial(self._admission.admit, stamp_ns))
+        pictures = self._toolkit.decoder.submit(stopwatch.aside, "decode", decode, _IMAGES) if message.images else None
         with stopwatch.timed("decode"):
-            frame, faults = decode_frame(message, partial(self._admission.admit, stamp_ns))
-        scene = self._pipeline.step(frame, faults, stopwatch.timed)
+            frame, faults = decode(_ALL_BUT_IMAGES)
+        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures and pictures.result)
+        if pictures:
+            frame, faults = pictures.result()[0], pictures.result()[1] + faults
         with stopwatch.timed("encode"):
             encoded = self._encode(scene)
         encoded.stage_seconds.update(stopwatch.seconds)

@@ -1,11 +1,13 @@
 """Times one frame's stages, and shows which is under way."""
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from masthead.perception.stages import BenchedError
 
+_Result = TypeVar("_Result")
 STAGES = (
     "queue", "decode", "own_ship", "camera", "network", "lidar", "radar", "fusion", "vision", "tracking", "grid",
     "encode", "total",
@@ -35,3 +37,10 @@ class Stopwatch:
             self.seconds[stage] += time.perf_counter() - start_s
             if watched:
                 self.running = None
+
+    def aside(self, stage: str, work: Callable[..., _Result], *arguments: object) -> _Result:
+        """Times work on another thread."""
+        start_s = time.perf_counter()
+        result = work(*arguments)
+        self.seconds[stage] += time.perf_counter() - start_s
+        return result

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from masthead.cli.arguments.common import (
+    ConfigOption,
     ModelOption,
     refuse_unused,
 )
@@ -36,3 +37,16 @@ def evaluate(
     else:
         refuse_unused("without --tracks", {"--config": config, "--model": model})
         evaluate.run(source, frames or 200, seed, plots, out)
+
+
+def bench(
+    frames: Annotated[int, typer.Option(min=10, max=100_000, help="How many to time.")] = 200,
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON too.")] = None,
+) -> None:
+    """Time a daemon on this machine, on full-sized simulated frames."""
+    from masthead.cli.bench import run
+
+    run(frames, config, model, json, out)

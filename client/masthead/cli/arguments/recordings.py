@@ -7,6 +7,7 @@ import typer
 
 from masthead.cli.arguments.common import (
     CertsOption,
+    ConfigOption,
     ModelOption,
     OutOption,
     PictureOption,
@@ -24,6 +25,7 @@ def replay(
     server: ServerToFeedOption = None,
     certs: CertsOption = None,
     model: ModelOption = None,
+    config: ConfigOption = None,
     out: OutOption = None,
     picture: PictureOption = None,
     rate: Annotated[
@@ -38,7 +40,19 @@ def replay(
     """Feed a recording to a daemon, losing no frame, and sum up what it saw."""
     from masthead.cli.replay import run
 
-    run(source, rig, server, model, picture, out, certs=certs, rate=rate, start_s=start, duration_s=duration)
+    run(
+        source,
+        rig,
+        server,
+        model,
+        picture,
+        out,
+        certs=certs,
+        config=config,
+        rate=rate,
+        start_s=start,
+        duration_s=duration,
+    )
 
 
 def inspect(

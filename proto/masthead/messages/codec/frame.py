@@ -1,6 +1,6 @@
 """Frames. Decoding checks sizes and limits, so that nothing downstream reads past a buffer."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import replace
 from typing import Any
 
@@ -17,6 +17,7 @@ from masthead.messages.codec.values import (
 )
 from masthead.messages.errors import Fault, InputError
 from masthead.messages.frame import (
+    LIST_OF_KIND,
     CameraImage,
     ContactScan,
     Frame,
@@ -79,15 +80,18 @@ def encode_frame(frame: Frame, message: pb.Frame) -> None:
 
 
 def decode_frame(
-    message: pb.Frame, admit: Callable[[Sample], Sample] = lambda sample: sample
+    message: pb.Frame,
+    admit: Callable[[Sample], Sample] = lambda sample: sample,
+    lists: Collection[str] = LIST_OF_KIND.values(),
 ) -> tuple[Frame, list[Fault]]:
     """The frame without its bad samples, and a fault for each of those.
 
     `admit` sees each well-formed sample, and returns it, changed or not, or raises InputError.
+    Only the `lists` named are read.
     """
     samples, faults = [], []
-    for name, (decode, most) in _LISTS.items():
-        items = getattr(message, name)
+    for name in lists:
+        items, (decode, most) = getattr(message, name), _LISTS[name]
         if len(items) > most:
             cause = f"{len(items)} samples is over the limit of {most} a frame"
             faults.append(Fault(name, cause, items[0].sensor[: limits.MAX_NAME_LENGTH]))

@@ -9,6 +9,7 @@ import numpy as np
 from masthead.geometry import Flags, Floats32
 from masthead.messages import Horizon
 from masthead.perception.camera.view import View
+from masthead.perception.kernels import fast_atan2, kernel
 
 _SHARE_OF_HEIGHT = 1 / 8
 _FAR_M = 40.0  # nearer, returns are dense, and a wider radius would only join what lies side by side
@@ -36,13 +37,18 @@ class Band:
 
     def holds(self, points_m: Floats32) -> Flags:
         """For (3, n) points from a sensor. Only far ones count, so its offset from the camera does not matter."""
-        range_m = np.hypot(points_m[0], points_m[1])
-        inside: Flags = range_m > _FAR_M
-        x_m, y_m, z_m = points_m[:, inside]
-        along = (self.left_rad - np.arctan2(y_m, x_m)) % math.tau / self.span_rad
-        above = z_m / range_m[inside] - self.left_slope - along * (self.right_slope - self.left_slope)
-        inside[inside] = (along <= 1) & (np.abs(above) <= self.half_height)
-        return inside
+        return _holds(points_m, self.left_rad, self.span_rad, self.left_slope, self.right_slope, self.half_height)
+
+
+@kernel
+def _holds(points: Floats32, left: float, span: float, left_slope: float, right_slope: float, half: float) -> Flags:
+    x, y, z, inside = points[0], points[1], points[2], np.empty(points.shape[1], np.bool_)
+    for i in range(len(inside)):
+        distance, turned = np.sqrt(x[i] * x[i] + y[i] * y[i]), left - fast_atan2(y[i], x[i])
+        along = (turned + math.tau * (turned < 0)) / span
+        above = z[i] / distance - left_slope - along * (right_slope - left_slope)
+        inside[i] = (distance > _FAR_M) & (along <= 1) & (abs(above) <= half)
+    return inside
 
 
 def horizon_bands(views: Iterable[View], horizons: Iterable[Horizon]) -> list[Band]:

@@ -29,8 +29,8 @@ def image_contours(objects: list[FusedObject], boxes: list[ImageBox | None], vie
         if box.area_px > _MAX_SHARE * view.lens.width_px * view.lens.height_px:
             continue
         corners_px = np.array([[box.x_min, box.y_min], [box.x_max, box.y_max]])
-        loose_px = corners_px + np.outer([-_LOOSEN, _LOOSEN], corners_px[1] - corners_px[0])
-        loose_px = np.clip(view.in_rgb(loose_px), 0, np.array(view.rgb.shape[1::-1]) - 1)
+        loose_px = view.in_rgb(corners_px + _LOOSEN * (corners_px - corners_px[::-1]))
+        loose_px = np.minimum(np.maximum(loose_px, 0), (view.rgb.shape[1] - 1, view.rgb.shape[0] - 1))
         waterline_px = box.y_max + view.lens.fy_px * min(view.attitude_sigma_rad, _MAX_WATERLINE_SIGMA_RAD)
         upright = view.world_from_camera.rotation[2, 1] < -0.7
         waterline = float(view.in_rgb(np.array([0, waterline_px]))[1]) if upright else None

@@ -5,12 +5,12 @@ The search runs in a strip of azimuth against elevation, so lens distortion and 
 
 import math
 
-import cv2
 import numpy as np
 
-from masthead.geometry import Floats
+from masthead.geometry import Bytes, Flags, Floats
 from masthead.messages import Horizon
 from masthead.perception.camera.view import View
+from masthead.perception.kernels import f32, frozen, kernel, u32
 
 _COLUMNS = 48
 _ROWS = 96
@@ -39,8 +39,9 @@ def find_horizon(view: View) -> Horizon:
 
 
 def _directions(azimuths_rad: Floats, elevations_rad: Floats) -> Floats:
-    columns = np.broadcast_arrays(np.cos(azimuths_rad), np.sin(azimuths_rad), np.tan(elevations_rad))
-    return np.stack(columns, axis=-1).reshape(-1, 3)
+    directions = np.empty((3, *np.broadcast_shapes(azimuths_rad.shape, elevations_rad.shape)))
+    directions[0], directions[1], directions[2] = np.cos(azimuths_rad), np.sin(azimuths_rad), np.tan(elevations_rad)
+    return directions.reshape(3, -1).T
 
 
 def _azimuths_in_view(view: View) -> Floats:
@@ -53,36 +54,75 @@ def _azimuths_in_view(view: View) -> Floats:
 def _edges(view: View, azimuths_rad: Floats, elevations_rad: Floats) -> tuple[Floats, Floats]:
     """Each column's strongest edges, in rows from the middle, and 1 where they are strong enough."""
     pixels = view.project_directions(_directions(azimuths_rad[None, :], elevations_rad[:, None]))
-    pixels = pixels.reshape(_ROWS, _COLUMNS, 2)
-    inside = view.contains(pixels)
-    places = np.nan_to_num(view.in_rgb(pixels)).astype(np.float32)
-    # Three samples side by side, since the horizon is long and a wave's glint is short.
-    strip = np.zeros((_ROWS, _COLUMNS, 3), np.float32)
-    for shift_px in (-3, 0, 3):
-        strip += (
-            cv2.remap(view.rgb, places[..., 0] + shift_px, places[..., 1], cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
-            / 3
-        )
-    gradient = np.zeros((_ROWS, _COLUMNS))
-    gradient[2:-2] = np.abs(strip[4:] + strip[3:-1] - strip[1:-3] - strip[:-4]).mean(axis=2) / 2
-    gradient[2:-2] *= inside[4:] & inside[:-4]
-    peaks = np.where((gradient >= np.roll(gradient, 1, 0)) & (gradient > np.roll(gradient, -1, 0)), gradient, 0)
-    rows = np.argsort(-peaks, axis=0, kind="stable")[:_EDGES_A_COLUMN]
-    strong = np.take_along_axis(peaks, rows, 0) > np.maximum(_MIN_CONTRAST, 2 * np.median(gradient, axis=0))
-    return rows - (_ROWS - 1) / 2, strong.astype(np.float64)
+    scales = view.rgb.shape[1] / view.lens.width_px, view.rgb.shape[0] / view.lens.height_px
+    return _strongest(frozen(view.rgb, np.uint8), pixels, view.contains(pixels), scales)
+
+
+@kernel
+def _strongest(rgb: Bytes, pixels: Floats, inside: Flags, scales: tuple[float, float]) -> tuple[Floats, Floats]:
+    strip, height, width = np.zeros((_ROWS, _COLUMNS, 3), f32), rgb.shape[0], rgb.shape[1]
+    for at in np.flatnonzero(inside):
+        x, y = (pixels[at, 0] + 0.5) * scales[0] - 0.5, max((pixels[at, 1] + 0.5) * scales[1] - 0.5, 0.0)
+        top, bottom, down = u32(min(int(y), height - 1)), u32(min(int(y) + 1, height - 1)), f32(y - int(y))
+        for shift in (-3, 0, 3):  # side by side, since the horizon is long and a wave's glint is short
+            place = min(max(x + shift, 0.0), width - 1)
+            left, right, across = u32(int(place)), u32(min(int(place) + 1, width - 1)), f32(place - int(place))
+            for colour in range(3):
+                upper = f32(rgb[top, left, colour]) * (f32(1) - across) + f32(rgb[top, right, colour]) * across
+                lower = f32(rgb[bottom, left, colour]) * (f32(1) - across) + f32(rgb[bottom, right, colour]) * across
+                strip[at // _COLUMNS, at % _COLUMNS, colour] += np.floor(upper + (lower - upper) * down + f32(0.5))
+
+    rows, strong, gradient = (
+        np.zeros((_EDGES_A_COLUMN, _COLUMNS)),
+        np.zeros((_EDGES_A_COLUMN, _COLUMNS)),
+        np.zeros(_ROWS),
+    )
+    for column in range(_COLUMNS):
+        line = strip[:, column]
+        for row in range(2, _ROWS - 2):
+            step = 0.0
+            for colour in range(3):
+                step += abs(
+                    line[row + 2, colour] + line[row + 1, colour] - line[row - 1, colour] - line[row - 2, colour]
+                )
+            gradient[row] = (
+                step / 18 * (inside[(row + 2) * _COLUMNS + column] and inside[(row - 2) * _COLUMNS + column])
+            )
+        peaks = gradient * ((gradient >= np.roll(gradient, 1)) & (gradient > np.roll(gradient, -1)))
+        for edge in range(_EDGES_A_COLUMN):
+            row = peaks.argmax()
+            # It must be twice the median.
+            stands_out = peaks[row] > _MIN_CONTRAST and 2 * (2 * gradient < peaks[row]).sum() > _ROWS
+            rows[edge, column], strong[edge, column], peaks[row] = row - (_ROWS - 1) / 2, stands_out, -1
+    return rows, strong
 
 
 def _fit(azimuths_rad: Floats, rows: Floats, strong: Floats) -> Floats | None:
     """A tilted horizon is a sinusoid in the strip. Tries one through pairs of edges, then refines the best."""
-    terms = np.column_stack([np.cos(azimuths_rad), np.sin(azimuths_rad)])
-    left = np.arange(_COLUMNS // 2)
-    pairs = np.column_stack([left, left + _COLUMNS // 2])
-    through = np.stack([rows[[a, b], pairs] for a in range(_EDGES_A_COLUMN) for b in range(_EDGES_A_COLUMN)])
-    lines = (np.linalg.solve(terms[pairs], through[..., None])[..., 0] @ terms.T).reshape(-1, 1, _COLUMNS)
-    agreeing = (np.abs(lines - rows) <= _TOLERANCE_ROWS) & (strong > 0)
-    best = agreeing[np.argmax(agreeing.any(axis=1).sum(axis=1))]
-    if best.any(axis=0).mean() < _MIN_SUPPORT:
-        return None
-    coefficients = np.linalg.lstsq(terms[np.nonzero(best)[1]], rows[best], rcond=None)[0]
-    fitted: Floats = terms @ coefficients
-    return fitted
+    cos, sin = np.cos(azimuths_rad), np.sin(azimuths_rad)
+    support, a, b = _best_sinusoid(cos, sin, rows, strong)
+    return a * cos + b * sin if support >= _MIN_SUPPORT * _COLUMNS else None
+
+
+@kernel
+def _best_sinusoid(cos: Floats, sin: Floats, rows: Floats, strong: Floats) -> tuple[int, float, float]:
+    """The columns that agree with it, and its two terms."""
+    most, best_a, best_b = -1, 0.0, 0.0
+    for pair in range(_EDGES_A_COLUMN**2):
+        for i in range(_COLUMNS // 2):
+            j = i + _COLUMNS // 2
+            first, second = rows[pair // _EDGES_A_COLUMN, i], rows[pair % _EDGES_A_COLUMN, j]
+            determinant = cos[i] * sin[j] - sin[i] * cos[j]
+            a, b = (first * sin[j] - second * sin[i]) / determinant, (second * cos[i] - first * cos[j]) / determinant
+            support = 0
+            for k in range(_COLUMNS):
+                agrees = False
+                for edge in range(_EDGES_A_COLUMN):
+                    agrees |= (abs(a * cos[k] + b * sin[k] - rows[edge, k]) <= _TOLERANCE_ROWS) & (strong[edge, k] > 0)
+                support += agrees
+            if support > most:
+                most, best_a, best_b = support, a, b
+    weights = strong * (np.abs(best_a * cos + best_b * sin - rows) <= _TOLERANCE_ROWS)
+    cc, cs, ss = (weights * cos * cos).sum(), (weights * cos * sin).sum(), (weights * sin * sin).sum()
+    cr, sr = (weights * cos * rows).sum(), (weights * sin * rows).sum()
+    return most, (ss * cr - cs * sr) / (cc * ss - cs * cs), (cc * sr - cs * cr) / (cc * ss - cs * cs)

@@ -5,10 +5,15 @@ Eq. 15. That mean inverts when an object fills its box, so the background comes 
 row by row, since sky, shore and water lie in layers.
 """
 
+import math
+from functools import lru_cache
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Floats
+from masthead.perception.kernels import f32, kernel, lesser
 
 _WIDEN = 0.15  # of the box, to each side: the border from which the background is taken
 _MIN_BORDER_PX = 3
@@ -20,21 +25,35 @@ _MIN_PART = 0.1  # of the largest region
 _THRESHOLD = 0.35  # of Otsu's, which would split a hull from its cabin
 
 
+class _Span(NamedTuple):
+    """One axis of the region that is worked on."""
+
+    taken: slice
+    size: int
+    scale: float
+    first: int
+    last: int
+    """The box's ends in the region."""
+
+    @staticmethod
+    def about(low_px: float, high_px: float, image_px: int) -> "_Span":
+        border_px = max(_WIDEN * (high_px - low_px), _MIN_BORDER_PX)
+        start, stop = max(math.floor(low_px - border_px), 0), min(math.ceil(high_px + border_px) + 1, image_px)
+        size = min(stop - start, _WORKING_PX)
+        scale = size / (stop - start)
+        return _Span(slice(start, stop), size, scale, *(round((px - start + 0.5) * scale) for px in (low_px, high_px)))
+
+
 def salient_contour(rgb: Bytes, box_px: Floats, waterline_px: float | None = None) -> Floats | None:
     """A polygon (n, 2), or None where nothing stands out. An object's reflection is salient too, so all
     beneath the row `waterline_px` is left out. The box is x_min, y_min, x_max, y_max.
     """
-    size_px = box_px[2:] - box_px[:2]
-    if size_px.min() < _MIN_SIDE_PX:
+    x_min, y_min, x_max, y_max = box_px.tolist()
+    if min(x_max - x_min, y_max - y_min) < _MIN_SIDE_PX:
         return None
-    border_px = np.maximum(_WIDEN * size_px, _MIN_BORDER_PX)
-    low = np.maximum(np.floor(box_px[:2] - border_px), 0).astype(int)
-    high = np.minimum(np.ceil(box_px[2:] + border_px) + 1, rgb.shape[1::-1]).astype(int)
-    width, height = np.minimum(high - low, _WORKING_PX).tolist()
-    region = cv2.resize(rgb[low[1] : high[1], low[0] : high[0]], (width, height), interpolation=cv2.INTER_AREA)
-    scale = np.array([width, height]) / (high - low)
-    left, top, right, bottom = np.rint((box_px.reshape(2, 2) - low + 0.5) * scale).astype(int).ravel().tolist()
-
+    across, down = _Span.about(x_min, x_max, rgb.shape[1]), _Span.about(y_min, y_max, rgb.shape[0])
+    left, right, top, bottom = across.first, across.last, down.first, down.last
+    region = cv2.resize(rgb[down.taken, across.taken], (across.size, down.size), interpolation=cv2.INTER_AREA)
     saliency = _saliency(np.asarray(region), left, right)
     if saliency is None:
         return None
@@ -42,20 +61,21 @@ def salient_contour(rgb: Bytes, box_px: Floats, waterline_px: float | None = Non
     if not inside.size:
         return None
     # The box is loose, so a pixel near its edge needs more contrast to count.
-    inside[:] = inside * np.outer(_taper(bottom - top), _taper(right - left))[: len(inside), : inside.shape[1]]
+    inside[:] = inside * (_taper(bottom - top)[:, None] * _taper(right - left))[: len(inside), : inside.shape[1]]
     threshold = _THRESHOLD * cv2.threshold(inside, 0, 1, cv2.THRESH_OTSU)[0]
     mask = np.zeros_like(saliency)
     mask[top:bottom, left:right] = 1
     mask &= saliency > max(threshold, _MIN_CONTRAST)
     if waterline_px is not None:
-        mask[max(round((waterline_px - low[1] + 0.5) * scale[1]), 0) :] = 0
+        mask[max(round((waterline_px - down.taken.start + 0.5) * down.scale), 0) :] = 0
     contour = _main_region(mask)
     if contour is None or cv2.contourArea(contour.astype(np.float32)) < _MIN_SHARE * inside.size:
         return None
-    in_image: Floats = (contour + 0.5) / scale - 0.5 + low
+    in_image: Floats = (contour + 0.5) / (across.scale, down.scale) + (across.taken.start - 0.5, down.taken.start - 0.5)
     return in_image
 
 
+@lru_cache(maxsize=2 * _WORKING_PX)
 def _taper(size: int) -> Floats:
     tapered: Floats = np.sin(np.pi * (np.arange(size) + 0.5) / size)
     return tapered
@@ -63,18 +83,33 @@ def _taper(size: int) -> Floats:
 
 def _saliency(region: Bytes, left: int, right: int) -> Bytes | None:
     """Each pixel's distance in Lab from the nearer of the two side borders, at about its own height."""
-    lab = cv2.GaussianBlur(cv2.cvtColor(region, cv2.COLOR_RGB2Lab), (3, 3), 0.6).astype(np.float32)
-    sides = [side for side in (lab[:, : max(left - 1, 0)], lab[:, right + 1 :]) if side.size]
-    if not sides:
+    if left <= 1 and right + 1 >= region.shape[1]:
         return None
-    rows = np.arange(len(lab))
-    layers = np.stack([side.mean(axis=1) for side in sides])
-    backgrounds = np.concatenate([layers[:, np.clip(rows + step, 0, len(lab) - 1)] for step in (-1, 0, 1)])
-    differences = lab[None] - backgrounds[:, :, None]
-    distances: Bytes = (
-        np.sqrt(np.einsum("brck,brck->brc", differences, differences).min(axis=0)).clip(0, 255).astype(np.uint8)
-    )
-    return distances
+    lab = cv2.GaussianBlur(cv2.cvtColor(region, cv2.COLOR_RGB2Lab), (3, 3), 0.6)
+    return _from_borders(np.asarray(lab), max(left - 1, 0), right + 1)
+
+
+@kernel
+def _from_borders(lab: Bytes, left: int, right: int) -> Bytes:
+    height, width, _ = lab.shape
+    planes, least = np.empty((3, height, width), f32), np.full((height, width), np.inf, f32)
+    for row in range(height):
+        for column in range(width):
+            for colour in range(3):
+                planes[colour, row, column] = lab[row, column, colour]
+    for first, last in ((0, min(left, width)), (right, width)):
+        for layer in range(height if first < last else 0):
+            l0, a0, b0 = (
+                planes[0, layer, first:last].mean(),
+                planes[1, layer, first:last].mean(),
+                planes[2, layer, first:last].mean(),
+            )
+            for row in range(max(layer - 1, 0), min(layer + 2, height)):
+                light, a, b, nearest = planes[0, row], planes[1, row], planes[2, row], least[row]
+                for k in range(width):
+                    distance2 = (light[k] - f32(l0)) ** 2 + (a[k] - f32(a0)) ** 2 + (b[k] - f32(b0)) ** 2
+                    nearest[k] = lesser(distance2, nearest[k])
+    return np.minimum(np.sqrt(least), f32(255)).astype(np.uint8)
 
 
 def _main_region(mask: Bytes) -> Floats | None:

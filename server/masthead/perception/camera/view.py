@@ -1,6 +1,7 @@
 """An image with its lens and its place in world."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -52,6 +53,6 @@ class View:
     def from_rgb(self, pixels: Floats) -> Floats:
         return (pixels + 0.5) / self._scale - 0.5
 
-    @property
+    @cached_property
     def _scale(self) -> Floats:
         return np.array([self.rgb.shape[1] / self.lens.width_px, self.rgb.shape[0] / self.lens.height_px])

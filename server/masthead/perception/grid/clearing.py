@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
-from masthead.perception.kernels import f32, fast_atan2, kernel
+from masthead.perception.kernels import f32, fast_atan2, greater, kernel, u32
 from masthead.perception.look import Beams
 
 
@@ -41,7 +41,8 @@ def _mark_clear(
 ) -> None:
     """`plane` is midway up the part of the smallest obstacle that stands clear of the water."""
     reach = clear_range.max() / resolution
-    sectors, half_diagonal = len(clear_range), f32(0.71) * resolution
+    per_rad, degrees, half_diagonal = f32(len(clear_range) / math.tau), f32(180 / math.pi), f32(0.71) * resolution
+    thrice = np.concatenate((clear_range, clear_range, clear_range))  # so that no sector need be wrapped round
     xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation.ravel()
     angles = np.empty((4, free_until.shape[1]), np.float32)
     ranges, world_azimuths, azimuths, elevations = angles[0], angles[1], angles[2], angles[3]
@@ -58,25 +59,22 @@ def _mark_clear(
             ranges[k], world_azimuths[k] = np.sqrt(x * x + y * y), fast_atan2(y, x)
             azimuths[k], elevations[k] = fast_atan2(hy, hx), fast_atan2(hz, np.sqrt(hx * hx + hy * hy))
         for k in range(count):
-            if ranges[k] < 2 * half_diagonal:
-                continue
+            distance, span = ranges[k], f32(1.05) * half_diagonal / ranges[k]
             # Seen from above, the obstacle's window is foreshortened.
-            window_rad = half_window * ranges[k] / (ranges[k] ** 2 + plane[2] ** 2)
-            if miss[min(int((elevations[k] / math.pi + 0.5) * len(miss)), len(miss) - 1)] > window_rad:
+            window_rad = half_window * distance / (distance**2 + plane[2] ** 2)
+            beam = u32(min(np.int32((elevations[k] * f32(1 / math.pi) + f32(0.5)) * f32(len(miss))), len(miss) - 1))
+            if distance < 2 * half_diagonal or miss[beam] > window_rad:
                 continue
             # The whole cell must be in sight, and near the scanner it spans many degrees.
-            span = f32(1.05) * half_diagonal / ranges[k]
-            clear = True
-            degree_row = min(int(math.degrees(elevations[k]) + 90), 179)
-            for degree in range(
-                int(math.degrees(azimuths[k] - span) + 540), int(math.degrees(azimuths[k] + span) + 540) + 1
-            ):
-                clear &= open_directions[degree_row, degree % 360]
-            scale = sectors / math.tau
-            for sector in range(
-                int((world_azimuths[k] - span + 3 * math.pi) * scale),
-                int((world_azimuths[k] + span + 3 * math.pi) * scale) + 1,
-            ):
-                clear &= ranges[k] + half_diagonal < clear_range[sector % sectors]
+            clear, around = True, world_azimuths[k] + f32(3 * math.pi)
+            for sector in range(np.int32((around - span) * per_rad), np.int32((around + span) * per_rad) + 1):
+                clear &= distance + half_diagonal < thrice[u32(sector)]
             if clear:
-                free_until[row, first + k] = max(free_until[row, first + k], until)
+                degree_row, around = (
+                    u32(min(np.int32(elevations[k] * degrees + f32(90)), 179)),
+                    azimuths[k] + f32(3 * math.pi),
+                )
+                for degree in range(np.int32((around - span) * degrees), np.int32((around + span) * degrees) + 1):
+                    clear &= open_directions[degree_row, u32(degree) % u32(360)]
+            if clear:
+                free_until[u32(row), u32(first + k)] = greater(free_until[u32(row), u32(first + k)], until)

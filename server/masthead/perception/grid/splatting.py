@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Floats
-from masthead.perception.kernels import f32, fast_atan2, kernel
+from masthead.perception.kernels import chosen, f32, fast_atan2, kernel, u32
 from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
 
 
@@ -22,23 +22,29 @@ def _splat(
     sectors, steps = fan.shape
     middle, side = first + width * sectors / 2, marks.shape[1]
     cos, sin = f32(math.cos(middle)), f32(math.sin(middle))
-    polar = np.empty((2, side), np.float32)
-    for row in range(max(int(eye[1]) - steps, 0), min(int(eye[1]) + steps + 1, side)):
+    reach = steps  # no cell further out can be marked
+    while reach > 2 and not fan[:, reach - 1].any() and not fan[:, reach - 2].any():
+        reach -= 1
+    west, count = max(int(eye[0]) - reach, 0), min(int(eye[0]) + reach + 1, side) - max(int(eye[0]) - reach, 0)
+    distances, places, wanted = np.empty(side, f32), np.empty(side, f32), np.zeros(side, np.bool_)
+    for row in range(max(int(eye[1]) - reach, 0), min(int(eye[1]) + reach + 1, side)):
         y, first_x = f32(row + 0.5 - eye[1]), f32(0.5 - eye[0])
-        for column in range(side):  # apart from the look-ups, so that it vectorizes
-            x = first_x + f32(column)
-            polar[0, column] = np.sqrt(x * x + y * y)
-            polar[1, column] = fast_atan2(y * cos - x * sin, x * cos + y * sin) / f32(width) + f32(sectors / 2)
-        for column in range(side):
-            distance, place = polar[0, column], polar[1, column]
-            if not (1 < distance < steps - 1 and 0 <= place < sectors):
-                continue
+        for k in range(count):  # apart from the look-ups, so that it vectorizes
+            x = first_x + f32(west + k)
+            distances[k] = np.sqrt(x * x + y * y)
+            places[k] = fast_atan2(y * cos - x * sin, x * cos + y * sin) / f32(width) + f32(sectors / 2)
+            wanted[k] = (
+                (distances[k] > 1) & (distances[k] < min(reach, steps - 1)) & (places[k] >= 0) & (places[k] < sectors)
+            )
+        for k in chosen(wanted):
+            column, distance, place = west + k, distances[k], places[k]
             half = 0.71 / (distance * width)
             free, occupied = half <= place < sectors - half, False
+            inner, middle_step, outer = u32(int(distance - 0.71)), u32(int(distance)), u32(int(distance + 0.71))
             for sector in range(max(int(place - half), 0), min(int(place + half) + 1, sectors)):
-                for step in range(int(distance - 0.71), int(distance + 0.71) + 1):
-                    free &= fan[sector, step] == FAN_FREE
-                occupied |= fan[sector, int(distance)] == FAN_OCCUPIED and abs(sector + 0.5 - place) < (1 + half) / 2
-            if occupied or free or fan[int(place), int(distance)] >= FAN_LIKELY:
+                ray = fan[u32(sector)]
+                free &= (ray[inner] == FAN_FREE) & (ray[middle_step] == FAN_FREE) & (ray[outer] == FAN_FREE)
+                occupied |= (ray[middle_step] == FAN_OCCUPIED) & (abs(sector + 0.5 - place) < (1 + half) / 2)
+            if occupied or free or fan[u32(int(place)), middle_step] >= FAN_LIKELY:
                 layer = 0 if occupied else 1 if free else 2
                 marks[layer, row, column] = max(marks[layer, row, column], until[layer])

@@ -40,9 +40,7 @@ def find_borders(
     edges = _edges(piece_table, table.width, down)
     _walk(returns.points_m, returns.polar[2], table.cells, piece_table, edges, table.width, down, borders, slots, feet)
     firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
-    _from_above(
-        returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, firsts, borders, slots
-    )
+    _from_above(returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, firsts, borders, slots)
     return _nearest_first(borders[: slots[-1]]), feet
 
 
@@ -77,7 +75,12 @@ def _piece_table(table: Ints, pieces: Ints) -> Ints:
 def _edges(pieces: Ints, width: int, down: int) -> Ints:
     """The cells in which a piece may end, along its row or beneath."""
     first, count = BORDER * width, len(pieces) - 2 * BORDER * width
-    own, beside, beyond, beneath = pieces[first:], pieces[first + 1 :], pieces[first + 2 :], pieces[first + down * width :]
+    own, beside, beyond, beneath = (
+        pieces[first:],
+        pieces[first + 1 :],
+        pieces[first + 2 :],
+        pieces[first + down * width :],
+    )
     flags = np.zeros((count + 7) // 8 * 8, np.uint8)
     for k in range(count):
         flags[k] = (own[k] >= 0) & (((beside[k] != own[k]) & (beyond[k] != own[k])) | (beneath[k] != own[k]))
@@ -215,7 +218,12 @@ def _meet(points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, bo
         at = u32(slots[-1])
         if at == len(borders):
             return -1
-        borders[at, FIRST], borders[at, SECOND], borders[at, GAP], borders[at, RANGE] = first, second, gap, ranges[u32(i)]
+        borders[at, FIRST], borders[at, SECOND], borders[at, GAP], borders[at, RANGE] = (
+            first,
+            second,
+            gap,
+            ranges[u32(i)],
+        )
         borders[at, OPEN_BEAMS] = math.inf
         borders[at, HIDDEN_BEAMS] = borders[at, FIRST_ABOVE] = borders[at, SECOND_ABOVE] = 0
         slots[slot] = slots[-1] = at + 1

@@ -76,7 +76,10 @@ def _join_at_borders(
         if upper[BOTTOM] - lower[TOP] > 0.35 + 1.4 * lower[LENGTH] + 2 * step_m:  # a branch over a buoy
             continue
         gap_m, top_step_m = border[GAP], abs(piece_facts[first, TOP] - piece_facts[second, TOP])
-        first_share, second_share = border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1), border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1)
+        first_share, second_share = (
+            border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1),
+            border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1),
+        )
         if (
             gap_m < _by_sampling(border, facts[a], facts[b], spacing, top_step_m)
             or gap_m < _by_height(border, lower, upper, step_m, tilt_rad)

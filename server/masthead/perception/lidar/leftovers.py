@@ -29,7 +29,15 @@ def place_leftovers(
     width = table.width
     steps = np.array([0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2], np.int32)
     _adopt(
-        returns.points_m, returns.polar[2], pieces, leftovers, normals, table.cells, table.cell_of_return, steps, np.empty_like(steps)
+        returns.points_m,
+        returns.polar[2],
+        pieces,
+        leftovers,
+        normals,
+        table.cells,
+        table.cell_of_return,
+        steps,
+        np.empty_like(steps),
     )
     _adopt_from_above(returns.points_m, returns.polar[2], pieces, leftovers, cells, grid.scratch, grid.side)
     return _gather_sparse(returns.polar[2], pieces, count, leftovers, clusters, linked)

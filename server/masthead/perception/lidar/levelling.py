@@ -79,7 +79,11 @@ def _transform(
         east, north, up = points[0], points[1], points[2]
         for i in range(count):
             x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
-            east[i], north[i], up[i] = xx * x + xy * y + xz * z + x0, yx * x + yy * y + yz * z + y0, zx * x + zy * y + zz * z + z0
+            east[i], north[i], up[i] = (
+                xx * x + xy * y + xz * z + x0,
+                yx * x + yy * y + yz * z + y0,
+                zx * x + zy * y + zz * z + z0,
+            )
             states[i] = _state(x, y, z)
         return points, states
     picks = np.empty(count, np.uint8)

@@ -7,7 +7,18 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.perception.kernels import at_least_0, chosen, f32, greater, inlined, kernel, lesser, number_sets, u32, unite
+from masthead.perception.kernels import (
+    at_least_0,
+    chosen,
+    f32,
+    greater,
+    inlined,
+    kernel,
+    lesser,
+    number_sets,
+    u32,
+    unite,
+)
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.table import Table
 
@@ -27,7 +38,9 @@ def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
     returns = table.returns
     steps, reaches, tangents2 = _mask(table.spacing, table.width)
     points_m, ranges_m = returns.points_m, returns.polar[2]
-    return _link(points_m, ranges_m, clusters, table.cells, table.cell_of_return, steps, reaches, tangents2, f32(noise_m))
+    return _link(
+        points_m, ranges_m, clusters, table.cells, table.cell_of_return, steps, reaches, tangents2, f32(noise_m)
+    )
 
 
 @lru_cache(maxsize=64)
@@ -60,12 +73,16 @@ def _link(
 ) -> tuple[Ints, int]:
     """Each test is a pass of its own with no branch, since in foliage the outcomes cannot be guessed."""
     everyone, parent = np.arange(len(ranges), dtype=np.int32), np.arange(len(ranges), dtype=np.int32)
-    beside, rank, linked = _test(everyone, points, ranges, clusters, table, cells, steps[0], reaches[0], tangents2[0], noise)
+    beside, rank, linked = _test(
+        everyone, points, ranges, clusters, table, cells, steps[0], reaches[0], tangents2[0], noise
+    )
     _unite_linked(parent, everyone, beside, linked)
 
     # A row holds together, so a few stitches tie it to the next.
     unstitched = chosen(~linked | (rank > 0) | (cells % _STITCH_CELLS == 0))
-    above, _, stands = _test(unstitched, points, ranges, clusters, table, cells, steps[1], reaches[1], tangents2[1], noise)
+    above, _, stands = _test(
+        unstitched, points, ranges, clusters, table, cells, steps[1], reaches[1], tangents2[1], noise
+    )
     _unite_linked(parent, unstitched, above, stands)
 
     for i in chosen(~linked & (rank == 0)):  # a hull at a grazing angle: far-apart returns that carry on

@@ -30,6 +30,7 @@ _PUFF_M = 3.0
 
 
 class PreparedScan(NamedTuple):
+    sensor: str
     scan: LevelledScan
     water: Water
     spacing: Spacing
@@ -61,13 +62,16 @@ class LidarStage:
         above, shoal = above_water(scan, water)
         in_the_way, overhead = self._split_overhead(scan, water, above)
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
+        return PreparedScan(self._name, scan, water, self._pattern.spacing, returns, overhead, shoal)
 
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
         return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
 
     def look(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> Look:
-        scan, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
+        return self.finish(self.prepare(raw, motion), bands)
+
+    def finish(self, prepared: PreparedScan, bands: Sequence[Band]) -> Look:
+        _, scan, water, _, returns, overhead, shoal = prepared
         labels, count = self.cluster(prepared, bands)
         shapes = fit_shapes(returns.points_m, labels, count)
 

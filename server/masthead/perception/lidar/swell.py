@@ -28,7 +28,10 @@ def follow_surface(points: Floats32, states: Bytes, plane: Floats) -> Floats32:
         if states[i] == RETURN and greater(abs(x), abs(y)) < HALF_SIDE * CELL_M:
             row, column = u32(np.int32(y / CELL_M + HALF_SIDE + 0.5)), u32(np.int32(x / CELL_M + HALF_SIDE + 0.5))
             height = f32(points[2, i] - plane[0] * x - plane[1] * y - plane[2])
-            lows[row, column], highs[row, column] = lesser(lows[row, column], height), greater(highs[row, column], height)
+            lows[row, column], highs[row, column] = (
+                lesser(lows[row, column], height),
+                greater(highs[row, column], height),
+            )
 
     levels = np.zeros((side, side), f32)
     for ring in range(1, HALF_SIDE + 1):
@@ -39,6 +42,8 @@ def follow_surface(points: Floats32, states: Bytes, plane: Floats) -> Floats32:
                 level = levels[int(HALF_SIDE + 0.5 + dy * inward), int(HALF_SIDE + 0.5 + dx * inward)]
                 step = (lows[row, column] + highs[row, column]) / 2 - level
                 if 0 < highs[row, column] - lows[row, column] < _FLAT_M and -_MAX_STEP_DOWN_M < step < _MAX_STEP_UP_M:
-                    level = min(level + (step if step < 0 else 0.7 * step), _MAX_SLOPE * CELL_M * math.sqrt(dx * dx + dy * dy))
+                    level = min(
+                        level + (step if step < 0 else 0.7 * step), _MAX_SLOPE * CELL_M * math.sqrt(dx * dx + dy * dy)
+                    )
                 levels[row, column] = level
     return np.where(levels > 0, levels, np.minimum(levels + f32(_TROUGH_M), f32(0)))

@@ -110,7 +110,13 @@ def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float, fl
     residuals = z - plane[0] * x - plane[1] * y - plane[2]
     near = np.abs(residuals) < _MAX_MARGIN_M
     roughness = math.sqrt((near * residuals**2).sum() / max(near.sum(), 1))
-    return len(dx), (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), mean_z, roughness, np.sqrt((inliers * (x * x + y * y)).max())
+    return (
+        len(dx),
+        (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy),
+        mean_z,
+        roughness,
+        np.sqrt((inliers * (x * x + y * y)).max()),
+    )
 
 
 @kernel
@@ -134,7 +140,10 @@ def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, 
             found[count, 0], found[count, 1], found[count, 2:] = x, y, z
             count += 1
         else:
-            found[slot, 3], found[slot, 4] = lesser(found[slot, 3], np.float64(z)), greater(found[slot, 4], np.float64(z))
+            found[slot, 3], found[slot, 4] = (
+                lesser(found[slot, 3], np.float64(z)),
+                greater(found[slot, 4], np.float64(z)),
+            )
     heights = found[:count, 2]
     slack = _INLIER_M + max_slope * np.sqrt(found[:count, 0] ** 2 + found[:count, 1] ** 2)
     flat = found[:count, 4] - found[:count, 3] < _FLAT_M

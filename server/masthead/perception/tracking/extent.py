@@ -30,12 +30,14 @@ class Extent:
 
     @property
     def length_m(self) -> float:
-        return 2 * float(max(self.halves_m.tolist()))
+        first_m: float = self.halves_m.item(0)
+        second_m: float = self.halves_m.item(1)
+        return 2 * (first_m if first_m > second_m else second_m)
 
-    def box_at(self, center_m: Floats) -> Floats:
+    def box_at(self, x_m: float, y_m: float) -> tuple[float, ...]:
         first_m, second_m = self.halves_m.tolist()
         yaw_rad = self.yaw_rad if first_m >= second_m else self.yaw_rad + math.pi / 2
-        return np.array([*center_m.tolist(), 2 * max(first_m, second_m), 2 * min(first_m, second_m), yaw_rad])
+        return x_m, y_m, 2 * max(first_m, second_m), 2 * min(first_m, second_m), yaw_rad
 
     def spread_m2(self, share: float) -> Floats:
         """The covariance whose sigmas are that share of the length and the width."""

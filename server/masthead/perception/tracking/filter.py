@@ -3,6 +3,7 @@
 Geo-RVF filters speed and course, which is singular at rest, and most things afloat are at rest.
 """
 
+import copy
 import math
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ _MANOEUVRE_S_PER_M = 2.0
 _SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Doppler:
     radial_speed_mps: float
     sigma_mps: float
@@ -31,7 +32,7 @@ class Doppler:
     """The radar, moved by the offset from the part that it saw to the object's centre."""
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Measurement:
     position_m: Floats
     covariance_m2: Floats
@@ -49,23 +50,26 @@ class Bearing:
 
 
 class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
+    """With compiled forms of `predict` and `update`, which took half of a tracker's step."""
+
     x: Floats
     P: Floats
-    moved: Floats
 
-    def predict_x(self, u: object = 0) -> None:
-        self.x = self.moved
+    def advance(self, step_s: float, agility: float, drift_m2ps: float) -> None:
+        self.x, self.P = _advance(self.x, self.P, step_s, agility, drift_m2ps)
 
     def correct(self, errors: Floats, jacobian: Floats, noise: Floats) -> None:
-        """What `update` gives, compiled: it took a third of a tracker's step."""
         self.x, self.P = _correct(self.x, self.P, errors, jacobian, noise)
+
+
+_BLANK = _TurningEkf(dim_x=5, dim_z=2)
+_STARTING_COVARIANCE = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
 
 
 class MotionFilter:
     def __init__(self, first: Measurement) -> None:
-        self._ekf = _TurningEkf(dim_x=5, dim_z=2)
-        self._ekf.x = np.array([*first.position_m, 0.0, 0.0, 0.0])
-        self._ekf.P = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
+        self._ekf = copy.copy(_BLANK)
+        self._ekf.x, self._ekf.P = np.array([*first.position_m.tolist(), 0.0, 0.0, 0.0]), _STARTING_COVARIANCE
         self._pushed = np.zeros(4)
         """The late corrections to vx and vy, the variance that chance gives them, and the agility that they earned."""
         self.update(first)
@@ -93,8 +97,7 @@ class MotionFilter:
     def predict(self, step_s: float, drift_m2ps: float) -> None:
         """`drift_m2ps` is how fast the centre of what is seen wanders over the object, which is no motion."""
         agility = _agility(self._pushed, self.state, self.covariance, step_s)
-        self._ekf.moved, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, agility, drift_m2ps)
-        self._ekf.predict()
+        self._ekf.advance(step_s, agility, drift_m2ps)
 
     def update(self, measured: Measurement) -> None:
         values, noise = measured.position_m, measured.covariance_m2
@@ -168,10 +171,15 @@ def _correct(
             errors[later] -= share * errors[row]
             rows[later] -= share * rows[row]
             noise[later] -= share * noise[row]
-        shared = (covariance * rows[row]).sum(axis=1)
-        variance = (rows[row] * shared).sum() + noise[row, row]
-        new += shared * (errors[row] - (rows[row] * (new - state)).sum()) / variance
-        covariance -= np.outer(shared, shared) / variance
+        shared, variance, error = np.zeros(5), noise[row, row], errors[row]
+        for i, j in np.ndindex(5, 5):
+            shared[i] += covariance[i, j] * rows[row, j]
+        for i in range(5):
+            variance, error = variance + rows[row, i] * shared[i], error - rows[row, i] * (new[i] - state[i])
+        for i in range(5):
+            new[i] += shared[i] * error / variance
+            for j in range(5):
+                covariance[i, j] -= shared[i] * shared[j] / variance
     return new, covariance
 
 
@@ -191,6 +199,17 @@ def _agility(pushed: Floats, state: Floats, covariance: Floats, step: float) -> 
     fade = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
     pushed[0], pushed[1], pushed[2] = fade * pushed[0], fade * pushed[1], fade * fade * pushed[2]
     return float(max(pushed[3], 1 - (1 - _MOORED_SHARE) * _resting(state, covariance)))
+
+
+@kernel
+def _advance(state: Floats, covariance: Floats, step: float, agility: float, drift: float) -> tuple[Floats, Floats]:
+    moved, jacobian, spread = _turn(state, step, agility, drift)
+    half = np.zeros((5, 5))
+    for i, j, k in np.ndindex(5, 5, 5):
+        half[i, j] += jacobian[i, k] * covariance[k, j]
+    for i, j, k in np.ndindex(5, 5, 5):
+        spread[i, j] += half[i, k] * jacobian[j, k]
+    return moved, spread
 
 
 @kernel

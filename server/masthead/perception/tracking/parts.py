@@ -22,7 +22,7 @@ _NEIGHBOURS = 4
 
 
 def _boxes(things: Sequence[Target | FusedObject]) -> Floats:
-    return np.array([thing.box for thing in things]).reshape(-1, 5)
+    return np.array([thing.box for thing in things], np.float64).reshape(-1, 5)
 
 
 def owners_of_parts(
@@ -34,8 +34,11 @@ def owners_of_parts(
     hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
     owners = {}
     for exact, among in ((True, hulls), (False, slender)):
-        objects = [fused for fused in spare if (fused.kind is SensorKind.LIDAR) == exact]
-        reach_m = np.array([0.3 + 2 * np.linalg.det(spare[fused].covariance_m2) ** 0.25 for fused in objects])
+        if not (objects := [fused for fused in spare if (fused.kind is SensorKind.LIDAR) == exact]):
+            continue
+        reach_m = (
+            0.3 + 2 * np.linalg.det(np.reshape([spare[fused].covariance_m2 for fused in objects], (-1, 2, 2))) ** 0.25
+        )
         for fused, owner in zip(objects, nearest_boxes(_boxes(objects), reach_m, _boxes(among)).tolist(), strict=True):
             fits = owner >= 0 and fused.box[2] <= among[owner].extent.length_m + 1
             if fits and not among[owner].moves_apart_from(spare[fused]):
@@ -94,8 +97,9 @@ def doubles(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]
     """A target that was missed, and lies on one that was seen and moves alike, is the same object."""
     seen = [target for target in targets if target.life.seen_s == time_s and _is_hull(target)]
     # One that was long known apart may only have been taken for one with its neighbour.
+    least_s, most_s = _DOUBLE_AFTER_S
     missed = [
-        t for t in targets if time_s - t.life.seen_s > np.clip((t.life.seen_s - t.life.born_s) / 3, *_DOUBLE_AFTER_S)
+        t for t in targets if time_s - t.life.seen_s > min(max((t.life.seen_s - t.life.born_s) / 3, least_s), most_s)
     ]
     if not missed:
         return []
@@ -107,7 +111,7 @@ def doubles(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]
 
 def in_company(targets: list[Target]) -> list[tuple[Target, Target]]:
     """Pairs under way that keep station close astern of each other. They are the two ends of one hull."""
-    moving = [t for t in targets if t.life.confirmed and t.filter.state[2:4] @ t.filter.state[2:4] > _UNDER_WAY_MPS**2]
+    moving = [t for t in targets if t.life.confirmed and math.hypot(*t.filter.state.tolist()[2:4]) > _UNDER_WAY_MPS]
     if len(moving) < 2:
         return []
     states = np.array([target.filter.state for target in moving])

@@ -3,6 +3,7 @@
 A target that is missed learns nothing: its appearance is kept, and its motion is carried on over the longer step.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -21,7 +22,7 @@ _MAX_APPEARANCE_COST = 2.0  # appearance settles a close call; it never outweigh
 _MOTION_SHARE = 0.5  # of the cost of position; the rest stays the Kalman filter's
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Cue:
     """One value for a network to learn."""
 
@@ -32,8 +33,8 @@ class Cue:
 def appearance_cues(fused: FusedObject) -> dict[str, Cue]:
     cues = {}
     if fused.kind is SensorKind.LIDAR and (z_range_m := fused.z_range_m):
-        sizes_m = np.array([fused.box[2], fused.box[3], max(z_range_m[1], 0.0)])
-        cues["shape"] = Cue(np.log(sizes_m + 0.5), 1.001 - fused.parts[0].existence)
+        sizes_m = fused.box.item(2), fused.box.item(3), max(z_range_m[1], 0.0)
+        cues["shape"] = Cue(np.array([math.log(size_m + 0.5) for size_m in sizes_m]), 1.001 - fused.parts[0].existence)
     if seen := fused.recognition:
         cues["looks"] = Cue(seen.appearance, 1.001 - seen.existence)
     return cues

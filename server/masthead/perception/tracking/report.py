@@ -1,5 +1,6 @@
 """Targets as a navigator wants them: range, bearing, speed, course and closest approach."""
 
+import cmath
 import math
 
 import numpy as np
@@ -40,9 +41,10 @@ def _report(
 ) -> Track:
     position_m = target.filter.state[:2].copy()
     offset_m = position_m - own.position_m
-    velocity_mps, covariance = _estimate(target, _yaw_rad(offset_m), own.position_valid)
-    speed_mps, outline_m = math.hypot(*velocity_mps), target.outline_m + position_m
-    moving = speed_mps > _SIGNIFICANT_SIGMAS * math.sqrt(max(covariance[2, 2], covariance[3, 3]))
+    range_m, azimuth_rad = cmath.polar(complex(*offset_m.tolist()))
+    velocity_mps, covariance = _estimate(target, azimuth_rad, own.position_valid)
+    (speed_mps, way_rad), outline_m = cmath.polar(complex(*velocity_mps.tolist())), target.outline_m + position_m
+    moving = speed_mps > _SIGNIFICANT_SIGMAS * math.sqrt(max(covariance.item(2, 2), covariance.item(3, 3)))
     shore, approach = own.position_valid and target.is_shore, None
     if own.velocity_mps is not None and shore:
         approach = landfall(outline_m - own.position_m, own.velocity_mps)
@@ -56,14 +58,14 @@ def _report(
         velocity_mps=velocity_mps,
         covariance=covariance,
         outline_m=outline_m,
-        range_m=math.hypot(*offset_m),
+        range_m=range_m,
         sensors=tuple(target.life.seen_by),
         unseen_s=time_s - target.life.seen_s,
         label=target.label,
         shore=shore,
-        bearing_rad=None if bow_rad is None else wrap_rad(bow_rad - _yaw_rad(offset_m)),
+        bearing_rad=None if bow_rad is None else wrap_rad(bow_rad - azimuth_rad),
         speed_over_ground_mps=speed_mps if own.position_valid else None,
-        course_over_ground_rad=heading_from_yaw(_yaw_rad(velocity_mps)) if own.position_valid and moving else None,
+        course_over_ground_rad=heading_from_yaw(way_rad) if own.position_valid and moving else None,
         geodetic=place,
         closest_approach=approach,
     )
@@ -86,7 +88,3 @@ def _mix(state: Floats, moving: Floats, under_way: float, unseen: Floats) -> tup
             covariance[2 + i, 2 + j] += under_way * (1 - under_way) * state[2 + i] * state[2 + j]
         covariance[2 + i, 2 + i] += _SPEED_FLOOR_MPS**2
     return under_way * state[2:4], covariance
-
-
-def _yaw_rad(vector: Floats) -> float:
-    return math.atan2(vector[1], vector[0])

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
-from masthead.perception.kernels import fast_atan2, inlined, kernel
+from masthead.perception.kernels import fast_atan2, greater, inlined, kernel, lesser, u32
 from masthead.perception.look import Look
 
 _SECTORS = 900
@@ -31,7 +31,8 @@ class Shadows:
 
 @inlined
 def sector(x: float, y: float) -> int:
-    return int((fast_atan2(np.float32(y), np.float32(x)) / math.tau + 1) * _SECTORS) % _SECTORS
+    step = np.int32((fast_atan2(np.float32(y), np.float32(x)) / math.tau + 1) * _SECTORS)
+    return step - _SECTORS * (step >= _SECTORS)  # type: ignore[return-value]
 
 
 @inlined
@@ -48,9 +49,11 @@ def _hides(nearest: Floats32, x: float, y: float, radius: float) -> bool:
 @kernel
 def _nearest(points: Floats32, is_clutter: Flags) -> tuple[Floats32, float]:
     squares, furthest = np.full(_SECTORS, np.inf, np.float32), 0.0
-    for index in range(points.shape[1]):
-        if not is_clutter[index]:
-            x, y = points[0, index], points[1, index]
-            squares[sector(x, y)] = min(squares[sector(x, y)], x * x + y * y)
-            furthest = max(furthest, x * x + y * y)
+    x, y, sectors = points[0], points[1], np.empty(points.shape[1], np.int32)
+    for i in range(len(x)):
+        sectors[i] = sector(x[i], y[i])
+    for i in range(len(x)):
+        if not is_clutter[i]:
+            squares[u32(sectors[i])] = lesser(x[i] * x[i] + y[i] * y[i], squares[u32(sectors[i])])
+            furthest = greater(furthest, np.float64(x[i] * x[i] + y[i] * y[i]))
     return np.sqrt(np.minimum(squares, np.minimum(np.roll(squares, 1), np.roll(squares, -1)))), math.sqrt(furthest)

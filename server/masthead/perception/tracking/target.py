@@ -46,8 +46,8 @@ class Target:
         self._count(fused, time_s)
 
     @property
-    def box(self) -> Floats:
-        return self.extent.box_at(self.filter.state[:2])
+    def box(self) -> tuple[float, ...]:
+        return self.extent.box_at(*self.filter.state.tolist()[:2])
 
     @property
     def label(self) -> str:

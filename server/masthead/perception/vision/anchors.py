@@ -72,7 +72,8 @@ def _bin(
         if is_clutter[index] or points[2, index] > top:
             continue
         x, y = np.float32(points[0, index] + offset[0]), np.float32(points[1, index] + offset[1])
-        place = (fast_atan2(y, x) - sectors[0] + 2 * math.tau + spread * sectors[1]) % math.tau / sectors[1] - spread
+        turns = (fast_atan2(y, x) - sectors[0] + spread * sectors[1]) / math.tau
+        place = (turns - np.floor(turns)) * math.tau / sectors[1] - spread
         distance = max(math.sqrt(x * x + y * y), _NEAREST_M)
         if place < COLUMNS + spread and distance < _FURTHEST_M:
             step = min(int(_BINS * math.log(distance / _NEAREST_M) / math.log(_FURTHEST_M / _NEAREST_M)), _BINS - 1)

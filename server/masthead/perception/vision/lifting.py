@@ -1,5 +1,6 @@
 """Lifts the stretches of water to their distances (Geo-RVF's Eq. 13), as a fan of cells for the grid to splat."""
 
+import cmath
 import math
 
 import numpy as np
@@ -52,13 +53,26 @@ def _radar_agrees(view: View, depth: Depth, radars: list[Look], distances_m: Flo
     covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
     for look in radars:
         if sweep := look.sweep:
-            places = np.exp(1j * azimuths_rad)[:, None] * distances_m + (eye_m - look.viewpoint.position_m) @ (1, 1j)
-            range_m, ahead_m = np.abs(places), (places * np.exp(-1j * sweep.middle_rad)).real
-            covered |= (ahead_m > range_m * math.cos(sweep.half_width_rad)) & (range_m < sweep.range_m)
-    nearest_m = np.pad(depth.returns.distance_m.min(axis=1), 1, "edge")
+            offset_m = (eye_m - look.viewpoint.position_m) @ (1, 1j) * cmath.exp(-1j * sweep.middle_rad)
+            turned_rad, edge_cos = azimuths_rad - sweep.middle_rad, math.cos(sweep.half_width_rad)
+            _cover(covered, turned_rad, distances_m, offset_m.real, offset_m.imag, edge_cos, float(sweep.range_m))
+    nearest_m = depth.returns.distance_m.min(axis=1)
+    nearest_m = np.concatenate([nearest_m[:1], nearest_m, nearest_m[-1:]])
     nearest_m = np.minimum(np.minimum(nearest_m[:-2], nearest_m[2:]), nearest_m[1:-1])
     agreed: Flags = covered & (distances_m < nearest_m[:, None] - _RADAR_MARGIN_M)
     return agreed
+
+
+@kernel
+def _cover(
+    covered: Flags, turns: Floats, distances: Floats, x0: float, y0: float, edge_cos: float, reach: float
+) -> None:
+    """In the radar's own frame, where the camera is at (x0, y0)."""
+    for column in range(len(turns)):
+        cos, sin, line = math.cos(turns[column]), math.sin(turns[column]), covered[column]
+        for step in range(len(distances)):
+            x, y = x0 + cos * distances[step], y0 + sin * distances[step]
+            line[step] |= (x > math.sqrt(x * x + y * y) * edge_cos) & (x * x + y * y < reach * reach)
 
 
 @kernel

@@ -29,7 +29,7 @@ def own_boat(polygon: Polygon, shape: tuple[int, ...]) -> Floats32:
 
 
 def water_mask(view: View, water: Floats32) -> WaterMask:
-    levels = cv2.resize(np.rint(255 * np.nan_to_num(water)).astype(np.uint8), None, fx=_MASK_ZOOM, fy=_MASK_ZOOM)
+    levels = cv2.resize(np.rint(255 * np.fmax(water, 0)).astype(np.uint8), None, fx=_MASK_ZOOM, fy=_MASK_ZOOM)
     return WaterMask(
         view.sensor, _png(cv2.threshold(levels, 127, 255, cv2.THRESH_BINARY)[1], cv2.IMWRITE_PNG_BILEVEL, 1)
     )
@@ -51,9 +51,10 @@ def depth_map(view: View, sighting: Sighting, water: Floats32, boxes: Boxes, dep
     column, row = np.clip((depth.marks.pixels[edges] + 0.5) * cells_per_px, 0, np.array(shape[::-1]) - 1).astype(int).T
     range_m[row, column] = ranged_m[edges]
     feet_m = ranged_m[depth.feet][boxes.host]
-    for box in np.argsort(-feet_m):
+    corners = (boxes.corners_px * np.tile(cells_per_px, 2) + (0, 0, 1, 1)).astype(int).tolist()
+    for box in np.argsort(-feet_m).tolist():
         if sighting.existence[boxes.index[box]] >= LIKELY_EXISTENCE:
-            left, top, right, bottom = (boxes.corners_px[box] * np.tile(cells_per_px, 2) + (0, 0, 1, 1)).astype(int)
+            left, top, right, bottom = corners[box]
             range_m[top:bottom, left:right] = feet_m[box]
     range_cm = np.rint(100 * range_m)
     return DepthMap(view.sensor, _png(np.where(range_cm > _MAX_RANGE_CM, 0, range_cm).astype(np.uint16)))

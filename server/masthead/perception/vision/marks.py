@@ -6,18 +6,18 @@ to everything, so in it errors are Gaussian, and the horizon is a plain 0.
 
 import math
 from dataclasses import dataclass, fields
+from functools import cached_property
 
-import cv2
 import numpy as np
 
 from masthead.engines.depth import range_times_drop
 from masthead.engines.outputs import Sighting
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.perception.camera import View
+from masthead.perception.kernels import f32, greater, kernel, lesser, u32
 
 _MOUNTING_SIGMA_RAD = math.radians(0.3)
 _EDGE_SIGMA = 0.0025  # of the image's height: how well a waterline is placed
-_MAX_REMAPPED = 32_000  # OpenCV's limit on a row
 _WAVE_SIGMA_M = 0.07
 _MIN_LOG_SIGMA = 0.15  # a network is surer on its own data than on anyone else's
 
@@ -34,14 +34,14 @@ class Marks:
     def joined(*groups: "Marks") -> "Marks":
         return Marks(*(np.concatenate([getattr(group, f.name) for group in groups]) for f in fields(Marks)))
 
-    @property
+    @cached_property
     def azimuth_rad(self) -> Floats:
         return np.arctan2(self.directions[:, 1], self.directions[:, 0])
 
-    @property
+    @cached_property
     def level_share(self) -> Floats:
         """Level distance over range."""
-        return np.maximum(np.hypot(self.directions[:, 0], self.directions[:, 1]), 1e-3)
+        return np.sqrt(np.maximum(self.directions[:, 0] ** 2 + self.directions[:, 1] ** 2, 1e-6))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,13 +64,23 @@ class Nearness:
 
 def sample(cells: Floats32, view: View, pixels: Floats) -> Floats32:
     """A map that covers the image, at pixels (..., 2)."""
-    if not pixels.size:
-        return np.empty(pixels.shape[:-1], np.float32)
     scales = cells.shape[1] / view.lens.width_px, cells.shape[0] / view.lens.height_px
-    places = ((pixels + 0.5) * scales - 0.5).astype(np.float32).reshape(1, -1, 2)
-    runs = np.array_split(places, places.shape[1] // _MAX_REMAPPED + 1, axis=1)
-    values = [cv2.remap(cells, run, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE) for run in runs]
-    return np.hstack(values, dtype=np.float32).reshape(pixels.shape[:-1])
+    return _bilinear(cells, np.ascontiguousarray(pixels, np.float64).reshape(-1, 2), scales).reshape(pixels.shape[:-1])
+
+
+@kernel
+def _bilinear(cells: Floats32, pixels: Floats, scales: tuple[float, float]) -> Floats32:
+    """Beyond the map, and at NaN, it gives the nearest edge."""
+    values, (height, width) = np.empty(len(pixels), f32), cells.shape
+    for k in range(len(pixels)):
+        x = lesser(greater((pixels[k, 0] + 0.5) * scales[0] - 0.5, 0.0), width - 1.0)
+        y = lesser(greater((pixels[k, 1] + 0.5) * scales[1] - 0.5, 0.0), height - 1.0)
+        left, top = u32(int(x)), u32(int(y))
+        right, bottom, across = u32(min(left + 1, width - 1)), u32(min(top + 1, height - 1)), f32(x - left)
+        upper = cells[top, left] + (cells[top, right] - cells[top, left]) * across
+        lower = cells[bottom, left] + (cells[bottom, right] - cells[bottom, left]) * across
+        values[k] = upper + (lower - upper) * f32(y - top)
+    return values
 
 
 def by_network(marks: Marks, view: View, sighting: Sighting) -> Nearness:
@@ -78,7 +88,7 @@ def by_network(marks: Marks, view: View, sighting: Sighting) -> Nearness:
     drop_px = np.exp(sample(sighting.log_drop, view, marks.pixels).clip(-12, 3)) * view.lens.height_px
     per_m = drop_px / (range_times_drop(view.lens, marks.pixels, rays, view.height_m) * marks.level_share)
     log_sigma = np.maximum(sample(sighting.log_drop_sigma, view, marks.pixels), _MIN_LOG_SIGMA)
-    return Nearness(per_m, np.hypot(per_m * log_sigma, _edge_sigma_rad(view) / view.height_m))
+    return Nearness(per_m, np.sqrt((per_m * log_sigma) ** 2 + (_edge_sigma_rad(view) / view.height_m) ** 2))
 
 
 def by_vision(marks: Marks, view: View, sighting: Sighting) -> Nearness:

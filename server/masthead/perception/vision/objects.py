@@ -31,14 +31,17 @@ def recognize(
     objects, unranged = list(dict.fromkeys(heirs.get(fused, fused) for fused in objects)), []
 
     distance_m, labels, scores = feet.distance_m(), sighting.classes.tolist(), sighting.scores.tolist()
+    is_ranged, corners_px, existences = feet.is_ranged.tolist(), boxes.corners_px.tolist(), existence.tolist()
     for box, index in enumerate(boxes.index.tolist()):
-        image_box = ImageBox(*boxes.corners_px[box].tolist(), sensor=view.sensor)  # type: ignore[misc]
-        seen = Recognition(classes[labels[index]], scores[index], existence[box], sighting.appearance[index], image_box)
+        image_box = ImageBox(*corners_px[box], sensor=view.sensor)  # type: ignore[misc]
+        seen = Recognition(
+            classes[labels[index]], scores[index], existences[box], sighting.appearance[index], image_box
+        )
         tracked = bool(own_host[box] and seen.existence >= LIKELY_EXISTENCE)
         if box in matches:
             wholes[box].tracked |= tracked
             wholes[box].recognitions.append(seen)
-        elif feet.is_ranged[box]:
+        elif is_ranged[box]:
             sigma_m = max(feet.sigma_per_m[box] * distance_m[box], _MIN_RANGE_SIGMA) * distance_m[box]
             viewpoint = Viewpoint(view.sensor, SensorKind.CAMERA, view.time_s, eye_m, sigma_m, _BEARING_SIGMA_RAD)
             part = _facing(viewpoint, azimuth_rad[box], boxes.half_width_rad[box], distance_m[box], seen.existence)
@@ -58,8 +61,8 @@ def _facing(
     viewpoint: Viewpoint, azimuth_rad: float, half_rad: float, distance_m: float, existence: float
 ) -> Observation:
     """A camera sees how wide a thing is, and not how deep. So its outline is a line, square to the bearing."""
-    ahead = np.array([math.cos(azimuth_rad), math.sin(azimuth_rad)])
-    center_m, half_m = viewpoint.position_m + distance_m * ahead, distance_m * math.tan(min(half_rad, 1.3))
-    outline_m = center_m + np.outer([-half_m, half_m], [-ahead[1], ahead[0]])
+    cos, sin, half_m = math.cos(azimuth_rad), math.sin(azimuth_rad), distance_m * math.tan(min(half_rad, 1.3))
+    x_m, y_m = viewpoint.position_m[0] + distance_m * cos, viewpoint.position_m[1] + distance_m * sin
+    outline_m = np.array([[x_m + half_m * sin, y_m - half_m * cos], [x_m - half_m * sin, y_m + half_m * cos]])
     yaw_rad = azimuth_rad % math.pi - math.pi / 2
-    return Observation(viewpoint, np.array([*center_m, 2 * half_m, 0.0, yaw_rad]), outline_m, existence)
+    return Observation(viewpoint, np.array([x_m, y_m, 2 * half_m, 0.0, yaw_rad]), outline_m, existence)

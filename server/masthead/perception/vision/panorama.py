@@ -84,15 +84,16 @@ def _rim_rays(lens: Lens) -> Floats:
 
 def _directions(azimuth_rad: Floats, depression_rad: Floats) -> Floats:
     level = np.cos(depression_rad)
-    axes = np.broadcast_arrays(level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), -np.sin(depression_rad))
-    return np.stack(axes, axis=-1).reshape(-1, 3)
+    axes = np.empty((3, *np.broadcast_shapes(azimuth_rad.shape, depression_rad.shape)))
+    axes[0], axes[1], axes[2] = level * np.cos(azimuth_rad), level * np.sin(azimuth_rad), -np.sin(depression_rad)
+    return axes.reshape(3, -1).T
 
 
 def _pixels(view: View, sectors: Sectors, top_rad: float, step_rad: float) -> Floats:
     """(rows, columns, 2), far outside the image where the lens cannot see."""
     across, down = np.linspace(0.5, COLUMNS - 0.5, _KNOTS[0]), np.linspace(0.5, _ROWS - 0.5, _KNOTS[1])
     knots = view.project_directions(_directions(sectors.azimuth_rad(across), top_rad + step_rad * down[:, None]))
-    knots = np.nan_to_num(knots, nan=-1e7).astype(np.float32).reshape(_KNOTS[1], _KNOTS[0], 2)
+    knots = np.fmax(knots, -1e7).astype(np.float32).reshape(_KNOTS[1], _KNOTS[0], 2)
     spread = np.array([[(_KNOTS[0] - 1) / (COLUMNS - 1), 0, 0], [0, (_KNOTS[1] - 1) / (_ROWS - 1), 0]])
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
     return cv2.warpAffine(knots, spread, (COLUMNS, _ROWS), flags=flags, borderMode=cv2.BORDER_REPLICATE)

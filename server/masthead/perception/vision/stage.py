@@ -106,5 +106,6 @@ def _about_then(view: View, looks: list[Look]) -> list[Look]:
 
 def _is_blank(view: View) -> bool:
     """A network calls the foot of a blank image water."""
-    darkest, brightest = np.percentile(view.rgb[::8, ::8, 1], (2, 98))
+    counts = np.bincount(view.rgb[::8, ::8, 1].ravel()).cumsum()
+    darkest, brightest = np.searchsorted(counts, (0.02 * counts[-1], 0.98 * counts[-1]))
     return bool(brightest - darkest < _MIN_CONTRAST)

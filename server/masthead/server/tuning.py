@@ -1,9 +1,22 @@
-"""Keeps freed memory in the process."""
+"""Settings of the whole process, without which frames are slower."""
 
 import ctypes
 import platform
+import sys
+
+import cv2
+from threadpoolctl import threadpool_limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+
+
+def tune_process() -> None:
+    """Call it once NumPy and SciPy are imported."""
+    # After one small matrix OpenBLAS's threads spin for so long that the network takes twice the time.
+    threadpool_limits(1, "blas")
+    cv2.setNumThreads(1)
+    sys.setswitchinterval(0.001)  # else a scene can wait 5 ms to be sent, while the next frame holds the GIL
+    keep_heap()
 
 
 def keep_heap(largest_mb: int | None = 16) -> None:
