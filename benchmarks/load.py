@@ -29,7 +29,7 @@ ROUNDS, ROUND_FRAMES = 8, 100
 
 
 def crowd(address):
-    """A process of watchers, each on its own connection and asking for whole scenes. Shore machines would parse them."""
+    """Watchers, each on its own connection and asking for whole scenes. Shore machines would parse them."""
     os.nice(19)
 
     def watch(stalled):
@@ -105,23 +105,16 @@ def overload():
         rate_hz = 3 / statistics.median(scene.stage_seconds["total"] for scene in scenes)
         with fed_live(daemon, rate_hz):
             latencies_s(client, 0, skipped=50)
-            before, start_s = (
-                [scrape(daemon, "masthead_frames_total", **r) for r in ({}, {"result": "published"})],
-                time.time(),
-            )
-            timed = latencies_s(client, 1500)
-            fed, published = (
-                scrape(daemon, "masthead_frames_total", **r) - b
-                for r, b in zip(({}, {"result": "published"}), before, strict=True)
-            )
-            elapsed_s = time.time() - start_s
-    frame_s, ages_s = elapsed_s / published, [seconds for seconds, _ in timed]
-    print(
-        f"Fed {fed / elapsed_s:.0f} frames a second, it published {published / elapsed_s:.0f}: a frame time of {1e3 * frame_s:.1f} ms"
-    )
-    print(
-        f"Scene age at the planner, in frame times: p50 {statistics.median(ages_s) / frame_s:.2f}, p99 {p99(ages_s) / frame_s:.2f}, worst {max(ages_s) / frame_s:.2f}"
-    )
+            start_s, before = time.time(), frame_counts(daemon)
+            ages_s = [seconds for seconds, _ in latencies_s(client, 1500)]
+            fed_hz, published_hz = (frame_counts(daemon) - before) / (time.time() - start_s)
+    print(f"Fed {fed_hz:.0f} frames a second, it published {published_hz:.0f}: {1e3 / published_hz:.1f} ms a frame")
+    p50, p99_, worst = np.percentile(ages_s, (50, 99, 100)) * published_hz
+    print(f"Scene age at the planner, in frame times: p50 {p50:.2f}, p99 {p99_:.2f}, worst {worst:.2f}")
+
+
+def frame_counts(daemon):
+    return np.array([scrape(daemon, "masthead_frames_total", **which) for which in ({}, {"result": "published"})])
 
 
 def memory(count=20_000, warm_up=2000):
@@ -168,9 +161,7 @@ def points():
     usual_s = statistics.median(stages["total"] for stages in seconds["usual"])
     for name, frames in seconds.items():
         total_s, lidar_s = (statistics.median(stages[key] for stages in frames) for key in ("total", "lidar"))
-        print(
-            f"{name:<32}{1e3 * total_s:7.1f} ms, {total_s / usual_s:5.1f} times the usual (LiDAR {1e3 * lidar_s:.1f} ms)"
-        )
+        print(f"{name:<32}{1e3 * total_s:7.1f} ms, {total_s / usual_s:5.1f} times; LiDAR {1e3 * lidar_s:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -49,12 +49,12 @@ def main(certs):
         feeding.join()
     for number, spell in enumerate(spells):
         times_s, ages_s, scenes = zip(*spell, strict=True)
+        rate_hz, stated_s = (len(spell) - 1) / (times_s[-1] - times_s[0]), [scene.age_s for scene in scenes]
+        print(f"Spell {number + 1}: the first scene after {times_s[0]:.1f} s, then {rate_hz:.2f} Hz")
+        print(f"  true age {statistics.median(ages_s):.2f} s, and at worst {max(ages_s):.2f} s")
+        print(f"  stated age {min(stated_s):.2f} to {max(stated_s):.2f} s")
         print(
-            f"Spell {number + 1}: first scene after {times_s[0]:.1f} s, then {(len(spell) - 1) / (times_s[-1] - times_s[0]):.2f} Hz; "
-            f"true age {statistics.median(ages_s):.2f} s, at worst {max(ages_s):.2f} s; "
-            f"stated age at worst {max(scene.age_s for scene in scenes):.2f} s, "
-            f"and {min(scene.age_s - age_s for _, age_s, scene in spell):+.2f} s from the truth at least; "
-            f"{min(len(scene.tracks) for scene in scenes)} tracks or more, cells of {max(s.grid.resolution_m for s in scenes):g} m or less"
+            f"  {min(len(s.tracks) for s in scenes)} tracks or more", {s.grid.resolution_m for s in scenes}, "m cells"
         )
     print(f"Left out of the last: {', '.join(scenes[-1].omitted) or 'nothing'}")
 

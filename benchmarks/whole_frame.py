@@ -59,6 +59,7 @@ def compare(title, takes, client, echo):
                 if next_rig != rig:
                     feeder.set_rig(rig := next_rig)
                 trip_s, reply = timed(feeder.send, frame)
+                seconds["read"].append(timed(getattr, reply, "scene")[0])
                 assert not reply.faults and not reply.scene.failures
                 seconds["added"].append(trip_s - reply.scene.stage_seconds["total"])
                 for stage in ("total", "network"):
@@ -69,14 +70,11 @@ def compare(title, takes, client, echo):
                 seconds["bare"].append(timed(network.run, bundle.reference_input)[0])
                 seconds["echo"].append(timed(echo, request.SerializeToString())[0])
     ms = {name: 1000 * statistics.median(values) for name, values in seconds.items()}
+    whole, added = ms["total"] / (ms["decode"] + ms["bare"]), ms["added"] / ms["echo"]
     print(f"{title}: p50 {ms['total']:.1f} ms, and p99 {1000 * p99(seconds['total']) / ms['total']:.2f} times that")
-    print(
-        f"  decode {ms['decode']:.1f} + bare network {ms['bare']:.1f} ms: ratio {ms['total'] / (ms['decode'] + ms['bare']):.2f}"
-    )
-    print(f"  in the daemon the network took {ms['network']:.1f} ms")
-    print(
-        f"  gRPC and the client add {ms['added']:.2f} ms; an echo takes {ms['echo']:.2f} ms: ratio {ms['added'] / ms['echo']:.2f}"
-    )
+    print(f"  decode {ms['decode']:.1f} ms, bare network {ms['bare']:.1f} ms ({ms['network']:.1f} inside): {whole:.2f}")
+    print(f"  gRPC and the codec add {ms['added']:.2f} ms, an echo takes {ms['echo']:.2f} ms: {added:.2f}")
+    print(f"  making Python objects of the scene takes {ms['read']:.2f} ms more")
 
 
 def main():

@@ -14,7 +14,7 @@ from masthead.perception.tracking import Tracker
 def rig_to_fail(stage, owner, name):
     work, order = getattr(owner, name), Path(os.environ["FAULTS"], stage)
 
-    def failing(*arguments):
+    def failing(*arguments, **options):
         if order.exists():
             fault = order.read_text()
             if fault == "throw":
@@ -22,13 +22,13 @@ def rig_to_fail(stage, owner, name):
             order.with_suffix(".reached").touch()
             while order.exists():
                 time.sleep(0.02)
-        return work(*arguments)
+        return work(*arguments, **options)
 
     setattr(owner, name, failing)
 
 
-rig_to_fail("lidar", LidarStage, "look")
+rig_to_fail("lidar", LidarStage, "finish")
 rig_to_fail("tracking", Tracker, "step")
-rig_to_fail("grid", GridMapper, "update")
+rig_to_fail("grid", GridMapper, "finish")
 rig_to_fail("own_ship", Navigator, "update")
 main()

@@ -66,6 +66,7 @@ BAD_SAMPLES = [
     ("radar_scans", {"sensor": "radar", "xyz_m": bytes(12 * 50_001)}, "xyz_m", "limit of 50000"),
     ("images", {"sensor": "bow", "encoding": 1, "data": b"not a picture"}, "data", "not a JPEG or PNG"),
     ("images", {"sensor": "bow", "encoding": 1, "data": picture()[:-900]}, "data", "corrupt"),
+    ("images", {"sensor": "bow", "encoding": 1, "data": picture()[:900] + picture()[-900:]}, "data", "premature end"),
     (
         "images",
         {"sensor": "bow", "encoding": 1, "data": picture((64, 64))},
@@ -126,6 +127,14 @@ def test_a_frame_with_nothing_usable_gives_a_blind_scene_that_says_why(client):
         reply = feeder.send(Frame.of(0, [CameraImage("bow", 0, b"junk")]))
     (bow,) = (health for health in reply.scene.sensors if health.name == "bow")
     assert (reply.scene.status, len(reply.faults), bow.state) == (Status.BLIND, 1, SensorState.INVALID)
+
+
+def test_a_webcam_s_padded_jpeg_is_taken(client):
+    with client.feed(RIG, Source.REPLAY) as feeder:
+        reply = feeder.send(
+            Frame.of(0, [CameraImage("bow", 0, picture()[:-2] + b"\1\2" * 40 + picture()[-2:] + bytes(99))])
+        )
+    assert (reply.faults, len(reply.scene.water_masks)) == ((), 1)
 
 
 def test_a_new_rig_or_a_fresh_start_clears_all_state(client):

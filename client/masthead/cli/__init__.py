@@ -10,7 +10,7 @@ _EXTRAS = {
     "server": {
         "PIL", "cryptography", "cv2", "filterpy", "grpc_health", "grpc_reflection", "lz4", "matplotlib", "mcap",
         "motmetrics", "numba", "onnxruntime", "prometheus_client", "psutil", "pymap3d", "pypcd4", "rosbags", "scipy",
-        "sklearn", "threadpoolctl", "zstandard",
+        "simplejpeg", "sklearn", "threadpoolctl", "zstandard",
     },
     "train": {"huggingface_hub", "onnx", "onnxscript", "pycocotools", "safetensors", "torch"},
 }  # fmt: skip

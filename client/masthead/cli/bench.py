@@ -73,7 +73,7 @@ def _show(report: dict[str, Any]) -> None:
     for name, text in {
         "Machine": f"{machine['board'] or machine['cpu']}, {machine['cores']} cores, {machine['architecture']}",
         "Engine": report["engine"],
-        "Frame": f"simulated: a {IMAGE_PX[1]}p JPEG, {LIDAR_POINTS:,} LiDAR points, {RADAR_POINTS} radar points, IMU, GNSS",
+        "Frame": f"simulated: a {IMAGE_PX[1]}p JPEG, {LIDAR_POINTS:,} LiDAR points, {RADAR_POINTS} of radar, an IMU",
         "Tracks": f"{report['confirmed_tracks']} confirmed and {report['tentative_tracks']} tentative",
         "Rate": f"{report['frames_per_s']:.1f} frames a second",
         "Memory": f"{report['memory_mb']:.0f} MB",

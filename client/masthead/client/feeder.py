@@ -116,7 +116,7 @@ class Feeder:
         """Logs a fault once for each sensor and field, so that a caller who ignores replies still learns of it."""
         reply = None if future.exception() else future.result()
         with self._counting:
-            if reply is None or reply.scene is None:
+            if reply is None or reply.read_scene is None:
                 self.drops[
                     "unsent" if reply is None else reply.dropped.name.lower() if reply.dropped else "refused"
                 ] += 1

@@ -99,7 +99,7 @@ def _objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
     found = found[np.argsort(-existence[found], kind="stable")[:_MAX_CANDIDATES]]
     existence, boxes_px = existence[found].astype(np.float64), tensors["boxes"][0, found].astype(np.float64)
     corner_and_size = np.hstack([boxes_px[:, :2], boxes_px[:, 2:] - boxes_px[:, :2]])
-    kept = cv2.dnn.NMSBoxes(corner_and_size, existence, 0.0, _SAME_OBJECT_IOU)
+    kept = cv2.dnn.NMSBoxes(corner_and_size, existence, 0.0, _SAME_OBJECT_IOU)  # type: ignore[arg-type]
     best = np.array(kept, np.intp)[:_MAX_OBJECTS]
     best = best[~_echoes(boxes_px[best], existence[best], tensors["classes"][0, found[best]].argmax(axis=1))]
     votes = (overlaps(boxes_px[best], boxes_px) > _VOTING_IOU) * existence**2

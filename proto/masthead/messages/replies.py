@@ -1,7 +1,9 @@
 """The daemon's answers, other than scenes. perception.proto explains each field."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from enum import Enum
+from functools import cached_property
 
 from masthead.messages.errors import Fault
 from masthead.messages.rig import Rig
@@ -26,10 +28,15 @@ class DropReason(Enum):
 class Reply:
     """What came of one frame. It can have both a scene and faults."""
 
-    scene: Scene | None = None
     faults: tuple[Fault, ...] = ()
     dropped: DropReason | None = None
     request_index: int = 0
+    read_scene: Callable[[], Scene] | None = field(default=None, repr=False, compare=False)
+
+    @cached_property
+    def scene(self) -> Scene | None:
+        """It is decoded when first asked for, since a live feeder seldom looks."""
+        return self.read_scene() if self.read_scene else None
 
 
 @dataclass(frozen=True)

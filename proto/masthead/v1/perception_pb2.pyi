@@ -133,8 +133,8 @@ class FeedResponse(google.protobuf.message.Message):
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
-    REQUEST_INDEX_FIELD_NUMBER: builtins.int
     SCENE_FIELD_NUMBER: builtins.int
+    REQUEST_INDEX_FIELD_NUMBER: builtins.int
     FAULTS_FIELD_NUMBER: builtins.int
     DROPPED_FIELD_NUMBER: builtins.int
     request_index: builtins.int
@@ -152,8 +152,8 @@ class FeedResponse(google.protobuf.message.Message):
     def __init__(
         self,
         *,
-        request_index: builtins.int = ...,
         scene: masthead.v1.scene_pb2.Scene | None = ...,
+        request_index: builtins.int = ...,
         faults: collections.abc.Iterable[global___Fault] | None = ...,
         dropped: global___DropReason.ValueType = ...,
     ) -> None: ...

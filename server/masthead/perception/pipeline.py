@@ -70,13 +70,14 @@ class Pipeline:
         looks = each("lidar", self._cluster, scans, pictures) + radars + contacts  # while the network runs
         with timed("fusion"):
             seen = Seen(fuse(looks))
+        mapper = attempt("grid", lambda: self._mapper.begin(motion, looks, same_world=not change))
 
         each("vision", self._vision.add, self._vision.wait(pictures), looks, seen)
         looks += seen.looks
         attempt("camera", lambda: seen.outline_in(pictures))
         tracks, track_ids = attempt("tracking", lambda: self._track(motion, change, seen.objects, looks)) or ((), {})
         status, sensors = self.health.report(frame.stamp_ns, looks)
-        grid = attempt("grid", lambda: self._mapper.update(motion, looks, tracks, not change, status is Status.BLIND))
+        grid = mapper and attempt("grid", lambda: mapper.finish(motion, looks, tracks, blind=status is Status.BLIND))
 
         return Scene(
             stamp_ns=frame.stamp_ns,

@@ -6,6 +6,7 @@ Points less than a cell apart are always linked; points more than two cells apar
 """
 
 import math
+import mmap
 
 import numpy as np
 
@@ -24,7 +25,7 @@ class ProximityGrid:
         self._half = math.ceil(max_range_m / self.cell_width_m(max_range_m))
         self.side = 2 * (self._half + _BORDER)
         # All zeros between calls. Only the pages that points touch ever take memory.
-        self.scratch = np.zeros(self.side**2, np.int32)
+        self.scratch = np.frombuffer(mmap.mmap(-1, 4 * self.side**2), np.int32)
 
     def cell_width_m(self, range_m: float) -> float:
         return math.sqrt(self.near_m**2 + self.growth_m * range_m)

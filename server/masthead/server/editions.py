@@ -4,6 +4,8 @@ import time
 import zlib
 from dataclasses import replace
 
+from google.protobuf.wrappers_pb2 import BytesValue
+
 from masthead.messages import CameraImage
 from masthead.server.abridging import LAST_LEVEL, Style, abridge
 from masthead.v1 import perception_pb2 as pb
@@ -21,14 +23,13 @@ class Published:
         self._images = images
 
     def edition(self, style: Style) -> bytes:
-        """The start of a WatchResponse or a GetSceneResponse."""
+        """The start of any response: in each, the scene is field 1."""
         if style not in self.editions:
             scene = self.scene if style == Style() else abridge(self.scene, self._images, style)
-            if style.compress:
-                response = pb.WatchResponse(zlib_scene=zlib.compress(scene.SerializeToString()))
-            else:
-                response = pb.WatchResponse(scene=scene)
-            self.editions[style] = response.SerializeToString()
+            body = scene.SerializeToString()
+            # A message is framed as bytes are, so a plain scene need not be copied into a response and encoded there.
+            framed = pb.WatchResponse(zlib_scene=zlib.compress(body)) if style.compress else BytesValue(value=body)
+            self.editions[style] = framed.SerializeToString()
         return self.editions[style]
 
     def fitting(self, style: Style, most_bytes: float) -> Style:
@@ -48,6 +49,5 @@ class Published:
 
     def for_feeder(self) -> bytes:
         """The scene of a FeedResponse."""
-        response = pb.FeedResponse(scene=self.scene)
-        response.scene.age_s = time.monotonic() - self.captured_s
-        return response.SerializeToString()
+        age = scene_pb2.Scene(age_s=time.monotonic() - self.captured_s)
+        return self.edition(Style()) + pb.FeedResponse(scene=age).SerializeToString()

@@ -137,9 +137,10 @@ class Feed:
             published = self._publisher.publish(outcome, waiting.received_s)
             await asyncio.sleep(0)  # the planner is served before the feeder
             scene = published.for_feeder()
-        reply = encode_reply(Reply(None, outcome.faults, outcome.dropped, waiting.index))
-        self._metrics.count(outcome, is_frame=waiting.request.HasField("frame"))
+        reply = encode_reply(Reply(outcome.faults, outcome.dropped, waiting.index))
+        is_frame = waiting.request.HasField("frame")
+        asyncio.get_running_loop().call_soon(self._metrics.count, outcome, is_frame)  # once the reply is on its way
         if outcome.failure or outcome.scene is not None:
             self._readiness.note_frame(failed=bool(outcome.failed_stages))
         async with self._writing:
-            await self._write(reply.SerializeToString() + scene)
+            await self._write(scene + reply.SerializeToString())

@@ -1,16 +1,22 @@
 """Turns a camera's sample into the RGB pixels that perception takes."""
 
 import io
+import math
+import re
 from collections.abc import Callable
 
 import cv2
 import numpy as np
+import simplejpeg
 from PIL import Image, UnidentifiedImageError
 
 from masthead.geometry import Bytes
 from masthead.messages import CameraImage, InputError, Sensor, limits
 
 _WORKING_WIDTH_PX = 768  # an image is halved for as long as it stays this wide, which is the bundled model's width
+_JPEG_START, _JPEG_SCAN, _JPEG_END = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
+_LOST_DATA = re.compile("premature end|bad Huffman code|instead of RST", re.IGNORECASE)
+_Check = Callable[[tuple[int, int]], None]
 
 
 def decode_image(image: CameraImage, sensor: Sensor, count: Callable[[int], object] = int) -> CameraImage:
@@ -31,17 +37,9 @@ def decode_image(image: CameraImage, sensor: Sensor, count: Callable[[int], obje
     return CameraImage(image.sensor, image.stamp_ns, rgb, original_size_px=size_px)
 
 
-def _decompress(data: bytes, check: Callable[[tuple[int, int]], None]) -> tuple[Bytes, tuple[int, int]]:
-    """Pillow, since it gives the size before it decodes, and says what is wrong with a damaged file."""
+def _decompress(data: bytes, check: _Check) -> tuple[Bytes, tuple[int, int]]:
     try:
-        with Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as file:
-            size_px = file.size
-            check(size_px)
-            file.draft("RGB", (_WORKING_WIDTH_PX, 1))  # JPEG decodes much faster at a fraction of its size
-            file.decodermaxblock = len(data)  # in one call, since each must win the GIL back
-            if file.mode.startswith("I"):
-                raise InputError("data", "a 16-bit image is not a picture from a camera; send 8 bits")
-            return _shrink(np.asarray(file if file.mode == "RGB" else file.convert("RGB"))), size_px
+        pixels, size_px = (_decode_jpeg if data.startswith(_JPEG_START) else _decode_png)(data, check)
     except InputError:
         raise
     except UnidentifiedImageError:
@@ -50,6 +48,30 @@ def _decompress(data: bytes, check: Callable[[tuple[int, int]], None]) -> tuple[
         raise InputError("data", f"the image is over the limit of {limits.MAX_IMAGE_PIXELS} pixels") from None
     except (OSError, SyntaxError, ValueError) as error:
         raise InputError("data", f"the image file is corrupt: {error}") from None
+    return _shrink(pixels), size_px
+
+
+def _decode_jpeg(data: bytes, check: _Check) -> tuple[Bytes, tuple[int, int]]:
+    """At a fraction of its size, which is quicker. Other decoders paint lost data grey, and grey looks like water."""
+    height_px, width_px, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    check((width_px, height_px))
+    factor = next(factor for factor in (8, 4, 2, 1) if factor == 1 or width_px // factor >= _WORKING_WIDTH_PX)
+    least_px = {"min_width": math.ceil(width_px / factor), "min_height": math.ceil(height_px / factor)}
+    try:
+        return simplejpeg.decode_jpeg(data, **least_px), (width_px, height_px)
+    except ValueError as error:
+        # Many webcams pad their files, or bend a header, and lose nothing by it.
+        if _LOST_DATA.search(str(error)) or data.rfind(_JPEG_END) < data.rfind(_JPEG_SCAN):
+            raise
+        return simplejpeg.decode_jpeg(data, **least_px, strict=False), (width_px, height_px)
+
+
+def _decode_png(data: bytes, check: _Check) -> tuple[Bytes, tuple[int, int]]:
+    with Image.open(io.BytesIO(data), formats=["PNG"]) as file:
+        check(file.size)
+        if file.mode.startswith("I"):
+            raise InputError("data", "a 16-bit image is not a picture from a camera; send 8 bits")
+        return np.asarray(file if file.mode == "RGB" else file.convert("RGB")), file.size
 
 
 def _check_size(size_px: tuple[int, int], sensor: Sensor) -> None:

@@ -87,7 +87,7 @@ class Processor:
         pictures = self._toolkit.decoder.submit(stopwatch.aside, "decode", decode, _IMAGES) if message.images else None
         with stopwatch.timed("decode"):
             frame, faults = decode(_ALL_BUT_IMAGES)
-        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures and pictures.result)
+        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures.result if pictures else None)
         if pictures:
             frame, faults = pictures.result()[0], pictures.result()[1] + faults
         with stopwatch.timed("encode"):

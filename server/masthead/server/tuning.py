@@ -1,6 +1,7 @@
 """Settings of the whole process, without which frames are slower."""
 
 import ctypes
+import gc
 import platform
 import sys
 
@@ -16,6 +17,7 @@ def tune_process() -> None:
     threadpool_limits(1, "blas")
     cv2.setNumThreads(1)
     sys.setswitchinterval(0.001)  # else a scene can wait 5 ms to be sent, while the next frame holds the GIL
+    gc.set_threshold(20_000)  # a frame makes thousands of objects and hardly a cycle
     keep_heap()
 
 

@@ -1,5 +1,6 @@
 """Feed replies and the daemon's status."""
 
+from functools import partial
 from typing import Any
 
 from masthead.messages.codec.rig import decode_rig, encode_rig
@@ -20,7 +21,7 @@ def encode_reply(reply: Reply) -> pb.FeedResponse:
 
 def decode_reply(message: pb.FeedResponse) -> Reply:
     return Reply(
-        scene=decode_scene(message.scene) if message.HasField("scene") else None,
+        read_scene=partial(decode_scene, message.scene) if message.HasField("scene") else None,
         faults=tuple(Fault(f.field, f.cause, f.sensor, f.repeat, present(f, "clock_offset_s")) for f in message.faults),
         dropped=DropReason(message.dropped) if message.dropped else None,
         request_index=message.request_index,

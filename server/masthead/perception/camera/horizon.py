@@ -90,7 +90,7 @@ def _strongest(rgb: Bytes, pixels: Floats, inside: Flags, scales: tuple[float, f
             )
         peaks = gradient * ((gradient >= np.roll(gradient, 1)) & (gradient > np.roll(gradient, -1)))
         for edge in range(_EDGES_A_COLUMN):
-            row = peaks.argmax()
+            row = int(peaks.argmax())
             # It must be twice the median.
             stands_out = peaks[row] > _MIN_CONTRAST and 2 * (2 * gradient < peaks[row]).sum() > _ROWS
             rows[edge, column], strong[edge, column], peaks[row] = row - (_ROWS - 1) / 2, stands_out, -1

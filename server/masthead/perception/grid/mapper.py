@@ -27,14 +27,24 @@ class GridMapper:
         self._period_s = period_s
         self._side = config.grid_cells_a_side
         self._corner = np.zeros(2, np.int64)  # of cell 0, in cells from world's origin
-        self._until_s = np.full((3, self._side, self._side), -np.inf)  # occupied, free, likely water
+        self._until_s = np.empty((3, self._side, self._side))  # occupied, free, likely water
+        self._remembers = False
         self._occupied_until_s, self._free_until_s, _ = self._until_s
 
-    def update(self, motion: Motion, looks: list[Look], tracks: Iterable[Track], same_world: bool, blind: bool) -> Grid:
-        self._follow(motion.own_ship.position_m, remembers=same_world and motion.own_ship.position_valid)
-        resolution_m = self._config.grid_resolution_m
+    def begin(self, motion: Motion, looks: list[Look], same_world: bool) -> "GridMapper":
+        """Moves with the boat, and marks what `looks` clear. It needs no camera, so it can run beside the network."""
+        self._follow(motion.own_ship.position_m, self._remembers and same_world and motion.own_ship.position_valid)
+        self._remembers = True
         for look in looks:
             self._clear(look, motion.time_s)
+        return self
+
+    def finish(self, motion: Motion, looks: list[Look], tracks: Iterable[Track], blind: bool) -> Grid:
+        """`looks` are those that it began with, and the cameras'."""
+        resolution_m = self._config.grid_resolution_m
+        for look in looks:
+            if look.fan is not None:
+                self._clear(look, motion.time_s)
         for look in looks:
             self._occupy(look)
         if blind:
@@ -46,7 +56,7 @@ class GridMapper:
         return Grid(self._corner * resolution_m, resolution_m, cells)
 
     def forget(self) -> None:
-        self._until_s.fill(-np.inf)
+        self._remembers = False
 
     def _cells(self, points_m: Floats) -> Floats:
         return points_m / self._config.grid_resolution_m - self._corner
@@ -56,16 +66,16 @@ class GridMapper:
         corner = np.rint(position_m / self._config.grid_resolution_m - self._side / 2).astype(np.int64)
         dx, dy = np.clip(corner - self._corner, -self._side, self._side).tolist()
         self._corner = corner
-        for marks in self._until_s:
-            if not remembers:
-                marks.fill(-np.inf)
-            elif dx or dy:
-                kept = marks[self._overlap(dy), self._overlap(dx)].copy()
-                marks.fill(-np.inf)
-                marks[self._overlap(-dy), self._overlap(-dx)] = kept
+        if not remembers or self._side in (abs(dx), abs(dy)):
+            self._until_s.fill(-np.inf)
+        elif dx or dy:
+            # As one flat run, which NumPy moves in place. What wraps round an edge is then wiped.
+            flat, shift = self._until_s.reshape(-1), dy * self._side + dx
+            flat[max(-shift, 0) : len(flat) - max(shift, 0)] = flat[max(shift, 0) : len(flat) - max(-shift, 0)]
+            self._until_s[:, self._uncovered(dy)] = self._until_s[:, :, self._uncovered(dx)] = -np.inf
 
-    def _overlap(self, shift: int) -> slice:
-        return slice(max(shift, 0), self._side + min(shift, 0))
+    def _uncovered(self, shift: int) -> slice:
+        return slice(self._side - shift, None) if shift >= 0 else slice(-shift)
 
     def _clear(self, look: Look, now_s: float) -> None:
         view, config = look.viewpoint, self._config

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Floats
-from masthead.perception.kernels import chosen, f32, fast_atan2, kernel, u32
+from masthead.perception.kernels import chosen, f32, fast_atan2, greater, kernel, u32
 from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
 
 
@@ -25,6 +25,11 @@ def _splat(
     reach = steps  # no cell further out can be marked
     while reach > 2 and not fan[:, reach - 1].any() and not fan[:, reach - 2].any():
         reach -= 1
+    uniform = fan.copy()  # most cells are unknown or likely water, and nothing beside them could overrule that
+    for sector in range(sectors):
+        before, own, after = fan[max(sector - 1, 0)], uniform[sector], fan[min(sector + 1, sectors - 1)]
+        for step in range(steps):
+            own[step] |= FAN_FREE * (max(before[step], after[step]) >= FAN_FREE)
     west, count = max(int(eye[0]) - reach, 0), min(int(eye[0]) + reach + 1, side) - max(int(eye[0]) - reach, 0)
     distances, places, wanted = np.empty(side, f32), np.empty(side, f32), np.zeros(side, np.bool_)
     for row in range(max(int(eye[1]) - reach, 0), min(int(eye[1]) + reach + 1, side)):
@@ -39,6 +44,11 @@ def _splat(
         for k in chosen(wanted):
             column, distance, place = west + k, distances[k], places[k]
             half = 0.71 / (distance * width)
+            plain = uniform[u32(int(place)), u32(int(distance))]
+            if half < 1 and plain <= FAN_LIKELY:
+                if plain == FAN_LIKELY:
+                    marks[2, u32(row), u32(column)] = greater(marks[2, u32(row), u32(column)], until[2])
+                continue
             free, occupied = half <= place < sectors - half, False
             inner, middle_step, outer = u32(int(distance - 0.71)), u32(int(distance)), u32(int(distance + 0.71))
             for sector in range(max(int(place - half), 0), min(int(place + half) + 1, sectors)):

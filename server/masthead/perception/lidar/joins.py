@@ -46,7 +46,10 @@ _MAX_CARRIERS = 500
 
 @kernel
 def join_pieces(borders: Floats, piece_facts: Floats, spacing: Spacing, tilt_rad: float) -> Ints:
-    """The parents of a union-find over the pieces. `tilt_rad` is how far the water's plane may be off. It uses `borders` up."""
+    """The parents of a union-find over the pieces. `tilt_rad` is how far the water's plane may be off.
+
+    `borders` is overwritten.
+    """
     facts = piece_facts.copy()
     parent = np.arange(len(facts), dtype=np.int32)
     for _ in range(2):  # what has grown can bridge a gap that its parts could not

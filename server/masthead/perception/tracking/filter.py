@@ -50,19 +50,19 @@ class Bearing:
 
 
 class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
-    """With compiled forms of `predict` and `update`, which took half of a tracker's step."""
-
     x: Floats
     P: Floats
+    moved: Floats
 
-    def advance(self, step_s: float, agility: float, drift_m2ps: float) -> None:
-        self.x, self.P = _advance(self.x, self.P, step_s, agility, drift_m2ps)
+    def predict_x(self, u: object = 0) -> None:
+        self.x = self.moved
 
     def correct(self, errors: Floats, jacobian: Floats, noise: Floats) -> None:
+        """What `update` gives, compiled: it took a third of a tracker's step."""
         self.x, self.P = _correct(self.x, self.P, errors, jacobian, noise)
 
 
-_BLANK = _TurningEkf(dim_x=5, dim_z=2)
+_BLANK = _TurningEkf(dim_x=5, dim_z=2)  # to copy, which is quicker than building one
 _STARTING_COVARIANCE = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
 
 
@@ -97,7 +97,8 @@ class MotionFilter:
     def predict(self, step_s: float, drift_m2ps: float) -> None:
         """`drift_m2ps` is how fast the centre of what is seen wanders over the object, which is no motion."""
         agility = _agility(self._pushed, self.state, self.covariance, step_s)
-        self._ekf.advance(step_s, agility, drift_m2ps)
+        self._ekf.moved, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, agility, drift_m2ps)
+        self._ekf.predict()
 
     def update(self, measured: Measurement) -> None:
         values, noise = measured.position_m, measured.covariance_m2
@@ -199,17 +200,6 @@ def _agility(pushed: Floats, state: Floats, covariance: Floats, step: float) -> 
     fade = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
     pushed[0], pushed[1], pushed[2] = fade * pushed[0], fade * pushed[1], fade * fade * pushed[2]
     return float(max(pushed[3], 1 - (1 - _MOORED_SHARE) * _resting(state, covariance)))
-
-
-@kernel
-def _advance(state: Floats, covariance: Floats, step: float, agility: float, drift: float) -> tuple[Floats, Floats]:
-    moved, jacobian, spread = _turn(state, step, agility, drift)
-    half = np.zeros((5, 5))
-    for i, j, k in np.ndindex(5, 5, 5):
-        half[i, j] += jacobian[i, k] * covariance[k, j]
-    for i, j, k in np.ndindex(5, 5, 5):
-        spread[i, j] += half[i, k] * jacobian[j, k]
-    return moved, spread
 
 
 @kernel

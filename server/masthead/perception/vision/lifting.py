@@ -53,7 +53,7 @@ def _radar_agrees(view: View, depth: Depth, radars: list[Look], distances_m: Flo
     covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
     for look in radars:
         if sweep := look.sweep:
-            offset_m = (eye_m - look.viewpoint.position_m) @ (1, 1j) * cmath.exp(-1j * sweep.middle_rad)
+            offset_m = complex(*(eye_m - look.viewpoint.position_m)) * cmath.exp(-1j * sweep.middle_rad)
             turned_rad, edge_cos = azimuths_rad - sweep.middle_rad, math.cos(sweep.half_width_rad)
             _cover(covered, turned_rad, distances_m, offset_m.real, offset_m.imag, edge_cos, float(sweep.range_m))
     nearest_m = depth.returns.distance_m.min(axis=1)
