@@ -50,7 +50,7 @@ def timed(work, *arguments):
 
 
 def compare(title, takes, client, echo):
-    bundle, seconds = Bundle.open(BUNDLED), defaultdict(list)
+    bundle, seconds, track_counts = Bundle.open(BUNDLED), defaultdict(list), []
     network, (rig, first) = OnnxRunner(bundle.graph(half=False)), next(takes)
     with client.feed(rig, Source.REPLAY) as feeder:
         feeder.send(first)
@@ -60,6 +60,7 @@ def compare(title, takes, client, echo):
                     feeder.set_rig(rig := next_rig)
                 trip_s, reply = timed(feeder.send, frame)
                 seconds["read"].append(timed(getattr, reply, "scene")[0])
+                track_counts.append(len(reply.scene.tracks))
                 assert not reply.faults and not reply.scene.failures
                 seconds["added"].append(trip_s - reply.scene.stage_seconds["total"])
                 for stage in ("total", "network"):
@@ -71,14 +72,15 @@ def compare(title, takes, client, echo):
                 seconds["echo"].append(timed(echo, request.SerializeToString())[0])
     ms = {name: 1000 * statistics.median(values) for name, values in seconds.items()}
     whole, added = ms["total"] / (ms["decode"] + ms["bare"]), ms["added"] / ms["echo"]
-    print(f"{title}: p50 {ms['total']:.1f} ms, and p99 {1000 * p99(seconds['total']) / ms['total']:.2f} times that")
+    print(f"{title}, with {statistics.median(track_counts):.0f} tracks")
+    print(f"  p50 {ms['total']:.1f} ms, and p99 {1000 * p99(seconds['total']) / ms['total']:.2f} times that")
     print(f"  decode {ms['decode']:.1f} ms, bare network {ms['bare']:.1f} ms ({ms['network']:.1f} inside): {whole:.2f}")
     print(f"  gRPC and the codec add {ms['added']:.2f} ms, an echo takes {ms['echo']:.2f} ms: {added:.2f}")
     print(f"  making Python objects of the scene takes {ms['read']:.2f} ms more")
 
 
 def main():
-    command, workload, requests = [sys.executable, __file__, "--echo"], Workload(), queue.SimpleQueue()
+    command, workloads, requests = [sys.executable, __file__, "--echo"], (Workload(10), Workload()), queue.SimpleQueue()
     stills = [(take.rig, take.frame) for take in open_recording(DATA / "waterscenes-raw").takes]
     with (
         subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server,
@@ -93,7 +95,8 @@ def main():
             return next(responses)
 
         compare("Camera and radar, real", itertools.cycle(stills), client, echo)
-        compare("Full frame, simulated", zip(itertools.repeat(workload.rig), workload.frames()), client, echo)
+        for workload in workloads:
+            compare("Full frame, simulated", zip(itertools.repeat(workload.rig), workload.frames()), client, echo)
         requests.put(None)
 
 

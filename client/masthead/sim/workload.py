@@ -22,16 +22,17 @@ from masthead.sim.world import START_NS, Body, World
 IMAGE_PX, LIDAR_POINTS, RADAR_POINTS = (1920, 1080), 120_000, 400
 _PERIOD_NS = 100_000_000
 _DISTINCT_FRAMES = 5
-_MOORED = 27
 _GRAIN, _JPEG_QUALITY = 3.0, 90  # a real camera's file is as large, and as slow to decode
 
 
 class Workload:
-    """All is moored, so that a few frames can be played over and over."""
+    """All is moored, so that a few frames can be played over and over. There are also three quays."""
 
-    def __init__(self) -> None:
+    def __init__(self, moored_count: int = 27) -> None:
         lidar = Lidar(lines=128, vertical_fov_deg=(-22.5, 11.0), columns=1900)
-        simulator = Simulator(_basin(), [lidar, Radar(rate_hz=10), Camera(rate_hz=10), Imu(), Gnss(rate_hz=10)])
+        simulator = Simulator(
+            _basin(moored_count), [lidar, Radar(rate_hz=10), Camera(rate_hz=10), Imu(), Gnss(rate_hz=10)]
+        )
         self.rig: Rig = simulator.rig
         self._samples: list[list[Sample]] = [[] for _ in range(_DISTINCT_FRAMES)]
         rng = np.random.default_rng(0)
@@ -46,11 +47,11 @@ class Workload:
             yield Frame.of(stamp_ns, (replace(sample, stamp_ns=stamp_ns + sample.stamp_ns) for sample in samples))
 
 
-def _basin() -> World:
+def _basin(moored_count: int) -> World:
     shapes = [fleet.motorboat(6), fleet.buoy(), fleet.sailboat(7), fleet.buoy(colour=fleet.GREEN), fleet.kayak()]
     bodies = [Body(fleet.quay(90, height_m=6), Course(*place)) for place in ((-48, 0, 0), (48, 0, 0), (0, -48, 90))]
-    for number in range(_MOORED):
-        bearing_rad, range_m = math.tau * number / _MOORED, 20 + 8 * (number % 3)
+    for number in range(moored_count):
+        bearing_rad, range_m = math.tau * number / moored_count, 20 + 8 * (number % 3)
         course = Course(
             range_m * math.sin(bearing_rad), range_m * math.cos(bearing_rad), math.degrees(bearing_rad) + 30
         )

@@ -18,6 +18,8 @@ OWN_HULL = -2
 # Finer columns than this separate nothing more, and cost time. Rows are bounded only to bound the table's size.
 _MIN_COLUMN_RAD, _MIN_ROW_RAD = math.radians(0.3), math.radians(0.08)
 _TWIN_M, _TWIN_PER_M = 0.1, 0.012
+# No scanner gives this many in one sweep. A cloud that does is merged more loosely, which bounds the cost.
+_MAX_STAND_INS, _LOOSENESS = 200_000, (1, 8, 64, 512)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,13 +43,14 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
     columns = max(round(math.tau / spacing.horizontal_rad), 8)
     lowest_rad, highest_rad = returns.polar[1].min(initial=f32(0)), returns.polar[1].max(initial=f32(0))
     rows_per_rad = f32(1 / spacing.vertical_rad)
-    cells = np.full(
-        (int((highest_rad - lowest_rad) * rows_per_rad) + 3 + 2 * BORDER, columns + 2 * BORDER), -1, np.int32
-    )
+    cells = np.empty((int((highest_rad - lowest_rad) * rows_per_rad) + 3 + 2 * BORDER, columns + 2 * BORDER), np.int32)
     all_cells, hull_cells = (
         _cells(polar, lowest_rad, rows_per_rad, columns) for polar in (returns.polar, returns.hull_polar)
     )
-    kept, stand_in = _fill(cells, all_cells, hull_cells, returns.polar[2])
+    for looseness in _LOOSENESS:
+        kept, stand_in = _fill(cells, all_cells, hull_cells, returns.polar[2], f32(looseness))
+        if len(kept) <= _MAX_STAND_INS:
+            break
     stand_ins = Returns(
         take(returns.indices, kept),
         gather(returns.points_m, kept),
@@ -59,8 +62,9 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
 
 
 @kernel
-def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32) -> tuple[Ints, Ints]:
+def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32, looseness: np.float32) -> tuple[Ints, Ints]:
     flat = table.reshape(-1)
+    flat[:] = -1
     for cell in hull_cells:
         if 0 <= cell < len(flat):
             flat[cell] = OWN_HULL
@@ -70,8 +74,8 @@ def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32) -> tuple
     for i in range(len(cells)):
         slot = flat[u32(cells[i])]
         kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
-        apart = abs(ranges[i] - kept_ranges[u32(at_least_0(slot))]) > f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i]
-        is_new = (slot < 0) | apart
+        twin_m = looseness * (f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i])
+        is_new = (slot < 0) | (abs(ranges[i] - kept_ranges[u32(at_least_0(slot))]) > twin_m)
         stand_in[i] = flat[u32(cells[i])] = slot + is_new * (count - slot)
         count += is_new
     columns = table.shape[1] - 2 * BORDER
