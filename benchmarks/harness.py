@@ -1,5 +1,6 @@
 """What the benchmarks of a running daemon share."""
 
+import itertools
 import sys
 import time
 from dataclasses import replace
@@ -7,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from masthead.messages import Frame
+from masthead.messages import CameraImage, Frame, LidarScan, RadarScan
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
+from masthead.sim.workload import Workload
 
 sys.path.insert(0, str(Path(__file__).parents[1]))  # for the tests' daemon and relay
 
@@ -19,10 +21,26 @@ def harbour(seconds=2.0, camera=False):
     return simulator.rig, list(simulator.frames(seconds))[1:]
 
 
+def full_frames():
+    workload = Workload()
+    return workload.rig, list(itertools.islice(workload.frames(), 5))
+
+
 def restamped(frame, stamp_ns, scale=1.0):
     """`frame` at another time. With `scale`, its samples lie that much closer together."""
     moved = [replace(s, stamp_ns=stamp_ns + round((s.stamp_ns - frame.stamp_ns) * scale)) for s in frame.samples()]
-    return Frame.of(stamp_ns, moved)
+    return Frame.of(stamp_ns, map(_afresh, moved))
+
+
+def _afresh(sample):
+    """Changed in its last bits, or the daemon would rightly take it for a stuck sensor's."""
+    if isinstance(sample, CameraImage):
+        return replace(sample, data=sample.data + sample.stamp_ns.to_bytes(8, "little"))
+    if isinstance(sample, LidarScan | RadarScan):
+        xyz_m = sample.xyz_m.copy()
+        xyz_m[:1] += np.random.default_rng(sample.stamp_ns).normal(0, 1e-3, 3)
+        return replace(sample, xyz_m=xyz_m)
+    return sample
 
 
 def to_and_fro(frames):

@@ -16,7 +16,7 @@ from dataclasses import replace
 
 import grpc
 import numpy as np
-from harness import feed_live, harbour, p99, restamped, to_and_fro
+from harness import feed_live, full_frames, harbour, p99, restamped, to_and_fro
 
 from masthead.client import Client, DaemonError
 from masthead.messages import Frame, LidarScan, Role, Source, Status
@@ -49,15 +49,15 @@ def crowd(address):
 
 
 @contextmanager
-def fed_live(daemon, rate_hz):
+def fed_live(daemon, rate_hz, source=harbour):
     """In a process of its own, as a boat's drivers are."""
-    command = [sys.executable, __file__, "--feed", daemon.address, str(rate_hz)]
+    command = [sys.executable, __file__, "--feed", daemon.address, str(rate_hz), source.__name__]
     with subprocess.Popen(command, stdin=subprocess.PIPE):
         yield
 
 
-def feed(address, rate_hz):
-    (rig, frames), parent = harbour(), threading.Thread(target=sys.stdin.read, daemon=True)
+def feed(address, rate_hz, source):
+    (rig, frames), parent = globals()[source](), threading.Thread(target=sys.stdin.read, daemon=True)
     parent.start()
     with Client(address) as client, client.feed(rig) as feeder:
         feed_live(feeder, frames, float(rate_hz), parent.is_alive)
@@ -66,8 +66,7 @@ def feed(address, rate_hz):
 def latencies_s(client, count, skipped=15):
     """From a frame's stamp until a planner holds its scene."""
     scenes = (scene for scene in client.watch() if scene.status is not Status.BLIND)
-    timed = [((time.time_ns() - s.stamp_ns) / 1e9, s.stage_seconds) for s in itertools.islice(scenes, skipped + count)]
-    return timed[skipped:]
+    return [(time.time_ns() - scene.stamp_ns) / 1e9 for scene in itertools.islice(scenes, skipped + count)][skipped:]
 
 
 def watchers():
@@ -76,7 +75,7 @@ def watchers():
     with running_daemon(env=settings) as daemon, fed_live(daemon, 10), Client(daemon.address) as client:
         for _ in range(ROUNDS):  # in turns, so that the machine's moods fall on both
             eventually(lambda: client.status().watcher_count == 0)
-            alone_s += [seconds for seconds, _ in latencies_s(client, ROUND_FRAMES)]
+            alone_s += latencies_s(client, ROUND_FRAMES)
             with subprocess.Popen([sys.executable, __file__, "--crowd", daemon.address], stdin=subprocess.PIPE):
                 eventually(lambda: client.status().watcher_count == WATCHERS)
                 with Client(daemon.address, role=Role.WATCHER) as late:
@@ -88,7 +87,7 @@ def watchers():
                 with Client(daemon.address) as planner:  # it connects while they are
                     latencies_s(planner, 0, skipped=25)
                     before = [scrape(daemon, "masthead_sent_bytes_total", role=role) for role in ("watcher", "planner")]
-                    crowded_s += [seconds for seconds, _ in latencies_s(planner, ROUND_FRAMES, skipped=5)]
+                    crowded_s += latencies_s(planner, ROUND_FRAMES, skipped=5)
                 after = [scrape(daemon, "masthead_sent_bytes_total", role=role) for role in ("watcher", "planner")]
                 served += (after[0] - before[0]) / (after[1] - before[1]) / ROUNDS
     for name, seconds in (("alone", alone_s), (f"with {WATCHERS} watchers, {STALLED} stalled", crowded_s)):
@@ -97,20 +96,22 @@ def watchers():
 
 
 def overload():
-    rig, frames = harbour()
+    """On full frames, whose time is mostly work and not messages."""
+    rig, frames = full_frames()
     with running_daemon() as daemon, Client(daemon.address) as client:
         with client.feed(rig, Source.REPLAY) as feeder:
             paced = (restamped(frame, tick * 10**8) for tick, frame in enumerate(to_and_fro(frames)))
-            scenes = [feeder.send(frame).scene for frame in itertools.islice(paced, 200)][50:]
-        rate_hz = 3 / statistics.median(scene.stage_seconds["total"] for scene in scenes)
-        with fed_live(daemon, rate_hz):
-            latencies_s(client, 0, skipped=50)
+            scenes = [feeder.send(frame).scene for frame in itertools.islice(paced, 80)][20:]
+        frame_s = statistics.median(scene.stage_seconds["total"] for scene in scenes)
+        with fed_live(daemon, 3 / frame_s, full_frames):
+            eventually(lambda: client.status().source is Source.LIVE)
+            latencies_s(client, 0)
             start_s, before = time.time(), frame_counts(daemon)
-            ages_s = [seconds for seconds, _ in latencies_s(client, 1500)]
+            ages_s = latencies_s(client, 500)
             fed_hz, published_hz = (frame_counts(daemon) - before) / (time.time() - start_s)
-    print(f"Fed {fed_hz:.0f} frames a second, it published {published_hz:.0f}: {1e3 / published_hz:.1f} ms a frame")
-    p50, p99_, worst = np.percentile(ages_s, (50, 99, 100)) * published_hz
-    print(f"Scene age at the planner, in frame times: p50 {p50:.2f}, p99 {p99_:.2f}, worst {worst:.2f}")
+    print(f"A frame takes {1e3 * frame_s:.0f} ms. Fed {fed_hz:.0f} a second, it published {published_hz:.1f}")
+    p50, p99_, worst = np.percentile(ages_s, (50, 99, 100)) / frame_s
+    print(f"Scene age at the planner, in those frame times: p50 {p50:.2f}, p99 {p99_:.2f}, worst {worst:.2f}")
 
 
 def frame_counts(daemon):

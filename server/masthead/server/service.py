@@ -70,6 +70,8 @@ class PerceptionService:
                 self._feed = feed = Feed(self.toolkit, self._worker, self._publisher, self._metrics, self._readiness)
                 try:
                     await feed.serve(requests, context.write)
+                except grpc.aio.InternalError:
+                    pass  # the feeder left in the middle of a reply
                 finally:
                     self._feed, self._last_rig = None, feed.rig or self._last_rig
         if self._stopping:
@@ -85,8 +87,8 @@ class PerceptionService:
                     await context.write(
                         await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)
                     )
-        except asyncio.CancelledError:
-            pass  # the reader left, or the daemon stops; gRPC would log the second as an error
+        except (asyncio.CancelledError, grpc.aio.InternalError):
+            pass  # the reader left, perhaps in the middle of a scene, or the daemon stops; gRPC would log an error
 
     async def _get_scene(self, data: bytes, context: Context) -> bytes:
         role, request = await self._access.role_of(context), await _parse(data, pb.GetSceneRequest, context)

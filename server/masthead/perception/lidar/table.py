@@ -19,7 +19,7 @@ OWN_HULL = -2
 _MIN_COLUMN_RAD, _MIN_ROW_RAD = math.radians(0.3), math.radians(0.08)
 _TWIN_M, _TWIN_PER_M = 0.1, 0.012
 # No scanner gives this many in one sweep. A cloud that does is merged more loosely, which bounds the cost.
-_MAX_STAND_INS, _LOOSENESS = 200_000, (1, 8, 64, 512)
+_MAX_STAND_INS, _LOOSENESS = 150_000, (1, 16, 256)
 
 
 @dataclass(frozen=True, eq=False)
