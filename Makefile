@@ -8,13 +8,18 @@ TENSORRT := $(VENV)/tensorrt
 # What the bundled model was trained with.
 TORCH ?= torch==2.13.0
 
-.PHONY: demo test test-training test-tensorrt jetson-check lint proto proto-check benchmark
+.PHONY: demo test test-bounds test-training test-tensorrt jetson-check lint proto proto-check benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/masthead demo
 
 test: $(VENV)/.installed
 	$(BIN)/pytest
+
+# The kernels are compiled apart, since Numba's cache does not know of the check.
+test-bounds: $(VENV)/.installed
+	rm -rf build/checked-kernels
+	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest tests/server/test_malformed.py
 
 test-training: $(VENV)/.training
 	$(BIN)/pytest tests/training
@@ -54,7 +59,10 @@ proto-check:
 
 benchmark: $(VENV)/.installed
 	$(BIN)/pip install --quiet open3d stonesoup
-	$(BIN)/python benchmarks/lidar_vs_open3d.py
+	$(BIN)/python benchmarks/lidar_vs_peers.py
+	$(BIN)/python benchmarks/whole_frame.py
+	$(BIN)/python benchmarks/load.py
+	$(BIN)/python benchmarks/radio_link.py
 	$(BIN)/python benchmarks/saliency.py
 	$(BIN)/python benchmarks/clusterers.py
 	$(BIN)/python benchmarks/depth.py

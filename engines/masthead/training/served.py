@@ -1,4 +1,4 @@
-"""The network as a bundle holds it: one image in, and the tensors that docs/models.md lists out."""
+"""The network as a bundle holds it: one image in, and the tensors that docs/training.md lists out."""
 
 import numpy as np
 import torch
