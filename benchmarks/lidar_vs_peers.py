@@ -35,7 +35,7 @@ def masthead(xyz_m):
     rig = Rig.from_dict({"sensors": {"lidar": {"kind": "lidar", "position_m": [0, 0, 1.73]}}})
     scan, stage = LidarScan("lidar", 0, xyz_m), LidarStage("lidar", rig, PerceptionConfig())
     motion, _ = Navigator(rig).update(Frame.of(0, [scan]))
-    return timed(lambda: len(stage.look(scan, motion).observations))
+    return timed(lambda: len(stage.finish(stage.prepare(scan, motion), bands=()).observations))
 
 
 def open3d_dbscan(xyz_m):

@@ -9,6 +9,7 @@ from masthead.perception.grid import GridMapper
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
 from masthead.perception.tracking import Tracker
+from masthead.server import admission
 
 
 def rig_to_fail(stage, owner, name):
@@ -31,4 +32,5 @@ rig_to_fail("lidar", LidarStage, "finish")
 rig_to_fail("tracking", Tracker, "step")
 rig_to_fail("grid", GridMapper, "finish")
 rig_to_fail("own_ship", Navigator, "update")
+rig_to_fail("images", admission, "decode_image")
 main()

@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from masthead.client import Client
 from masthead.messages import Source, Status
 from masthead.server import Daemon, DaemonConfig
-from masthead.server.timeline import Timeline
+from masthead.server.backlog import Backlog
 from masthead.v1.perception_pb2_grpc import PerceptionStub
 from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes, scrape
 
@@ -69,11 +69,9 @@ def test_a_port_in_use_is_an_error(daemon):
 
 
 def test_a_backlog_shows_without_a_common_clock():
-    timeline = Timeline()
-    backlogs_s = [
-        timeline.backlog_s(round(stamp_s * 1e9), received_s) for stamp_s, received_s in [(5, 900), (6, 901), (7, 904)]
-    ]
-    assert backlogs_s == pytest.approx([0, 0, 2], abs=0.01)
+    backlog, arrivals = Backlog(), [(5, 900), (6, 901), (7, 904), (-33, 905), (-32, 906)]
+    backlogs_s = [backlog.seconds({"": stamp_s * 10**9}, received_s)[""] for stamp_s, received_s in arrivals]
+    assert backlogs_s == pytest.approx([0, 0, 2, 0, 0], abs=0.01)
 
 
 def test_no_kernel_compiles_after_the_warm_up():

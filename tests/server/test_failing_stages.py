@@ -12,7 +12,7 @@ import pytest
 
 from masthead.cli.probe import is_serving
 from masthead.client import Client, DaemonUnavailableError
-from masthead.messages import ContactScan, SensorState, Source, Status
+from masthead.messages import CameraImage, ContactScan, SensorState, Source, Status
 from tests.support import TICK_NS, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes, scrape
 
 BUOY = scan_boxes([post(20, 0)])
@@ -91,6 +91,16 @@ def test_a_stage_that_hangs_is_left_behind_and_the_others_carry_on(faulty, send)
     assert (scene.status, len(scene.detections), scene.epoch_cause) == (Status.DEGRADED, 1, "the lidar stage hung")
     assert "hung twice" in scene.failures[0].cause
     assert not is_serving(faulty.address)
+
+
+def test_a_decoder_that_hangs_costs_only_the_cameras(tmp_path):
+    with faulty_daemon(tmp_path, 1) as daemon, Client(daemon.address) as client:
+        (tmp_path / "images").write_text("hang")
+        with client.feed(boat_rig(bow={"kind": "camera", "fov_deg": 90}), Source.REPLAY) as feeder:
+            for tick in range(3):
+                scene = feeder.send(level_frame(tick, BUOY, CameraImage("bow", tick * TICK_NS, b"any"))).scene
+        assert (scene.status, scene.failures[0].stage, len(scene.detections)) == (Status.DEGRADED, "images", 1)
+        assert not is_serving(daemon.address)
 
 
 def test_sigterm_finishes_the_frames_in_hand_and_tells_the_planner(tmp_path):

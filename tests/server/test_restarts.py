@@ -11,15 +11,17 @@ import pytest
 from masthead.cli.config_file import read_config
 from masthead.client import Client
 from masthead.messages import InputError, Source, Status
-from tests.support import MASTHEAD, ROOT, boat_rig, level_frame, post, running_daemon, scan_boxes
+from tests.support import MASTHEAD, ROOT, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes
 
 BUOY = scan_boxes([post(20, 0)])
 
 
 def test_after_kill_9_at_any_moment_it_starts_cleanly(tmp_path):
     listen = f"unix:{tmp_path}/socket"
-    for delay_s in (0.3, 1.2, 2.0):
+    for delay_s in (0.0, 0.3, 0.8):  # from when it begins to listen, through the model's loading and the warm-up
+        (tmp_path / "socket").unlink(missing_ok=True)
         with subprocess.Popen([*MASTHEAD, "serve", "--listen", listen, "--metrics", "none"]) as starting:
+            eventually((tmp_path / "socket").exists)
             time.sleep(delay_s)
             starting.kill()
     for _ in range(2):
@@ -29,6 +31,21 @@ def test_after_kill_9_at_any_moment_it_starts_cleanly(tmp_path):
             feeder.post(level_frame(1, BUOY))
             daemon.process.kill()
         assert (tmp_path / "socket").exists()
+
+
+def test_sigterm_during_the_warm_up_is_a_quiet_exit(tmp_path):
+    command = [*MASTHEAD, "serve", "--listen", f"unix:{tmp_path}/socket", "--metrics", "none"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as starting:
+        eventually((tmp_path / "socket").exists)
+        starting.terminate()
+        assert (starting.stderr.read(), starting.wait()) == ("", 0)
+
+
+def test_a_config_of_comments_alone_is_the_default_and_off_means_none(tmp_path):
+    (path := tmp_path / "masthead.yaml").write_text("# listen: 127.0.0.1:1\n")
+    assert read_config(path, {}) == read_config(None, {})
+    path.write_text("metrics: off\n")
+    assert read_config(path, {}).metrics is None
 
 
 def test_a_kernel_s_cache_cut_short_by_a_power_loss_is_compiled_again(tmp_path):

@@ -20,6 +20,9 @@ from masthead.messages import (
     Source,
     Status,
 )
+from masthead.messages.codec import inherit
+from masthead.perception.pace import Pace
+from masthead.v1 import frame_pb2
 from tests.support import DECLARED, TICK_NS, afresh, boat_rig, level_frame, post, rig_of, running_daemon, scan_boxes
 
 BUOY = scan_boxes([post(20, 0)])
@@ -109,11 +112,11 @@ def test_empty_scans_of_calm_water_and_a_simulator_s_equal_ones_are_not_frozen(c
 
 def test_a_sensor_at_under_half_its_rate_is_slow_and_still_used(client):
     def thinned(tick, sample):
-        return sample if not 15 <= tick < 55 or tick % 3 == 0 else None
+        return sample if not 35 <= tick < 75 or tick % 3 == 0 else None
 
-    scenes = run(client, thinned, rig_of(lidar=DECLARED), ticks=70)
-    assert [unwell(scenes[tick]) for tick in (14, 54, 69)] == [{}, {"lidar": SensorState.SLOW}, {}]
-    assert (scenes[54].status, len(scenes[54].detections)) == (Status.DEGRADED, 1)
+    scenes = run(client, thinned, rig_of(lidar=DECLARED), ticks=90)
+    assert [unwell(scenes[tick]) for tick in (34, 72, 89)] == [{}, {"lidar": SensorState.SLOW}, {}]
+    assert (scenes[72].status, len(scenes[72].detections)) == (Status.DEGRADED, 1)
 
 
 def test_overload_does_not_make_a_sensor_slow(client):
@@ -139,6 +142,70 @@ def test_a_sensor_on_tai_or_on_uptime_is_named_and_the_others_carry_on(client, n
     assert [detection.sensors for detection in scenes[29].detections] == [("radar" if name == "lidar" else "lidar",)]
     assert len({scenes[tick].epoch for tick in range(3, 30)}) == 1
     assert scenes[29].stamp_ns == pytest.approx(UNIX_NS + 29 * TICK_NS, abs=2 * TICK_NS)
+
+
+@pytest.mark.parametrize("offset_s", [-1.2, -0.7, 1.5])
+def test_a_leader_that_is_a_second_off_is_outvoted(client, offset_s):
+    def shifted(tick, sample):
+        return replace(sample, stamp_ns=sample.stamp_ns + round(offset_s * 1e9) * (sample.sensor == "lidar"))
+
+    scene = run(client, shifted)[29]
+    assert (scene.status, list(unwell(scene)), scene.grid.free.any()) == (Status.DEGRADED, ["lidar"], False)
+    assert scene.sensors[0].clock_offset_s == pytest.approx(offset_s, abs=0.15)
+
+
+def test_an_imu_a_second_ahead_levels_nothing(client):
+    scene = run(client, lambda tick, s: replace(s, stamp_ns=s.stamp_ns + 10**9 * (s.sensor == "imu")))[29]
+    assert (unwell(scene), scene.own_ship.attitude_valid) == ({"imu": SensorState.CLOCK_OFFSET}, False)
+    assert not scene.grid.is_free(10, 5)
+
+
+def test_what_a_late_radar_sees_is_still_occupied(client):
+    scene = run(client, lambda tick, s: replace(s, stamp_ns=s.stamp_ns - 10**9 * (s.sensor == "radar")))[29]
+    assert (unwell(scene), scene.grid.is_occupied(-40, 0)) == ({"radar": SensorState.LATE}, True)
+
+
+def test_a_burst_after_a_hiccup_does_not_make_the_usual_rate_seem_slow():
+    pace = Pace(None)
+    for interval_s in [0.005] * 900 + [5.0] + [1e-5] * 1000 + [0.005] * 900:
+        pace.add(interval_s)
+    assert (pace.is_slow(0, was_slow=False), pace.usual_s) == (False, pytest.approx(0.005, rel=0.05))
+
+
+@pytest.mark.parametrize(
+    "cloud_of", [lambda tick: afresh(BUOY, tick % 2), lambda tick: BUOY[:3]], ids=["two buffers", "three returns"]
+)
+def test_a_live_sensor_stuck_on_a_ring_of_buffers_or_on_a_few_returns_is_frozen(client, cloud_of):
+    with client.feed(rig_of(lidar=DECLARED)) as feeder:
+        replies = [
+            feeder.send(Frame.of(k * TICK_NS, [LidarScan("lidar", k * TICK_NS, cloud_of(k))])) for k in range(30)
+        ]
+    assert [unwell(replies[tick].scene) for tick in (1, 29)] == [{}, {"lidar": SensorState.FROZEN}]
+
+
+def test_a_position_and_a_heading_of_one_moment_are_both_taken(client):
+    synchronizer = Synchronizer(rig := rig_of(lidar=DECLARED, gnss={"kind": "navigation"}))
+    synchronizer.add(NavigationFix("gnss", 0, local_m=np.array([5.0, 6.0])))
+    synchronizer.add(NavigationFix("gnss", 0, heading_rad=0.0))
+    with client.feed(rig, Source.REPLAY) as feeder:
+        reply = feeder.send(synchronizer.add(LidarScan("lidar", 0, BUOY)))
+    assert (reply.faults, reply.scene.own_ship.position_m.tolist()) == ((), [5, 6])
+
+
+def test_a_superseded_frame_hands_on_the_motion_of_a_sensor_with_a_clock_of_its_own():
+    older, newer = frame_pb2.Frame(stamp_ns=UNIX_NS), frame_pb2.Frame(stamp_ns=UNIX_NS + TICK_NS)
+    older.imu_samples.add(sensor="imu", stamp_ns=UNIX_NS - 5 * 10**9)
+    inherit(newer, older)
+    assert (len(newer.imu_samples), newer.superseded_count) == (1, 1)
+
+
+def test_a_driver_that_has_fallen_far_behind_is_not_fresh_after_the_rig_is_sent_again(client, monkeypatch):
+    tick, now_ns = time.time_ns() // TICK_NS, time.time_ns
+    with client.feed(boat_rig()) as feeder:
+        feeder.send(level_frame(tick, BUOY))
+        monkeypatch.setattr("masthead.client.dating.time.time_ns", lambda: now_ns() + 15 * 10**9)
+        feeder.set_rig(boat_rig())
+        assert feeder.send(level_frame(tick + 1, BUOY)).scene.age_s > 14
 
 
 def test_time_that_steps_back_40_s_is_an_announced_reset(client):

@@ -3,6 +3,7 @@
 import itertools
 import os
 import queue
+import time
 
 import cv2
 import grpc
@@ -18,7 +19,7 @@ from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import perception_pb2 as pb
 from masthead.v1.perception_pb2_grpc import PerceptionStub
 from tests.relay import Relay
-from tests.support import DECLARED, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes, scrape
+from tests.support import DECLARED, boat_rig, eventually, firm, level_frame, post, running_daemon, scan_boxes, scrape
 
 BUOY = scan_boxes([post(20, 0)])
 SLOW_RIG = boat_rig({**DECLARED, "rate_hz": 0.05})
@@ -119,6 +120,33 @@ def test_stalled_readers_fill_their_own_places_and_hold_up_no_planner(patient):
                 assert feeder.send(level_frame(tick, BUOY)).scene.sequence == next(scenes).sequence
             for _ in calls:
                 credit.put(None)
+
+
+def test_tracks_and_a_grid_cross_a_radio_link_before_and_after_an_outage(patient, harbour):
+    """benchmarks/radio_link.py times it."""
+    local, whole = harbour
+    with (
+        Relay(patient.address, bits_per_s=64_000, round_trip_s=0.6) as link,
+        Client(link.address, role=Role.WATCHER, allow_replay=True) as shore,
+    ):
+        scenes = shore.watch([Layer.TRACKS, Layer.GRID], **pace_for(64))
+        before = next(scenes)
+        assert link.bytes_from_target < 3200  # which cross in the 0.4 s that the round trip leaves of a second
+        link.up = False
+        time.sleep(10)
+        link.up = True
+        assert local.status().watcher_count == 0
+        with local.feed(SLOW_RIG, Source.SIMULATION) as feeder:
+            sent = feeder.send(level_frame(0, BUOY)).scene
+        after = next(scene for scene in scenes if scene.epoch == sent.epoch)
+    assert {track.id for track in before.tracks} >= {track.id for track in firm(whole)} != set()
+    assert before.grid.free.any() and after.grid.free.any() and len(after.tracks) == 1
+
+
+def test_a_slow_watcher_gets_each_scene_once(daemon):
+    with Client(daemon.address, role=Role.WATCHER, allow_replay=True, allow_expired=True) as client:
+        sequences = [scene.sequence for scene in itertools.islice(client.watch(max_rate_hz=0.5), 2)]
+    assert sequences[0] < sequences[1]
 
 
 def test_a_link_that_dies_silently_frees_its_places_and_both_ends_recover(patient):

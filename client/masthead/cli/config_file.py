@@ -27,10 +27,10 @@ _PATHS = ("model", "certs", "engines_folder", "association_weights")
 def read_config(path: Path | None, overrides: Mapping[str, str | None]) -> DaemonConfig:
     """A folder that the file names is taken from the file's own, wherever the daemon is started."""
     path = path or (Path(os.environ[_FILE]) if os.environ.get(_FILE) else None)
-    settings = read_yaml(path) if path else {}
+    settings = read_yaml(path, may_be_empty=True) if path else {}
     for key in _PATHS:
         if path and isinstance(folder := settings.get(key), str) and folder.lower() != "none":
-            settings[key] = path.parent / Path(folder).expanduser()
+            settings[key] = path.parent / os.path.expanduser(folder)  # noqa: PTH111  # it leaves an unknown user be
     origins = _add_environment(settings)
     for key, value in overrides.items():
         if value:

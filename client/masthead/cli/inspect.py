@@ -22,7 +22,7 @@ def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) ->
     target = _target(source, rig_path, force)
     with err.status("Reading the recording."):
         survey = survey_recording(source)
-        draft = draft_rig(survey, heights_m)
+        draft = draft_rig(survey, {} if survey.blind else heights_m)
     _show_streams(survey, draft)
     if not heights and sys.stdin.isatty() and err.is_terminal:
         draft = _ask_heights(survey, draft)

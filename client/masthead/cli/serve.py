@@ -19,7 +19,7 @@ def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_st
     config = read_config(config_path, overrides)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     asyncio.run(_serve(config, stop_with_stdin))
-    # Python would wait for a thread that has hung, or that is still compiling.
+    # Python would wait for a thread that has hung.
     deadline = threading.Timer(_LAST_WORDS_S, os._exit, [0])
     deadline.daemon = True
     deadline.start()
@@ -36,7 +36,10 @@ async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:
 
     if stop_with_stdin:  # the pipe closes however the parent ends, so no daemon is left behind
         threading.Thread(target=wait_for_parent, daemon=True).start()
-    await Daemon(config).run(stop, _announce)
+    daemon = Daemon(config)
+    await daemon.run(stop, _announce)
+    if not daemon.was_ready:  # the warm-up is still running, and would trip over Python's shutting down
+        os._exit(0)
 
 
 def _announce(daemon: Daemon) -> None:

@@ -27,10 +27,10 @@ def run(
 ) -> None:
     """The table shows an expired scene, marked. JSON is read by programs, so there it is replaced by a blind one.
 
-    Over a slow link most scenes have expired when they come, so with `kbps` they are kept, with their age.
+    Over a slow link or at a low rate scenes expire as a matter of course, so there they are kept, with their age.
     """
     chosen = _layers(layers) if json else [Layer.DETECTIONS, Layer.TRACKS]
-    lenient = not json or kbps is not None
+    lenient = not json or kbps is not None or rate_hz is not None
     with Client(
         server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=lenient, timeout_s=_TIMEOUT_S
     ) as client:

@@ -1,7 +1,6 @@
 """One Feed call, and the short queue in front of it."""
 
 import threading
-import time
 from collections.abc import Iterator
 from concurrent.futures import Future
 from typing import NamedTuple
@@ -9,6 +8,7 @@ from typing import NamedTuple
 import grpc
 
 from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError
+from masthead.client.dating import Dating
 from masthead.messages import DropReason, Fault, Reply, limits
 from masthead.messages.codec import decode_reply, inherit
 from masthead.v1 import perception_pb2 as pb
@@ -25,11 +25,11 @@ class _Outgoing(NamedTuple):
 class FeedStream:
     """One frame can wait to be sent. A live one gives way to a newer; any other holds up the caller."""
 
-    def __init__(self, connection: Connection, start: pb.FeedRequest, *, live: bool, dated: bool) -> None:
+    def __init__(self, connection: Connection, start: pb.FeedRequest, *, live: bool, dating: Dating | None) -> None:
         self.error: DaemonError | None = None
         self.started: Future[Reply] = Future()
         self._connection = connection
-        self._live, self._dated = live, dated
+        self._live, self._dating = live, dating
         self._changed = threading.Condition()
         self._waiting: _Outgoing | None = None
         self._unanswered = {0: self.started}
@@ -68,9 +68,8 @@ class FeedStream:
         yield start.SerializeToString()
         index = 1
         while outgoing := self._take(index):
-            frame = outgoing.request.frame
-            if self._dated and 0 < (age_s := (time.time_ns() - frame.stamp_ns) * 1e-9) <= limits.MAX_FRAME_GAP_S:
-                frame.age_s = age_s
+            if self._dating:
+                outgoing.request.frame.age_s = self._dating.age_s(outgoing.request.frame.stamp_ns)
             data = outgoing.request.SerializeToString()
             if len(data) > limits.MAX_MESSAGE_BYTES:  # gRPC would end the whole stream over it
                 cause = f"{len(data)} bytes is over the limit of {limits.MAX_MESSAGE_BYTES}"

@@ -13,6 +13,7 @@ from masthead.client.connection import (
     DaemonUnavailableError,
     retry_delay_s,
 )
+from masthead.client.dating import Dating
 from masthead.client.feed_stream import FeedStream
 from masthead.messages import Frame, InputError, Reply, Rig, Source
 from masthead.messages.codec import encode_frame, encode_rig
@@ -38,7 +39,7 @@ class Feeder:
         self._connection = connection
         self._source = source
         self._timeout_s = timeout_s
-        self._host_clock = host_clock
+        self._dating = Dating() if host_clock and source is Source.LIVE else None
         self._logged: set[tuple[str, str]] = set()
         self._turn, self._counting = threading.RLock(), threading.Lock()
         self._unsent_count = self._failures = 0
@@ -96,8 +97,7 @@ class Feeder:
         return connected
 
     def _new_stream(self) -> FeedStream:
-        live = self._source is Source.LIVE
-        return FeedStream(self._connection, self._start, live=live, dated=live and self._host_clock)
+        return FeedStream(self._connection, self._start, live=self._source is Source.LIVE, dating=self._dating)
 
     def _open(self, rig: Rig) -> None:
         start = pb.FeedStart(rig=encode_rig(rig), source=self._source.value)  # type: ignore[arg-type]

@@ -2,14 +2,15 @@
 
 from typing import Any
 
+from masthead.messages.limits import MIN_BYTES_PER_S
+
 # The link idles while each request crosses it. With this share, 1 Hz holds through a round trip of 0.6 s.
 _SHARE_OF_LINK = 0.35
-_MIN_BYTES_PER_S = 200
 
 
 def pace_for(link_kbps: float | None, rate_hz: float | None = None, usual_rate_hz: float = 0.0) -> dict[str, Any]:
     """Arguments for `Client.watch`. With no speed given, the link is taken for fast."""
     if link_kbps is None:
         return {"max_rate_hz": rate_hz or usual_rate_hz}
-    budget = max(round(link_kbps * 1000 / 8 * _SHARE_OF_LINK), _MIN_BYTES_PER_S)
+    budget = max(round(link_kbps * 1000 / 8 * _SHARE_OF_LINK), MIN_BYTES_PER_S)
     return {"max_rate_hz": rate_hz or 1.0, "max_bytes_per_s": budget}

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterable, Iterator
 
-from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
+from masthead.messages import Frame, InputError, NavigationFix, Rig, Sample, SensorKind, limits
 from masthead.messages.errors import suggest
 
 _LEADERS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
@@ -22,7 +22,7 @@ class Synchronizer:
     """
 
     def __init__(self, rig: Rig) -> None:
-        self._offsets_ns = {name: round(sensor.clock_offset_s * 1e9) for name, sensor in rig.sensors.items()}
+        self._offsets_ns = {name: sensor.clock_offset_ns for name, sensor in rig.sensors.items()}
         self._ranks = {name: rank for rank, name in enumerate(n for kind in _LEADERS for n in rig.of_kind(kind))}
         self._leading_rank = 0
         self._pending: list[Sample] = []
@@ -40,7 +40,7 @@ class Synchronizer:
             step_ns = sample.stamp_ns - self._stamps_ns.get(sample.sensor, sample.stamp_ns - 1)
             self._steps_ns[sample.sensor], self._stamps_ns[sample.sensor] = step_ns, sample.stamp_ns
             if step_ns == 0:  # a stuck sensor rides along, to be reported, but must not stop time for the others
-                self._pending = [s for s in self._pending if (s.sensor, s.stamp_ns) != (sample.sensor, sample.stamp_ns)]
+                self._pending = [other for other in self._pending if not _repeats(sample, other)]
                 self._pending.append(sample)
                 return None
             if sample.kind is SensorKind.CAMERA:  # only a camera's newest picture is of use
@@ -78,3 +78,8 @@ class Synchronizer:
             stamp_ns = self._last_ns + 1  # a slower sensor leads now; its sample keeps its own time
         self._last_ns = stamp_ns
         return Frame.of(stamp_ns, samples)
+
+
+def _repeats(sample: Sample, other: Sample) -> bool:
+    same_time = (sample.sensor, sample.stamp_ns) == (other.sensor, other.stamp_ns)
+    return same_time and not (isinstance(sample, NavigationFix) and sample.adds_to(other))

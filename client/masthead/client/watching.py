@@ -1,5 +1,6 @@
 """Reads scenes so that old or replayed data never passes for current."""
 
+import logging
 import queue
 import threading
 import time
@@ -9,13 +10,14 @@ from dataclasses import dataclass, replace
 
 import grpc
 
-from masthead.client.connection import Connection, DaemonUnavailableError, retry_delay_s
+from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError, retry_delay_s
 from masthead.messages import MastheadError, Scene, Source, Status
 from masthead.messages.codec import decode_scene
+from masthead.messages.scene import BLIND_PERIOD_S
 from masthead.v1 import perception_pb2 as pb
 
-_BLIND_PERIOD_S = 1.0
 _MOMENT_S = 0.2
+_log = logging.getLogger("masthead.client")
 
 
 class NotLiveError(MastheadError):
@@ -39,9 +41,11 @@ class Guard:
             scene = scene.blinded("it is not live")
         return self.aged(scene, max(time.monotonic() - asked_s - response.held_s, 0.0))
 
-    def aged(self, scene: Scene, by_s: float) -> Scene:
+    def aged(self, scene: Scene, by_s: float, trouble: str = "") -> Scene:
         scene = replace(scene, age_s=scene.age_s + by_s)
-        return scene.blinded("the last scene has expired") if scene.expired and not self.allow_expired else scene
+        if scene.expired and not self.allow_expired:
+            return scene.blinded("; ".join(filter(None, ["the last scene has expired", trouble])))
+        return scene
 
 
 class _Stream:
@@ -101,6 +105,7 @@ class Watch:
         self._stream: _Stream | None = None
         self._failures = 0
         self._retry_s = 0.0
+        self._trouble = ""
 
     def scenes(self, timeout_s: float) -> Generator[Scene, None, None]:
         try:
@@ -108,7 +113,8 @@ class Watch:
             while not self._connection.closed:
                 given_s = time.monotonic()
                 yield scene
-                scene = self._next(_deadline_s(scene, given_s)) or self._guard.aged(scene, time.monotonic() - given_s)
+                newer = self._next(self._deadline_s(scene, given_s))
+                scene = newer or self._guard.aged(scene, time.monotonic() - given_s, self._trouble)
         finally:
             if self._stream:
                 self._stream.close()
@@ -131,15 +137,25 @@ class Watch:
                 self._stream = _Stream(self._connection)
             response = self._stream.next(self._request, until_s)
             if not isinstance(response, grpc.RpcError):
-                self._failures = 0 if response else self._failures
+                if response:
+                    self._failures, self._trouble = 0, ""
                 return response and self._guard.receive(response, self._stream.asked_s)
+            self._note(self._connection.explain(response))
             self._stream.close()
             self._stream, self._retry_s = None, time.monotonic() + retry_delay_s(self._failures)
             self._failures += 1
         return None
 
+    def _note(self, error: DaemonError) -> None:
+        if str(error) != self._trouble and not isinstance(error, DaemonUnavailableError):
+            _log.warning("%s; trying again", error)
+        self._trouble = str(error)
 
-def _deadline_s(last: Scene, given_s: float) -> float:
-    """When the last scene expires. A caller that was away for longer still gives the daemon a moment."""
-    expiry_s = given_s + (1.5 * _BLIND_PERIOD_S if last.expired else last.valid_for_s - last.age_s)
-    return expiry_s + 0.001 if expiry_s > time.monotonic() else time.monotonic() + _MOMENT_S
+    def _deadline_s(self, last: Scene, given_s: float) -> float:
+        """When the last scene expires. If that is known or allowed, it is when the next is overdue."""
+        life_s = last.valid_for_s - last.age_s
+        if last.expired or self._guard.allow_expired:
+            period_s = 1 / self._request.max_rate_hz if self._request.max_rate_hz else 0.0
+            life_s = max(life_s, 1.5 * period_s, 1.5 * BLIND_PERIOD_S * last.expired)
+        # A caller that was away for longer still gives the daemon a moment.
+        return given_s + life_s + 0.001 if given_s + life_s > time.monotonic() else time.monotonic() + _MOMENT_S

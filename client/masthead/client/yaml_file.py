@@ -41,7 +41,7 @@ def read_text(path: Path) -> str:
         raise InputError(str(path), "this is not UTF-8 text; save it as UTF-8") from None
 
 
-def read_yaml(path: Path) -> dict[Any, Any]:
+def read_yaml(path: Path, *, may_be_empty: bool = False) -> dict[Any, Any]:
     """Raises InputError, naming the line."""
     text = re.sub(r"^%YAML:1\.0", "#", read_text(path), flags=re.MULTILINE)  # OpenCV's own spelling of the directive
     text = text.rstrip().removesuffix("\n---")  # `ros2 topic echo` ends each message so
@@ -57,6 +57,8 @@ def read_yaml(path: Path) -> dict[Any, Any]:
         raise InputError(str(path), "it is nested too deeply") from None
     except (yaml.YAMLError, ValueError) as error:
         raise InputError(str(path), f"this is not YAML: {error}") from None
+    if content is None and may_be_empty:
+        return {}
     if not isinstance(content, dict):
         raise InputError(str(path), "expected `key: value` lines")
     return content

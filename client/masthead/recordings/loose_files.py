@@ -76,7 +76,7 @@ def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str])
             notes.append(f"The last file is left out, as if cut short: {error}")
             return
         fresh = not 0 < stamp_ns - timed[index - 1][0] <= limits.MAX_FRAME_GAP_S * 1e9
-        frame = Frame.of(stamp_ns + round(sensor.clock_offset_s * 1e9), [sample], fresh_start=fresh)
+        frame = Frame.of(stamp_ns + sensor.clock_offset_ns, [sample], fresh_start=fresh)
         yield Take(rig, frame, (index + 1) / len(timed))
 
 

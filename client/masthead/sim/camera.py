@@ -8,7 +8,7 @@ import cv2
 import numba
 import numpy as np
 
-from masthead.geometry import Floats, Floats32, Ints, Lens
+from masthead.geometry import Bytes, Floats, Floats32, Ints, Lens
 from masthead.messages import CameraImage, Sensor, SensorKind
 from masthead.sim.instrument import Instrument
 from masthead.sim.raycast import Hits, Scenery
@@ -24,6 +24,9 @@ class SimulatedImage(CameraImage):
     """The truth for each pixel: an index into the world's bodies, or WATER or SKY."""
     range_m: Floats32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """Along each pixel's ray."""
+
+    def rgb(self) -> Bytes:
+        return np.asarray(cv2.imdecode(np.frombuffer(self.data, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)

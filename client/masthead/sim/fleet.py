@@ -73,12 +73,6 @@ def quay(length_m: float = 80.0, width_m: float = 6.0, height_m: float = 2.2) ->
     return Shape("quay", (wall,), radar_db=10, afloat=False)
 
 
-def bridge_span(length_m: float = 40.0, clearance_m: float = 5.0) -> Shape:
-    """The deck alone. Stand it on piers made with `quay`."""
-    deck = block((-length_m / 2, length_m / 2), (-4, 4), clearance_m + 1.5, _CONCRETE, clearance_m)
-    return Shape("bridge", (deck,), radar_db=12, afloat=False)
-
-
 def bank(length_m: float = 200.0, seed: int = 0) -> Shape:
     """A ragged shore of earth and bushes along x, with the water to starboard of y = 0."""
     rng = np.random.default_rng(seed)

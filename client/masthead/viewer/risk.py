@@ -3,14 +3,19 @@
 import math
 from collections.abc import Iterable
 
+import numpy as np
+
 from masthead.messages import Track, TrackState
 
 _CLOSE_M, _SOON_S = 15.0, 60.0
 
 
 def threatens(track: Track) -> bool:
-    approach = track.closest_approach
-    return approach is not None and approach.distance_m < _CLOSE_M and approach.time_s < _SOON_S
+    """The closest approach is of a vessel's centre, and its bow may pass much nearer. A shore's is of its outline."""
+    if (approach := track.closest_approach) is None or approach.time_s >= _SOON_S:
+        return False
+    reach_m = 0.0 if track.shore else float(np.hypot(*(track.outline_m - track.position_m).T).max(initial=0.0))
+    return approach.distance_m - reach_m < _CLOSE_M
 
 
 def by_risk(tracks: Iterable[Track]) -> list[Track]:

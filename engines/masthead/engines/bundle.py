@@ -1,6 +1,5 @@
 """A model as users store and share it: a folder of ONNX graphs, what they mean, and proof of what they give."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
@@ -8,6 +7,7 @@ from typing import Annotated, Literal
 import numpy as np
 from pydantic import Field, ValidationError, field_validator
 
+from masthead.engines.array_file import read_arrays
 from masthead.engines.errors import EngineError
 from masthead.engines.outputs import OUTPUT_NAMES, Tensors
 from masthead.engines.runner import Runner
@@ -109,13 +109,9 @@ def _read_manifest(path: Path) -> Manifest:
 
 def _read_reference(path: Path) -> dict[str, np.ndarray]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-        if size > _MAX_REFERENCE_BYTES:
-            raise ValueError(f"it unpacks to over the limit of {_MAX_REFERENCE_BYTES} bytes")
-        with np.load(path) as arrays:
-            return {name: arrays[name] for name in ("pixels", *OUTPUT_NAMES)}
-    except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        arrays = read_arrays(path, _MAX_REFERENCE_BYTES)
+        return {name: arrays[name] for name in ("pixels", *OUTPUT_NAMES)}
+    except (KeyError, ValueError) as error:
         raise InputError(str(path), f"this is not a bundle's reference: {error}") from None
 
 

@@ -58,6 +58,7 @@ def _paint(pixels: NDArray[np.uint32], returns: Floats32) -> None:
         x, y = returns[index, 0] - 0.5, returns[index, 1] - 0.5
         sigma = min(max(_SIGMA_PX_M / max(returns[index, 2], 1.0), _MIN_SIGMA_PX), _MAX_SIGMA_PX)
         left, right = max(math.ceil(x - 3 * sigma), 0), min(math.floor(x + 3 * sigma) + 1, columns)
+        right = max(right, left)
         for column in range(left, right):
             across[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
         for row in range(max(math.ceil(y - 3 * sigma), 0), min(math.floor(y + 3 * sigma) + 1, rows)):

@@ -1,12 +1,12 @@
 """The association networks' weights on disk."""
 
-import zipfile
 from dataclasses import asdict, fields
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 
+from masthead.engines.array_file import read_arrays
 from masthead.engines.ran import FEATURES, HIDDEN, HISTORY, Ran, Rans
 from masthead.messages import InputError
 
@@ -30,19 +30,14 @@ def save_rans(rans: Rans, path: Path) -> None:
 def load_rans(path: Path = BUNDLED_RANS) -> Rans:
     """Raises InputError."""
     try:
-        with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > _MAX_BYTES:
-                raise ValueError(f"it unpacks to over the limit of {_MAX_BYTES} bytes")
-        with np.load(path) as arrays:
-            if arrays["format"] != _FORMAT:
-                raise ValueError(f"it is of format {arrays['format']}, and this Masthead reads format {_FORMAT}")
-            parts = [
-                {part: arrays[f"{ran.name}.{part}"].astype(np.float64) for part in _SHAPES} for ran in fields(Rans)
-            ]
+        arrays = read_arrays(path, _MAX_BYTES)
+        if arrays["format"] != _FORMAT:
+            raise ValueError(f"it is of format {arrays['format']}, and this Masthead reads format {_FORMAT}")
+        parts = [{part: arrays[f"{ran.name}.{part}"].astype(np.float64) for part in _SHAPES} for ran in fields(Rans)]
         if not all(
             array.shape == _SHAPES[name] and np.isfinite(array).all() for p in parts for name, array in p.items()
         ):
             raise ValueError("an array is of the wrong shape, or not finite")
-    except (OSError, zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+    except (OSError, KeyError, ValueError) as error:
         raise InputError(str(path), f"these are not weights from `masthead train --preset ran`: {error}") from None
     return Rans(*(Ran(**weights) for weights in parts))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 
-import cv2
 import numpy as np
 
 from masthead.engines.seeing import Seer
@@ -13,6 +12,7 @@ from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.measuring import measure
 from masthead.perception.tracking.recall import Cue, appearance_cues
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
+from masthead.sim.camera import SimulatedImage
 from masthead.sim.traffic import roadstead
 from masthead.sim.world import seconds
 
@@ -58,5 +58,5 @@ def simulate_sequences(seed: int, model: Seer, duration_s: float = _DURATION_S) 
 
 
 def _decoded(image: CameraImage) -> CameraImage:
-    assert isinstance(image.data, bytes)
-    return replace(image, data=np.asarray(cv2.imdecode(np.frombuffer(image.data, np.uint8), cv2.IMREAD_COLOR_RGB)))
+    assert isinstance(image, SimulatedImage)
+    return replace(image, data=image.rgb())

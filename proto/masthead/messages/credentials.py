@@ -31,8 +31,8 @@ class Credentials:
                 raise InputError(str(folder), f"it has no {path.name}; {advice}")
         try:
             credentials.ssl_context(ssl.PROTOCOL_TLS_CLIENT)
-        except ssl.SSLError as error:
-            raise InputError(str(folder), f"its files are damaged or do not belong together: {error.reason}") from None
+        except ssl.SSLError:
+            raise InputError(str(folder), "its files are damaged, or do not belong together") from None
         except OSError as error:
             raise InputError(str(folder), f"cannot read its files: {error.strerror}") from None
         return credentials

@@ -70,6 +70,17 @@ class NavigationFix(Sample):
     heading_rad: float | None = None
     velocity_mps: Floats | None = None  # east, north
 
+    def adds_to(self, other: Sample) -> bool:
+        """Whether it holds only what `other` lacks, as a receiver's heading does beside its position."""
+        return isinstance(other, NavigationFix) and not any(
+            a and b for a, b in zip(self._held, other._held, strict=True)
+        )
+
+    @property
+    def _held(self) -> tuple[bool, bool, bool]:
+        placed = self.geodetic is not None or self.local_m is not None
+        return placed, self.heading_rad is not None, self.velocity_mps is not None
+
 
 @dataclass(frozen=True, eq=False)
 class ContactScan(Sample):

@@ -16,4 +16,6 @@ MAX_IMAGE_PIXELS = 34_000_000  # 8K video
 MAX_FRAME_PIXELS = 2 * MAX_IMAGE_PIXELS  # of all its images
 MAX_IMAGE_SIDE_PX = 16_384
 MAX_SAMPLE_SKEW_S = 2.0  # from a sample's stamp to its frame's
+MAX_SAMPLE_LEAD_S = 0.4  # beyond a frame period, for what clears water or levels it: a later stamp is a wrong clock
+MIN_BYTES_PER_S = 200  # of a reader's budget
 MAX_FRAME_GAP_S = 10.0  # from one frame to the next, unless it is a fresh start

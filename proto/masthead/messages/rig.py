@@ -109,6 +109,10 @@ class Sensor(Settings):
         return self
 
     @property
+    def clock_offset_ns(self) -> int:
+        return round(self.clock_offset_s * 1e9)
+
+    @property
     def body_from_housing(self) -> Pose:
         rotation = rotation_from_rpy(*np.radians(self.rpy_deg))
         return Pose(rotation, np.array(self.position_m or (*(self.position_xy_m or (0.0, 0.0)), 0.0)))

@@ -11,6 +11,9 @@ from masthead.messages.frame import LatLon
 from masthead.messages.grid import Grid
 from masthead.messages.rig import SensorKind
 
+BLIND_PERIOD_S = 1.0
+"""How often a daemon with no input says so."""
+
 
 class Source(Enum):
     UNSPECIFIED = 0

@@ -63,7 +63,9 @@ class Frame(google.protobuf.message.Message):
     SUPERSEDED_COUNT_FIELD_NUMBER: builtins.int
     AGE_S_FIELD_NUMBER: builtins.int
     stamp_ns: builtins.int
-    """The time that the scene will describe. It must rise from frame to frame, and samples must lie within 2 s of it."""
+    """The time that the scene will describe. It must rise from frame to frame, and samples must lie within 2 s of it.
+    Images, scans and IMU samples may be at most 0.4 s and a frame's period after it.
+    """
     fresh_start: builtins.bool
     """This frame has nothing to do with the last: clear all state first."""
     superseded_count: builtins.int

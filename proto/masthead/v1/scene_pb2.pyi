@@ -87,7 +87,7 @@ class _SensorStateEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._En
     SENSOR_STATE_FROZEN: _SensorState.ValueType  # 6
     """It repeats its last sample, with or without a new stamp. Repeats are not used."""
     SENSOR_STATE_CLOCK_OFFSET: _SensorState.ValueType  # 7
-    """Its clock is not the others'. Past 2 s its samples are not used."""
+    """Its clock is not the others'. Its samples are not used."""
 
 class SensorState(_SensorState, metaclass=_SensorStateEnumTypeWrapper):
     """Whether a sensor can be relied on."""
@@ -104,7 +104,7 @@ SENSOR_STATE_SLOW: SensorState.ValueType  # 5
 SENSOR_STATE_FROZEN: SensorState.ValueType  # 6
 """It repeats its last sample, with or without a new stamp. Repeats are not used."""
 SENSOR_STATE_CLOCK_OFFSET: SensorState.ValueType  # 7
-"""Its clock is not the others'. Past 2 s its samples are not used."""
+"""Its clock is not the others'. Its samples are not used."""
 global___SensorState = SensorState
 
 class _TrackState:
@@ -225,7 +225,8 @@ class Scene(google.protobuf.message.Message):
     @property
     def stage_seconds(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Time spent by stage: always decode, lidar, network and total (receipt to publish), 0 if it did not run.
-        The network runs beside the LiDAR's stage, so the stages can add up to more than the total.
+        Images are decoded, and the network runs, beside other stages, so the stages can add up to more than the total.
+        `images` is the wait for that decoding.
         """
 
     @property

@@ -18,14 +18,13 @@ from masthead.messages import (
     Status,
 )
 from masthead.perception.look import Look
+from masthead.perception.pace import Pace
 
 _LATE_PERIODS = 2.75  # so that it is named by the third, whatever the jitter
 _LOOKOUTS = (*RANGING_KINDS, SensorKind.CAMERA)
 _MIN_LOOKOUT_PATIENCE_S = 0.1
 _MIN_PATIENCE_S = 0.25  # samples arrive in batches, and some time after they were taken
-_MAX_LEAD_S = 0.5  # a frame bears its leader's stamp, which is often from the start of a sweep
 _HANDOVER_S = 0.5  # for another sensor to lead the frames, when the leader stops
-_SLOW_RATIO, _RECOVERED_RATIO = 2.0, 1.5
 _INTERVALS = 9
 _ASSUMED_PERIOD_S = {SensorKind.CONTACTS: 2.5, SensorKind.NAVIGATION: 1.0}
 _USUAL_PERIOD_S = 0.2
@@ -46,8 +45,7 @@ class _Record:
         self._last_ns: int | None = None
         self._framed_ns = 0  # the stamp of the frame that held its last sample
         self._intervals_s: deque[float] = deque(maxlen=_INTERVALS)
-        self._paces_s: deque[float] = deque(maxlen=_INTERVALS)  # as they would be had no frame been superseded
-        self._best_pace_s = math.inf
+        self._pace = Pace(sensor.rate_hz)
 
     @property
     def period_s(self) -> float:
@@ -58,17 +56,19 @@ class _Record:
         return _ASSUMED_PERIOD_S.get(self.sensor.kind, _USUAL_PERIOD_S)
 
     def hear(self, stamp_ns: int, frame: Frame) -> None:
-        if self._last_ns is not None:
+        if self._last_ns is not None and stamp_ns > self._last_ns:
             interval_s = (stamp_ns - self._last_ns) * 1e-9
             self._intervals_s.append(interval_s)
             if not frame.superseded_count or self.sensor.kind not in _LOOKOUTS:
-                self._paces_s.append(interval_s)
+                self._pace.add(interval_s)
         self._last_ns, self._framed_ns, self.trouble, self.repeating = stamp_ns, frame.stamp_ns, None, False
 
     def report(self, name: str, stamp_ns: int, shortest_s: float) -> SensorHealth:
         """`shortest_s` is the least time that frames allow between its samples."""
         silent_s = None if self._last_ns is None else (stamp_ns - min(self._last_ns, self._framed_ns)) * 1e-9
-        self.state, detail, offset_s = self.trouble or self._timing(stamp_ns) or self._pace(shortest_s) or self._well()
+        self.state, detail, offset_s = (
+            self.trouble or self._timing(stamp_ns) or self._slowness(shortest_s) or self._well()
+        )
         return SensorHealth(name, self.sensor.kind, self.state, detail, silent_s, self.clutter_count, offset_s)
 
     def _timing(self, stamp_ns: int) -> _Finding | None:
@@ -82,19 +82,17 @@ class _Record:
         lead_s = (self._last_ns - self._framed_ns) * 1e-9
         if -lead_s > max(3 * self.period_s, _MIN_PATIENCE_S):
             return SensorState.LATE, f"its samples come {-lead_s:.1f} s late, or its clock is behind", lead_s
-        if lead_s > max(3 * self.period_s, _MAX_LEAD_S):
-            return SensorState.CLOCK_OFFSET, f"its clock is {lead_s:+.2f} s from the frame's", lead_s
         return None
 
-    def _pace(self, shortest_s: float) -> _Finding | None:
+    def _slowness(self, shortest_s: float) -> _Finding | None:
         """Contacts come when there is something to report, so they have no pace unless the rig states one."""
-        if len(self._paces_s) < _INTERVALS or (self.sensor.kind is SensorKind.CONTACTS and not self.sensor.rate_hz):
-            return None
-        pace_s = statistics.mean(sorted(self._paces_s)[:-1])  # one gap is lateness, not slowness
-        self._best_pace_s = min(self._best_pace_s, max(self._paces_s))
-        usual_s = 1 / self.sensor.rate_hz if self.sensor.rate_hz else self._best_pace_s
-        if pace_s > max(usual_s, shortest_s) * (_RECOVERED_RATIO if self.state is SensorState.SLOW else _SLOW_RATIO):
-            return SensorState.SLOW, f"it gives {1 / pace_s:.3g} samples a second, not {1 / usual_s:.3g}", None
+        paced = self.sensor.kind is not SensorKind.CONTACTS or self.sensor.rate_hz
+        if paced and self._pace.is_slow(shortest_s, was_slow=self.state is SensorState.SLOW):
+            return (
+                SensorState.SLOW,
+                f"it gives {1 / self._pace.lately_s:.3g} samples a second, not {1 / self._pace.usual_s:.3g}",
+                None,
+            )
         return None
 
     def _well(self) -> _Finding:

@@ -49,6 +49,7 @@ class Pipeline:
         self._navigator = Navigator(rig)
         self._lidars = {name: LidarStage(name, rig, config) for name in rig.of_kind(SensorKind.LIDAR)}
         self._radars = {name: RadarStage(name, rig) for name in rig.of_kind(SensorKind.RADAR)}
+        self._cameras = tuple(rig.of_kind(SensorKind.CAMERA))
         self._vision = VisionStage(rig, config, model, self.health)
         self.tracker = Tracker(self.health.period_s, rans, config.association)
         self._mapper = GridMapper(config, self.health.period_s)
@@ -66,7 +67,8 @@ class Pipeline:
         radars = each("radar", self._look_by_radar, frame.radar_scans, motion)
         contacts = each("radar", self._look_at_contacts, frame.contact_scans, motion)
         scans = each("lidar", self._prepare, frame.lidar_scans, motion)
-        pictures = each("camera", self._vision.start, self._images(frame, later), motion, radars, timed)
+        images = attempt("images", partial(self._await_images, later), self._cameras) if later else frame.images
+        pictures = each("camera", self._vision.start, images or (), motion, radars, timed)
         looks = each("lidar", self._cluster, scans, pictures) + radars + contacts  # while the network runs
         with timed("fusion"):
             seen = Seen(fuse(looks))
@@ -93,10 +95,9 @@ class Pipeline:
             failures=tuple(self.health.failures.values()),
         )
 
-    def _images(self, frame: Frame, later: Later | None) -> tuple[CameraImage, ...]:
-        if later is not None:
-            frame, faults = later()
-            self.health.note(frame, faults)
+    def _await_images(self, later: Later) -> tuple[CameraImage, ...]:
+        frame, faults = later()
+        self.health.note(frame, faults)
         return frame.images
 
     def _prepare(self, scan: LidarScan, motion: Motion) -> PreparedScan:

@@ -17,26 +17,40 @@ from masthead.messages import (
     Rig,
     Sample,
     Sensor,
+    SensorKind,
+    Source,
     limits,
 )
 from masthead.messages.errors import suggest
 from masthead.server.images import decode_image
-from masthead.server.repeats import is_repeat
+from masthead.server.repeats import Repeats
+
+_USUAL_PERIOD_S = 0.1
+_LOOSELY_TIMED = (SensorKind.CONTACTS, SensorKind.NAVIGATION)  # an error of a second in these frees no water
 
 
 class Admission:
-    def __init__(self, rig: Rig, *, noisy: bool = False) -> None:
-        """`noisy` says that the sensors are real, so that two equal samples mean a stuck one."""
+    """For one frame at a time. Its images may be admitted on another thread, beside its other samples."""
+
+    def __init__(self, rig: Rig, source: Source = Source.SIMULATION) -> None:
         self._rig = rig
-        self._noisy = noisy
+        self._repeats = {name: Repeats(source) for name in rig.sensors}
         self._last: dict[str, Sample] = {}
-        self._frame_stamp_ns, self._pixel_count = 0, 0
+        self._stamp_ns: int | None = None
+        self._lead_s, self._pixel_count = 0.0, 0
 
     def admit_all(self, frame: Frame) -> Frame:
         """Raises InputError."""
-        return Frame.of(frame.stamp_ns, [self.admit(frame.stamp_ns, sample) for sample in frame.samples()])
+        self.begin(frame.stamp_ns)
+        return Frame.of(frame.stamp_ns, [self.admit(sample) for sample in frame.samples()])
 
-    def admit(self, frame_stamp_ns: int, sample: Sample) -> Sample:
+    def begin(self, frame_stamp_ns: int) -> None:
+        # A frame often bears the stamp of a sweep's start, so what came during the sweep is later.
+        period_s = _USUAL_PERIOD_S if self._stamp_ns is None else (frame_stamp_ns - self._stamp_ns) * 1e-9
+        self._lead_s = min(limits.MAX_SAMPLE_LEAD_S + max(period_s, _USUAL_PERIOD_S), limits.MAX_SAMPLE_SKEW_S)
+        self._stamp_ns, self._pixel_count = frame_stamp_ns, 0
+
+    def admit(self, sample: Sample) -> Sample:
         """The sample on the common clock, with its image decoded. Raises InputError."""
         sensor = self._rig.sensors.get(sample.sensor)
         if sensor is None:
@@ -45,45 +59,50 @@ class Admission:
         if sensor.kind is not sample.kind:
             raise InputError("sensor", f"the rig's is of kind {sensor.kind.value}, not {sample.kind.value}")
         if sensor.clock_offset_s:
-            sample = replace(sample, stamp_ns=sample.stamp_ns + round(sensor.clock_offset_s * 1e9))
-        self._check_news(as_sent := sample, frame_stamp_ns)
+            sample = replace(sample, stamp_ns=sample.stamp_ns + sensor.clock_offset_ns)
+        self._check_time(sample)
+        admitted = self._checked(sample, sensor)
+        if self._repeats[sample.sensor].is_repeat(sample):
+            raise InputError("stamp_ns", "it is new, but the data is a repeat of an earlier sample's", repeat=True)
+        self._last[sample.sensor] = sample
+        return admitted
+
+    def _checked(self, sample: Sample, sensor: Sensor) -> Sample:
         match sample:
             case CameraImage():
-                sample = self._decode(sample, sensor, frame_stamp_ns)
+                return decode_image(sample, sensor, self._count_pixels)
             case LidarScan():
                 _within("time_offset_s", sample.time_offset_s, 1.0, "s from the scan's stamp")
             case ImuSample():
-                sample = _check_imu(sample)
+                return _check_imu(sample)
             case NavigationFix():
                 _check_fix(sample)
             case ContactScan():
                 _within("positions_m", sample.positions_m, 2e5, "m")
                 _within("bearings_rad", sample.bearings_rad, 2 * math.tau, "rad")
-        self._last[sample.sensor] = as_sent
         return sample
-
-    def _decode(self, image: CameraImage, sensor: Sensor, frame_stamp_ns: int) -> CameraImage:
-        if frame_stamp_ns != self._frame_stamp_ns:
-            self._frame_stamp_ns, self._pixel_count = frame_stamp_ns, 0
-        return decode_image(image, sensor, self._count_pixels)
 
     def _count_pixels(self, count: int) -> None:
         self._pixel_count += count
         if self._pixel_count > limits.MAX_FRAME_PIXELS:
             raise InputError("data", f"the frame's images are over the limit of {limits.MAX_FRAME_PIXELS} pixels")
 
-    def _check_news(self, sample: Sample, frame_stamp_ns: int) -> None:
+    def _check_time(self, sample: Sample) -> None:
+        assert self._stamp_ns is not None
         last = self._last.get(sample.sensor)
-        if last and sample.stamp_ns == last.stamp_ns:
+        if (
+            last
+            and sample.stamp_ns == last.stamp_ns
+            and not (isinstance(sample, NavigationFix) and sample.adds_to(last))
+        ):
             raise InputError("stamp_ns", "it is that of this sensor's last sample, so it is a repeat", repeat=True)
-        skew_s = (sample.stamp_ns - frame_stamp_ns) * 1e-9
-        if abs(skew_s) > limits.MAX_SAMPLE_SKEW_S:
-            cause = f"its clock is {skew_s:+.2f} s from the frame's, and the limit is {limits.MAX_SAMPLE_SKEW_S} s"
+        skew_s = (sample.stamp_ns - self._stamp_ns) * 1e-9
+        limit_s = self._lead_s if skew_s > 0 and sample.kind not in _LOOSELY_TIMED else limits.MAX_SAMPLE_SKEW_S
+        if abs(skew_s) > limit_s:
+            cause = f"its clock is {skew_s:+.2f} s from the frame's, and the limit is {limit_s:.1f} s"
             raise InputError("stamp_ns", f"{cause}; correct it with clock_offset_s in the rig", clock_offset_s=skew_s)
         if last and sample.stamp_ns < last.stamp_ns:
             raise InputError("stamp_ns", "it is earlier than this sensor's last sample; send them oldest first")
-        if last and self._noisy and is_repeat(sample, last):
-            raise InputError("stamp_ns", "it is new, but the data is a repeat of the last sample's", repeat=True)
 
 
 def _within(field: str, values: ArrayLike | None, limit: float, unit: str) -> None:

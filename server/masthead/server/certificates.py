@@ -52,6 +52,15 @@ def issue(folder: Path, hosts: Iterable[str], named: Iterable[tuple[Role, str]])
     return made
 
 
+def open_daemons(folder: Path) -> Credentials:
+    """Raises InputError. With a client's certificate the daemon would start, and nobody could connect."""
+    credentials = Credentials.open(folder)
+    for extension in x509.load_pem_x509_certificate(credentials.certificate.read_bytes()).extensions:
+        if isinstance(extension.value, x509.ExtendedKeyUsage) and ExtendedKeyUsageOID.SERVER_AUTH in extension.value:
+            return credentials
+    raise InputError(str(folder), f"this certificate cannot serve; give the folder named {DAEMON}")
+
+
 def _alternative_name(host: str) -> x509.GeneralName:
     try:
         return x509.IPAddress(ipaddress.ip_address(host))

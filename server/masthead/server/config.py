@@ -46,7 +46,7 @@ class DaemonConfig(Settings):
     @field_validator("model", "metrics", "certs", mode="before")
     @classmethod
     def _or_none(cls, value: object) -> object:
-        return None if isinstance(value, str) and value.lower() == "none" else value
+        return None if value is False or (isinstance(value, str) and value.lower() == "none") else value  # YAML's `off`
 
     @field_validator("runtime", mode="before")
     @classmethod

@@ -12,9 +12,9 @@ from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from masthead.messages import Role, limits
-from masthead.messages.credentials import Credentials
 from masthead.server import service
 from masthead.server.access import Access
+from masthead.server.certificates import open_daemons
 from masthead.server.config import DaemonConfig
 from masthead.server.listening import listen, serving_metrics
 from masthead.server.metrics import Metrics, SceneCollector
@@ -45,12 +45,13 @@ class Daemon:
         self.addresses: tuple[str, ...] = ()
         """With the real ports, once they are bound."""
         self.metrics_url: str | None = None
+        self.was_ready = False
 
     async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
         """Serves until `stop` is set. Health is NOT_SERVING until the model is checked and the kernels are warm."""
         tune_process()
         config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
-        credentials = Credentials.open(config.certs) if config.certs else None
+        credentials = open_daemons(config.certs) if config.certs else None
         access = Access(credentials is not None, config.places)
         worker = Worker(config.stage_timeout_s)
         publisher = Publisher(config.scene_valid_s)
@@ -80,6 +81,7 @@ class Daemon:
             models.callback(toolkit.close)
             metrics.engine.info({"engine": toolkit.engine})
             await readiness.set(serving=True)
+            self.was_ready = True
             on_ready(self)
 
             await stopping

@@ -53,7 +53,10 @@ def _decompress(data: bytes, check: _Check) -> tuple[Bytes, tuple[int, int]]:
 
 def _decode_jpeg(data: bytes, check: _Check) -> tuple[Bytes, tuple[int, int]]:
     """At a fraction of its size, which is quicker. Other decoders paint lost data grey, and grey looks like water."""
-    height_px, width_px, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    try:
+        height_px, width_px, _, _ = simplejpeg.decode_jpeg_header(data, strict=False)
+    except KeyError:
+        raise ValueError("its header is cut short, or names an unknown sampling") from None
     check((width_px, height_px))
     factor = next(factor for factor in (8, 4, 2, 1) if factor == 1 or width_px // factor >= _WORKING_WIDTH_PX)
     least_px = {"min_width": math.ceil(width_px / factor), "min_height": math.ceil(height_px / factor)}

@@ -1,22 +1,26 @@
 """One rig's frames, from the wire to an encoded scene. It runs on the worker's thread."""
 
+import copy
 import logging
 import math
 import time
-from dataclasses import dataclass
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, replace
 from functools import partial
 
-from masthead.messages import CameraImage, DropReason, Fault, Rig, Scene, Source, StageFailure, limits
+from masthead.messages import CameraImage, DropReason, Fault, Frame, Rig, Scene, Source, StageFailure, limits
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.messages.frame import LIST_OF_KIND
 from masthead.perception.stages import BenchedError, describe
 from masthead.server.admission import Admission
+from masthead.server.backlog import Backlog
 from masthead.server.clocks import Clocks
 from masthead.server.stopwatch import Stopwatch
 from masthead.server.timeline import Timeline, Verdict
 from masthead.server.toolkit import Toolkit
 from masthead.v1 import frame_pb2, scene_pb2
 
+_OLDEST_S = 1e6
 _IMAGES = ("images",)
 _ALL_BUT_IMAGES = tuple(name for name in LIST_OF_KIND.values() if name not in _IMAGES)
 _log = logging.getLogger(__name__)
@@ -49,13 +53,17 @@ class Processor:
         self.rig = rig
         self.source = source
         self._toolkit = toolkit
-        self._offsets_ns = {name: round(sensor.clock_offset_s * 1e9) for name, sensor in rig.sensors.items()}
-        self._clocks = Clocks()
+        self._offsets_ns = {name: sensor.clock_offset_ns for name, sensor in rig.sensors.items()}
+        self._decoder = ThreadPoolExecutor(1, "images")
+        self._clocks, self._backlog = Clocks(rig), Backlog()
         self._cleared = True
         self._clear(cause)
 
     def renewed(self, cause: str) -> "Processor":
-        return Processor(self.rig, self.source, self._toolkit, cause)
+        """One that shares nothing with a thread that has hung, but knows how far behind the feed is."""
+        renewed = Processor(self.rig, self.source, self._toolkit, cause)
+        renewed._backlog = copy.deepcopy(self._backlog)
+        return renewed
 
     def process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
         """`received_s` is on the monotonic clock."""
@@ -72,9 +80,10 @@ class Processor:
 
     def _process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
         if message.fresh_start:
-            self._clocks = Clocks()
+            self._clocks, self._backlog = Clocks(self.rig), Backlog()
             self._clear("the feeder asked for a fresh start")
-        message.stamp_ns = stamp_ns = self._clocks.frame_time_ns(message.stamp_ns, self._newest_ns(message))
+        newest_ns, sent_ns = self._newest_ns(message), message.stamp_ns
+        message.stamp_ns = stamp_ns = self._clocks.frame_time_ns(sent_ns, newest_ns)
         verdict, step_s = self._timeline.judge(stamp_ns)
         if verdict is Verdict.STEPPED:
             self._clear(f"time stepped {'back' if step_s < 0 else 'forward'} by {abs(step_s):.1f} s")
@@ -83,33 +92,34 @@ class Processor:
         elif verdict is not Verdict.NEXT:
             return Outcome(dropped=DropReason[verdict.name], stuck=step_s == 0)
 
-        decode = partial(decode_frame, message, partial(self._admission.admit, stamp_ns))
-        pictures = self._toolkit.decoder.submit(stopwatch.aside, "decode", decode, _IMAGES) if message.images else None
+        backlog_s = self._backlog.seconds(newest_ns | {"": stamp_ns}, received_s)[self._clocks.leader]
+        # The feeder's word is of the stamp that it sent. NaN fails the comparison.
+        stated_s = min(message.age_s, _OLDEST_S) + min(sent_ns - stamp_ns, 0) * 1e-9 if message.age_s > 0 else 0.0
+        outcome = self._perceive(message, stopwatch)
+        if self.source is not Source.LIVE:
+            return outcome
+        return replace(outcome, delay_s=max(backlog_s, stated_s), patience_s=self._pipeline.health.patience_s)
+
+    def _perceive(self, message: frame_pb2.Frame, stopwatch: Stopwatch) -> Outcome:
+        self._admission.begin(message.stamp_ns)
+        decode = partial(decode_frame, message, self._admission.admit)
+        pictures: Future[tuple[Frame, list[Fault]]] = Future()
+        if message.images and "images" not in stopwatch.benched:
+            pictures = self._decoder.submit(stopwatch.aside, "decode", decode, _IMAGES)
         with stopwatch.timed("decode"):
             frame, faults = decode(_ALL_BUT_IMAGES)
-        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures.result if pictures else None)
-        if pictures:
+        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures.result if message.images else None)
+        if pictures.done() and not pictures.exception():
             frame, faults = pictures.result()[0], pictures.result()[1] + faults
         with stopwatch.timed("encode"):
             encoded = self._encode(scene)
         encoded.stage_seconds.update(stopwatch.seconds)
-
         cleared, self._cleared = self._cleared, False
-        if self.source is not Source.LIVE:
-            return Outcome(encoded, tuple(faults), cleared=cleared, images=frame.images)
-        stated_s = min(message.age_s, 3600.0) if message.age_s > 0 else 0.0  # NaN fails the comparison
-        return Outcome(
-            encoded,
-            tuple(faults),
-            cleared=cleared,
-            delay_s=max(self._timeline.backlog_s(stamp_ns, received_s), stated_s),
-            patience_s=self._pipeline.health.patience_s,
-            images=frame.images,
-        )
+        return Outcome(encoded, tuple(faults), cleared=cleared, images=frame.images)
 
     def _clear(self, cause: str) -> None:
         self._pipeline = self._toolkit.pipeline(self.rig)
-        self._admission = Admission(self.rig, noisy=self.source is not Source.SIMULATION)
+        self._admission = Admission(self.rig, self.source)
         self._timeline = Timeline()
         self._epoch_cause, self._cleared = cause, True
 

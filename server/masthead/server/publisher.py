@@ -9,11 +9,11 @@ from dataclasses import replace
 
 from masthead.messages import CameraImage, Scene, SensorState, Source, StageFailure
 from masthead.messages.codec import decode_scene, encode_scene
+from masthead.messages.scene import BLIND_PERIOD_S
 from masthead.server.editions import Published
 from masthead.server.processor import Outcome
 from masthead.v1 import scene_pb2
 
-_BLIND_PERIOD_S = 1.0
 _PICTURE_LIFE_NS = 1_000_000_000
 _GRACE_S = 0.1  # after slow work, for the next frame to come out of the feeder's queue
 
@@ -106,7 +106,7 @@ class Publisher:
         if self._closed:
             return
         if self._blind:
-            due_s = self.latest.published_s + _BLIND_PERIOD_S
+            due_s = self.latest.published_s + BLIND_PERIOD_S
         else:
             stopped_s = math.inf if self._working else max(self._next_due_s, time.monotonic() + grace_s)
             due_s = min(self.latest.captured_s + self._valid_for_s, stopped_s)

@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from masthead.messages import InputError, Layer, Role
+from masthead.messages.limits import MIN_BYTES_PER_S
 from masthead.server.abridging import Style
 from masthead.server.editions import Published
 from masthead.server.publisher import Publisher
@@ -17,7 +18,6 @@ from masthead.v1 import perception_pb2 as pb
 
 _Result = TypeVar("_Result")
 _MIN_RATE_HZ = 0.01
-_MIN_BYTES_PER_S = 200
 _FRAMING_BYTES = 150  # gRPC, HTTP/2, TLS and TCP, and the reader's own age
 _HEAD_START_S = 0.004
 _LONGEST_WAIT_S = 0.15
@@ -110,8 +110,8 @@ def _has_thumbnail(style: Style) -> bool:
 def _style_of(request: pb.WatchRequest) -> Style:
     if request.max_rate_hz and not request.max_rate_hz >= _MIN_RATE_HZ:
         raise InputError("max_rate_hz", f"must be 0 or at least {_MIN_RATE_HZ}, not {request.max_rate_hz}")
-    if 0 < request.max_bytes_per_s < _MIN_BYTES_PER_S:
-        raise InputError("max_bytes_per_s", f"must be 0 or at least {_MIN_BYTES_PER_S}, not {request.max_bytes_per_s}")
+    if 0 < request.max_bytes_per_s < MIN_BYTES_PER_S:
+        raise InputError("max_bytes_per_s", f"must be 0 or at least {MIN_BYTES_PER_S}, not {request.max_bytes_per_s}")
     if not 0 <= request.grid_resolution_m < math.inf:
         raise InputError("grid_resolution_m", f"must be 0 or more, not {request.grid_resolution_m}")
     if unknown := set(request.layers) - _LAYERS:

@@ -9,8 +9,8 @@ from masthead.perception.stages import BenchedError
 
 _Result = TypeVar("_Result")
 STAGES = (
-    "queue", "decode", "own_ship", "camera", "network", "lidar", "radar", "fusion", "vision", "tracking", "grid",
-    "encode", "total",
+    "queue", "decode", "images", "own_ship", "camera", "network", "lidar", "radar", "fusion", "vision", "tracking",
+    "grid", "encode", "total",
 )  # fmt: skip
 
 
@@ -20,14 +20,14 @@ class Stopwatch:
         self.last_stage = "decode"
         self.running: object | None = None
         """A token for the spell of `last_stage` that is under way."""
-        self._benched = benched
+        self.benched = benched
 
     @contextmanager
     def timed(self, stage: str) -> Iterator[None]:
         watched = stage != "network"  # that runs beside the others, and the model keeps its own deadline
         if watched:
             self.last_stage = stage
-            if stage in self._benched:
+            if stage in self.benched:
                 raise BenchedError("it hung twice, and is left out until it returns")
             self.running = object()
         start_s = time.perf_counter()

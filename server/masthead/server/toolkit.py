@@ -1,8 +1,6 @@
 """All that a pipeline is handed, loaded once for every rig that follows."""
 
-from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
-from functools import partial
 
 from masthead.engines.model import Model
 from masthead.engines.ran import Rans
@@ -15,7 +13,6 @@ class Toolkit:
     config: PerceptionConfig = field(default_factory=PerceptionConfig)
     model: Model | None = None
     rans: Rans | None = None
-    decoder: Executor = field(default_factory=partial(ThreadPoolExecutor, 1, "images"))
 
     @property
     def engine(self) -> str:
@@ -25,6 +22,5 @@ class Toolkit:
         return Pipeline(rig, self.config, self.model, self.rans)
 
     def close(self) -> None:
-        self.decoder.shutdown(wait=False)
         if self.model is not None:
             self.model.close()

@@ -13,8 +13,9 @@ export function judge({ link, scene, ageS, silentS, unansweredS }) {
   if (scene.source === "SOURCE_UNSPECIFIED") return alarm("BLIND", "Nothing has fed this daemon yet.");
   if (scene.status !== "STATUS_OK" && scene.status !== "STATUS_DEGRADED") return alarm("BLIND", troubles(scene));
   if (!(ageS < Math.max(scene.valid_for_s, link.stale_after_s))) return alarm("STALE", `The data is ${duration(ageS)} old.`);
-  if (scene.status === "STATUS_DEGRADED") return { level: "caution", title: "DEGRADED", cause: troubles(scene) };
-  if (link.stale_after_s) return { level: "caution", title: "DELAYED", cause: "A slow link: not for steering." };
+  const delay = link.stale_after_s ? "A slow link: not for steering. " : "";
+  if (scene.status === "STATUS_DEGRADED") return { level: "caution", title: "DEGRADED", cause: delay + troubles(scene) };
+  if (delay) return { level: "caution", title: "DELAYED", cause: delay };
   return { level: "good", title: "OK", cause: "" };
 }
 

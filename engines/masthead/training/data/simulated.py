@@ -64,6 +64,4 @@ def _render(seed: int) -> Example:
     points_m = camera_from_radar.apply(radar.sample(world, stamp_ns, rng).xyz_m)
     returns = returns_with_drop(points_m, camera.lens, height_m)
     returns[surface[returns[:, 1].astype(int), returns[:, 0].astype(int)] != OBSTACLE, 3] = np.nan
-    assert isinstance(image.data, bytes)
-    rgb = np.asarray(cv2.imdecode(np.frombuffer(image.data, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
-    return Example(rgb, surface, things, returns, drop_px.astype(np.float32))
+    return Example(image.rgb(), surface, things, returns, drop_px.astype(np.float32))

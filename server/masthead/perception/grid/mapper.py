@@ -46,7 +46,7 @@ class GridMapper:
             if look.fan is not None:
                 self._clear(look, motion.time_s)
         for look in looks:
-            self._occupy(look)
+            self._occupy(look, motion.time_s)
         if blind:
             self._until_s[1:] = -np.inf
         cells = render(self._occupied_until_s, self._free_until_s, self._until_s[2], motion.time_s)
@@ -87,14 +87,15 @@ class GridMapper:
                 self._free_until_s, until_s, place, config.grid_resolution_m, look.beams, config.smallest_obstacle_m
             )
         if look.fan is not None:
-            splat(self._until_s, (self._held_until_s(view), until_s, until_s), place, look.fan)
+            splat(self._until_s, (self._held_until_s(view, now_s), until_s, until_s), place, look.fan)
 
-    def _held_until_s(self, view: Viewpoint) -> float:
-        return view.time_s + max(_HOLD_PERIODS * self._period_s(view.sensor), _MIN_OCCUPIED_HOLD_S)
+    def _held_until_s(self, view: Viewpoint, now_s: float) -> float:
+        """What comes late is still an obstacle."""
+        return max(view.time_s, now_s) + max(_HOLD_PERIODS * self._period_s(view.sensor), _MIN_OCCUPIED_HOLD_S)
 
-    def _occupy(self, look: Look) -> None:
+    def _occupy(self, look: Look, now_s: float) -> None:
         view = look.viewpoint
-        until_s = self._held_until_s(view)
+        until_s = self._held_until_s(view, now_s)
         sigmas = (0.0, 0.0) if view.kind is SensorKind.LIDAR else (view.range_sigma_m, view.bearing_sigma_rad)
         mark_returns(
             self._occupied_until_s, self._free_until_s, until_s, look.returns_m, look.is_clutter,

@@ -67,9 +67,6 @@ class LidarStage:
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
         return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
 
-    def look(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> Look:
-        return self.finish(self.prepare(raw, motion), bands)
-
     def finish(self, prepared: PreparedScan, bands: Sequence[Band]) -> Look:
         _, scan, water, _, returns, overhead, shoal = prepared
         labels, count = self.cluster(prepared, bands)

@@ -1,0 +1,20 @@
+"""Reads NumPy's .npz files, which users hand us."""
+
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+def read_arrays(path: Path, most_bytes: int) -> dict[str, NDArray[Any]]:
+    """Raises ValueError or OSError."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > most_bytes:
+                raise ValueError(f"it unpacks to over the limit of {most_bytes} bytes")
+        with np.load(path) as arrays:
+            return dict(arrays)
+    except (zipfile.BadZipFile, EOFError) as error:
+        raise ValueError(str(error)) from None
