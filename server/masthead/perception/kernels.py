@@ -80,7 +80,7 @@ def take(values: Ints, indices: Ints) -> Ints:
 @inlined
 def fast_atan2(y: Any, x: Any) -> Any:
     """atan2 of float32 within 0.001 degrees, without branches, so that loops over it vectorize."""
-    ratio = min(abs(x), abs(y)) / max(abs(x), abs(y), f32(1e-30))
+    ratio = lesser(abs(x), abs(y)) / greater(greater(abs(x), abs(y)), f32(1e-30))
     s = ratio * ratio
     # Abramowitz and Stegun, 4.4.47
     angle = ratio * (

@@ -12,7 +12,6 @@ from masthead.perception.kernels import bare, greater, inlined, kernel, lesser, 
 _STRIP_M = 0.05
 _MAX_STRIPS = 256
 _SIDE_NOISE_M = 0.05
-_NO_KEY = 2**63 - 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,13 +42,19 @@ def _bounds(points: Floats32, labels: Ints, count: int) -> tuple[Ints, Floats32]
     sizes = np.zeros(count, np.int32)
     bounds = np.empty((count, 6), np.float32)
     bounds[:, 0::2], bounds[:, 1::2] = np.inf, -np.inf
-    for i in range(len(labels)):
-        if labels[i] >= 0:
-            k = u32(labels[i])
-            sizes[k] += 1
-            for axis in range(3):
-                bounds[k, 2 * axis] = lesser(points[axis, i], bounds[k, 2 * axis])
-                bounds[k, 2 * axis + 1] = greater(points[axis, i], bounds[k, 2 * axis + 1])
+    x, y, z, stop = points[0], points[1], points[2], u32(0)
+    while stop < len(labels):  # a run of one label at a time, so that its bounds stay in registers
+        start, label = stop, labels[stop]
+        west, east, south, north, bottom, top = x[start], x[start], y[start], y[start], z[start], z[start]
+        while stop < len(labels) and labels[stop] == label:
+            west, south, bottom = lesser(x[stop], west), lesser(y[stop], south), lesser(z[stop], bottom)
+            east, north, top = greater(x[stop], east), greater(y[stop], north), greater(z[stop], top)
+            stop = u32(stop + u32(1))
+        if label >= 0:
+            sizes[label] += stop - start
+            for axis, (low, high) in enumerate(((west, east), (south, north), (bottom, top))):
+                bounds[label, 2 * axis] = lesser(low, bounds[label, 2 * axis])
+                bounds[label, 2 * axis + 1] = greater(high, bounds[label, 2 * axis + 1])
     return sizes, bounds
 
 
@@ -75,22 +80,22 @@ def _rims(points: Floats32, labels: Ints, sizes: Ints, bounds: Floats32) -> tupl
         strips = min(int(extent / _STRIP_M) + 1, _MAX_STRIPS, 16 * sizes[k])
         scales[k] = strips / extent * 0.9999
         starts[k + 1] = starts[k] + strips + 2
-    # A key sorts by its place across and then by the point, so that the least is kept without a branch.
-    keys, bits = np.full((starts[count], 2), _NO_KEY), points.view(np.int32)
+    rims = np.zeros((starts[count], 4), np.float32)
+    rims[:, 1], rims[:, 3] = np.inf, -np.inf
     for i in range(len(labels)):
-        if labels[i] >= 0:
-            k = u32(labels[i])
-            along, across = points[axes[k], i], bits[axes[k] ^ u32(1), i]
-            strip = starts[k] + 1 + np.int32((along - lows[k]) * scales[k])
-            strip = u32(starts[k] if along == lows[k] else starts[k + 1] - 1 if along == highs[k] else strip)
-            order = np.int64(across ^ (across >> 31 & 0x7FFFFFFF))
-            keys[strip, 0], keys[strip, 1] = min(keys[strip, 0], order << 32 | i), min(keys[strip, 1], ~order << 32 | i)
-    rims = np.full((starts[count], 4), np.inf, np.float32)
-    for k in range(count):
-        for strip in range(starts[k], starts[k + 1]):
-            for side in range(2 if keys[strip, 0] != _NO_KEY else 0):
-                i = u32(keys[strip, side])
-                rims[strip, 2 * side], rims[strip, 2 * side + 1] = points[axes[k], i], points[axes[k] ^ u32(1), i]
+        if labels[i] < 0:
+            continue
+        k = u32(labels[i])
+        along, across = points[axes[k], i], points[axes[k] ^ u32(1), i]
+        strip = u32(starts[k] + 1 + np.int32((along - lows[k]) * scales[k]))
+        if along == lows[k]:
+            strip = u32(starts[k])
+        elif along == highs[k]:
+            strip = u32(starts[k + 1] - 1)
+        if across < rims[strip, 1]:
+            rims[strip, 0], rims[strip, 1] = along, across
+        if across > rims[strip, 3]:
+            rims[strip, 2], rims[strip, 3] = along, across
     return rims, starts
 
 

@@ -11,7 +11,6 @@ from masthead.perception.lidar.returns import SECTORS, Returns
 _BAY_DEPTH_M = 2.5
 _MIN_SECTORS = 20
 _MIN_SHORE_M = 12.0
-_NO_KEY = 2**63 - 1
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
@@ -22,11 +21,11 @@ def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
 @kernel
 def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
     # Only where an object is in front is its near side known: elsewhere a boat may hide all but the trees behind.
-    ranges2 = (points[0] * points[0] + points[1] * points[1]).view(np.int32)  # as integers they sort the same
-    keys = np.full(SECTORS, _NO_KEY)
+    nearest, least = np.full(SECTORS, -1, np.int32), np.full(SECTORS, np.inf, np.float32)
     for i in range(len(labels)):
-        keys[u32(sectors[i])] = min(keys[u32(sectors[i])], np.int64(ranges2[i]) << 32 | i | labels[i] >> 31 & _NO_KEY)
-    nearest = keys.astype(np.int32)  # -1 where there is none
+        range2 = points[0, i] ** 2 + points[1, i] ** 2
+        if range2 < least[u32(sectors[i])] and labels[i] >= 0:
+            nearest[sectors[i]], least[sectors[i]] = i, range2
     in_front = np.full(SECTORS, -1, np.int32)
     in_front[nearest >= 0] = labels[nearest[nearest >= 0]]
 
@@ -44,7 +43,8 @@ def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
                 new_label, count = count, count + 1
             new_labels[(first + step) % SECTORS] = new_label
         for i in range(len(labels)):
-            labels[i] += (labels[i] == label) * (new_labels[u32(sectors[i])] - label)
+            if labels[i] == label:
+                labels[i] = new_labels[sectors[i]]
     return count
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, kernel, u32
+from masthead.perception.kernels import bare, greater, kernel, lesser, u32
 
 # Least values, greatest values, sums, and last the length. Heights are above the water; FEET is in beams.
 BOTTOM, WEST, SOUTH, TOP, EAST, NORTH, POINTS, FEET, X, Y, XX, XY, YY, LENGTH = range(14)
@@ -21,8 +21,8 @@ def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floa
             k, x, y = u32(pieces[i]), np.float64(points[0, i]), np.float64(points[1, i])
             height = points[2, i] - water_plane[0] * x - water_plane[1] * y - water_plane[2]
             for axis, value in enumerate((height, x, y)):
-                facts[k, BOTTOM + axis] = min(facts[k, BOTTOM + axis], value)
-                facts[k, TOP + axis] = max(facts[k, TOP + axis], value)
+                facts[k, BOTTOM + axis] = lesser(value, facts[k, BOTTOM + axis])
+                facts[k, TOP + axis] = greater(value, facts[k, TOP + axis])
             facts[k, POINTS] += 1
             for term, value in enumerate((x, y, x * x, x * y, y * y)):
                 facts[k, X + term] += value

@@ -6,19 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats32, Ints
-from masthead.perception.kernels import (
-    at_least_0,
-    chosen,
-    f32,
-    greater,
-    inlined,
-    kernel,
-    lesser,
-    number_sets,
-    u32,
-    unite,
-)
+from masthead.geometry import Floats32, Ints
+from masthead.perception.kernels import bare, f32, inlined, number_sets, u32, unite
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.table import Table
 
@@ -37,10 +26,12 @@ def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
     """Labels for pieces of surface. Links stay within stage one's clusters, but for a surface that carries on."""
     returns = table.returns
     steps, reaches, tangents2 = _mask(table.spacing, table.width)
-    points_m, ranges_m = returns.points_m, returns.polar[2]
-    return _link(
-        points_m, ranges_m, clusters, table.cells, table.cell_of_return, steps, reaches, tangents2, f32(noise_m)
-    )
+    parent = np.arange(len(returns), dtype=np.int32)
+    _link(
+        returns.points_m, returns.polar, clusters, table.cells, table.cell_of_return,
+        steps, reaches, tangents2, f32(noise_m), parent,
+    )  # fmt: skip
+    return number_sets(parent)
 
 
 @lru_cache(maxsize=64)
@@ -59,84 +50,56 @@ def _mask(spacing: Spacing, width: int) -> tuple[Ints, Floats32, Floats32]:
     return steps, reaches, (np.tan(_MIN_ANGLE_TO_RAY_RAD) ** 2).astype(f32)
 
 
-@kernel
-def _link(
-    points: Floats32,
-    ranges: Floats32,
-    clusters: Ints,
-    table: Ints,
-    cells: Ints,
-    steps: Ints,
-    reaches: Floats32,
-    tangents2: Floats32,
-    noise: np.float32,
-) -> tuple[Ints, int]:
-    """Each test is a pass of its own with no branch, since in foliage the outcomes cannot be guessed."""
-    everyone, parent = np.arange(len(ranges), dtype=np.int32), np.arange(len(ranges), dtype=np.int32)
-    beside, rank, linked = _test(
-        everyone, points, ranges, clusters, table, cells, steps[0], reaches[0], tangents2[0], noise
-    )
-    _unite_linked(parent, everyone, beside, linked)
-
-    # A row holds together, so a few stitches tie it to the next.
-    unstitched = chosen(~linked | (rank > 0) | (cells % _STITCH_CELLS == 0))
-    above, _, stands = _test(
-        unstitched, points, ranges, clusters, table, cells, steps[1], reaches[1], tangents2[1], noise
-    )
-    _unite_linked(parent, unstitched, above, stands)
-
-    for i in chosen(~linked & (rank == 0)):  # a hull at a grazing angle: far-apart returns that carry on
-        before, j, after = table[u32(cells[i] - 1)], beside[i], table[u32(cells[i] + 2)]
-        if _continues(ranges, before, i, j, noise) & _continues(ranges, i, j, after, noise):
-            for other in (before, j, after):
-                unite(parent, i, other)
-    return number_sets(parent)
-
-
-@kernel
-def _test(
-    returns: Ints,
-    points: Floats32,
-    ranges: Floats32,
-    clusters: Ints,
-    table: Ints,
-    cells: Ints,
-    steps: Ints,
-    reaches: Floats32,
-    tangent2: np.float32,
-    noise: np.float32,
-) -> tuple[Ints, Ints, Flags]:
-    """Each return's warmest neighbour, that neighbour's place among `steps`, and whether the two are linked."""
-    neighbours, ranks = np.empty(len(returns), np.int32), np.empty(len(returns), np.int32)
-    for at in range(len(returns)):
-        cell, j, rank = cells[u32(returns[at])], np.int32(-1), np.int32(0)
-        for k in range(_STEPS):
-            empty = j >> 31
-            j, rank = np.int32(j & (table[u32(cell + steps[k])] | ~empty)), np.int32(rank - empty)
-        neighbours[at], ranks[at] = j, rank - 1
-    x, y, z, linked = points[0], points[1], points[2], np.empty(len(returns), np.bool_)
-    for at in range(len(returns)):
-        i, j = u32(returns[at]), u32(at_least_0(neighbours[at]))
-        dx, dy, dz, along = x[i] - x[j], y[i] - y[j], z[i] - z[j], abs(ranges[i] - ranges[j])
-        distance2 = dx * dx + dy * dy + dz * dz
-        cap = greater(f32(_RADIUS_CAP_M), f32(_RADIUS_CAP_PER_M) * ranges[i])
-        radius = lesser(reaches[u32(ranks[at])] * ranges[i], cap) + noise
-        # A jump along the ray is an edge between two things, however short it is.
-        steep = greater(along - noise, f32(0)) ** 2 * tangent2 <= abs(distance2 - along * along)
-        linked[at] = (neighbours[at] >= 0) & (distance2 <= radius * radius) & steep & (clusters[i] == clusters[j])
-    return neighbours, ranks, linked
-
-
-@kernel
-def _unite_linked(parent: Ints, returns: Ints, neighbours: Ints, linked: Flags) -> None:
-    for at in chosen(linked):
-        unite(parent, returns[u32(at)], neighbours[u32(at)])
+@inlined
+def _distance2(points: Floats32, i: Any, j: Any) -> Any:
+    dx, dy, dz = points[0, i] - points[0, u32(j)], points[1, i] - points[1, u32(j)], points[2, i] - points[2, u32(j)]
+    return dx * dx + dy * dy + dz * dz
 
 
 @inlined
 def _continues(ranges: Floats32, a: Any, b: Any, c: Any, noise: np.float32) -> Any:
     """Whether three returns side by side lie on one plane, along which 1 / range changes evenly."""
-    first, middle, last = ranges[u32(at_least_0(a))], ranges[u32(at_least_0(b))], ranges[u32(at_least_0(c))]
-    step, midway = abs(last - middle), f32(2) * first * last / (first + last)
-    even = abs(middle - midway) < lesser(noise, f32(0.15) * step) + f32(0.01) * step
-    return ((a | c) >= 0) & (step < _MAX_CONTINUATION_M) & even
+    if a < 0 or c < 0:
+        return False
+    step = abs(ranges[c] - ranges[b])
+    midway = f32(2) * ranges[a] * ranges[c] / (ranges[a] + ranges[c])
+    return step < _MAX_CONTINUATION_M and abs(ranges[b] - midway) < min(noise, f32(0.15) * step) + f32(0.01) * step
+
+
+@bare
+def _link(
+    points: Floats32,
+    polar: Floats32,
+    clusters: Ints,
+    table: Ints,
+    cell_of_return: Ints,
+    steps: Ints,
+    reaches: Floats32,
+    tangents2: Floats32,
+    noise: np.float32,
+    parent: Ints,
+) -> None:
+    ranges = polar[2]
+    for i in range(len(ranges)):
+        cell, own_range = np.int64(u32(cell_of_return[i])), ranges[i]
+        cap = max(f32(_RADIUS_CAP_M), f32(_RADIUS_CAP_PER_M) * own_range)
+        for direction in range(2):
+            k = 0
+            while k < steps.shape[1] - 1 and table[u32(cell + steps[direction, k])] < 0:
+                k += 1
+            j = table[u32(cell + steps[direction, k])]
+            if j < 0:
+                continue
+            distance2, along = _distance2(points, i, j), abs(own_range - ranges[u32(j)])
+            radius = min(reaches[direction, k] * own_range, cap) + noise
+            # A jump along the ray is an edge between two things, however short it is.
+            steep = max(along - noise, f32(0)) ** 2 * tangents2[direction] <= abs(distance2 - along * along)
+            if (distance2 <= radius * radius) & steep & (clusters[i] == clusters[u32(j)]):
+                unite(parent, i, j)
+                if k == 0 and cell % _STITCH_CELLS:  # a row holds together, so a few stitches tie it to the next
+                    break
+            elif direction == 0 and k == 0:  # a hull at a grazing angle: far-apart returns that carry on
+                before, after = table[u32(cell - 1)], table[u32(cell + 2)]
+                if _continues(ranges, before, i, j, noise) and _continues(ranges, i, j, after, noise):
+                    for other in (before, j, after):
+                        unite(parent, i, other)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.perception.kernels import at_least_0, f32, kernel, take, u32
+from masthead.perception.kernels import f32, kernel, take, u32
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.returns import Returns, gather
 
@@ -73,11 +73,12 @@ def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32, loosenes
     count = 0
     for i in range(len(cells)):
         slot = flat[u32(cells[i])]
-        kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
         twin_m = looseness * (f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i])
-        is_new = (slot < 0) | (abs(ranges[i] - kept_ranges[u32(at_least_0(slot))]) > twin_m)
-        stand_in[i] = flat[u32(cells[i])] = slot + is_new * (count - slot)
-        count += is_new
+        if slot < 0 or abs(ranges[i] - kept_ranges[u32(slot)]) > twin_m:
+            slot = flat[u32(cells[i])] = count
+            kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
+            count += 1
+        stand_in[i] = slot
     columns = table.shape[1] - 2 * BORDER
     for row in range(len(table)):
         for k in range(BORDER):
