@@ -5,8 +5,10 @@ import sys
 
 import pytest
 
+from masthead.cli.config_file import read_config
 from masthead.client import Client
 from masthead.messages import Source
+from masthead.server import DaemonConfig
 from tests.support import MASTHEAD, ROOT, boat_rig, level_frame, masthead, post, read_scenes, running_daemon, scan_boxes
 
 HEAVY = ["numba", "cv2", "scipy", "PIL", "matplotlib", "filterpy", "prometheus_client", "rosbags", "pymap3d"]
@@ -33,6 +35,7 @@ def fed(tmp_path_factory):
 def test_the_demo_starts_a_daemon_shows_tracks_and_ends(tmp_path):
     result = masthead("demo", "--seconds", 2, "--out", tmp_path / "scenes.jsonl")
     assert result.returncode == 0, result.stderr
+    assert "The chart is at http://127.0.0.1:" in result.stdout
     assert "SIMULATION" in result.stdout and "confirmed" in result.stdout
     assert [scene["status"] for scene in read_scenes(tmp_path / "scenes.jsonl")] == ["STATUS_OK"] * 20
 
@@ -57,6 +60,33 @@ def test_the_readme_s_planner_runs_on_the_base_install(fed):
     result = base_install(once + example.replace("127.0.0.1:50051", fed.address))
     assert result.returncode == 0, result.stderr
     assert "track 1" in result.stdout and "free: True" in result.stdout
+
+
+def test_view_on_the_base_install(fed):
+    code = "import sys; from masthead.cli.view import chart_of\nwith chart_of(sys.argv[1], None, 0): print('served')"
+    assert re.fullmatch(r"The chart is at http://127.0.0.1:\d+/\nserved\n", base_install(code, fed.address).stdout)
+
+
+def test_bench_gives_a_table_and_the_same_as_json(tmp_path):
+    result = masthead("bench", "--frames", 10, "--out", tmp_path / "bench.json")
+    assert result.returncode == 0, result.stderr
+    report = json.loads((tmp_path / "bench.json").read_text())
+    spans = report["milliseconds"]
+    assert spans["network"]["p50"] < spans["total"]["p50"] < spans["client_to_client"]["p50"]
+    assert {"decode", "lidar", "radar", "vision", "tracking", "grid"} < spans.keys()
+    assert 28 <= report["confirmed_tracks"] <= 36 and report["memory_mb"] > 50 and report["hardware"]["cores"] >= 1
+    assert re.search(rf"Client to client +{spans['client_to_client']['p50']:.1f} ", result.stdout)
+
+
+def test_the_manual_s_config_is_the_default_and_its_links_lead_somewhere(tmp_path):
+    listing = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/rig.md").read_text(), re.DOTALL)[-1]
+    (tmp_path / "masthead.yaml").write_text(listing)
+    assert read_config(tmp_path / "masthead.yaml", {}).model_copy(update={"engines_folder": None}) == DaemonConfig()
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            assert (target := page.parent / name if name else page).exists(), (page, name)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (page, anchor)
 
 
 def test_a_missing_extra_is_named():

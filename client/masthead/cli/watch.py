@@ -34,7 +34,7 @@ def run(
     with Client(
         server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=lenient, timeout_s=_TIMEOUT_S
     ) as client:
-        scenes = client.watch(chosen, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
+        scenes = client.watch(chosen, compress=True, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
         if json:
             for scene in [next(scenes)] if once else scenes:
                 print(scene_to_json(scene), flush=True)
