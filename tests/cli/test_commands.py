@@ -84,7 +84,8 @@ def test_the_manual_s_config_is_the_default_and_its_links_lead_somewhere(tmp_pat
     assert read_config(tmp_path / "masthead.yaml", {}).model_copy(update={"engines_folder": None}) == DaemonConfig()
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
-            assert (target := page.parent / name if name else page).exists(), (page, name)
+            target = page.parent / name if name else page
+            assert target.exists(), (page, name)
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings], (page, anchor)
 
