@@ -44,8 +44,9 @@ def test_sigterm_during_the_warm_up_is_a_quiet_exit(tmp_path):
 def test_a_config_of_comments_alone_is_the_default_and_off_means_none(tmp_path):
     (path := tmp_path / "masthead.yaml").write_text("# listen: 127.0.0.1:1\n")
     assert read_config(path, {}) == read_config(None, {})
-    path.write_text("metrics: off\n")
-    assert read_config(path, {}).metrics is None
+    path.write_text("metrics: off\nruntime: AUTO\nperception: {association: Kalman}\n")
+    config = read_config(path, {})
+    assert (config.metrics, config.runtime, config.perception.association) == (None, "auto", "kalman")
 
 
 def test_a_kernel_s_cache_cut_short_by_a_power_loss_is_compiled_again(tmp_path):

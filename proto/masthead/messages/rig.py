@@ -4,12 +4,13 @@ from enum import Enum
 from typing import Annotated, Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from masthead.geometry import Lens, Pose, rotation_from_axes, rotation_from_rpy
 from masthead.messages import limits
 from masthead.messages.errors import explain
 
+ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 _Metres = Annotated[float, Field(ge=-500, le=500)]
 _Degrees = Annotated[float, Field(ge=-360, le=360)]
 _Elevation = Annotated[float, Field(ge=-90, le=90)]
@@ -44,7 +45,7 @@ class Settings(BaseModel):
 class Sensor(Settings):
     """One sensor. rig.proto and docs/rig.md explain each key."""
 
-    kind: SensorKind
+    kind: Annotated[SensorKind, ANY_CASE]
     position_m: tuple[_Metres, _Metres, _Metres] | None = None
     position_xy_m: tuple[_Metres, _Metres] | None = None
     rpy_deg: tuple[_Degrees, _Degrees, _Degrees] = (0.0, 0.0, 0.0)
@@ -63,11 +64,6 @@ class Sensor(Settings):
     invert_doppler: bool = False
     north_referenced: bool = False
     bow_mask: tuple[tuple[_Share, _Share], ...] = Field(default=(), max_length=limits.MAX_MASK_CORNERS)
-
-    @field_validator("kind", mode="before")
-    @classmethod
-    def _any_case(cls, kind: object) -> object:
-        return kind.lower() if isinstance(kind, str) else kind
 
     @field_validator("topic_units", mode="before")
     @classmethod

@@ -1,10 +1,10 @@
 """Settings of the perception that are not facts about the boat."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field, model_validator
 
-from masthead.messages.rig import Settings
+from masthead.messages.rig import ANY_CASE, Settings
 
 MAX_GRID_CELLS_A_SIDE = 2000
 
@@ -16,7 +16,7 @@ class PerceptionConfig(Settings):
     grid_resolution_m: float = Field(default=0.5, ge=0.05, le=20)
     smallest_obstacle_m: float = Field(default=0.5, ge=0.2, le=5)
     """Water is free where something this wide and this high would have been seen."""
-    association: Association = "appearance"
+    association: Annotated[Association, ANY_CASE] = "appearance"
     """Which of the recurrent networks have a say, beside the Kalman filter."""
 
     @property

@@ -1,6 +1,7 @@
 """The daemon's settings."""
 
 from pathlib import Path
+from typing import Annotated
 
 from pydantic import Field, field_validator, model_validator
 
@@ -8,7 +9,7 @@ from masthead.engines.bundle import BUNDLED, Bundle
 from masthead.engines.model import Model, Runtime
 from masthead.engines.ran_file import BUNDLED_RANS, load_rans
 from masthead.messages import Role
-from masthead.messages.rig import Settings
+from masthead.messages.rig import ANY_CASE, Settings
 from masthead.perception import PerceptionConfig
 from masthead.server.addresses import is_local, socket_path
 from masthead.server.toolkit import Toolkit
@@ -23,7 +24,7 @@ class DaemonConfig(Settings):
     max_planners: int = Field(default=8, ge=1, le=100)
     max_watchers: int = Field(default=64, ge=0, le=1000)
     model: Path | None = BUNDLED
-    runtime: Runtime = "auto"
+    runtime: Annotated[Runtime, ANY_CASE] = "auto"
     engines_folder: Path | None = None
     association_weights: Path = BUNDLED_RANS
     perception: PerceptionConfig = PerceptionConfig()
@@ -47,11 +48,6 @@ class DaemonConfig(Settings):
     @classmethod
     def _or_none(cls, value: object) -> object:
         return None if value is False or (isinstance(value, str) and value.lower() == "none") else value  # YAML's `off`
-
-    @field_validator("runtime", mode="before")
-    @classmethod
-    def _any_case(cls, runtime: object) -> object:
-        return runtime.lower() if isinstance(runtime, str) else runtime
 
     @field_validator("listen", mode="before")
     @classmethod
