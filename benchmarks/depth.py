@@ -47,16 +47,16 @@ def measure(model, rig, frame):
     motion = Navigator(rig).update(frame)[0]
     radars = [RadarStage("radar", rig).look(frame.radar_scans[0], motion)]
     view = View.of(frame.images[0], rig.sensors["camera"], motion)
-    sighting = model.start(view.rgb, radar_in_view(view, radars)).result()
-    water = without_objects(sighting.water, sighting)
-    depth = measure_depth(view, sighting, water, find_boxes(view, sighting, water), radars)
+    output = model.detect(view.rgb, radar_in_view(view, radars))
+    water = without_objects(output.water, output)
+    depth = measure_depth(view, output, water, find_boxes(view, output, water), radars)
 
     seen, at, anchor = depth.seen, depth.anchors.mark, depth.anchors.nearness
     nearest_m = np.array([depth.returns.distance_m[max(a, 0) : b + 1].min(initial=np.inf) for a, b in depth.columns])
     weighed = seen.per_m.copy()
     weighed[at] += (anchor.per_m - weighed[at]) / (1 + (anchor.sigma_per_m / seen.sigma_per_m[at]) ** 2)
     methods = {
-        "Network alone": by_network(depth.marks, view, sighting).per_m,
+        "Network alone": by_network(depth.marks, view, output).per_m,
         "Vision: network and water plane": seen.per_m,
         "+ hard radar": np.where(np.isfinite(nearest_m), 1 / nearest_m, seen.per_m),
         "+ probabilistic radar": weighed,

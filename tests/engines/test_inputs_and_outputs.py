@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from masthead.engines.depth import range_times_drop
+from masthead.engines.detector import run_network
 from masthead.engines.inputs import fitted_size_px, with_heat
-from masthead.engines.seeing import see
 from masthead.geometry import Lens
 
 
@@ -43,11 +43,11 @@ def test_outputs_come_back_in_the_images_own_terms():
         }
         return {name: np.array(values, np.float32) for name, values in tensors.items()}
 
-    sighting = see(run, (128, 64), np.full((128, 64, 3), 7, np.uint8), np.array([[32.0, 65, 50]]))
-    np.testing.assert_allclose(sighting.boxes, [[0.25, 0.25, 0.5, 0.5]])
-    assert (sighting.classes[0], sighting.scores[0]) == pytest.approx((0, 0.45))
-    assert sighting.water.shape == (16, 11) and np.exp(sighting.log_drop) == pytest.approx(0.25)
-    np.testing.assert_allclose(sighting.appearance, 0.5)
+    output = run_network(run, (128, 64), np.full((128, 64, 3), 7, np.uint8), np.array([[32.0, 65, 50]]))
+    np.testing.assert_allclose(output.boxes, [[0.25, 0.25, 0.5, 0.5]])
+    assert (output.classes[0], output.scores[0]) == pytest.approx((0, 0.45))
+    assert output.water.shape == (16, 11) and np.exp(output.log_drop) == pytest.approx(0.25)
+    np.testing.assert_allclose(output.appearance, 0.5)
 
 
 @pytest.mark.parametrize("fov_deg", [60, 118, 170])

@@ -39,8 +39,8 @@ def opened(folder, **options):
 def test_sees_what_onnx_runtime_sees_with_buffers_allocated_once(gpu, tmp_path):
     with opened(tmp_path) as model, closing(Model(BUNDLE, "onnxruntime")) as peer:
         allocations = gpu.allocations, len(gpu.pinned)
-        first, second = (model.start(rgb, NO_RADAR).result() for rgb in (RGB, RGB[:, ::-1].copy()))
-        expected = peer.start(RGB, NO_RADAR).result()
+        first, second = (model.detect(rgb, NO_RADAR) for rgb in (RGB, RGB[:, ::-1].copy()))
+        expected = peer.detect(RGB, NO_RADAR)
         assert (gpu.allocations, len(gpu.pinned)) == allocations
     assert np.abs(first.water - expected.water).max() < 0.05
     assert np.abs(first.water - second.water).max() > 0.5, "the second run wrote over the first's result"
@@ -132,5 +132,5 @@ def test_nvidias_own_parser_and_builder_accept_the_half_precision_graph():
 def test_the_real_thing(tmp_path):
     for _ in ("built", "loaded"):
         with opened(tmp_path) as model:
-            assert model.start(RGB, NO_RADAR).result().water[-1].mean() > 0.5
+            assert model.detect(RGB, NO_RADAR).water[-1].mean() > 0.5
             assert max(model.check().values()) < 0.1

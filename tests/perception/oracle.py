@@ -1,13 +1,12 @@
 """Answers for the network from the simulator's truth, so that geometry is tested apart from learning."""
 
-from concurrent.futures import Future
 from dataclasses import replace
 from functools import partial
 
 import cv2
 import numpy as np
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.perception import Pipeline
 from masthead.server.admission import Admission
 from masthead.sim import Simulator
@@ -29,7 +28,7 @@ class Oracle:
         self.image = self.returns = None
         self.existence = existence
 
-    def start(self, rgb, returns, timed):
+    def detect(self, rgb, returns):
         self.returns, sources, lens = returns, self.image.sources, self.camera.lens
         kinds = [body.shape.kind for body in self.world.bodies]
         unseen = np.isin(sources, [index for index, kind in enumerate(kinds) if kind in self.blind_to])
@@ -46,19 +45,15 @@ class Oracle:
         )
         drop = lens.fy_px * self.camera.position_m[2] / (ahead_m * self.depth_error) / lens.height_px
         shrunk = partial(cv2.resize, dsize=(192, 112), interpolation=cv2.INTER_AREA)
-        future = Future()
-        future.set_result(
-            Sighting(
-                rects / ((lens.width_px, lens.height_px) * 2),
-                np.full(len(boxed), self.existence),
-                np.eye(len(self.classes))[[self.classes.index(kinds[i]) for i in boxed]],
-                np.eye(16)[np.array(boxed, int) % 16],
-                shrunk(wet.astype(np.float32)),
-                np.log(shrunk(drop.astype(np.float32))),
-                np.full((112, 192), 0.4, np.float32),
-            )
+        return NetworkOutput(
+            rects / ((lens.width_px, lens.height_px) * 2),
+            np.full(len(boxed), self.existence),
+            np.eye(len(self.classes))[[self.classes.index(kinds[i]) for i in boxed]],
+            np.eye(16)[np.array(boxed, int) % 16],
+            shrunk(wet.astype(np.float32)),
+            np.log(shrunk(drop.astype(np.float32))),
+            np.full((112, 192), 0.4, np.float32),
         )
-        return future
 
 
 def watch(world, sensors, seconds=0.5, rig_changes=None, change_frame=None, **faults):

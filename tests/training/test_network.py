@@ -8,7 +8,7 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from masthead.engines.bundle import Bundle, Manifest, Preprocessing
-from masthead.engines.seeing import see
+from masthead.engines.detector import run_network
 from masthead.training.augment.framing import reframe
 from masthead.training.batches import collate
 from masthead.training.data.example import UNKNOWN
@@ -46,7 +46,7 @@ def test_the_paper_preset_overfits_exports_and_serves(views, tmp_path):
     learner, batch = Learner(recipe, len(CLASSES), torch.device("cpu"), pretrained=False), collate(views, CLASSES)
     losses = torch.stack([learner.learn(batch) for _ in range(recipe.steps)])
     assert (losses[-1] < 0.6 * losses[0]).all()
-    look = partial(see, Served(learner.averaged, SMALL_PX).run, SMALL_PX)
+    look = partial(run_network, Served(learner.averaged, SMALL_PX).run, SMALL_PX)
     scores = validate(lambda view: look(view.rgb, view.returns), views, CLASSES)
     assert scores["mAP50"] > 0.85 and scores["water IoU"] > 0.95
 

@@ -3,8 +3,7 @@
 import logging
 import statistics
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -26,15 +25,11 @@ def build(config_path: Path | None, model: str | None) -> None:
 def check(config_path: Path | None, model: str | None) -> None:
     with _opened(config_path, {"model": model}, rebuild=False) as opened:
         errors, seconds = opened.check(), []
-
-        @contextmanager
-        def timed(_: str) -> Iterator[None]:
-            start_s = time.perf_counter()
-            yield
-            seconds.append(time.perf_counter() - start_s)
-
+        rgb = opened.bundle.reference_input[..., :3].copy()
         for _ in range(_RUNS):
-            opened.start(opened.bundle.reference_input[..., :3].copy(), np.empty((0, 3)), timed).result()
+            start_s = time.perf_counter()
+            opened.detect(rgb, np.empty((0, 3)))
+            seconds.append(time.perf_counter() - start_s)
     worst = max(errors, key=errors.__getitem__)
     for line in (
         f"Engine   {opened.description}",

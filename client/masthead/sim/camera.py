@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 from functools import lru_cache
 
 import cv2
-import numba
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints, Lens
+from masthead.jit import kernel_with
 from masthead.messages import CameraImage, Sensor, SensorKind
 from masthead.sim.instrument import Instrument
 from masthead.sim.raycast import Hits, Scenery
@@ -89,7 +89,7 @@ def _seen(scenery: Scenery, hits: Hits, directions: Floats, sun: Floats) -> Floa
     return colours
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@kernel_with(fastmath=True)
 def _shade(paints: Floats, solids: Ints, normals: Floats, directions: Floats, sun: Floats) -> Floats32:
     """A solid in the sun, or else the sky with its clouds and the sun's glare."""
     colours = np.empty((len(solids), 3), np.float32)
@@ -108,7 +108,7 @@ def _shade(paints: Floats, solids: Ints, normals: Floats, directions: Floats, su
     return colours
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@kernel_with(fastmath=True)
 def _ripple(places: Floats, directions: Floats, time_s: float, slope: float) -> tuple[Floats, Floats32]:
     """Rays bounced off rippled water, and the share of light that is reflected (Schlick's form)."""
     bounced = np.empty_like(directions)

@@ -4,10 +4,10 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
-import numba
 import numpy as np
 
 from masthead.geometry import Floats, Ints, Pose
+from masthead.jit import kernel_with
 from masthead.sim.solids import Shape
 
 _SECTORS = 256
@@ -58,7 +58,7 @@ class Scenery:
         )  # fmt: skip
 
 
-@numba.njit(cache=True, nogil=True, error_model="numpy")  # type: ignore[untyped-decorator]
+@kernel_with(error_model="numpy")
 def _cast(
     eye: Floats, origins: Floats, directions: Floats, delays: Floats,
     planes: Floats, starts: Any, spheres: Floats, velocities: Floats,

@@ -3,11 +3,11 @@
 import math
 
 import cv2
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from masthead.geometry import Bytes, Floats, Floats32, Lens
+from masthead.jit import kernel_with
 
 _MAX_STRETCH = 1.35
 _PAD = 114
@@ -48,7 +48,7 @@ def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
     return pixels
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)  # type: ignore[untyped-decorator]
+@kernel_with(fastmath=True)
 def _paint(pixels: NDArray[np.uint32], returns: Floats32) -> None:
     """The heat goes in each pixel's last byte."""
     rows, columns = pixels.shape

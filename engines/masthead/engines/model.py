@@ -1,29 +1,22 @@
-"""A model at work: an image and radar returns in, a sighting out."""
+"""A model at work: an image and radar returns in, a output out."""
 
 import logging
 import os
 import platform
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from masthead.engines.bundle import Bundle
-from masthead.engines.errors import EngineError
-from masthead.engines.outputs import Sighting, Tensors
+from masthead.engines.detector import run_network
+from masthead.engines.outputs import NetworkOutput
 from masthead.engines.runner import Runner
-from masthead.engines.seeing import Pending, see
 from masthead.geometry import Bytes, Floats
 
 Runtime = Literal["auto", "tensorrt", "onnxruntime"]
 
 _GPU_PATIENCE_S, _CPU_PATIENCE_S = 2.0, 10.0
 _log = logging.getLogger(__name__)
-
-
-class _Call(NamedTuple):
-    result: Callable[[], Sighting]
 
 
 def default_plan_folder() -> Path:
@@ -52,40 +45,13 @@ class Model:
             self._thread.shutdown()
             raise
         self._patience_s = _GPU_PATIENCE_S if runtime == "tensorrt" else _CPU_PATIENCE_S
-        self._hung: Future[Sighting] | None = None
+        self._hung: Future[NetworkOutput] | None = None
         self._failing = False
         self.description = f"{bundle.manifest.name} {bundle.manifest.version}, {self._runner.description}"
 
-    def start(
-        self, rgb: Bytes, returns: Floats, timed: Callable[[str], AbstractContextManager[object]] = nullcontext
-    ) -> Pending:
-        """`returns` are rows of x and y in `rgb`'s pixels, and range."""
-
-        def run(pixels: Bytes) -> Tensors:
-            with timed("network"):
-                return self._runner.run(pixels)
-
-        if self._hung is not None and not self._hung.done():  # nothing queues behind it, and nobody waits twice
-            return _Call(lambda: self._wait(None))
-        future = self._thread.submit(see, run, self.bundle.manifest.input_px, rgb, returns)
-        return _Call(lambda: self._wait(future))
-
-    def _wait(self, future: Future[Sighting] | None) -> Sighting:
-        try:
-            if (
-                future is None
-                or not wait([future], 0 if self._hung and not self._hung.done() else self._patience_s).done
-            ):
-                if future is not None and not future.cancel():
-                    self._hung = future
-                raise EngineError(f"{self._runner.description} has not answered for over {self._patience_s:g} s")
-            sighting, self._failing = future.result(), False
-        except EngineError as error:
-            if not self._failing:
-                _log.error("The model fails, so the cameras are blind: %s", error)
-            self._failing = True
-            raise
-        return sighting
+    def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
+        """`returns` are rows of x and y in `rgb`'s pixels, and range. Raises EngineError."""
+        return self._thread.submit(run_network, self._runner.run, self.bundle.manifest.input_px, rgb, returns).result()
 
     def check(self) -> dict[str, float]:
         """Each output's error on the reference input, as a share of its size."""

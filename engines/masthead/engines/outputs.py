@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
-import numba
 import numpy as np
 
 from masthead.engines.errors import EngineError
 from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.jit import kernel_with
 
 Tensors = Mapping[str, Floats32]
 OUTPUT_NAMES = ("existence", "classes", "boxes", "appearance", "water", "log_drop", "log_drop_sigma")
@@ -22,7 +22,7 @@ _NESTED_SHARE, _FAR_SURER = 0.7, 0.6
 
 
 @dataclass(frozen=True, eq=False)
-class Sighting:
+class NetworkOutput:
     """One image's objects, water and depth. The maps cover the whole image, each at its own size."""
 
     boxes: Floats
@@ -48,7 +48,7 @@ class Sighting:
         return scores
 
 
-def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> Sighting:
+def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> NetworkOutput:
     """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
     for name in OUTPUT_NAMES:
         if not np.isfinite(tensors[name]).all():
@@ -63,7 +63,7 @@ def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[i
         )
         return cells[:rows, :columns].copy()
 
-    return Sighting(
+    return NetworkOutput(
         boxes[inside],
         existence[inside],
         class_shares[inside],
@@ -80,7 +80,7 @@ def overlaps(a: Floats, b: Floats) -> Floats:
     return shares
 
 
-@numba.njit(cache=True, nogil=True)  # type: ignore[untyped-decorator]
+@kernel_with()
 def _overlaps(a: Floats, b: Floats) -> Floats:
     shares = np.zeros((len(a), len(b)))
     for i in range(len(a)):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from masthead.engines.seeing import Seer
+from masthead.engines.detector import Detector
 from masthead.geometry import Floats
 from masthead.messages import CameraImage
 from masthead.perception import Pipeline
@@ -30,7 +30,7 @@ class Sequence:
         return np.array(self.times_s), np.array([c.values for c in self.cues]), np.array([c.noise for c in self.cues])
 
 
-def simulate_sequences(seed: int, model: Seer, duration_s: float = _DURATION_S) -> dict[str, list[Sequence]]:
+def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION_S) -> dict[str, list[Sequence]]:
     """By network. Those of motion hold positions, and their variances."""
     world = roadstead(seed, duration_s)
     lidar = Lidar.preset(_LIDARS[seed % len(_LIDARS)], columns=1024)

@@ -12,7 +12,7 @@ from typing import Any
 import torch
 from torch.utils.data import DataLoader
 
-from masthead.engines.seeing import see
+from masthead.engines.detector import run_network
 from masthead.messages import InputError
 from masthead.training.augment import Augmenter
 from masthead.training.batches import Batches
@@ -113,4 +113,4 @@ def _score(trained: Trained, sources: list[Source]) -> dict[str, float]:
     entries = list(itertools.chain.from_iterable(source.validation for source in sources))
     examples = (entry.load() for entry in entries[:: len(entries) // _MAX_VALIDATED + 1])
     run, input_px = trained.served.run, trained.served.input_px
-    return validate(lambda example: see(run, input_px, example.rgb, example.returns), examples, trained.classes)
+    return validate(lambda example: run_network(run, input_px, example.rgb, example.returns), examples, trained.classes)

@@ -11,7 +11,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats
 from masthead.training.data.example import OBSTACLE, UNKNOWN, WATER, Example
 
@@ -20,19 +20,17 @@ Boxes = list[tuple[int, str, Floats, float]]
 
 
 def validate(
-    see: Callable[[Example], Sighting], examples: Iterable[Example], classes: Sequence[str]
+    see: Callable[[Example], NetworkOutput], examples: Iterable[Example], classes: Sequence[str]
 ) -> dict[str, float]:
     truth: Boxes = []
     found: Boxes = []
     pixels = np.zeros((UNKNOWN + 1, 2), np.int64)  # what is there, against whether it is called water
     for number, example in enumerate(examples):
-        sighting = see(example)
+        output = see(example)
         truth += [(number, thing.label, thing.box_px, 1.0) for thing in example.things]
-        boxes_px = sighting.boxes * (example.size_px * 2)
-        found += [
-            (number, classes[c], b, s) for c, b, s in zip(sighting.classes, boxes_px, sighting.scores, strict=True)
-        ]
-        water = cv2.resize(sighting.water, example.size_px) > 0.5
+        boxes_px = output.boxes * (example.size_px * 2)
+        found += [(number, classes[c], b, s) for c, b, s in zip(output.classes, boxes_px, output.scores, strict=True)]
+        water = cv2.resize(output.water, example.size_px) > 0.5
         pixels += np.bincount((2 * example.surface + water).ravel(), minlength=pixels.size).reshape(pixels.shape)
     scores = box_scores(truth, found)
     if pixels[WATER].any():

@@ -1,65 +1,44 @@
-"""How kernels are compiled, and the few helpers that they share."""
+"""Small helpers that many kernels share."""
 
 import math
-from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any
 
-import numba
 import numpy as np
 from numpy.typing import NDArray
 
 from masthead.geometry import Flags, Ints
-
-_Function = TypeVar("_Function", bound=Callable[..., Any])
-
-# Not the whole of fastmath: it assumes that there is no NaN, and missing returns are NaN.
-_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"contract", "arcp", "nsz", "afn"}}
+from masthead.jit import inlined, kernel
 
 f32 = np.float32
-u32: Any = np.uint32  # an unsigned index is not checked for wrapping round from the end
+u32: Any = np.uint32  # Numba does not check an unsigned index for a negative value, which is faster.
 
 
-def kernel(function: _Function) -> _Function:
-    """Serial, because Numba's parallel kernels abort the process when two threads call them."""
-    return cast(_Function, numba.njit(cache=True, **_OPTIONS)(function))
-
-
-def bare(function: _Function) -> _Function:
-    """A kernel that allocates nothing, so it need not count references, which can cost more than the work."""
-    return cast(_Function, numba.njit(cache=True, _nrt=False, **_OPTIONS)(function))
-
-
-def inlined(function: _Function) -> _Function:
-    """For helpers of inner loops: a real call would count references to every array passed."""
-    return cast(_Function, numba.njit(inline="always", **_OPTIONS)(function))
-
-
-def frozen(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
-    """A read-only view, as off the wire. A writable array is another type to Numba, and compiles again."""
+def read_only(array: NDArray[Any], dtype: Any) -> NDArray[Any]:
+    """A read-only view, like an array that came in a message. Numba would compile again for a writable array."""
     view = np.ascontiguousarray(array, dtype).view()
     view.flags.writeable = False
     return view
 
 
 @inlined
-def lesser(a: Any, b: Any) -> Any:
+def fast_min(a: Any, b: Any) -> Any:
     """`min` in one instruction, for numbers that are not NaN."""
     return a if a < b else b
 
 
 @inlined
-def greater(a: Any, b: Any) -> Any:
+def fast_max(a: Any, b: Any) -> Any:
     return a if a > b else b
 
 
 @inlined
 def at_least_0(index: Any) -> Any:
-    """For an int32 that is read through and then judged. The compiler would turn `max` back into a branch."""
+    """`max(index, 0)` for an int32, by bit operations. The compiler would turn `max` into a branch."""
     return index & ~(index >> 31)
 
 
 @kernel
-def chosen(flags: Flags) -> Ints:
+def nonzero_indices(flags: Flags) -> Ints:
     """`flatnonzero`, without a branch."""
     indices, count = np.empty(len(flags) + 1, np.int32), 0
     for index in range(len(flags)):
@@ -70,7 +49,7 @@ def chosen(flags: Flags) -> Ints:
 
 @kernel
 def take(values: Ints, indices: Ints) -> Ints:
-    """NumPy's would first widen the indices, and then check each."""
+    """`values[indices]`, without NumPy's conversion and check of each index."""
     taken = np.empty(len(indices), np.int32)
     for k in range(len(indices)):
         taken[k] = values[u32(indices[k])]
@@ -80,7 +59,7 @@ def take(values: Ints, indices: Ints) -> Ints:
 @inlined
 def fast_atan2(y: Any, x: Any) -> Any:
     """atan2 of float32 within 0.001 degrees, without branches, so that loops over it vectorize."""
-    ratio = lesser(abs(x), abs(y)) / greater(greater(abs(x), abs(y)), f32(1e-30))
+    ratio = fast_min(abs(x), abs(y)) / fast_max(fast_max(abs(x), abs(y)), f32(1e-30))
     s = ratio * ratio
     # Abramowitz and Stegun, 4.4.47
     angle = ratio * (
@@ -103,7 +82,7 @@ def find(parent: Ints, item: Any) -> Any:
 
 @inlined
 def unite(parent: Ints, a: Any, b: Any) -> None:
-    """The lower root wins, so a parent never comes after its child."""
+    """Joins two sets. The lower root becomes the parent, so a parent never comes after its child."""
     root_a, root_b = find(parent, a), find(parent, b)
     parent[max(root_a, root_b)] = min(root_a, root_b)
 

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from functools import partial
 
+from masthead.engines.detector import Detector
 from masthead.engines.ran import Rans
-from masthead.engines.seeing import Seer
 from masthead.messages import (
     CameraImage,
     ContactScan,
@@ -40,7 +40,7 @@ class Pipeline:
     """Holds all state for one rig. To clear the state, make a new one."""
 
     def __init__(
-        self, rig: Rig, config: PerceptionConfig | None = None, model: Seer | None = None, rans: Rans | None = None
+        self, rig: Rig, config: PerceptionConfig | None = None, model: Detector | None = None, rans: Rans | None = None
     ) -> None:
         config = config or PerceptionConfig()
         self.rig = rig

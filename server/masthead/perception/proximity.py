@@ -11,7 +11,8 @@ import mmap
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.perception.kernels import f32, kernel, number_sets, u32, unite
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, number_sets, u32, unite
 
 _BORDER = 3  # spare cells, so that neighbours need no bounds check
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, greater, inlined, kernel, lesser, u32
+from masthead.jit import inlined, kernel, kernel_no_alloc
+from masthead.perception.kernels import fast_max, fast_min, u32
 
 # An outline is the hull of each strip's outermost points, so it misses a point by at most a strip's width.
 _STRIP_M = 0.05
@@ -47,14 +48,14 @@ def _bounds(points: Floats32, labels: Ints, count: int) -> tuple[Ints, Floats32]
         start, label = stop, labels[stop]
         west, east, south, north, bottom, top = x[start], x[start], y[start], y[start], z[start], z[start]
         while stop < len(labels) and labels[stop] == label:
-            west, south, bottom = lesser(x[stop], west), lesser(y[stop], south), lesser(z[stop], bottom)
-            east, north, top = greater(x[stop], east), greater(y[stop], north), greater(z[stop], top)
+            west, south, bottom = fast_min(x[stop], west), fast_min(y[stop], south), fast_min(z[stop], bottom)
+            east, north, top = fast_max(x[stop], east), fast_max(y[stop], north), fast_max(z[stop], top)
             stop = u32(stop + u32(1))
         if label >= 0:
             sizes[label] += stop - start
             for axis, (low, high) in enumerate(((west, east), (south, north), (bottom, top))):
-                bounds[label, 2 * axis] = lesser(low, bounds[label, 2 * axis])
-                bounds[label, 2 * axis + 1] = greater(high, bounds[label, 2 * axis + 1])
+                bounds[label, 2 * axis] = fast_min(low, bounds[label, 2 * axis])
+                bounds[label, 2 * axis + 1] = fast_max(high, bounds[label, 2 * axis + 1])
     return sizes, bounds
 
 
@@ -113,7 +114,7 @@ def _hulls_and_boxes(rims: Floats32, rim_starts: Ints, bounds: Floats32) -> tupl
     return vertices[: starts[count]].copy(), starts, boxes
 
 
-@bare
+@kernel_no_alloc
 def _order_rim(rim: Floats32, axis: int, ring: Floats) -> int:
     """Write the rim's points as (x, y), anticlockwise from one end. Returns how many."""
     size = 0
@@ -129,7 +130,7 @@ def _order_rim(rim: Floats32, axis: int, ring: Floats) -> int:
     return size - 1 if closed else size
 
 
-@bare
+@kernel_no_alloc
 def _hull(ring: Floats, hull: Floats) -> int:
     """Graham's scan of a ring that starts on its hull. Returns the number of vertices."""
     size = 0
@@ -149,7 +150,7 @@ def _hull(ring: Floats, hull: Floats) -> int:
     return size
 
 
-@bare
+@kernel_no_alloc
 def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
     """Of the boxes along the hull's edges, the one whose sides lie closest to the points.
 
@@ -185,7 +186,7 @@ def with_axes(boxes: Floats) -> Floats:
     return np.column_stack((boxes, np.cos(boxes[:, 4]), np.sin(boxes[:, 4])))
 
 
-@bare
+@kernel_no_alloc
 def box_gap_m(a: Floats, i: int, b: Floats, j: int) -> float:
     """The widest gap between boxes a[i] and b[j], `with_axes`, along any side. Negative where they overlap."""
     dx, dy = b[j, 0] - a[i, 0], b[j, 1] - a[i, 1]

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Flags, Floats32
+from masthead.jit import kernel
 from masthead.messages import Horizon
 from masthead.perception.camera.view import View
-from masthead.perception.kernels import fast_atan2, kernel
+from masthead.perception.kernels import fast_atan2
 
 _SHARE_OF_HEIGHT = 1 / 8
 _FAR_M = 40.0  # nearer, returns are dense, and a wider radius would only join what lies side by side

@@ -8,9 +8,10 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
+from masthead.jit import kernel
 from masthead.messages import Horizon
 from masthead.perception.camera.view import View
-from masthead.perception.kernels import f32, frozen, kernel, u32
+from masthead.perception.kernels import f32, read_only, u32
 
 _COLUMNS = 48
 _ROWS = 96
@@ -55,7 +56,7 @@ def _edges(view: View, azimuths_rad: Floats, elevations_rad: Floats) -> tuple[Fl
     """Each column's strongest edges, in rows from the middle, and 1 where they are strong enough."""
     pixels = view.project_directions(_directions(azimuths_rad[None, :], elevations_rad[:, None]))
     scales = view.rgb.shape[1] / view.lens.width_px, view.rgb.shape[0] / view.lens.height_px
-    return _strongest(frozen(view.rgb, np.uint8), pixels, view.contains(pixels), scales)
+    return _strongest(read_only(view.rgb, np.uint8), pixels, view.contains(pixels), scales)
 
 
 @kernel

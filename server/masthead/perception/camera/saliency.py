@@ -13,7 +13,8 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Floats
-from masthead.perception.kernels import f32, kernel, lesser
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_min
 
 _WIDEN = 0.15  # of the box, to each side: the border from which the background is taken
 _MIN_BORDER_PX = 3
@@ -108,7 +109,7 @@ def _from_borders(lab: Bytes, left: int, right: int) -> Bytes:
                 light, a, b, nearest = planes[0, row], planes[1, row], planes[2, row], least[row]
                 for k in range(width):
                     distance2 = (light[k] - f32(l0)) ** 2 + (a[k] - f32(a0)) ** 2 + (b[k] - f32(b0)) ** 2
-                    nearest[k] = lesser(distance2, nearest[k])
+                    nearest[k] = fast_min(distance2, nearest[k])
     return np.minimum(np.sqrt(least), f32(255)).astype(np.uint8)
 
 

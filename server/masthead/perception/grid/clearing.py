@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
-from masthead.perception.kernels import f32, fast_atan2, greater, kernel, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_atan2, fast_max, u32
 from masthead.perception.look import Beams
 
 
@@ -77,4 +78,4 @@ def _mark_clear(
                 for degree in range(np.int32((around - span) * degrees), np.int32((around + span) * degrees) + 1):
                     clear &= open_directions[degree_row, u32(degree) % u32(360)]
             if clear:
-                free_until[u32(row), u32(first + k)] = greater(free_until[u32(row), u32(first + k)], until)
+                free_until[u32(row), u32(first + k)] = fast_max(free_until[u32(row), u32(first + k)], until)

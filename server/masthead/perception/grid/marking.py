@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32
+from masthead.jit import kernel
 from masthead.messages.grid import MAX_OCCUPIED, UNKNOWN
-from masthead.perception.kernels import kernel
 
 _MAX_RADIUS_CELLS = 40.0
 _LIKELY_WATER = 35

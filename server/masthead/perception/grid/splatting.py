@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Floats
-from masthead.perception.kernels import chosen, f32, fast_atan2, greater, kernel, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_atan2, fast_max, nonzero_indices, u32
 from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
 
 
@@ -41,13 +42,13 @@ def _splat(
             wanted[k] = (
                 (distances[k] > 1) & (distances[k] < min(reach, steps - 1)) & (places[k] >= 0) & (places[k] < sectors)
             )
-        for k in chosen(wanted):
+        for k in nonzero_indices(wanted):
             column, distance, place = west + k, distances[k], places[k]
             half = 0.71 / (distance * width)
             plain = uniform[u32(int(place)), u32(int(distance))]
             if half < 1 and plain <= FAN_LIKELY:
                 if plain == FAN_LIKELY:
-                    marks[2, u32(row), u32(column)] = greater(marks[2, u32(row), u32(column)], until[2])
+                    marks[2, u32(row), u32(column)] = fast_max(marks[2, u32(row), u32(column)], until[2])
                 continue
             free, occupied = half <= place < sectors - half, False
             inner, middle_step, outer = u32(int(distance - 0.71)), u32(int(distance)), u32(int(distance + 0.71))

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, kernel, u32
+from masthead.jit import kernel, kernel_no_alloc
+from masthead.perception.kernels import u32
 from masthead.perception.lidar.returns import SECTORS, Returns
 
 _BAY_DEPTH_M = 2.5
@@ -99,7 +100,7 @@ def _deepest_bay(front: Floats) -> int:
     return deepest
 
 
-@bare
+@kernel_no_alloc
 def _depth(front: Floats, a: int, b: int, k: int) -> float:
     """How far point k lies beyond the chord from a to b, as seen from the scanner."""
     dx, dy = front[b, 0] - front[a, 0], front[b, 1] - front[a, 1]

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import at_least_0, bare, f32, inlined, kernel, u32
+from masthead.jit import inlined, kernel, kernel_no_alloc
+from masthead.perception.kernels import at_least_0, f32, u32
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -94,7 +95,7 @@ def _edges(pieces: Ints, width: int, down: int) -> Ints:
     return edges[:found]
 
 
-@bare
+@kernel_no_alloc
 def _walk(
     points: Floats32,
     ranges: Floats32,
@@ -161,7 +162,7 @@ def _along_row(
         open_beams += not nearer
 
 
-@bare
+@kernel_no_alloc
 def _from_above(
     points: Floats32,
     ranges: Floats32,

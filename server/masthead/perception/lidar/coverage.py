@@ -6,8 +6,9 @@ import numpy as np
 from scipy.ndimage import binary_dilation, maximum_filter1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats32, Ints, Pose
+from masthead.jit import kernel
 from masthead.messages import Sensor
-from masthead.perception.kernels import f32, kernel, lesser, u32
+from masthead.perception.kernels import f32, fast_min, u32
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
 from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
@@ -118,6 +119,6 @@ def _shadow(clear_range: Floats32, points: Floats32, sectors: Ints, labels: Ints
     least2 = np.full(len(clear_range), np.inf, f32)
     for i in range(len(sectors)):
         if labels[i] >= 0:
-            least2[u32(sectors[i])] = lesser(points[0, i] ** 2 + points[1, i] ** 2, least2[u32(sectors[i])])
+            least2[u32(sectors[i])] = fast_min(points[0, i] ** 2 + points[1, i] ** 2, least2[u32(sectors[i])])
     for sector in range(len(least2)):
         clear_range[sector] = min(clear_range[sector], np.sqrt(least2[sector]))

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import bare, greater, kernel, lesser, u32
+from masthead.jit import kernel, kernel_no_alloc
+from masthead.perception.kernels import fast_max, fast_min, u32
 
 # Least values, greatest values, sums, and last the length. Heights are above the water; FEET is in beams.
 BOTTOM, WEST, SOUTH, TOP, EAST, NORTH, POINTS, FEET, X, Y, XX, XY, YY, LENGTH = range(14)
@@ -21,8 +22,8 @@ def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floa
             k, x, y = u32(pieces[i]), np.float64(points[0, i]), np.float64(points[1, i])
             height = points[2, i] - water_plane[0] * x - water_plane[1] * y - water_plane[2]
             for axis, value in enumerate((height, x, y)):
-                facts[k, BOTTOM + axis] = lesser(value, facts[k, BOTTOM + axis])
-                facts[k, TOP + axis] = greater(value, facts[k, TOP + axis])
+                facts[k, BOTTOM + axis] = fast_min(value, facts[k, BOTTOM + axis])
+                facts[k, TOP + axis] = fast_max(value, facts[k, TOP + axis])
             facts[k, POINTS] += 1
             for term, value in enumerate((x, y, x * x, x * y, y * y)):
                 facts[k, X + term] += value
@@ -30,7 +31,7 @@ def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floa
     return facts
 
 
-@bare
+@kernel_no_alloc
 def pool(kept: Floats, other: Floats) -> None:
     main, minor = (kept, other) if kept[POINTS] >= other[POINTS] else (other, kept)
     # A scrap of the hull must not set its cabin down on the water.
@@ -45,7 +46,7 @@ def pool(kept: Floats, other: Floats) -> None:
     kept[LENGTH] = math.hypot(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
 
 
-@bare
+@kernel_no_alloc
 def off_axis_m(line: Floats, other: Floats) -> float:
     """How far the centre of `other` lies outside the spread of `line` about its own long axis."""
     x, y = line[X] / line[POINTS], line[Y] / line[POINTS]
@@ -56,14 +57,14 @@ def off_axis_m(line: Floats, other: Floats) -> float:
     return abs(aside) - min(spread, 1.5)
 
 
-@bare
+@kernel_no_alloc
 def bounds_gap_m(a: Floats, b: Floats) -> float:
     east_west = max(a[WEST] - b[EAST], b[WEST] - a[EAST], 0.0)
     north_south = max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH], 0.0)
     return math.sqrt(east_west**2 + north_south**2)
 
 
-@bare
+@kernel_no_alloc
 def across_ray_m(piece: Floats) -> float:
     """Its width as the scanner sees it, if its returns are spread evenly."""
     x, y = piece[X] / piece[POINTS], piece[Y] / piece[POINTS]

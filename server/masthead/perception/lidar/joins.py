@@ -10,7 +10,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Ints
-from masthead.perception.kernels import bare, find, kernel, u32, unite
+from masthead.jit import kernel, kernel_no_alloc
+from masthead.perception.kernels import find, u32, unite
 from masthead.perception.lidar.borders import (
     FIRST,
     FIRST_ABOVE,
@@ -60,7 +61,7 @@ def join_pieces(borders: Floats, piece_facts: Floats, spacing: Spacing, tilt_rad
     return parent
 
 
-@bare
+@kernel_no_alloc
 def _join_at_borders(
     borders: Floats, piece_facts: Floats, facts: Floats, parent: Ints, spacing: Spacing, tilt_rad: float
 ) -> int:
@@ -96,7 +97,7 @@ def _join_at_borders(
     return count
 
 
-@bare
+@kernel_no_alloc
 def _beams_between(border: Floats) -> tuple[float, float]:
     """Those that went through, and those that something nearer stopped. None, where one is on top of the other."""
     if border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0:
@@ -104,7 +105,7 @@ def _beams_between(border: Floats) -> tuple[float, float]:
     return border[OPEN_BEAMS], border[HIDDEN_BEAMS]
 
 
-@bare
+@kernel_no_alloc
 def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_step_m: float) -> float:
     """The widest gap that the beams' spacing, dropouts or waves could leave within one object."""
     main, minor = (a, b) if a[POINTS] >= b[POINTS] else (b, a)
@@ -132,7 +133,7 @@ def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_ste
     return gap_m
 
 
-@bare
+@kernel_no_alloc
 def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt_rad: float) -> float:
     """Nothing floats in the air, so a raised piece belongs to something beneath it."""
     rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.05) * min(lower[LENGTH], 80.0)
@@ -144,7 +145,7 @@ def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt
     return gap_m
 
 
-@bare
+@kernel_no_alloc
 def _by_standing_on(top: Floats, base: Floats, share_of_foot: float, step_m: float) -> float:
     """A cabin stands on its hull in the table, and a deck's scan line on the line before."""
     gap_m: float = 0.0
@@ -157,7 +158,7 @@ def _by_standing_on(top: Floats, base: Floats, share_of_foot: float, step_m: flo
     return gap_m
 
 
-@bare
+@kernel_no_alloc
 def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
     """Something nearer fills the gap, and the two are close or carry on one line behind it."""
     open_beams, hidden_beams = _beams_between(border)
@@ -170,7 +171,7 @@ def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
     return gap_m
 
 
-@bare
+@kernel_no_alloc
 def _set_down(roots: Ints, carriers: Ints, facts: Floats, parent: Ints, tilt_rad: float) -> None:
     """What is still surely in the air goes to the nearest thing that could carry it: a ship, or a bank."""
     for root in roots:

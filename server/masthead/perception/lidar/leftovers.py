@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import at_least_0, bare, chosen, kernel, u32
+from masthead.jit import kernel, kernel_no_alloc
+from masthead.perception.kernels import at_least_0, nonzero_indices, u32
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -24,7 +25,7 @@ def place_leftovers(
 
     `clusters`, `cells` and `grid` are stage one's, and `linked` are the table's labels.
     """
-    returns, leftovers = table.returns, chosen(pieces < 0)
+    returns, leftovers = table.returns, nonzero_indices(pieces < 0)
     normals = _normals(returns.points_m, pieces, count)
     width = table.width
     steps = np.array([0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2], np.int32)
@@ -90,7 +91,7 @@ def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
     return normals
 
 
-@bare
+@kernel_no_alloc
 def _adopt(
     points: Floats32,
     ranges: Floats32,
@@ -124,7 +125,7 @@ def _adopt(
                 best, pieces[i] = cosine, pieces[j]
 
 
-@bare
+@kernel_no_alloc
 def _adopt_from_above(
     points: Floats32, ranges: Floats32, pieces: Ints, leftovers: Ints, cells: Ints, point_of_cell: Ints, side: int
 ) -> None:

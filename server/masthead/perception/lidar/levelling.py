@@ -6,8 +6,9 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints, Pose
+from masthead.jit import inlined, kernel
 from masthead.messages import LidarScan
-from masthead.perception.kernels import f32, frozen, inlined, kernel
+from masthead.perception.kernels import f32, read_only
 from masthead.perception.ownship import Motion
 
 MISSING, HULL, RETURN = 0, 1, 2
@@ -34,9 +35,9 @@ class LevelledScan:
 
 def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motion: Motion) -> LevelledScan:
     """`hull_boxes_m` is (k, 6): each box's lowest and highest corner in body."""
-    xyz_m = frozen(scan.xyz_m, np.float32)
+    xyz_m = read_only(scan.xyz_m, np.float32)
     timed = scan.time_offset_s is not None and len(xyz_m) > 0
-    offsets_s = frozen(scan.time_offset_s if timed else np.empty(0), np.float32)  # type: ignore[arg-type]
+    offsets_s = read_only(scan.time_offset_s if timed else np.empty(0), np.float32)  # type: ignore[arg-type]
     first_s, last_s = (float(offsets_s.min()), float(offsets_s.max())) if timed else (0.0, 0.0)
     times_s = motion.seconds(scan.stamp_ns) + first_s + (last_s - first_s) * _SWEEP[: len(_SWEEP) if timed else 1]
 

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.perception.kernels import bare, f32, inlined, number_sets, u32, unite
+from masthead.jit import inlined, kernel_no_alloc
+from masthead.perception.kernels import f32, number_sets, u32, unite
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.table import Table
 
@@ -66,7 +67,7 @@ def _continues(ranges: Floats32, a: Any, b: Any, c: Any, noise: np.float32) -> A
     return step < _MAX_CONTINUATION_M and abs(ranges[b] - midway) < min(noise, f32(0.15) * step) + f32(0.01) * step
 
 
-@bare
+@kernel_no_alloc
 def _link(
     points: Floats32,
     polar: Floats32,

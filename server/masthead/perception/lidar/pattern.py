@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_from_rpy
+from masthead.jit import kernel
 from masthead.messages import Sensor
-from masthead.perception.kernels import chosen, kernel
+from masthead.perception.kernels import nonzero_indices
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
 
@@ -89,7 +90,7 @@ class Pattern:
 
 @kernel
 def _sampled(states: Bytes, stride: int) -> Ints:
-    return (chosen(states[::stride] == RETURN) * stride).astype(np.int32)
+    return (nonzero_indices(states[::stride] == RETURN) * stride).astype(np.int32)
 
 
 @kernel

@@ -3,7 +3,8 @@
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.perception.kernels import kernel, number_sets, u32, unite
+from masthead.jit import kernel
+from masthead.perception.kernels import number_sets, u32, unite
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.kernels import f32, fast_atan2, kernel, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_atan2, u32
 from masthead.perception.lidar.levelling import LevelledScan
 
 SECTORS = 720

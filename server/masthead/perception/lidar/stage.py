@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Floats, Ints
+from masthead.jit import kernel
 from masthead.messages import LidarScan, Rig
 from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.kernels import kernel
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import Coverage
 from masthead.perception.lidar.leftovers import RAIN_RANGE_M

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32
-from masthead.perception.kernels import f32, greater, kernel, lesser, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_max, fast_min, u32
 from masthead.perception.lidar.levelling import RETURN
 
 CELL_M = 2.0
@@ -25,12 +26,12 @@ def follow_surface(points: Floats32, states: Bytes, plane: Floats) -> Floats32:
     lows, highs = np.full((side, side), np.inf, f32), np.full((side, side), -np.inf, f32)
     for i in range(0, len(states), _STRIDE):
         x, y = points[0, i], points[1, i]
-        if states[i] == RETURN and greater(abs(x), abs(y)) < HALF_SIDE * CELL_M:
+        if states[i] == RETURN and fast_max(abs(x), abs(y)) < HALF_SIDE * CELL_M:
             row, column = u32(np.int32(y / CELL_M + HALF_SIDE + 0.5)), u32(np.int32(x / CELL_M + HALF_SIDE + 0.5))
             height = f32(points[2, i] - plane[0] * x - plane[1] * y - plane[2])
             lows[row, column], highs[row, column] = (
-                lesser(lows[row, column], height),
-                greater(highs[row, column], height),
+                fast_min(lows[row, column], height),
+                fast_max(highs[row, column], height),
             )
 
     levels = np.zeros((side, side), f32)

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.perception.kernels import f32, kernel, take, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, take, u32
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.returns import Returns, gather
 

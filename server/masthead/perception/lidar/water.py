@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints
-from masthead.perception.kernels import f32, greater, kernel, lesser, u32
+from masthead.jit import kernel
+from masthead.perception.kernels import f32, fast_max, fast_min, u32
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, follow_surface
 
@@ -141,8 +142,8 @@ def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, 
             count += 1
         else:
             found[slot, 3], found[slot, 4] = (
-                lesser(found[slot, 3], np.float64(z)),
-                greater(found[slot, 4], np.float64(z)),
+                fast_min(found[slot, 3], np.float64(z)),
+                fast_max(found[slot, 4], np.float64(z)),
             )
     heights = found[:count, 2]
     slack = _INLIER_M + max_slope * np.sqrt(found[:count, 0] ** 2 + found[:count, 1] ** 2)
@@ -193,11 +194,11 @@ def _above(
     edge, side = f32(HALF_SIDE), np.int32(2 * HALF_SIDE + 1)
     for i in range(len(states)):
         # Far off, a small tilt puts a whole object under the plane. There the benefit of the doubt is its.
-        slack = doubt * greater(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
+        slack = doubt * fast_max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
         clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
         clearances[i] = clearance if states[i] == RETURN else f32(-np.inf)
-        row = np.int32(lesser(greater(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
-        column = np.int32(lesser(greater(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        row = np.int32(fast_min(fast_max(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
+        column = np.int32(fast_min(fast_max(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
         cells[i] = row * side + column if (states[i] == RETURN) & (swell.size > 0) else 0
     levels = swell.ravel() if swell.size else np.zeros(1, f32)
     above, shoal = np.empty(len(states) + 1, np.int32), np.empty(len(states) + 1, np.int32)

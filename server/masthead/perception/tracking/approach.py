@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats
+from masthead.jit import inlined, kernel
 from masthead.messages import ClosestApproach
-from masthead.perception.kernels import inlined, kernel
 
 _SIGNIFICANT_SIGMAS = 2.0
 _OUTLINE_SIGMA_M = 0.5

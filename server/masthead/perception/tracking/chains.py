@@ -6,8 +6,9 @@ from collections.abc import Callable
 import numpy as np
 
 from masthead.geometry import Floats, Ints
+from masthead.jit import kernel
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.kernels import kernel, number_sets, unite
+from masthead.perception.kernels import number_sets, unite
 from masthead.perception.shapes import box_gap_m, nearest_boxes, with_axes
 
 _MAX_GAP_M = 4.0

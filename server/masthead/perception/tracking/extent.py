@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, planar_rotation
-from masthead.perception.kernels import kernel
+from masthead.jit import kernel
 from masthead.perception.tracking.measuring import ellipse
 from masthead.perception.tracking.shadows import Shadows, shaded
 

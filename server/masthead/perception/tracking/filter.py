@@ -11,7 +11,7 @@ import numpy as np
 from filterpy.kalman import ExtendedKalmanFilter
 
 from masthead.geometry import Floats
-from masthead.perception.kernels import kernel
+from masthead.jit import kernel
 from masthead.perception.ownship import WorldChange
 
 _STARTING_SPEED_SIGMA_MPS, _STARTING_TURN_SIGMA_RADPS = 4.0, 0.04

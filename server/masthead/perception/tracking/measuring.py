@@ -5,9 +5,9 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats
+from masthead.jit import kernel
 from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
-from masthead.perception.kernels import kernel
 from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15

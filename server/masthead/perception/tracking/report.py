@@ -7,8 +7,8 @@ import numpy as np
 import pymap3d
 
 from masthead.geometry import Floats, heading_from_yaw, wrap_rad
+from masthead.jit import kernel
 from masthead.messages import LatLon, OwnShip, Track, TrackState
-from masthead.perception.kernels import kernel
 from masthead.perception.tracking.approach import closest_approach, landfall
 from masthead.perception.tracking.measuring import ellipse
 from masthead.perception.tracking.target import Target

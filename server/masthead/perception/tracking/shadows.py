@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
-from masthead.perception.kernels import fast_atan2, greater, inlined, kernel, lesser, u32
+from masthead.jit import inlined, kernel
+from masthead.perception.kernels import fast_atan2, fast_max, fast_min, u32
 from masthead.perception.look import Look
 
 _SECTORS = 900
@@ -54,6 +55,6 @@ def _nearest(points: Floats32, is_clutter: Flags) -> tuple[Floats32, float]:
         sectors[i] = sector(x[i], y[i])
     for i in range(len(x)):
         if not is_clutter[i]:
-            squares[u32(sectors[i])] = lesser(x[i] * x[i] + y[i] * y[i], squares[u32(sectors[i])])
-            furthest = greater(furthest, np.float64(x[i] * x[i] + y[i] * y[i]))
+            squares[u32(sectors[i])] = fast_min(x[i] * x[i] + y[i] * y[i], squares[u32(sectors[i])])
+            furthest = fast_max(furthest, np.float64(x[i] * x[i] + y[i] * y[i]))
     return np.sqrt(np.minimum(squares, np.minimum(np.roll(squares, 1), np.roll(squares, -1)))), math.sqrt(furthest)

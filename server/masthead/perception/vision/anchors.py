@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.jit import kernel
 from masthead.messages import SensorKind
-from masthead.perception.kernels import fast_atan2, kernel
+from masthead.perception.kernels import fast_atan2
 from masthead.perception.look import Look
 from masthead.perception.vision.marks import Nearness
 from masthead.perception.vision.panorama import COLUMNS, Sectors

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.perception.camera import View
 from masthead.perception.vision.marks import Marks, sample
@@ -18,7 +18,7 @@ _BENEATH = 0.012  # of the image's height
 @dataclass(frozen=True, eq=False)
 class Boxes:
     index: Ints
-    """Into the sighting's objects."""
+    """Into the output's objects."""
     corners_px: Floats  # (n, 4)
     feet: Marks
     half_width_rad: Floats
@@ -26,10 +26,10 @@ class Boxes:
     """The box that each stands in, as a person does in a boat. One that is afloat is its own host."""
 
 
-def find_boxes(view: View, sighting: Sighting, water: Floats32) -> Boxes:
+def find_boxes(view: View, output: NetworkOutput, water: Floats32) -> Boxes:
     """Those on the own boat, where `water` is NaN, are left out."""
     size_px = np.array([view.lens.width_px, view.lens.height_px])
-    corners_px = sighting.boxes * np.tile(size_px, 2)
+    corners_px = output.boxes * np.tile(size_px, 2)
     insides_px = corners_px[:, None, :2] + np.array([[0.5, 0.15], [0.2, 0.5], [0.8, 0.5]]) * _sizes(corners_px)[:, None]
     index = np.flatnonzero(~np.isnan(sample(water, view, insides_px - 0.5)).all(axis=1))
     left, top, right, bottom = (corners_px := corners_px[index]).T - 0.5
@@ -47,9 +47,7 @@ def find_boxes(view: View, sighting: Sighting, water: Floats32) -> Boxes:
     beneath_px = np.column_stack([middle_x, foot_y + downward * _BENEATH * size_px[1]])
     afloat = view.contains(beneath_px) & (sample(water, view, beneath_px) > 0.5)
     feet = Marks(pixels[::3], foot, afloat)
-    return Boxes(
-        index, corners_px, feet, np.abs(np.angle(turn)) / 2, _hosts(corners_px, feet, sighting.existence[index])
-    )
+    return Boxes(index, corners_px, feet, np.abs(np.angle(turn)) / 2, _hosts(corners_px, feet, output.existence[index]))
 
 
 def _sizes(corners: Floats) -> Floats:
@@ -66,10 +64,10 @@ def _hosts(corners_px: Floats, feet: Marks, existence: Floats) -> Ints:
     return hosts
 
 
-def without_objects(water: Floats32, sighting: Sighting) -> Floats32:
+def without_objects(water: Floats32, output: NetworkOutput) -> Floats32:
     """A buoy of a few pixels gets a box where the coarser mask shows only water. The box wins."""
     water = water.copy()
-    cells = sighting.boxes[sighting.existence >= LIKELY_EXISTENCE] * (water.shape[::-1] * 2)
+    cells = output.boxes[output.existence >= LIKELY_EXISTENCE] * (water.shape[::-1] * 2)
     firsts, lasts = np.floor(cells[:, :2]).astype(int), np.ceil(cells[:, 2:]).astype(int)
     for (left, top), (right, bottom) in zip(firsts.tolist(), lasts.tolist(), strict=True):
         if (water[(top + bottom) // 2 : bottom, left:right] > 0.5).all():

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats32, Ints
 from masthead.perception.camera import View
 from masthead.perception.look import Look
@@ -42,16 +42,16 @@ class Depth:
         return slice(self.near.stop, None)
 
 
-def measure_depth(view: View, sighting: Sighting, water: Floats32, boxes: Boxes, looks: list[Look]) -> Depth:
+def measure_depth(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, looks: list[Look]) -> Depth:
     stretches = find_stretches(view, water)
     marks, sectors = Marks.joined(stretches.far, stretches.near, boxes.feet), stretches.sectors
     middle, half = sectors.place(boxes.feet.azimuth_rad), boxes.half_width_rad / sectors.width_rad
     spans = [np.tile(stretches.column, (2, 2)).T, np.floor(np.column_stack([middle - half, middle + half]))]
-    likely = sighting.existence[boxes.index] >= LIKELY_EXISTENCE
+    likely = output.existence[boxes.index] >= LIKELY_EXISTENCE
     solid = np.concatenate([stretches.blocked, np.zeros_like(stretches.blocked), likely])
     columns = np.ascontiguousarray(np.where(solid[:, None], np.vstack(spans), (0, -1)), np.int64)
 
-    seen = by_vision(marks, view, sighting)
+    seen = by_vision(marks, view, output)
     returns = Returns.of(looks, view.world_from_camera.translation_m[:2], sectors)
     anchors = find_anchors(returns, columns, seen)
     return Depth(

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Ints
+from masthead.jit import kernel
 from masthead.perception.camera import View
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.kernels import kernel
 from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan, Look
 from masthead.perception.vision.depth import Depth
 from masthead.perception.vision.panorama import COLUMNS

@@ -5,7 +5,7 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Bytes, Floats, Floats32, Lens
 from masthead.messages import DepthMap, WaterMask
 from masthead.perception.camera import View
@@ -35,13 +35,13 @@ def water_mask(view: View, water: Floats32) -> WaterMask:
     )
 
 
-def depth_map(view: View, sighting: Sighting, water: Floats32, boxes: Boxes, depth: Depth) -> DepthMap:
+def depth_map(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, depth: Depth) -> DepthMap:
     """Of the water, its edges and the objects. The network is taught nothing of the sky, so the rest is left out."""
-    shape = sighting.log_drop.shape
+    shape = output.log_drop.shape
     pixels, rays = _cell_centers(view.lens, shape)
     wet = np.flatnonzero(sample(water, view, pixels) > 0.5)
     marks = Marks(pixels[wet], rays[wet] @ view.world_from_camera.rotation.T, np.ones(len(wet), np.bool_))
-    seen = by_vision(marks, view, sighting)
+    seen = by_vision(marks, view, output)
     range_m = np.zeros(shape)
     range_m.flat[wet] = _range_m(Nearness(depth.correction.tilted(marks.azimuth_rad, seen), seen.sigma_per_m), marks)
 
@@ -53,7 +53,7 @@ def depth_map(view: View, sighting: Sighting, water: Floats32, boxes: Boxes, dep
     feet_m = ranged_m[depth.feet][boxes.host]
     corners = (boxes.corners_px * np.tile(cells_per_px, 2) + (0, 0, 1, 1)).astype(int).tolist()
     for box in np.argsort(-feet_m).tolist():
-        if sighting.existence[boxes.index[box]] >= LIKELY_EXISTENCE:
+        if output.existence[boxes.index[box]] >= LIKELY_EXISTENCE:
             left, top, right, bottom = corners[box]
             range_m[top:bottom, left:right] = feet_m[box]
     range_cm = np.rint(100 * range_m)

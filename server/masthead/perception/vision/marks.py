@@ -11,10 +11,11 @@ from functools import cached_property
 import numpy as np
 
 from masthead.engines.depth import range_times_drop
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Flags, Floats, Floats32
+from masthead.jit import kernel
 from masthead.perception.camera import View
-from masthead.perception.kernels import f32, greater, kernel, lesser, u32
+from masthead.perception.kernels import f32, fast_max, fast_min, u32
 
 _MOUNTING_SIGMA_RAD = math.radians(0.3)
 _EDGE_SIGMA = 0.0025  # of the image's height: how well a waterline is placed
@@ -73,8 +74,8 @@ def _bilinear(cells: Floats32, pixels: Floats, scales: tuple[float, float]) -> F
     """Beyond the map, and at NaN, it gives the nearest edge."""
     values, (height, width) = np.empty(len(pixels), f32), cells.shape
     for k in range(len(pixels)):
-        x = lesser(greater((pixels[k, 0] + 0.5) * scales[0] - 0.5, 0.0), width - 1.0)
-        y = lesser(greater((pixels[k, 1] + 0.5) * scales[1] - 0.5, 0.0), height - 1.0)
+        x = fast_min(fast_max((pixels[k, 0] + 0.5) * scales[0] - 0.5, 0.0), width - 1.0)
+        y = fast_min(fast_max((pixels[k, 1] + 0.5) * scales[1] - 0.5, 0.0), height - 1.0)
         left, top = u32(int(x)), u32(int(y))
         right, bottom, across = u32(min(left + 1, width - 1)), u32(min(top + 1, height - 1)), f32(x - left)
         upper = cells[top, left] + (cells[top, right] - cells[top, left]) * across
@@ -83,17 +84,17 @@ def _bilinear(cells: Floats32, pixels: Floats, scales: tuple[float, float]) -> F
     return values
 
 
-def by_network(marks: Marks, view: View, sighting: Sighting) -> Nearness:
+def by_network(marks: Marks, view: View, output: NetworkOutput) -> Nearness:
     rays = marks.directions @ view.world_from_camera.rotation
-    drop_px = np.exp(sample(sighting.log_drop, view, marks.pixels).clip(-12, 3)) * view.lens.height_px
+    drop_px = np.exp(sample(output.log_drop, view, marks.pixels).clip(-12, 3)) * view.lens.height_px
     per_m = drop_px / (range_times_drop(view.lens, marks.pixels, rays, view.height_m) * marks.level_share)
-    log_sigma = np.maximum(sample(sighting.log_drop_sigma, view, marks.pixels), _MIN_LOG_SIGMA)
+    log_sigma = np.maximum(sample(output.log_drop_sigma, view, marks.pixels), _MIN_LOG_SIGMA)
     return Nearness(per_m, np.sqrt((per_m * log_sigma) ** 2 + (_edge_sigma_rad(view) / view.height_m) ** 2))
 
 
-def by_vision(marks: Marks, view: View, sighting: Sighting) -> Nearness:
+def by_vision(marks: Marks, view: View, output: NetworkOutput) -> Nearness:
     """The network's word, joined with where each ray meets the water."""
-    network = by_network(marks, view, sighting)
+    network = by_network(marks, view, output)
     plane_per_m = -marks.directions[:, 2] / marks.level_share / view.height_m
     angle_sigma_rad = math.hypot(view.attitude_sigma_rad, _MOUNTING_SIGMA_RAD, _edge_sigma_rad(view))
     plane_variance = (

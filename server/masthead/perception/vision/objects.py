@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from masthead.engines.outputs import Sighting
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import heading_from_yaw
 from masthead.messages import Detection, ImageBox, SensorKind
 from masthead.perception.camera import View
@@ -19,24 +19,27 @@ _MIN_RANGE_SIGMA = 0.05  # of the range
 
 
 def recognize(
-    view: View, sighting: Sighting, classes: tuple[str, ...], boxes: Boxes, feet: Nearness, objects: list[FusedObject]
+    view: View,
+    output: NetworkOutput,
+    classes: tuple[str, ...],
+    boxes: Boxes,
+    feet: Nearness,
+    objects: list[FusedObject],
 ) -> tuple[list[FusedObject], list[Detection]]:
     """All the objects, with those that only this camera sees, and the boxes that have a bearing but no range."""
     eye_m, azimuth_rad = view.world_from_camera.translation_m[:2], boxes.feet.azimuth_rad
-    feet, existence = feet[boxes.host], sighting.existence[boxes.index]
+    feet, existence = feet[boxes.host], output.existence[boxes.index]
     own_host = boxes.host == np.arange(len(existence))
     matches = match_boxes(objects, eye_m, azimuth_rad, boxes.half_width_rad, feet, existence * own_host)
     wholes = {box: joined(parts) for box, parts in matches.items()}
     heirs = {part: wholes[box] for box, parts in matches.items() for part in parts}
     objects, unranged = list(dict.fromkeys(heirs.get(fused, fused) for fused in objects)), []
 
-    distance_m, labels, scores = feet.distance_m(), sighting.classes.tolist(), sighting.scores.tolist()
+    distance_m, labels, scores = feet.distance_m(), output.classes.tolist(), output.scores.tolist()
     is_ranged, corners_px, existences = feet.is_ranged.tolist(), boxes.corners_px.tolist(), existence.tolist()
     for box, index in enumerate(boxes.index.tolist()):
         image_box = ImageBox(*corners_px[box], sensor=view.sensor)  # type: ignore[misc]
-        seen = Recognition(
-            classes[labels[index]], scores[index], existences[box], sighting.appearance[index], image_box
-        )
+        seen = Recognition(classes[labels[index]], scores[index], existences[box], output.appearance[index], image_box)
         tracked = bool(own_host[box] and seen.existence >= LIKELY_EXISTENCE)
         if box in matches:
             wholes[box].tracked |= tracked

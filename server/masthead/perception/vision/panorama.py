@@ -8,8 +8,8 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints, Lens
+from masthead.jit import kernel
 from masthead.perception.camera import View
-from masthead.perception.kernels import kernel
 from masthead.perception.vision.marks import Marks, sample
 
 COLUMNS = 128

@@ -1,11 +1,11 @@
 """A frame's objects, with what the cameras add to them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from masthead.engines.seeing import Pending
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats
 from masthead.messages import DepthMap, Detection, Horizon, ImageBox, WaterMask
 from masthead.perception.camera import Band, View, image_boxes, image_contours
@@ -22,7 +22,7 @@ class Picture:
     view: View
     horizon: Horizon
     band: Band | None
-    pending: Pending | None
+    pending: Callable[[], NetworkOutput] | None
 
 
 @dataclass

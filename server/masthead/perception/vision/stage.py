@@ -1,13 +1,14 @@
 """Starts the network on a frame's images, and later makes objects, water and depth of its answers."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
+from masthead.engines.detector import Detector
 from masthead.engines.errors import EngineError
 from masthead.engines.inputs import returns_in_image
-from masthead.engines.outputs import Sighting
-from masthead.engines.seeing import Seer
+from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats
 from masthead.messages import CameraImage, Rig, SensorKind
 from masthead.perception.camera import Band, View, find_horizon
@@ -32,18 +33,18 @@ _MIN_CONTRAST = 16  # grey levels, from the darkest of the image to the brightes
 class Answer(NamedTuple):
     sensor: str
     view: View
-    sighting: Sighting
+    output: NetworkOutput
 
 
 class VisionStage:
     """With no model it finds only the horizon."""
 
-    def __init__(self, rig: Rig, config: PerceptionConfig, model: Seer | None, health: HealthMonitor) -> None:
+    def __init__(self, rig: Rig, config: PerceptionConfig, model: Detector | None, health: HealthMonitor) -> None:
         self._rig, self._config, self._model, self._health = rig, config, model, health
 
     def start(self, image: CameraImage, motion: Motion, radars: list[Look], timed: StageTimer) -> Picture:
         view = View.of(image, self._rig.sensors[image.sensor], motion)
-        pending = self._model.start(view.rgb, radar_in_view(view, radars), timed) if self._model else None
+        pending = partial(self._model.detect, view.rgb, radar_in_view(view, radars)) if self._model else None
         horizon = find_horizon(view)
         return Picture(view, horizon, Band.about(horizon, view) if len(horizon.points_px) >= 2 else None, pending)
 
@@ -52,18 +53,18 @@ class VisionStage:
         for picture in pictures:
             try:
                 if picture.pending:
-                    answers.append(Answer(picture.view.sensor, picture.view, picture.pending.result()))
+                    answers.append(Answer(picture.view.sensor, picture.view, picture.pending()))
             except EngineError as error:
                 self._health.fail("network", str(error), picture.view.sensor)
         return answers
 
     def add(self, answer: Answer, looks: list[Look], seen: Seen) -> None:
         assert self._model is not None
-        _, view, sighting = answer
+        _, view, output = answer
         looks = _about_then(view, looks)
         sensor = self._rig.sensors[view.sensor]
-        water = without_objects(sighting.water, sighting) + own_boat(sensor.bow_mask, sighting.water.shape)
-        boxes = find_boxes(view, sighting, water)
+        water = without_objects(output.water, output) + own_boat(sensor.bow_mask, output.water.shape)
+        boxes = find_boxes(view, output, water)
         blank, placed = _is_blank(view), sensor.position_m is not None and view.height_m >= _MIN_HEIGHT_M
         self._health.note_sight(view.sensor, "" if placed else "the rig gives no height, so it gives bearings only")
         if blank:
@@ -74,11 +75,11 @@ class VisionStage:
         feet = Nearness(np.zeros(len(boxes.index)), np.ones(len(boxes.index)))
         looked: list[Look] = []
         if placed and not blank:
-            depth = measure_depth(view, sighting, water, boxes, looks)
+            depth = measure_depth(view, output, water, boxes, looks)
             feet = depth.correction.nearness[depth.feet]
             looked.append(self._look(view, depth, looks))
-            seen.depth_maps.append(depth_map(view, sighting, water, boxes, depth))
-        seen.objects, unranged = recognize(view, sighting, self._model.classes, boxes, feet, seen.objects)
+            seen.depth_maps.append(depth_map(view, output, water, boxes, depth))
+        seen.objects, unranged = recognize(view, output, self._model.classes, boxes, feet, seen.objects)
         seen.unranged += unranged
         seen.looks += looked  # last, so that a stage that fails frees no water
 

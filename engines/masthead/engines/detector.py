@@ -1,29 +1,25 @@
-"""One image through a network, the same way in serving and in validation."""
+"""Runs one image through a network, in the same way in serving and in validation."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
 from typing import Protocol
 
 from masthead.engines.inputs import fit_image, fitted_size_px, with_heat
-from masthead.engines.outputs import Sighting, Tensors, read_outputs
+from masthead.engines.outputs import NetworkOutput, Tensors, read_outputs
 from masthead.geometry import Bytes, Floats
 
 
-class Pending(Protocol):
-    @property
-    def result(self) -> Callable[[], Sighting]:
-        """Waits, but not for ever. Raises EngineError."""
-
-
-class Seer(Protocol):
+class Detector(Protocol):
     """What perception needs of a model."""
 
     classes: tuple[str, ...]
 
-    def start(self, rgb: Bytes, returns: Floats, timed: Callable[[str], AbstractContextManager[object]]) -> Pending: ...
+    def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
+        """`returns` are rows of x and y in `rgb`'s pixels, and range. Several threads may call it at once."""
 
 
-def see(run: Callable[[Bytes], Tensors], input_px: tuple[int, int], rgb: Bytes, returns: Floats) -> Sighting:
+def run_network(
+    run: Callable[[Bytes], Tensors], input_px: tuple[int, int], rgb: Bytes, returns: Floats
+) -> NetworkOutput:
     """`returns` are rows of x and y in `rgb`'s pixels, and range."""
     image_px = rgb.shape[1], rgb.shape[0]
     fitted_px = fitted_size_px(image_px, input_px)
