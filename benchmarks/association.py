@@ -13,24 +13,20 @@ from masthead.evaluation.roadstead import FIRST_UNSEEN_SEED, Witness
 from masthead.evaluation.track_scores import TrackScorer
 from masthead.evaluation.tracked import DURATION_S, SCORED_EVERY, roadstead_simulator
 from masthead.perception.config import Association
-from masthead.perception.tracking import Tracker, report_tracks
+from masthead.perception.tracking import Tracker
 from masthead.server import DaemonConfig
-from masthead.server.admission import Admission
+from masthead.server.session import Session
 
 
 def run(seed, toolkit):
     simulator = roadstead_simulator(seed, camera=True)
-    witness, admission, moments = Witness(simulator.world), Admission(simulator.rig), defaultdict(list)
-    whole, without_radar = toolkit.pipeline(simulator.rig), toolkit.pipeline(simulator.rig)
-    trackers = {name: Tracker(whole.tracker.period_s, toolkit.rans, name) for name in get_args(Association)}
+    witness, moments = Witness(simulator.world), defaultdict(list)
+    whole, without_radar = Session(simulator.rig, toolkit), Session(simulator.rig, toolkit)
+    trackers = {name: Tracker(toolkit.rans, name) for name in get_args(Association)}
     for number, frame in enumerate(simulator.frames(DURATION_S)):
-        truth = witness.truth(frame)
-        frame = admission.admit_all(frame)
-        own, news = whole.step(frame).own_ship, whole.tracker.last_round
-        tracks = {"default, no radar": without_radar.step(replace(frame, radar_scans=())).tracks}
-        for name, tracker in trackers.items():
-            tracker.step(news)
-            tracks[name] = report_tracks(tracker.targets, news.time_s, own, north_up=True)
+        truth, given = witness.truth(frame), whole.step(frame).tracker_input
+        tracks = {"default, no radar": without_radar.step(replace(frame, radar_scans=())).scene.tracks}
+        tracks |= {name: tracker.step(given).tracks for name, tracker in trackers.items()}
         for name, found in tracks.items() if number % SCORED_EVERY == 0 else ():
             moments[name].append(truth.against(found))
     return moments

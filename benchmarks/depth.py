@@ -13,23 +13,26 @@ import numpy as np
 
 from masthead.engines.bundle import BUNDLED, Bundle
 from masthead.engines.model import Model
+from masthead.evaluation.case import admit_alone
 from masthead.evaluation.scene_checks import count_cells
 from masthead.messages import Frame
-from masthead.perception import PerceptionConfig, Pipeline
+from masthead.perception import PerceptionConfig
 from masthead.perception.camera import View
-from masthead.perception.look import FAN_FREE, FAN_LIKELY
+from masthead.perception.camera.boxes import find_boxes, without_objects
+from masthead.perception.camera.correction import Correction
+from masthead.perception.camera.depth import measure_depth
+from masthead.perception.camera.lifting import lift
+from masthead.perception.camera.marks import by_network
+from masthead.perception.camera.panorama import COLUMNS
+from masthead.perception.camera.stage import radar_in_view
+from masthead.perception.coverage import FAN_FREE, FAN_LIKELY
+from masthead.perception.measurements import InverseRange
 from masthead.perception.ownship import Navigator
 from masthead.perception.radar import RadarStage
-from masthead.perception.vision.boxes import find_boxes, without_objects
-from masthead.perception.vision.correction import Correction
-from masthead.perception.vision.depth import measure_depth
-from masthead.perception.vision.lifting import lift
-from masthead.perception.vision.marks import Nearness, by_network
-from masthead.perception.vision.panorama import COLUMNS
-from masthead.perception.vision.stage import radar_in_view
 from masthead.recordings import open_recording
 from masthead.recordings.table_file import read_columns
-from masthead.server.admission import Admission
+from masthead.server.runtime.toolkit import Toolkit
+from masthead.server.session import Session
 from masthead.sim import Camera, Gnss, Imu, Radar, SimulatedImage, Simulator, scenarios
 from masthead.sim.camera import WATER
 
@@ -38,20 +41,16 @@ MAX_RANGE_M = 100.0
 CONFIG = PerceptionConfig()
 
 
-def admitted(rig, frame):
-    return Admission(rig).admit_all(frame)
-
-
 def measure(model, rig, frame):
-    """The view, its depth, and every mark's nearness by each method."""
-    motion = Navigator(rig).update(frame)[0]
-    radars = [RadarStage("radar", rig).look(frame.radar_scans[0], motion)]
+    """The view, its depth, and every mark's inverse range by each method."""
+    motion = Navigator(rig).update(frame)
+    radars = [RadarStage("radar", rig).measure(frame.radar_scans[0], motion)]
     view = View.of(frame.images[0], rig.sensors["camera"], motion)
     output = model.detect(view.rgb, radar_in_view(view, radars))
     water = without_objects(output.water, output)
-    depth = measure_depth(view, output, water, find_boxes(view, output, water), radars)
+    depth = measure_depth(view, output, water, find_boxes(view, output, water), [radars[0].measurements])
 
-    seen, at, anchor = depth.seen, depth.anchors.mark, depth.anchors.nearness
+    seen, at, anchor = depth.seen, depth.anchors.mark, depth.anchors.inverse_range
     nearest_m = np.array([depth.returns.distance_m[max(a, 0) : b + 1].min(initial=np.inf) for a, b in depth.columns])
     weighed = seen.per_m.copy()
     weighed[at] += (anchor.per_m - weighed[at]) / (1 + (anchor.sigma_per_m / seen.sigma_per_m[at]) ** 2)
@@ -60,7 +59,7 @@ def measure(model, rig, frame):
         "Vision: network and water plane": seen.per_m,
         "+ hard radar": np.where(np.isfinite(nearest_m), 1 / nearest_m, seen.per_m),
         "+ probabilistic radar": weighed,
-        "+ diffusion": depth.correction.nearness.per_m,
+        "+ diffusion": depth.correction.inverse_range.per_m,
     }
     return view, depth, methods
 
@@ -81,7 +80,7 @@ def true_waterlines_m(image, depth):
 
 def water_overlap(world, camera, image, view, depth, per_m):
     """Square metres of visible water within range: those in both the fan and the truth, and those in either."""
-    exact = Correction(Nearness(per_m, np.full_like(per_m, 1e-9)), np.zeros(2))
+    exact = Correction(InverseRange(per_m, np.full_like(per_m, 1e-9)), np.zeros(2))
     fan = lift(view, replace(depth, correction=exact), [], CONFIG)
     steps = round(MAX_RANGE_M / CONFIG.grid_resolution_m)
     ranges_m = (np.arange(steps) + 0.5) * CONFIG.grid_resolution_m
@@ -104,13 +103,14 @@ def simulated(model, seeds):
         simulator = Simulator(world, [camera, Radar(), Imu(), Gnss()], seed)
         samples = list(simulator.samples(0.2, most={"camera": 1, "radar": 1}))
         image = next(sample for sample in samples if isinstance(sample, SimulatedImage))
-        frame = admitted(simulator.rig, Frame.of(image.stamp_ns, samples))
+        frame = admit_alone(simulator.rig, Frame.of(image.stamp_ns, samples))
         view, depth, methods = measure(model, simulator.rig, frame)
         truth_m = true_waterlines_m(image, depth)
         for name, per_m in methods.items():
             errors_m[name] += list(np.abs(distance_m(per_m[depth.far]) - truth_m)[np.isfinite(truth_m)])
             overlaps[name] += water_overlap(world, camera, image, view, depth, per_m)
-        for name, count in count_cells(Pipeline(simulator.rig, CONFIG, model).step(frame).grid, world, 0.0).items():
+        grid = Session(simulator.rig, Toolkit(CONFIG, model)).step(frame).scene.grid
+        for name, count in count_cells(grid, world, 0.0).items():
             cells[name] += count
     print(f"Simulated: {len(seeds)} frames, {len(errors_m[name := 'Network alone'])} waterline points")
     for name, (both, either) in overlaps.items():
@@ -123,7 +123,7 @@ def real(model, folder, split, withhold):
     """Against the nearest withheld return of a labelled object, in each sector where that object has a waterline."""
     errors_m, rng = defaultdict(list), np.random.default_rng(0)
     for take, table in zip(open_recording(folder).takes, sorted((folder / "radar").glob("*.csv")), strict=True):
-        frame, labels = admitted(take.rig, take.frame), read_columns(table, ["label"])["label"]
+        frame, labels = admit_alone(take.rig, take.frame), read_columns(table, ["label"])["label"]
         scan = frame.radar_scans[0]
         withheld = withhold(scan.xyz_m, rng)
         kept = replace(scan, **{name: getattr(scan, name)[~withheld] for name in ("xyz_m", "doppler_mps", "power_db")})

@@ -18,7 +18,7 @@ from masthead.messages import Frame, LidarScan, Rig
 from masthead.perception import PerceptionConfig
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
-from masthead.server.tuning import keep_heap
+from masthead.server.runtime.process import keep_heap
 
 SCAN = Path(__file__).parents[2] / "shared/data/kitti-object/velodyne/000001.bin"
 
@@ -34,8 +34,8 @@ def timed(work):
 def masthead(xyz_m):
     rig = Rig.from_dict({"sensors": {"lidar": {"kind": "lidar", "position_m": [0, 0, 1.73]}}})
     scan, stage = LidarScan("lidar", 0, xyz_m), LidarStage("lidar", rig, PerceptionConfig())
-    motion, _ = Navigator(rig).update(Frame.of(0, [scan]))
-    return timed(lambda: len(stage.finish(stage.prepare(scan, motion), bands=()).observations))
+    motion = Navigator(rig).update(Frame.of(0, [scan]))
+    return timed(lambda: len(stage.measure(scan, motion).measurements.observations))
 
 
 def open3d_dbscan(xyz_m):

@@ -10,7 +10,7 @@ from harness import feed_live, harbour
 
 from masthead.client import Client, pace_for
 from masthead.messages import Layer, Role, Status
-from masthead.server.certificates import issue
+from masthead.server.runtime.certificates import issue
 from tests.relay import Relay
 from tests.support import running_daemon
 

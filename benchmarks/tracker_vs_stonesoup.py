@@ -29,10 +29,11 @@ from masthead.evaluation.autoferry import autoferry_moments, find_scenarios
 from masthead.evaluation.track_scores import TrackScorer
 from masthead.evaluation.tracked import autoferry_run
 from masthead.messages import ContactScan, Frame, Rig, TrackState
-from masthead.perception import PerceptionConfig, Pipeline
-from masthead.perception.tracking import report_tracks
+from masthead.perception import PerceptionConfig
+from masthead.perception.tracking import Tracker
 from masthead.recordings import open_recording
-from masthead.server.toolkit import Toolkit
+from masthead.server.runtime.toolkit import Toolkit
+from masthead.server.session import Session
 
 EPOCH = datetime(1970, 1, 1)
 SIGMAS_M = {"lidar": 6.0, "radar": 8.0}
@@ -94,18 +95,14 @@ def convoy(count, steps):
 def our_step_s(count):
     sensor = {"kind": "contacts", "rate_hz": 10, "range_sigma_m": 0.3, "angle_sigma_deg": 0.001}
     rig = Rig.from_dict({"sensors": {"plots": sensor}})
-    pipeline, rounds = Pipeline(rig), []
+    session, inputs = Session(rig), []
     for time_s, positions_m in convoy(count, 25):
-        stamp_ns = round(time_s * 1e9)
-        own = pipeline.step(
-            Frame.of(stamp_ns, [ContactScan("plots", stamp_ns, positions_m.astype(np.float32))])
-        ).own_ship
-        rounds.append(pipeline.tracker.last_round)
-    tracker, seconds = Pipeline(rig, rans=load_rans()).tracker, []
-    for news in rounds:
+        scan = ContactScan("plots", round(time_s * 1e9), positions_m.astype(np.float32))
+        inputs.append(session.step(Frame.of(scan.stamp_ns, [scan])).tracker_input)
+    tracker, seconds = Tracker(load_rans(), PerceptionConfig().association), []
+    for given in inputs:
         start_s = time.perf_counter()
-        tracker.step(news)
-        tracks = report_tracks(tracker.targets, news.time_s, own, north_up=False)
+        tracks = tracker.step(given).tracks
         seconds.append(time.perf_counter() - start_s)
     assert abs(len(tracks) - count) <= count / 100
     return statistics.median(seconds[10:])

@@ -1,7 +1,7 @@
 import pytest
 
 from masthead.client import Client
-from tests.support import DATA, running_daemon
+from tests.support import DATA, running_daemon, take_stage_failures
 
 
 @pytest.fixture(scope="session")
@@ -24,7 +24,7 @@ def data():
 
 
 @pytest.fixture(autouse=True)
-def no_stage_fails_unnoticed(caplog):
-    """The pipeline outlives a stage that throws, so a test would not see it otherwise."""
+def no_stage_fails_unnoticed():
+    """A daemon outlives a stage that throws or hangs, so a test would not see it otherwise."""
     yield
-    assert not [record for record in caplog.get_records("call") if record.name == "masthead.perception.stages"]
+    assert not take_stage_failures()

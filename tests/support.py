@@ -4,9 +4,10 @@ import json
 import re
 import subprocess
 import sys
+import tempfile
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -22,6 +23,16 @@ TICK_NS = 100_000_000
 LIDAR = {"kind": "lidar", "position_m": [0, 0, 2]}
 DECLARED = {**LIDAR, "fov_deg": 360, "vertical_fov_deg": [-20, 4], "resolution_deg": [0.4, 0.4], "range_m": 60}
 
+_STAGE_FAILURE = re.compile(r"ERROR (?:The .* stage (?:failed|has hung)|A frame failed).*", re.DOTALL)
+_daemon_logs, _finished_logs = [], []
+
+
+def take_stage_failures():
+    """What daemon subprocesses have logged of failed stages since the last call, with the tracebacks."""
+    texts = [*_finished_logs, *(log.read() for log in _daemon_logs)]
+    _finished_logs.clear()
+    return [found[0] for text in texts if (found := _STAGE_FAILURE.search(text))]
+
 
 def rig_of(hull=(), air_draught_m=None, **sensors):
     return Rig.from_dict({"sensors": sensors, "hull": hull, "air_draught_m": air_draught_m})
@@ -32,14 +43,29 @@ def boat_rig(lidar=DECLARED, **more):
 
 
 @contextmanager
-def running_daemon(*options, listen="127.0.0.1:0", program=MASTHEAD, **popen):
+def _watched_log():
+    with tempfile.NamedTemporaryFile("a") as log, Path(log.name).open(errors="replace") as reader:
+        _daemon_logs.append(reader)
+        try:
+            yield log
+        finally:
+            _daemon_logs.remove(reader)
+            _finished_logs.append(reader.read())
+            sys.stderr.write(Path(log.name).read_text(errors="replace"))
+
+
+@contextmanager
+def running_daemon(*options, listen="127.0.0.1:0", program=MASTHEAD, stderr=None, **popen):
+    """Any stage that fails in it fails the test, unless `stderr` sends its log elsewhere."""
     command = [*program, "serve", "--listen", listen, "--metrics", "127.0.0.1:0", "--stop-with-stdin", *options]
-    with subprocess.Popen(
-        command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, cwd=ROOT, **popen
-    ) as process:
-        addresses, metrics = re.search(r"ready on (.+) with metrics at (\S+)", process.stdout.readline()).groups()
-        addresses = addresses.split(", ")
-        yield SimpleNamespace(address=addresses[0], addresses=addresses, metrics=metrics, process=process)
+    with ExitStack() as stack:
+        streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        log = stack.enter_context(_watched_log()) if stderr is None else stderr
+        process = stack.enter_context(subprocess.Popen(command, **streams, stderr=log, text=True, cwd=ROOT, **popen))
+        ready = re.search(r"ready on (.+) with metrics at (\S+)", process.stdout.readline())
+        assert ready, "the daemon did not start"
+        addresses = ready[1].split(", ")
+        yield SimpleNamespace(address=addresses[0], addresses=addresses, metrics=ready[2], process=process)
 
 
 def scrape(daemon, name, **labels):
@@ -59,7 +85,9 @@ def eventually(look, timeout_s=60):
 
 
 def masthead(*arguments):
-    return subprocess.run([*MASTHEAD, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    result = subprocess.run([*MASTHEAD, *map(str, arguments)], capture_output=True, text=True, timeout=600)
+    _finished_logs.append(result.stderr)
+    return result
 
 
 def read_scenes(path):

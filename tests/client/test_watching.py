@@ -8,8 +8,9 @@ import socket
 import pytest
 
 from masthead.client import AsyncClient, Client, DaemonUnavailableError, NotLiveError
-from masthead.client.watching import Guard
+from masthead.client.scene_age import SceneGuard
 from masthead.messages import Layer, Scene, SensorState, Source, Status
+from masthead.messages.clock import steady_s
 from tests.support import DECLARED, boat_rig, level_frame, post, running_daemon, scan_boxes
 
 BUOY = scan_boxes([post(20, 0)])
@@ -65,10 +66,10 @@ def test_when_input_stops_the_daemon_says_so_unasked(daemon):
 
 
 def test_an_expired_scene_is_withheld_from_a_planner_and_marked_for_a_viewer():
-    scene = Scene(status=Status.OK, age_s=0.4, valid_for_s=1.0)
-    assert Guard(False, False).aged(scene, 0.5).status is Status.OK
-    assert Guard(False, False).aged(scene, 0.7).status is Status.BLIND
-    shown = Guard(False, True).aged(scene, 0.7)
+    fresh, stale = (Scene(status=Status.OK, age_s=40, valid_for_s=100, aged_at_s=steady_s() - s) for s in (30, 70))
+    assert SceneGuard(False, False).as_of_now(fresh).status is Status.OK
+    assert SceneGuard(False, False).as_of_now(stale).status is Status.BLIND
+    shown = SceneGuard(False, True).as_of_now(stale)
     assert (shown.status, shown.expired) == (Status.OK, True)
 
 

@@ -45,7 +45,7 @@ def test_a_frame_survives_the_wire(seed):
     ]
     frame, message = m.Frame.of(9, samples, fresh_start=True), frame_pb2.Frame()
     codec.encode_frame(frame, message)
-    decoded, faults = codec.decode_frame(frame_pb2.Frame.FromString(message.SerializeToString()))
+    decoded, faults, _ = codec.decode_frame(frame_pb2.Frame.FromString(message.SerializeToString()))
     assert not faults
     assert_same(frame, decoded)
 

@@ -7,10 +7,9 @@ import cv2
 import numpy as np
 
 from masthead.engines.outputs import NetworkOutput
-from masthead.perception import Pipeline
-from masthead.server.admission import Admission
 from masthead.sim import Simulator
 from masthead.sim.camera import WATER
+from tests.perception.offline import Perception
 
 
 class Oracle:
@@ -62,11 +61,10 @@ def watch(world, sensors, seconds=0.5, rig_changes=None, change_frame=None, **fa
     described = {n: s.model_copy(update=(rig_changes or {}).get(n, {})) for n, s in simulator.rig.sensors.items()}
     rig = simulator.rig.model_copy(update={"sensors": described})
     oracle = Oracle(world, next(sensor for sensor in sensors if sensor.name == "camera"), **faults)
-    pipeline, admission, scenes = Pipeline(rig, model=oracle), Admission(rig), []
+    perception, scenes = Perception(rig, oracle), []
     for frame in simulator.frames(seconds):
         frame = replace(frame, images=frame.images[-1:])
         oracle.image = frame.images[0] if frame.images else oracle.image
-        frame = admission.admit_all(frame)
-        scene = pipeline.step(change_frame(frame) if change_frame else frame)
+        scene = perception.step(change_frame(frame) if change_frame else frame)
         scenes += [scene] if frame.images else []
     return scenes, oracle

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from masthead.messages import CameraImage
-from masthead.perception import Pipeline
+from tests.perception.offline import Perception
 from tests.support import boat_rig, level_frame, post, scan_boxes
 
 CAMERA = {"kind": "camera", "position_m": [0, 0, 1.5], "fov_deg": 90}  # 320 px of focal length
@@ -12,7 +12,7 @@ ROWS, COLUMNS = np.mgrid[:480, :640]
 def scene_of(grey, boxes=(), **cameras):
     cameras = cameras or {"bow": CAMERA}
     images = [CameraImage(name, 0, np.dstack([grey] * 3).astype(np.uint8)) for name in cameras]
-    return Pipeline(boat_rig(**cameras)).step(level_frame(0, scan_boxes(boxes), *images))
+    return Perception(boat_rig(**cameras)).step(level_frame(0, scan_boxes(boxes), *images))
 
 
 def test_the_boundary_is_found_where_the_image_has_it_and_not_the_imu():

@@ -6,10 +6,8 @@ import numpy as np
 import pytest
 
 from masthead.evaluation.scene_checks import fill, iou
-from masthead.perception import Pipeline
 from masthead.perception.camera import Band
 from masthead.perception.proximity import ProximityGrid
-from masthead.server.admission import Admission
 from masthead.sim import (
     Body,
     Camera,
@@ -25,14 +23,15 @@ from masthead.sim import (
     fleet,
     scenarios,
 )
+from tests.perception.offline import Perception
 from tests.support import firm, places
 
 
 def run(world, *sensors, duration_s=0.2):
     simulator = Simulator(world, [*sensors, Imu(), Gnss()])
-    pipeline, admission = Pipeline(simulator.rig), Admission(simulator.rig)
+    perception = Perception(simulator.rig)
     for frame in simulator.frames(duration_s):
-        yield frame, pipeline.step(admission.admit_all(frame))
+        yield frame, perception.step(frame)
 
 
 def first_scene(world, *sensors):

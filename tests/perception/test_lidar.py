@@ -6,12 +6,12 @@ from scipy.spatial import Delaunay
 from scipy.spatial.transform import Rotation
 
 from masthead.messages import Frame, ImuSample, LidarScan, NavigationFix
-from masthead.perception import Pipeline
+from tests.perception.offline import Perception
 from tests.support import DECLARED, LIDAR, boat_rig, firm, level_frame, places, post, rig_of, scan_boxes
 
 
 def scene_of(xyz_m, rig=None, **scan_fields):
-    return Pipeline(rig or boat_rig()).step(level_frame(0, xyz_m, **scan_fields))
+    return Perception(rig or boat_rig()).step(level_frame(0, xyz_m, **scan_fields))
 
 
 @pytest.mark.parametrize("water", [False, True])
@@ -19,7 +19,9 @@ def scene_of(xyz_m, rig=None, **scan_fields):
 @pytest.mark.parametrize("pontoon", [(5, 9, -10, 10, 0, 0.4), (5, 27, -12, 12, 0, 0.4)])
 def test_a_low_pontoon_is_never_taken_for_the_water(pontoon, water, imu):
     xyz_m = scan_boxes([pontoon], water)
-    scene = scene_of(xyz_m) if imu else Pipeline(rig_of(lidar=LIDAR)).step(Frame.of(0, [LidarScan("lidar", 0, xyz_m)]))
+    scene = (
+        scene_of(xyz_m) if imu else Perception(rig_of(lidar=LIDAR)).step(Frame.of(0, [LidarScan("lidar", 0, xyz_m)]))
+    )
     (detection,) = scene.detections
     assert detection.box.length_m == pytest.approx(pontoon[3] - pontoon[2], abs=0.5)
     assert scene.grid.is_occupied(pontoon[0] + 0.2, 0)
@@ -38,7 +40,7 @@ def test_a_rolled_scan_is_levelled():
     rolled = Rotation.from_euler("x", 8, degrees=True)
     from_origin_m = scan_boxes([post(0, 15), post(0, -15)], water=True) + np.array([0, 0, 2])
     xyz_m = (rolled.inv().apply(from_origin_m) - [0, 0, 2]).astype(np.float32)
-    scene = Pipeline(boat_rig()).step(
+    scene = Perception(boat_rig()).step(
         Frame.of(0, [LidarScan("lidar", 0, xyz_m), ImuSample("imu", 0, rolled.as_quat())])
     )
     np.testing.assert_allclose(places(scene.detections), [[0, -14.8], [0, 14.8]], atol=0.25)
@@ -79,7 +81,7 @@ def test_a_pole_stays_put_in_a_fast_turn():
         NavigationFix("gnss", tick * 10**8, local_m=np.zeros(2), heading_rad=np.radians(90 - 3 * tick))
         for tick in (0, 1)
     ]
-    scene = Pipeline(boat_rig()).step(Frame.of(0, [LidarScan("lidar", 0, xyz_m, time_offset_s=offsets_s), *fixes]))
+    scene = Perception(boat_rig()).step(Frame.of(0, [LidarScan("lidar", 0, xyz_m, time_offset_s=offsets_s), *fixes]))
     np.testing.assert_allclose(places(scene.detections)[:, 1], 0, atol=0.05)
 
 
@@ -108,11 +110,11 @@ def test_no_outline_of_a_basin_covers_its_water():
 
 
 def test_rain_makes_no_track_and_is_reported():
-    rng, pipeline, buoy = np.random.default_rng(0), Pipeline(boat_rig()), scan_boxes([post(20, 0)])
+    rng, perception, buoy = np.random.default_rng(0), Perception(boat_rig()), scan_boxes([post(20, 0)])
     for tick in range(40):
         range_m, around = 8 * np.sqrt(rng.uniform(0.02, 1, 200)), rng.uniform(0, 2 * np.pi, 200)
         rain = np.column_stack([range_m * np.cos(around), range_m * np.sin(around), rng.uniform(-1.7, 1, 200)])
-        scene = pipeline.step(level_frame(tick, np.vstack([buoy, rain]).astype(np.float32)))
+        scene = perception.step(level_frame(tick, np.vstack([buoy, rain]).astype(np.float32)))
         assert len(firm(scene)) <= 1
         assert scene.sensors[0].clutter_count > 180
     np.testing.assert_allclose(places(firm(scene)), [[19.8, 0]], atol=0.3)

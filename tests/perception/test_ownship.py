@@ -23,20 +23,20 @@ def fix(tick, east_m, north_m, heading_deg=None):
 
 def test_attitude_and_position_are_interpolated_to_a_sample_s_time():
     samples = [tilted(0, 0, 4, 0), tilted(2, 8, 0, 0), fix(0, 100, 200, 90), fix(2, 101, 200, 90)]
-    pose = Navigator(boat_rig()).update(Frame.of(0, samples))[0].pose_at(0.05)
+    pose = Navigator(boat_rig()).update(Frame.of(0, samples)).pose_at(0.05)
     np.testing.assert_allclose(np.degrees(rpy_from_rotation(pose.rotation)), [2, 3, 0], atol=1e-6)
     np.testing.assert_allclose(pose.translation_m, [100.25, 200, 0])
 
 
 def test_heading_is_interpolated_through_north():
-    motion, _ = Navigator(boat_rig()).update(Frame.of(TICK_NS, [fix(0, 0, 0, 350), fix(2, 0, 0, 10)]))
+    motion = Navigator(boat_rig()).update(Frame.of(TICK_NS, [fix(0, 0, 0, 350), fix(2, 0, 0, 10)]))
     assert motion.own_ship.world_from_body.yaw_rad == pytest.approx(math.pi / 2)
     assert not motion.own_ship.attitude_valid
 
 
 def test_the_antenna_s_lever_arm_is_taken_out():
     rig = rig_of(lidar=LIDAR, gnss={"kind": "navigation", "position_m": [-2, 0, 1]})
-    np.testing.assert_allclose(Navigator(rig).update(Frame.of(0, [fix(0, 10, 10, 0)]))[0].own_ship.position_m, [10, 12])
+    np.testing.assert_allclose(Navigator(rig).update(Frame.of(0, [fix(0, 10, 10, 0)])).own_ship.position_m, [10, 12])
 
 
 def test_latitude_and_longitude_are_taken_about_the_first_fix():
@@ -44,21 +44,21 @@ def test_latitude_and_longitude_are_taken_about_the_first_fix():
         NavigationFix("gnss", tick * TICK_NS, LatLon(60 + tick * 1e-4, 10 + tick * 1e-4), heading_rad=0.0)
         for tick in (0, 1)
     ]
-    own = Navigator(boat_rig()).update(Frame.of(TICK_NS, fixes))[0].own_ship
+    own = Navigator(boat_rig()).update(Frame.of(TICK_NS, fixes)).own_ship
     assert own.origin == LatLon(60, 10)
     np.testing.assert_allclose(own.position_m, [5.58, 11.14], atol=0.01)  # a degree at 60 N: 55.80 and 111.41 km
 
 
 def test_with_no_heading_world_is_the_bow_s_and_says_so():
-    own = Navigator(boat_rig()).update(Frame.of(0, [tilted(0, 0, 0, 70), fix(0, 50, 60)]))[0].own_ship
+    own = Navigator(boat_rig()).update(Frame.of(0, [tilted(0, 0, 0, 70), fix(0, 50, 60)])).own_ship
     assert (own.attitude_valid, own.heading_valid, own.position_valid) == (True, False, False)
     np.testing.assert_allclose([*own.position_m, own.world_from_body.yaw_rad], 0, atol=1e-9)
 
 
 def test_validity_ends_when_the_samples_do():
     navigator = Navigator(boat_rig())
-    assert navigator.update(Frame.of(0, [tilted(0, 0, 0, 0), fix(0, 0, 0, 0)]))[0].own_ship.position_valid
-    own = navigator.update(Frame.of(30 * TICK_NS, []))[0].own_ship
+    assert navigator.update(Frame.of(0, [tilted(0, 0, 0, 0), fix(0, 0, 0, 0)])).own_ship.position_valid
+    own = navigator.update(Frame.of(30 * TICK_NS, [])).own_ship
     assert not (own.attitude_valid or own.heading_valid or own.position_valid)
 
 
@@ -69,7 +69,7 @@ def test_attitude_follows_a_rolling_boat_however_the_imu_is_mounted(oriented, rp
     simulator = Simulator(scenarios.harbour(), [Imu(oriented=oriented, rpy_deg=rpy_deg), Gnss()])
     navigator, errors_deg = Navigator(simulator.rig), []
     for frame in simulator.frames(15):
-        rotation = navigator.update(frame)[0].own_ship.world_from_body.rotation
+        rotation = navigator.update(frame).own_ship.world_from_body.rotation
         truth = simulator.world.own_pose_at(seconds(frame.stamp_ns)).rotation
         errors_deg.append(np.degrees(np.linalg.norm(rotation[2] - truth[2])))
     assert max(errors_deg[len(errors_deg) // 2 :]) < bound_deg

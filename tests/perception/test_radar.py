@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from masthead.messages import ContactScan, Frame, NavigationFix, RadarScan, SensorState
-from masthead.perception import Pipeline
+from tests.perception.offline import Perception
 from tests.support import TICK_NS, boat_rig, level_frame, places, post, rig_of, scan_boxes
 
 RADAR = {"kind": "radar", "position_m": [2, 0, 1]}
@@ -27,7 +27,7 @@ def under_way(scan, speed_mps=0.0, turn_radps=0.0, radar=RADAR):
         )
         for tick in (-1, 0)
     ]
-    return Pipeline(rig_of(radar=radar, gnss={"kind": "navigation"})).step(Frame.of(0, [scan, *fixes]))
+    return Perception(rig_of(radar=radar, gnss={"kind": "navigation"})).step(Frame.of(0, [scan, *fixes]))
 
 
 def test_heading_for_a_pier_leaves_it_no_speed():
@@ -51,8 +51,8 @@ def test_neighbours_with_another_doppler_are_another_object():
 
 
 def test_a_lone_weak_echo_is_clutter_until_it_comes_again():
-    pipeline, rows = Pipeline(rig_of(radar=RADAR)), [*clump(60, 0), (10, 5, 0, 4), (150, 5, 0, 4)]
-    first, second = (pipeline.step(Frame.of(tick * TICK_NS, [echoes(rows, tick)])) for tick in (0, 1))
+    perception, rows = Perception(rig_of(radar=RADAR)), [*clump(60, 0), (10, 5, 0, 4), (150, 5, 0, 4)]
+    first, second = (perception.step(Frame.of(tick * TICK_NS, [echoes(rows, tick)])) for tick in (0, 1))
     assert (len(first.detections), first.sensors[0].clutter_count) == (2, 1)
     assert (len(second.detections), second.sensors[0].clutter_count) == (3, 0)
 
@@ -60,10 +60,12 @@ def test_a_lone_weak_echo_is_clutter_until_it_comes_again():
 @pytest.mark.parametrize("lidar_sees_it", [False, True])
 def test_a_doubled_echo_is_doubted_unless_another_sensor_sees_it(lidar_sees_it):
     scan = echoes(clump(20, 0, -1.5, 25) + clump(40, 0, -3, 12))
-    pipeline = Pipeline(boat_rig(radar={**RADAR, "position_m": [0, 0, 1]}))
+    perception = Perception(boat_rig(radar={**RADAR, "position_m": [0, 0, 1]}))
     boxes = [post(20.2, 0, top_m=0.6), *[post(40.4, 0, 1, 3)] * lidar_sees_it]
-    pipeline.step(level_frame(-1, None))
-    near, far = sorted(pipeline.step(level_frame(0, scan_boxes(boxes), scan)).detections, key=lambda d: d.position_m[0])
+    perception.step(level_frame(-1, None))
+    near, far = sorted(
+        perception.step(level_frame(0, scan_boxes(boxes), scan)).detections, key=lambda d: d.position_m[0]
+    )
     assert near.sensors == ("lidar", "radar")
     assert near.radial_speed_mps == pytest.approx(-1.5)
     assert far.existence > 0.8 if lidar_sees_it else far.existence < 0.1
@@ -80,7 +82,7 @@ def test_nan_in_a_radar_scan_costs_only_those_points():
 def test_contacts_from_north_or_from_the_bow(north_referenced, place, bearing_deg):
     rig = boat_rig(plots={"kind": "contacts", "north_referenced": north_referenced})
     contacts = ContactScan("plots", 0, np.array([[30, 40]], np.float32), np.radians([10]))
-    ranged, bearing_only = Pipeline(rig).step(level_frame(0, None, contacts, heading_deg=0)).detections
+    ranged, bearing_only = Perception(rig).step(level_frame(0, None, contacts, heading_deg=0)).detections
     np.testing.assert_allclose(places([ranged]), [place], atol=1e-4)
     assert bearing_only.position_m is None
     assert math.degrees(bearing_only.bearing_rad) == pytest.approx(bearing_deg)
@@ -88,6 +90,6 @@ def test_contacts_from_north_or_from_the_bow(north_referenced, place, bearing_de
 
 def test_contacts_from_north_are_not_drawn_from_the_bow():
     rig = boat_rig(plots={"kind": "contacts", "north_referenced": True})
-    scene = Pipeline(rig).step(Frame.of(0, [ContactScan("plots", 0, np.array([[30, 40]], np.float32))]))
+    scene = Perception(rig).step(Frame.of(0, [ContactScan("plots", 0, np.array([[30, 40]], np.float32))]))
     assert not scene.detections
     assert scene.sensors[-1].state is SensorState.INVALID

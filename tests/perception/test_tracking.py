@@ -6,13 +6,13 @@ from scipy.spatial.transform import Rotation
 
 from masthead.geometry import planar_rotation
 from masthead.messages import ContactScan, Frame, ImuSample, LatLon, LidarScan, NavigationFix, RadarScan, TrackState
-from masthead.perception import Pipeline
+from tests.perception.offline import Perception
 from tests.support import TICK_NS, boat_rig, firm, level_frame, post, rig_of, scan_boxes
 
 
 def test_doppler_gives_the_closing_speed_at_first_sight():
     scan = RadarScan("radar", 0, np.array([[30, 40, 0]], np.float32), np.array([-5], np.float32))
-    (track,) = Pipeline(rig_of(radar={"kind": "radar"})).step(Frame.of(0, [scan])).tracks
+    (track,) = Perception(rig_of(radar={"kind": "radar"})).step(Frame.of(0, [scan])).tracks
     np.testing.assert_allclose(track.velocity_mps, [-3, -4], atol=0.05)
     assert track.state is TrackState.TENTATIVE
     assert track.speed_over_ground_mps is None  # with no position, the velocity is only relative
@@ -20,9 +20,9 @@ def test_doppler_gives_the_closing_speed_at_first_sight():
 
 def test_speed_course_and_closest_approach():
     """We lie still. It starts 30 m east and 10 m north, and goes west at 3 m/s."""
-    pipeline = Pipeline(boat_rig())
+    perception = Perception(boat_rig())
     for tick in range(31):
-        scene = pipeline.step(level_frame(tick, scan_boxes([post(30 - 0.3 * tick, 10, 1.0)])))
+        scene = perception.step(level_frame(tick, scan_boxes([post(30 - 0.3 * tick, 10, 1.0)])))
     (track,) = scene.tracks
     assert (track.id, track.state, track.sensors) == (1, TrackState.CONFIRMED, ("lidar",))
     assert track.speed_over_ground_mps == pytest.approx(3, abs=0.15)
@@ -31,19 +31,19 @@ def test_speed_course_and_closest_approach():
 
 
 def test_a_target_keeping_pace_has_no_closest_approach():
-    pipeline, xyz_m = Pipeline(boat_rig()), scan_boxes([post(10, 10)])
+    perception, xyz_m = Perception(boat_rig()), scan_boxes([post(10, 10)])
     for tick in range(40):
-        scene = pipeline.step(level_frame(tick, xyz_m, at_m=(0.3 * tick, 0)))
+        scene = perception.step(level_frame(tick, xyz_m, at_m=(0.3 * tick, 0)))
     (track,) = scene.tracks
     assert track.speed_over_ground_mps == pytest.approx(3, abs=0.05)
     assert track.closest_approach is None
 
 
 def test_a_flickering_target_keeps_its_id_coasts_and_ends():
-    pipeline, xyz_m, scenes = Pipeline(boat_rig()), scan_boxes([post(20, 0)]), []
+    perception, xyz_m, scenes = Perception(boat_rig()), scan_boxes([post(20, 0)]), []
     for tick in range(140):
         seen = (tick < 40 and tick % 2 == 0) or 60 <= tick < 65
-        scenes.append(pipeline.step(level_frame(tick, xyz_m if seen else xyz_m[:0])))
+        scenes.append(perception.step(level_frame(tick, xyz_m if seen else xyz_m[:0])))
     assert {track.id for scene in scenes for track in scene.tracks} == {1}
     assert [scenes[tick].tracks[0].state for tick in (38, 59, 60)] == [
         TrackState.CONFIRMED,
@@ -56,7 +56,7 @@ def test_a_flickering_target_keeps_its_id_coasts_and_ends():
 
 @pytest.mark.parametrize("compass_until", [0, 20, 80])
 def test_a_buoy_has_no_speed_while_the_bow_swings(compass_until):
-    pipeline, xyz_m = Pipeline(boat_rig()), scan_boxes([post(25, 0)])
+    perception, xyz_m = Perception(boat_rig()), scan_boxes([post(25, 0)])
     for tick in range(80):
         yaw_rad, stamp_ns = math.radians(20) * math.sin(tick / 8), tick * TICK_NS
         turned = Rotation.from_euler("z", yaw_rad)
@@ -65,7 +65,7 @@ def test_a_buoy_has_no_speed_while_the_bow_swings(compass_until):
             ImuSample("imu", stamp_ns, turned.as_quat()),
         ]
         heading_rad = math.pi / 2 - yaw_rad if tick < compass_until else None
-        scene = pipeline.step(
+        scene = perception.step(
             Frame.of(stamp_ns, [*samples, NavigationFix("gnss", stamp_ns, None, np.full(2, 50.0), heading_rad)])
         )
         assert [track.id for track in scene.tracks] == [1]
@@ -76,7 +76,9 @@ def test_a_buoy_has_no_speed_while_the_bow_swings(compass_until):
 @pytest.mark.parametrize("heading_deg", [0, 30, 90, 225])
 def test_a_buoy_to_starboard_gets_its_place_on_the_chart(heading_deg):
     fix = NavigationFix("gnss", 0, LatLon(60, 10), heading_rad=math.radians(heading_deg))
-    (track,) = Pipeline(boat_rig()).step(Frame.of(0, [LidarScan("lidar", 0, scan_boxes([post(0, -20.3)])), fix])).tracks
+    (track,) = (
+        Perception(boat_rig()).step(Frame.of(0, [LidarScan("lidar", 0, scan_boxes([post(0, -20.3)])), fix])).tracks
+    )
     abeam_rad = math.radians(heading_deg + 90)
     assert (track.range_m, track.bearing_rad) == pytest.approx((20, math.pi / 2), abs=0.02)
     assert track.geodetic.latitude_deg == pytest.approx(60 + 20 * math.cos(abeam_rad) / 111_412, abs=1e-6)
@@ -84,10 +86,10 @@ def test_a_buoy_to_starboard_gets_its_place_on_the_chart(heading_deg):
 
 
 def test_passing_a_long_bank_makes_no_moving_track():
-    pipeline = Pipeline(boat_rig())
+    perception = Perception(boat_rig())
     for tick in range(60):
         xyz_m = scan_boxes([(-100 - 0.3 * tick, 100 - 0.3 * tick, 12, 15, 0, 2)])
-        scene = pipeline.step(level_frame(tick, xyz_m[np.linalg.norm(xyz_m, axis=1) < 50], at_m=(0.3 * tick, 0)))
+        scene = perception.step(level_frame(tick, xyz_m[np.linalg.norm(xyz_m, axis=1) < 50], at_m=(0.3 * tick, 0)))
     (track,) = firm(scene)
     assert track.speed_over_ground_mps < 0.3
     assert track.shore and track.closest_approach is None
@@ -95,23 +97,23 @@ def test_passing_a_long_bank_makes_no_moving_track():
 
 
 def test_a_late_sample_is_placed_at_its_own_time():
-    pipeline = Pipeline(rig_of(radar={"kind": "radar"}))
+    perception = Perception(rig_of(radar={"kind": "radar"}))
     for tick in range(40):
         place_m = planar_rotation(0.5) @ [50 - 0.5 * (tick - 4), 0]
         scan = RadarScan(
             "radar", (tick - 4) * TICK_NS, np.array([[*place_m, 0]], np.float32), np.array([-5], np.float32)
         )
-        scene = pipeline.step(Frame.of(tick * TICK_NS, [scan]))
+        scene = perception.step(Frame.of(tick * TICK_NS, [scan]))
     assert scene.tracks[0].range_m == pytest.approx(50 - 0.5 * 39, abs=0.1)
 
 
 @pytest.mark.parametrize("speed_mps", [0, 3])
 def test_a_60_m_ship_with_3_m_gaps_is_one_track(speed_mps):
-    pipeline = Pipeline(boat_rig())
+    perception = Perception(boat_rig())
     for tick in range(50):
         stern_m = -37 + speed_mps * tick / 10
         pieces = [(stern_m + 15.75 * k, stern_m + 15.75 * k + 12.75, 25, 33, 0, 4) for k in range(4)]
-        scene = pipeline.step(level_frame(tick, scan_boxes(pieces)))
+        scene = perception.step(level_frame(tick, scan_boxes(pieces)))
     (ship,) = firm(scene)
     assert np.ptp(ship.outline_m[:, 0]) == pytest.approx(60, abs=2)
     assert ship.speed_over_ground_mps == pytest.approx(speed_mps, abs=0.2)
@@ -119,11 +121,11 @@ def test_a_60_m_ship_with_3_m_gaps_is_one_track(speed_mps):
 
 @pytest.mark.parametrize("speed_mps", [0, 3])
 def test_a_60_m_ship_with_a_radar_return_every_3_m_is_one_track(speed_mps):
-    pipeline = Pipeline(rig_of(radar={"kind": "radar"}))
+    perception = Perception(rig_of(radar={"kind": "radar"}))
     for tick in range(50):
         xyz_m = np.array([(40, y_m - 37 + speed_mps * tick / 10, 0) for y_m in range(0, 61, 3)], np.float32)
         doppler_mps = speed_mps * xyz_m[:, 1] / np.linalg.norm(xyz_m, axis=1)
-        scene = pipeline.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
+        scene = perception.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
     (ship,) = scene.tracks
     assert ship.state is TrackState.CONFIRMED and np.ptp(ship.outline_m[:, 1]) == pytest.approx(60, abs=3)
     np.testing.assert_allclose(ship.velocity_mps, (0, speed_mps), atol=0.5)
@@ -131,18 +133,18 @@ def test_a_60_m_ship_with_a_radar_return_every_3_m_is_one_track(speed_mps):
 
 def test_a_boat_that_comes_out_from_behind_a_wall_has_its_own_speed():
     """Half of it shows at first, so the middle of what is seen moves at half its speed."""
-    pipeline, wall = Pipeline(boat_rig()), (-20, 0, 15, 16, 0, 5)
+    perception, wall = Perception(boat_rig()), (-20, 0, 15, 16, 0, 5)
     for tick in range(25):
-        scene = pipeline.step(level_frame(tick, scan_boxes([wall, (-8 + 0.2 * tick, 4 + 0.2 * tick, 30, 33, 0, 2)])))
+        scene = perception.step(level_frame(tick, scan_boxes([wall, (-8 + 0.2 * tick, 4 + 0.2 * tick, 30, 33, 0, 2)])))
     (boat,) = [track for track in firm(scene) if track.position_m[1] > 20]
     assert boat.speed_over_ground_mps == pytest.approx(2, abs=0.3)
 
 
 def test_what_is_hidden_is_kept_longer_than_what_is_missed():
     def lifetime_s(after):
-        pipeline = Pipeline(boat_rig())
+        perception = Perception(boat_rig())
         for tick in range(200):
-            scene = pipeline.step(level_frame(tick, scan_boxes([post(30, 0)] if tick < 70 else after)))
+            scene = perception.step(level_frame(tick, scan_boxes([post(30, 0)] if tick < 70 else after)))
             if tick > 0 and 1 not in [track.id for track in scene.tracks]:
                 return (tick - 70) / 10
         return math.inf
@@ -152,10 +154,10 @@ def test_what_is_hidden_is_kept_longer_than_what_is_missed():
 
 
 def test_a_quay_is_shore_and_what_floats_beside_it_is_not():
-    pipeline = Pipeline(boat_rig())
+    perception = Perception(boat_rig())
     for tick in range(30):
         boxes = [(40 - 0.2 * tick, 44 - 0.2 * tick, -30, 30, 0, 2), post(36 - 0.2 * tick, 10)]
-        scene = pipeline.step(level_frame(tick, scan_boxes(boxes), at_m=(0.2 * tick, 0)))
+        scene = perception.step(level_frame(tick, scan_boxes(boxes), at_m=(0.2 * tick, 0)))
     buoy, quay = sorted(firm(scene), key=lambda track: track.position_m[0])
     assert (buoy.shore, quay.shore) == (False, True)
     assert (quay.closest_approach.distance_m, quay.closest_approach.time_s) == pytest.approx((0, 17.1), abs=0.3)
@@ -166,12 +168,14 @@ def plots_scenes(plots_at, seconds, more=lambda stamp_ns, time_s: ()):
         radar={"kind": "contacts", "rate_hz": 0.6, "range_sigma_m": 3},
         camera={"kind": "contacts", "angle_sigma_deg": 0.5},
     )
-    pipeline, rng, scenes = Pipeline(rig), np.random.default_rng(0), []
+    perception, rng, scenes = Perception(rig), np.random.default_rng(0), []
     for tick in range(seconds * 3):
         time_s, stamp_ns = tick / 3, tick * 10**9 // 3
         places_m = np.reshape(plots_at(time_s), (-1, 2))
         scan = ContactScan("radar", stamp_ns, (places_m + rng.normal(0, 2, places_m.shape)).astype(np.float32))
-        scenes.append(pipeline.step(Frame.of(stamp_ns, [*([scan] if tick % 5 == 0 else []), *more(stamp_ns, time_s)])))
+        scenes.append(
+            perception.step(Frame.of(stamp_ns, [*([scan] if tick % 5 == 0 else []), *more(stamp_ns, time_s)]))
+        )
     return scenes
 
 
@@ -206,7 +210,7 @@ def test_bearings_steer_a_track_that_the_radar_has_lost():
 
 def test_a_pier_has_no_speed_from_a_radar_ahead_of_the_pivot_in_a_turn():
     """2 m/s round a turn of 0.3 rad/s, with the radar 2 m ahead."""
-    pipeline = Pipeline(rig_of(radar={"kind": "radar", "position_m": [2, 0, 1]}, gnss={"kind": "navigation"}))
+    perception = Perception(rig_of(radar={"kind": "radar", "position_m": [2, 0, 1]}, gnss={"kind": "navigation"}))
     for tick in range(40):
         ahead = np.exp(0.03j * tick)
         own, own_mps, stamp_ns = 2 / 0.3j * (ahead - 1), 2 * ahead, tick * TICK_NS
@@ -215,7 +219,7 @@ def test_a_pier_has_no_speed_from_a_radar_ahead_of_the_pivot_in_a_turn():
         xyz_m = np.column_stack([(offsets / ahead).real, (offsets / ahead).imag, np.zeros(3)])
         place_m, velocity_mps = (np.array([z.real, z.imag]) for z in (own, own_mps))
         fix = NavigationFix("gnss", stamp_ns, None, place_m, math.pi / 2 - 0.03 * tick, velocity_mps)
-        scene = pipeline.step(Frame.of(stamp_ns, [fix, RadarScan("radar", stamp_ns, xyz_m, doppler_mps)]))
+        scene = perception.step(Frame.of(stamp_ns, [fix, RadarScan("radar", stamp_ns, xyz_m, doppler_mps)]))
     (pier,) = firm(scene)
     assert pier.speed_over_ground_mps < 0.05
 
@@ -223,11 +227,11 @@ def test_a_pier_has_no_speed_from_a_radar_ahead_of_the_pivot_in_a_turn():
 @pytest.mark.parametrize("length_m", [14, 25, 60])
 def test_a_lone_vessel_crossing_open_water_is_no_shore(length_m):
     """It goes east at 1.5 m/s, and we go north at 4 m/s to meet it in 17.5 s."""
-    pipeline = Pipeline(boat_rig())
+    perception = Perception(boat_rig())
     for tick in range(40):
         x_m, y_m = -26.25 + 0.15 * tick, 70 - 0.4 * tick
         hull = (x_m - length_m / 2, x_m + length_m / 2, y_m - 2, y_m + 2, 0, 2.5)
-        scene = pipeline.step(level_frame(tick, scan_boxes([hull]), at_m=(0, 0.4 * tick)))
+        scene = perception.step(level_frame(tick, scan_boxes([hull]), at_m=(0, 0.4 * tick)))
     (vessel,) = firm(scene)
     assert not vessel.shore and vessel.speed_over_ground_mps == pytest.approx(1.5, abs=0.25)
     assert vessel.closest_approach.distance_m < 4
@@ -236,20 +240,22 @@ def test_a_lone_vessel_crossing_open_water_is_no_shore(length_m):
 @pytest.mark.parametrize("y_m", [0, -12, 20])
 def test_a_boat_in_a_basin_has_a_track_of_its_own(y_m):
     walls = [(x, side * 30) for x in np.arange(20, 70, 0.7) for side in (-1, 1)] + [(70, y) for y in range(-30, 31)]
-    pipeline = Pipeline(rig_of(radar={"kind": "radar"}))
+    perception = Perception(rig_of(radar={"kind": "radar"}))
     for tick in range(50):
         boat = [(58 - 0.4 * tick + dx, y_m) for dx in (0, 0.5, 1)] * (tick >= 15)
         xyz_m = np.pad(np.array(walls + boat, np.float32), ((0, 0), (0, 1)))
         doppler_mps = -4 * xyz_m[:, 0] / np.linalg.norm(xyz_m, axis=1) * (np.arange(len(xyz_m)) >= len(walls))
-        scene = pipeline.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
+        scene = perception.step(Frame.of(tick * TICK_NS, [RadarScan("radar", tick * TICK_NS, xyz_m, doppler_mps)]))
     quay, boat = firm(scene)
     assert quay.id == 1 and np.linalg.norm(boat.velocity_mps - (-4, 0)) < 0.3
 
 
 def test_a_boat_that_passes_a_row_of_moorings_keeps_its_track():
-    pipeline, moored = Pipeline(boat_rig()), [(-13, -1, 25, 28, 0, 1.5), (1, 13, 25, 28, 0, 1.5)]
+    perception, moored = Perception(boat_rig()), [(-13, -1, 25, 28, 0, 1.5), (1, 13, 25, 28, 0, 1.5)]
     for tick in range(70):
-        scene = pipeline.step(level_frame(tick, scan_boxes([*moored, (16, 18, 16 + tick / 5, 20 + tick / 5, 0, 1.5)])))
+        scene = perception.step(
+            level_frame(tick, scan_boxes([*moored, (16, 18, 16 + tick / 5, 20 + tick / 5, 0, 1.5)]))
+        )
         assert tick < 5 or [track.state for track in firm(scene)] == [TrackState.CONFIRMED] * 3
 
 

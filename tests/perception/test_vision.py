@@ -10,11 +10,11 @@ import pytest
 
 from masthead.geometry import Lens
 from masthead.messages import CameraImage, Frame, Rig, Status
-from masthead.perception import Pipeline
-from masthead.perception.vision.anchors import Anchors
-from masthead.perception.vision.correction import correct
-from masthead.perception.vision.marks import Nearness
+from masthead.perception.camera.anchors import Anchors
+from masthead.perception.camera.correction import correct
+from masthead.perception.measurements import InverseRange
 from masthead.sim import Body, Camera, Course, Gnss, Imu, Lidar, OwnBoat, Radar, World, fleet
+from tests.perception.offline import Perception
 from tests.perception.oracle import watch
 from tests.support import firm
 
@@ -159,9 +159,9 @@ def test_a_camera_of_unknown_height_gives_bearings():
 @pytest.mark.parametrize("seed", range(5))
 def test_one_anchor_is_the_product_of_two_gaussians_and_no_mark_grows_less_sure(seed):
     rng = np.random.default_rng(seed)
-    seen = Nearness(rng.uniform(0.01, 0.1, 30), rng.uniform(0.002, 0.02, 30))
-    radar = Nearness(rng.uniform(0.01, 0.1, 1), rng.uniform(0.001, 0.01, 1))
-    joined = correct(rng.uniform(-1, 1, 30), seen, Anchors(np.array([7]), radar)).nearness
+    seen = InverseRange(rng.uniform(0.01, 0.1, 30), rng.uniform(0.002, 0.02, 30))
+    radar = InverseRange(rng.uniform(0.01, 0.1, 1), rng.uniform(0.001, 0.01, 1))
+    joined = correct(rng.uniform(-1, 1, 30), seen, Anchors(np.array([7]), radar)).inverse_range
     weights = np.array([seen.sigma_per_m[7], radar.sigma_per_m[0]]) ** -2
     assert joined.per_m[7] == pytest.approx(np.average([seen.per_m[7], radar.per_m[0]], weights=weights))
     assert joined.sigma_per_m[7] == pytest.approx(weights.sum() ** -0.5)
@@ -203,11 +203,11 @@ def test_two_cameras_make_one_tracked_object(existences):
     world = world_of(BUOY)
     oracle, sure = watch(world, [CAMERA, *NAVIGATION])[1], itertools.cycle(existences)
 
-    def start(*arguments):
+    def detect(*arguments):
         oracle.existence = next(sure)
-        return oracle.start(*arguments)
+        return oracle.detect(*arguments)
 
     rig = Rig(sensors={name: CAMERA.describe() for name in "ab"})
     images = [CameraImage(name, 1, picture(oracle.image.data)) for name in "ab"]
-    scene = Pipeline(rig, model=SimpleNamespace(classes=oracle.classes, start=start)).step(Frame.of(1, images))
+    scene = Perception(rig, model=SimpleNamespace(classes=oracle.classes, detect=detect)).step(Frame.of(1, images))
     assert [(set(found.sensors), found.track_id) for found in scene.detections] == [({"a", "b"}, 1)]

@@ -67,7 +67,7 @@ def test_a_ros2_bag_with_a_pause(tmp_path, storage, bare_file):
     bag = write_bag(tmp_path / "bag", storage, ["/points"])
     source = next(path for path in bag.iterdir() if path.suffix != ".yaml") if bare_file else bag
     frames = [take.frame for take in open_recording(source, rig_of(mast=LIDAR)).takes]
-    assert [(frame.stamp_ns // 10**9, frame.fresh_start) for frame in frames] == [
+    assert [(frame.stamp_ns // 10**9, frame.after_gap) for frame in frames] == [
         (100, False),
         (101, False),
         (200, True),

@@ -2,14 +2,13 @@
 
 import sys
 
-from numba.core.dispatcher import Dispatcher
+from numba.extending import is_jitted
 
-from masthead.messages import Source, codec
+from masthead.messages import codec
 from masthead.recordings import open_recording
 from masthead.server import DaemonConfig
-from masthead.server.processor import Processor
-from masthead.server.stopwatch import Stopwatch
-from masthead.server.warmup import warm_up
+from masthead.server.runtime.warmup import warm_up
+from masthead.server.session import Session
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import frame_pb2
 from tests.support import DATA, LIDAR, boat_rig, level_frame, scan_boxes
@@ -19,16 +18,16 @@ def signatures():
     modules = [
         module for name, module in sys.modules.items() if name.startswith(("masthead.perception", "masthead.engines"))
     ]
-    kernels = [value for module in modules for value in vars(module).values() if isinstance(value, Dispatcher)]
+    kernels = [value for module in modules for value in vars(module).values() if is_jitted(value)]
     return {f"{kernel.__name__}{signature}" for kernel in kernels for signature in kernel.signatures}
 
 
 def run(rig, frames):
-    processor = Processor(rig, Source.REPLAY, toolkit)
+    session = Session(rig, toolkit)
     for frame in frames:
         message = frame_pb2.Frame()
         codec.encode_frame(frame, message)
-        assert processor.process(message, 0.0, Stopwatch()).scene
+        session.step(codec.decode_frame(message).frame)
 
 
 toolkit = DaemonConfig().open_toolkit()

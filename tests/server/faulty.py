@@ -1,26 +1,42 @@
-"""`masthead`, with stages that fail on demand: a file in the folder FAULTS names the stage and holds the fault."""
+"""`masthead`, with parts that fail on demand. A file in the folder FAULTS names the part and holds the fault.
 
+| Fault     | The part                                         |
+| throw     | raises an error                                  |
+| hang      | waits until the file is deleted                  |
+| hang once | waits for ever, and deletes the file             |
+| freeze    | holds the GIL for ever, as a C extension might   |
+"""
+
+import ctypes
 import os
+import threading
 import time
 from pathlib import Path
 
 from masthead.cli import main
+from masthead.engines.onnx_runtime import OnnxRunner
+from masthead.perception import pipeline
 from masthead.perception.grid import GridMapper
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
 from masthead.perception.tracking import Tracker
-from masthead.server import admission
+from masthead.server import processor
 
 
-def rig_to_fail(stage, owner, name):
-    work, order = getattr(owner, name), Path(os.environ["FAULTS"], stage)
+def rig_to_fail(part, owner, name, applies=lambda *_: True):
+    work, order = getattr(owner, name), Path(os.environ["FAULTS"], part)
 
     def failing(*arguments, **options):
-        if order.exists():
+        if order.exists() and applies(*arguments):
             fault = order.read_text()
             if fault == "throw":
-                raise ZeroDivisionError("as ordered")
+                raise ValueError("as ordered")
             order.with_suffix(".reached").touch()
+            if fault == "freeze":
+                ctypes.PyDLL(None).pause()
+            if fault == "hang once":
+                order.unlink()
+                threading.Event().wait()
             while order.exists():
                 time.sleep(0.02)
         return work(*arguments, **options)
@@ -28,9 +44,12 @@ def rig_to_fail(stage, owner, name):
     setattr(owner, name, failing)
 
 
-rig_to_fail("lidar", LidarStage, "finish")
+rig_to_fail("lidar", LidarStage, "measure", lambda _, scan, *more: scan.sensor == "lidar")
 rig_to_fail("tracking", Tracker, "step")
-rig_to_fail("grid", GridMapper, "finish")
+rig_to_fail("grid", GridMapper, "update")
 rig_to_fail("own_ship", Navigator, "update")
-rig_to_fail("images", admission, "decode_image")
+rig_to_fail("fusion", pipeline, "fuse")
+rig_to_fail("images", pipeline, "decode_image", lambda image: image.sensor == "bow")
+rig_to_fail("network", OnnxRunner, "run")
+rig_to_fail("encode", processor, "encode_scene")
 main()

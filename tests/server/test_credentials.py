@@ -12,9 +12,9 @@ import pytest
 from masthead.client import Client, DaemonError, DaemonUnavailableError
 from masthead.messages import InputError, Role, Source
 from masthead.messages.credentials import Credentials
-from masthead.server.certificates import issue, open_daemons
-from masthead.server.listening import serving_metrics
-from masthead.server.metrics import Metrics
+from masthead.server.runtime.certificates import issue, open_daemons
+from masthead.server.runtime.listening import serving_metrics
+from masthead.server.runtime.metrics import Metrics
 from masthead.v1 import perception_pb2 as pb
 from masthead.v1.perception_pb2_grpc import PerceptionStub
 from tests.support import boat_rig, eventually, level_frame, masthead, post, running_daemon, scan_boxes

@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from masthead.client import Client
 from masthead.messages import Source, Status
 from masthead.server import Daemon, DaemonConfig
-from masthead.server.backlog import Backlog
+from masthead.server.ingest import Admitted, Arrival, Ingest
 from masthead.v1.perception_pb2_grpc import PerceptionStub
 from tests.support import ROOT, boat_rig, level_frame, masthead, post, running_daemon, scan_boxes, scrape
 
@@ -68,10 +68,18 @@ def test_a_port_in_use_is_an_error(daemon):
     assert (result.returncode, result.stderr) == (1, f"error: cannot listen on {daemon.address}: the port is in use\n")
 
 
-def test_a_backlog_shows_without_a_common_clock():
-    backlog, arrivals = Backlog(), [(5, 900), (6, 901), (7, 904), (-33, 905), (-32, 906)]
-    backlogs_s = [backlog.seconds({"": stamp_s * 10**9}, received_s)[""] for stamp_s, received_s in arrivals]
-    assert backlogs_s == pytest.approx([0, 0, 2, 0, 0], abs=0.01)
+@pytest.mark.parametrize(
+    ("arrivals", "ages_s"),
+    [
+        ([(5, 900), (6, 901), (7, 904), (8, 904.1)], [0, 0, 2, 1.1]),
+        ([(5, 900), (6, 903), (-33, 904), (-32, 905), (-31, 906)], [0, 2, 0, 0]),
+    ],
+    ids=["a stall", "a clock that steps back"],
+)
+def test_a_backlog_shows_without_a_common_clock(arrivals, ages_s):
+    ingest = Ingest(boat_rig(), Source.LIVE)
+    results = [ingest.admit(level_frame(10 * stamp_s, None), (), Arrival(at_s)) for stamp_s, at_s in arrivals]
+    assert [each.age_s for each in results if isinstance(each, Admitted)] == pytest.approx(ages_s, abs=0.01)
 
 
 def test_no_kernel_compiles_after_the_warm_up():
@@ -100,7 +108,7 @@ def test_until_it_is_warm_it_is_not_serving_and_takes_no_frames(monkeypatch):
 
     async def main():
         daemon, stop = Daemon(DaemonConfig(listen="127.0.0.1:0", metrics=None)), asyncio.Event()
-        serving = asyncio.create_task(daemon.run(stop, lambda _: None))
+        serving = asyncio.create_task(daemon.run(stop, lambda _: None, print))
         try:
             return await asyncio.to_thread(probe, daemon)
         finally:

@@ -66,7 +66,7 @@ BAD_SAMPLES = [
     ("radar_scans", {"sensor": "radar", "xyz_m": bytes(12 * 50_001)}, "xyz_m", "limit of 50000"),
     ("images", {"sensor": "bow", "encoding": 1, "data": b"not a picture"}, "data", "not a JPEG or PNG"),
     ("images", {"sensor": "bow", "encoding": 1, "data": picture()[:-900]}, "data", "corrupt"),
-    ("images", {"sensor": "bow", "encoding": 1, "data": picture()[:900] + picture()[-900:]}, "data", "premature end"),
+    ("images", {"sensor": "bow", "encoding": 1, "data": picture()[:900] + picture()[-900:]}, "data", "corrupt"),
     (
         "images",
         {"sensor": "bow", "encoding": 1, "data": picture((64, 64))},

@@ -1,9 +1,7 @@
 """Whenever it was killed, and whatever it was told, it starts cleanly or says why not."""
 
-import os
 import re
 import subprocess
-import sys
 import time
 
 import pytest
@@ -11,7 +9,7 @@ import pytest
 from masthead.cli.config_file import read_config
 from masthead.client import Client
 from masthead.messages import InputError, Source, Status
-from tests.support import MASTHEAD, ROOT, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes
+from tests.support import MASTHEAD, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes
 
 BUOY = scan_boxes([post(20, 0)])
 
@@ -47,23 +45,6 @@ def test_a_config_of_comments_alone_is_the_default_and_off_means_none(tmp_path):
     path.write_text("metrics: off\nruntime: AUTO\nperception: {association: Kalman}\n")
     config = read_config(path, {})
     assert (config.metrics, config.runtime, config.perception.association) == (None, "auto", "kalman")
-
-
-def test_a_kernel_s_cache_cut_short_by_a_power_loss_is_compiled_again(tmp_path):
-    script = (
-        "import numpy; from masthead.server import warmup; from masthead.perception.kernels import number_sets;"
-        "warmup.drop_damaged_caches(); print(number_sets(numpy.zeros(3, 'i4'))[1])"
-    )
-
-    def run():
-        settings = {**os.environ, "NUMBA_CACHE_DIR": str(tmp_path)}
-        return subprocess.run([sys.executable, "-c", script], env=settings, capture_output=True, text=True, cwd=ROOT)
-
-    assert run().stdout == "1\n"
-    for path, kept in zip(sorted(tmp_path.rglob("*.nb[ic]")), (500, 0), strict=True):
-        path.write_bytes(path.read_bytes()[:kept])
-    result = run()
-    assert (result.stdout, result.stderr.count("is damaged")) == ("1\n", 2)
 
 
 def test_the_environment_overrides_the_file_and_the_command_line_both(tmp_path, monkeypatch):

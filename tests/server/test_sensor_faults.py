@@ -21,7 +21,7 @@ from masthead.messages import (
     Status,
 )
 from masthead.messages.codec import inherit
-from masthead.perception.pace import Pace
+from masthead.server.ingest.sensor_timing import RateMonitor
 from masthead.v1 import frame_pb2
 from tests.support import DECLARED, TICK_NS, afresh, boat_rig, level_frame, post, rig_of, running_daemon, scan_boxes
 
@@ -166,10 +166,10 @@ def test_what_a_late_radar_sees_is_still_occupied(client):
 
 
 def test_a_burst_after_a_hiccup_does_not_make_the_usual_rate_seem_slow():
-    pace = Pace(None)
+    rate = RateMonitor(None)
     for interval_s in [0.005] * 900 + [5.0] + [1e-5] * 1000 + [0.005] * 900:
-        pace.add(interval_s)
-    assert (pace.is_slow(0, was_slow=False), pace.usual_s) == (False, pytest.approx(0.005, rel=0.05))
+        rate.add(interval_s)
+    assert (rate.is_slow(0, was_slow=False), rate.usual_s) == (False, pytest.approx(0.005, rel=0.05))
 
 
 @pytest.mark.parametrize(
@@ -203,7 +203,7 @@ def test_a_driver_that_has_fallen_far_behind_is_not_fresh_after_the_rig_is_sent_
     tick, now_ns = time.time_ns() // TICK_NS, time.time_ns
     with client.feed(boat_rig()) as feeder:
         feeder.send(level_frame(tick, BUOY))
-        monkeypatch.setattr("masthead.client.dating.time.time_ns", lambda: now_ns() + 15 * 10**9)
+        monkeypatch.setattr("masthead.client.frame_age.time.time_ns", lambda: now_ns() + 15 * 10**9)
         feeder.set_rig(boat_rig())
         assert feeder.send(level_frame(tick + 1, BUOY)).scene.age_s > 14
 

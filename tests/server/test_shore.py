@@ -13,8 +13,8 @@ import pytest
 from masthead.client import Client, DaemonError, DaemonUnavailableError, pace_for
 from masthead.messages import Layer, Role, Source, Status, TrackState
 from masthead.messages.codec import encode_scene
-from masthead.server import editions
-from masthead.server.abridging import Style
+from masthead.server.publish import encodings
+from masthead.server.publish.downsampling import Encoding
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import perception_pb2 as pb
 from masthead.v1.perception_pb2_grpc import PerceptionStub
@@ -90,10 +90,10 @@ def test_a_budget_is_kept_and_what_it_cost_is_said(patient, harbour, budget):
 
 
 def test_like_readers_share_one_encoding(harbour, monkeypatch):
-    published, calls, abridge = editions.Published(encode_scene(harbour[1]), 0.0), [], editions.abridge
-    monkeypatch.setattr(editions, "abridge", lambda *arguments: calls.append(1) or abridge(*arguments))
-    styles = [Style(frozenset([Layer.GRID.value]), compress=True) for _ in range(5)]
-    assert (len({id(published.edition(style)) for style in styles}), len(calls)) == (1, 1)
+    published, calls, downsample = encodings.Published(encode_scene(harbour[1]), 0.0), [], encodings.downsample
+    monkeypatch.setattr(encodings, "downsample", lambda *arguments: calls.append(1) or downsample(*arguments))
+    alike = [Encoding(frozenset([Layer.GRID.value]), compress=True) for _ in range(5)]
+    assert (len({id(published.encode(encoding)) for encoding in alike}), len(calls)) == (1, 1)
 
 
 @pytest.mark.parametrize("bad", [{"max_rate_hz": float("nan")}, {"max_bytes_per_s": 5}, {"grid_resolution_m": -1.0}])
@@ -168,6 +168,7 @@ def test_a_link_that_dies_silently_frees_its_places_and_both_ends_recover(patien
         link.up = True
 
         eventually(lambda: not feeder.post(level_frame(next(ticks), BUOY)).exception())
-        after = next(scene for scene in scenes if scene.epoch != before.epoch)
+        sent = feeder.send(level_frame(next(ticks), BUOY)).scene
+        after = next(scene for scene in scenes if scene.sequence >= sent.sequence)
         assert (after.status, local.status().rig) == (Status.OK, SLOW_RIG)
         assert scrape(patient, "masthead_frames_total", result="unsent") > 0

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from masthead.cli.terminal import out
 from masthead.messages import Role
-from masthead.server.certificates import DAEMON, issue
+from masthead.server.runtime.certificates import DAEMON, issue
 from masthead.viewer.table import printable
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from masthead.cli.terminal import err, note, out
+from masthead.cli.terminal import note, out
 from masthead.messages import MastheadError
 
 READY, WITH_METRICS = "Masthead is ready on ", " with metrics at "
@@ -28,8 +28,7 @@ def own_daemon(
     command = [sys.executable, "-m", "masthead.cli", "serve", "--stop-with-stdin", *options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         assert process.stdout is not None
-        with err.status("Starting a daemon. The first start compiles its kernels, in a minute or two."):
-            line = process.stdout.readline()
+        line = process.stdout.readline()  # Meanwhile, a daemon that must compile shows its progress on stderr.
         if not line.startswith(READY):
             raise MastheadError("the daemon did not start")
         addresses, _, metrics_url = line.removeprefix(READY).strip().partition(WITH_METRICS)

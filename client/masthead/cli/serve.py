@@ -10,22 +10,31 @@ from pathlib import Path
 
 from masthead.cli.config_file import read_config
 from masthead.cli.own_daemon import READY, WITH_METRICS
+from masthead.jit.cache import delete_reused
 from masthead.server import Daemon, DaemonConfig
+from masthead.server.runtime.output import background_output
+from masthead.server.runtime.warmup import KernelCacheError
 
-_LAST_WORDS_S = 1.0
+_log = logging.getLogger(__name__)
 
 
 def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_stdin: bool) -> None:
     config = read_config(config_path, overrides)
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    asyncio.run(_serve(config, stop_with_stdin))
-    # Python would wait for a thread that has hung.
-    deadline = threading.Timer(_LAST_WORDS_S, os._exit, [0])
-    deadline.daemon = True
-    deadline.start()
+    with background_output():
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        try:
+            exit_code = asyncio.run(_serve(config, stop_with_stdin))
+        except KernelCacheError as error:
+            if not delete_reused():
+                raise
+            _log.warning("The compiled kernels are damaged or incomplete, so they are compiled again: %s", error)
+            exit_code = None
+    if exit_code is None:  # Numba chooses its cache as each kernel is imported, so this takes a new process.
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    os._exit(exit_code)  # A normal exit would wait for the warm-up, or for a thread that has hung.
 
 
-async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:
+async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> int:
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         loop.add_signal_handler(signal_number, stop.set)
@@ -34,14 +43,17 @@ async def _serve(config: DaemonConfig, stop_with_stdin: bool) -> None:
         sys.stdin.buffer.raw.read()  # type: ignore[union-attr,attr-defined,unused-ignore]
         loop.call_soon_threadsafe(stop.set)
 
-    if stop_with_stdin:  # the pipe closes however the parent ends, so no daemon is left behind
+    if stop_with_stdin:  # The pipe closes however the parent ends, so no daemon is left behind.
         threading.Thread(target=wait_for_parent, daemon=True).start()
     daemon = Daemon(config)
-    await daemon.run(stop, _announce)
-    if not daemon.was_ready:  # the warm-up is still running, and would trip over Python's shutting down
-        os._exit(0)
+    await daemon.run(stop, _announce, _show_progress)
+    return os.EX_SOFTWARE if daemon.needs_restart else os.EX_OK
 
 
 def _announce(daemon: Daemon) -> None:
     metrics = f"{WITH_METRICS}{daemon.metrics_url}" if daemon.metrics_url else ""
-    print(f"{READY}{', '.join(daemon.addresses)}{metrics}", flush=True)
+    sys.stdout.write(f"{READY}{', '.join(daemon.addresses)}{metrics}\n")
+
+
+def _show_progress(ready_count: int, count: int) -> None:
+    sys.stderr.write(f"Compiling kernels, which takes a minute or two on a first start: {ready_count} of {count}\n")

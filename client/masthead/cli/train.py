@@ -11,7 +11,7 @@ from masthead.cli.terminal import err, out
 from masthead.engines.bundle import Manifest, Preprocessing
 from masthead.messages import InputError
 from masthead.messages.errors import suggest
-from masthead.server.tuning import keep_heap
+from masthead.server.runtime.process import keep_heap
 from masthead.training.curves import History
 from masthead.training.data import open_sources
 from masthead.training.export import export

@@ -5,9 +5,9 @@ from masthead.client.client import Client
 from masthead.client.connection import DEFAULT_ADDRESS, DaemonError, DaemonUnavailableError
 from masthead.client.feeder import Feeder
 from masthead.client.rig_file import load_rig
+from masthead.client.scene_age import NotLiveError
 from masthead.client.shore import pace_for
 from masthead.client.synchronizer import Synchronizer
-from masthead.client.watching import NotLiveError
 
 __all__ = [
     "DEFAULT_ADDRESS", "AsyncClient", "AsyncFeeder", "Client", "DaemonError", "DaemonUnavailableError", "Feeder",

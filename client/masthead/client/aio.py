@@ -50,13 +50,16 @@ class AsyncClient:
         reader = ThreadPoolExecutor(1, "masthead-watch")  # its own, so that other work cannot hold up a scene
         try:
             while scene := await asyncio.wrap_future(reader.submit(next, scenes, None)):
-                yield scene
+                yield self.as_of_now(scene)  # Another task may have held the event loop since the scene came.
         finally:
             reader.submit(scenes.close)
             reader.shutdown(wait=False)
 
     async def scene(self, layers: Iterable[Layer] = (), *, wait_for_next: bool = False) -> Scene:
-        return await asyncio.to_thread(self._client.scene, layers, wait_for_next=wait_for_next)
+        return self.as_of_now(await asyncio.to_thread(self._client.scene, layers, wait_for_next=wait_for_next))
+
+    def as_of_now(self, scene: Scene) -> Scene:
+        return self._client.as_of_now(scene)
 
     async def status(self) -> DaemonStatus:
         return await asyncio.to_thread(self._client.status)

@@ -1,6 +1,5 @@
 """The blocking client."""
 
-import time
 from collections.abc import Generator, Iterable
 from os import PathLike
 from typing import Any, TypeVar
@@ -8,10 +7,12 @@ from typing import Any, TypeVar
 import grpc
 from google.protobuf.message import Message
 
-from masthead.client import watching
 from masthead.client.connection import DEFAULT_ADDRESS, Connection
 from masthead.client.feeder import Feeder
+from masthead.client.scene_age import SceneGuard
+from masthead.client.watching import Watch
 from masthead.messages import DaemonStatus, Layer, Rig, Role, Scene, Source
+from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_status
 from masthead.v1 import perception_pb2 as pb
 
@@ -40,7 +41,7 @@ class Client:
     ) -> None:
         self.address = address
         self._connection = Connection(address, certs, Role(role))
-        self._guard = watching.Guard(allow_replay, allow_expired)
+        self._guard = SceneGuard(allow_replay, allow_expired)
         self._timeout_s = timeout_s
 
     def __enter__(self) -> "Client":
@@ -73,19 +74,24 @@ class Client:
             grid_resolution_m=grid_resolution_m,
             max_bytes_per_s=max_bytes_per_s,
         )
-        return watching.Watch(self._connection, request, self._guard).scenes(self._timeout_s)
+        return Watch(self._connection, request, self._guard).scenes(self._timeout_s)
 
     def scene(self, layers: Iterable[Layer] = (), *, wait_for_next: bool = False) -> Scene:
-        asked_s = time.monotonic()
+        asked_s = steady_s()
         request = pb.GetSceneRequest(layers=_numbers(layers), wait_for_next=wait_for_next)
         return self._guard.receive(self._call("GetScene", request, pb.GetSceneResponse), asked_s)
+
+    def as_of_now(self, scene: Scene) -> Scene:
+        """A scene that you have held for a while, with its age brought up to date. It is blind if it has expired."""
+        return self._guard.as_of_now(scene)
 
     def status(self) -> DaemonStatus:
         return decode_status(self._call("GetStatus", pb.GetStatusRequest(), pb.GetStatusResponse))
 
     def feed(self, rig: Rig, source: Source = Source.LIVE, *, host_clock: bool = True) -> Feeder:
-        """Become the daemon's one feeder. This clears its state, and waits if it is still warming up.
+        """Become the daemon's one feeder. It waits if the daemon is still warming up.
 
+        This clears the daemon's state, unless it resumes a live feed with the same rig.
         A live frame stamped up to 10 s before this machine's clock counts as that old, unless `host_clock` is false.
         """
         return Feeder(self._connection, rig, source, self._timeout_s, host_clock)

@@ -1,35 +1,41 @@
 """One Feed call, and the short queue in front of it."""
 
+import math
 import threading
 from collections.abc import Iterator
 from concurrent.futures import Future
+from dataclasses import replace
 from typing import NamedTuple
 
 import grpc
 
 from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError
-from masthead.client.dating import Dating
+from masthead.client.frame_age import DaemonClock
+from masthead.client.scene_age import age_scene
 from masthead.messages import DropReason, Fault, Reply, limits
+from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_reply, inherit
 from masthead.v1 import perception_pb2 as pb
 
-# One frame at work, one waiting, and one to take its place. More could only grow old in the link's buffers.
+# One frame in the pipeline, one waiting, and one to supersede that. More would only grow old in the link's buffers.
 _MAX_UNANSWERED = 3
 
 
 class _Outgoing(NamedTuple):
     request: pb.FeedRequest
     reply: Future[Reply]
+    posted_s: float
 
 
 class FeedStream:
     """One frame can wait to be sent. A live one gives way to a newer; any other holds up the caller."""
 
-    def __init__(self, connection: Connection, start: pb.FeedRequest, *, live: bool, dating: Dating | None) -> None:
+    def __init__(self, connection: Connection, start: pb.FeedRequest, *, live: bool) -> None:
         self.error: DaemonError | None = None
         self.started: Future[Reply] = Future()
         self._connection = connection
-        self._live, self._dating = live, dating
+        self._live = live
+        self._daemon_clock = DaemonClock()
         self._changed = threading.Condition()
         self._waiting: _Outgoing | None = None
         self._unanswered = {0: self.started}
@@ -41,7 +47,8 @@ class FeedStream:
         self._reader = threading.Thread(target=self._read, name="masthead-feed", daemon=True)
         self._reader.start()
 
-    def put(self, request: pb.FeedRequest, reply: Future[Reply]) -> None:
+    def put(self, request: pb.FeedRequest, reply: Future[Reply], posted_s: float) -> None:
+        """`posted_s` is when the caller handed the frame over, on the steady clock."""
         with self._changed:
             self._changed.wait_for(lambda: self._live or self._waiting is None or self.error)
             older, error = self._waiting, self.error
@@ -49,7 +56,7 @@ class FeedStream:
                 if older:
                     inherit(request.frame, older.request.frame)
                     request.unsent_count += older.request.unsent_count
-                self._waiting = _Outgoing(request, reply)
+                self._waiting = _Outgoing(request, reply, posted_s)
                 self._changed.notify_all()
         if error:
             reply.set_exception(error)
@@ -68,8 +75,8 @@ class FeedStream:
         yield start.SerializeToString()
         index = 1
         while outgoing := self._take(index):
-            if self._dating:
-                outgoing.request.frame.age_s = self._dating.age_s(outgoing.request.frame.stamp_ns)
+            if self._live and math.isfinite(daemon_s := self._daemon_clock.earliest_s(outgoing.posted_s)):
+                outgoing.request.daemon_clock_s = daemon_s
             data = outgoing.request.SerializeToString()
             if len(data) > limits.MAX_MESSAGE_BYTES:  # gRPC would end the whole stream over it
                 cause = f"{len(data)} bytes is over the limit of {limits.MAX_MESSAGE_BYTES}"
@@ -98,11 +105,22 @@ class FeedStream:
         if future:
             future.set_result(reply)
 
+    def _received(self, response: pb.FeedResponse) -> Reply:
+        """The reply, whose scene's age includes the way back and the wait until the caller reads it."""
+        reply, received_s = decode_reply(response), steady_s()
+        if not response.daemon_clock_s:
+            return reply
+        self._daemon_clock.note(response.daemon_clock_s, received_s)
+        if (read_scene := reply.read_scene) is None:
+            return reply
+        sent_s = received_s - (self._daemon_clock.earliest_s(received_s) - response.daemon_clock_s)
+        return replace(reply, read_scene=lambda: age_scene(replace(read_scene(), aged_at_s=sent_s)))
+
     def _read(self) -> None:
         error: DaemonError = DaemonUnavailableError("the feed is closed")
         try:
             for response in self._call:
-                self._settle(decode_reply(response))
+                self._settle(self._received(response))
         except grpc.RpcError as failure:
             error = self._connection.explain(failure)
         finally:

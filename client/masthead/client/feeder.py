@@ -13,9 +13,10 @@ from masthead.client.connection import (
     DaemonUnavailableError,
     retry_delay_s,
 )
-from masthead.client.dating import Dating
 from masthead.client.feed_stream import FeedStream
+from masthead.client.frame_age import FrameAgeEstimator
 from masthead.messages import Frame, InputError, Reply, Rig, Source
+from masthead.messages.clock import steady_s
 from masthead.messages.codec import encode_frame, encode_rig
 from masthead.v1 import perception_pb2 as pb
 
@@ -28,7 +29,7 @@ class Feeder:
     """Made by `Client.feed`. Several threads may use it.
 
     After a lost link, a live feeder reconnects and sends the rig again. Until then its frames fail with
-    DaemonUnavailableError.
+    DaemonUnavailableError. The tracks survive a gap of up to 10 s.
     """
 
     _stream: FeedStream
@@ -39,13 +40,13 @@ class Feeder:
         self._connection = connection
         self._source = source
         self._timeout_s = timeout_s
-        self._dating = Dating() if host_clock and source is Source.LIVE else None
+        self._frame_age = FrameAgeEstimator() if host_clock and source is Source.LIVE else None
         self._logged: set[tuple[str, str]] = set()
         self._turn, self._counting = threading.RLock(), threading.Lock()
         self._unsent_count = self._failures = 0
         self._retry_s = 0.0
         self._closed = True
-        self._open(rig)
+        self._open(rig, clear_state=False)
 
     def __enter__(self) -> "Feeder":
         return self
@@ -62,8 +63,8 @@ class Feeder:
         future: Future[Reply] = Future()
         future.set_running_or_notify_cancel()
         future.add_done_callback(self._note)
-        request = pb.FeedRequest()
-        request.frame.SetInParent()
+        request, posted_s = pb.FeedRequest(), steady_s()
+        request.frame.age_s = self._frame_age.age_s(frame.stamp_ns) if self._frame_age else 0.0
         encode_frame(frame, request.frame)
         with self._turn:
             if self._closed:
@@ -73,14 +74,14 @@ class Feeder:
                 future.set_exception(DaemonUnavailableError("the link is down, and this frame would come too late"))
             else:
                 request.unsent_count, self._unsent_count = self._unsent_count, 0
-                self._stream.put(request, future)
+                self._stream.put(request, future, posted_s)
         return future
 
     def set_rig(self, rig: Rig) -> None:
         """Clears the daemon's state."""
         with self._turn:
             self.close()
-            self._open(rig)
+            self._open(rig, clear_state=True)
 
     def close(self) -> None:
         with self._turn:
@@ -88,7 +89,7 @@ class Feeder:
             self._stream.finish(self._timeout_s)
 
     def _connected(self) -> bool:
-        """Starts to reconnect if not. No frame waits on that, since the daemon would take it for fresh."""
+        """Whether the link is up. If not, it starts to reconnect. No frame waits for that, since it would grow old."""
         if self._stream.error and not self._connection.closed and time.monotonic() >= self._retry_s:
             self._retry_s, self._failures = time.monotonic() + retry_delay_s(self._failures), self._failures + 1
             self._stream = self._new_stream()
@@ -97,10 +98,10 @@ class Feeder:
         return connected
 
     def _new_stream(self) -> FeedStream:
-        return FeedStream(self._connection, self._start, live=self._source is Source.LIVE, dating=self._dating)
+        return FeedStream(self._connection, self._start, live=self._source is Source.LIVE)
 
-    def _open(self, rig: Rig) -> None:
-        start = pb.FeedStart(rig=encode_rig(rig), source=self._source.value)  # type: ignore[arg-type]
+    def _open(self, rig: Rig, *, clear_state: bool) -> None:
+        start = pb.FeedStart(rig=encode_rig(rig), source=self._source.value, clear_state=clear_state)  # type: ignore[arg-type]
         self._start = pb.FeedRequest(start=start)
         deadline_s = time.monotonic() + _WARM_UP_S
         self._stream = self._new_stream()
@@ -110,6 +111,8 @@ class Feeder:
         for fault in self._stream.started.result().faults:
             self.close()
             raise InputError(fault.field, fault.cause)
+        start.clear_state = False  # A later reconnection resumes this feed.
+        self._start = pb.FeedRequest(start=start)
         self._closed = False
 
     def _note(self, future: Future[Reply]) -> None:

@@ -9,6 +9,7 @@ from masthead.messages.errors import suggest
 _LEADERS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
 _MAX_WAIT_NS = 200_000_000
 _HEARTBEAT_NS = 500_000_000  # with only motion sensors left, frames still say so
+_LATE_LEADER_NS = 250_000_000  # more than a sweep, by which a scan's stamp is behind in any case
 _REORDER_NS = round(limits.MAX_SAMPLE_SKEW_S * 1e9)
 
 
@@ -39,7 +40,7 @@ class Synchronizer:
         with self._lock:
             step_ns = sample.stamp_ns - self._stamps_ns.get(sample.sensor, sample.stamp_ns - 1)
             self._steps_ns[sample.sensor], self._stamps_ns[sample.sensor] = step_ns, sample.stamp_ns
-            if step_ns == 0:  # a stuck sensor rides along, to be reported, but must not stop time for the others
+            if step_ns == 0:  # A stuck sensor's sample is sent, to be reported, but it closes no frame.
                 self._pending = [other for other in self._pending if not _repeats(sample, other)]
                 self._pending.append(sample)
                 return None
@@ -47,10 +48,10 @@ class Synchronizer:
                 self._pending = [other for other in self._pending if other.sensor != sample.sensor]
             self._pending.append(sample)
             waited_ns = abs(sample.stamp_ns - self._waiting_since_ns.setdefault(sample.sensor, sample.stamp_ns))
-            looks_wait = not self._ranks.keys().isdisjoint(self._waiting_since_ns)
+            lookout_waits = not self._ranks.keys().isdisjoint(self._waiting_since_ns)
             leads = sample.sensor in self._ranks and self._ranks[sample.sensor] <= self._leading_rank
             full = len(self._pending) >= limits.MAX_MOTION_SAMPLES_PER_FRAME
-            if leads or full or waited_ns >= (_MAX_WAIT_NS if looks_wait else _HEARTBEAT_NS):
+            if leads or full or waited_ns >= (_MAX_WAIT_NS if lookout_waits else _HEARTBEAT_NS):
                 return self._close()
         return None
 
@@ -75,7 +76,11 @@ class Synchronizer:
         stamp_ns = leader.stamp_ns + self._offsets_ns[leader.sensor]
         stepped_back = self._steps_ns[leader.sensor] < 0  # the daemon must see that, to start a new epoch
         if self._last_ns is not None and not stepped_back and 0 <= self._last_ns - stamp_ns < _REORDER_NS:
-            stamp_ns = self._last_ns + 1  # a slower sensor leads now; its sample keeps its own time
+            # A later sensor leads now. Its sample keeps its own stamp, and must not hold time back for the others.
+            others_ns = [s.stamp_ns + self._offsets_ns[s.sensor] for s in samples if s.sensor in self._ranks]
+            on_time_ns = [ns for ns in others_ns if 0 < ns - self._last_ns < _REORDER_NS]
+            far_behind = self._last_ns - stamp_ns > _LATE_LEADER_NS
+            stamp_ns = max(on_time_ns) if far_behind and on_time_ns else self._last_ns + 1
         self._last_ns = stamp_ns
         return Frame.of(stamp_ns, samples)
 

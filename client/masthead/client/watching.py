@@ -1,51 +1,22 @@
-"""Reads scenes so that old or replayed data never passes for current."""
+"""A Watch stream that reconnects, and never leaves its caller waiting on an expired scene."""
 
 import logging
 import queue
 import threading
 import time
-import zlib
 from collections.abc import Generator, Iterator
-from dataclasses import dataclass, replace
 
 import grpc
 
 from masthead.client.connection import Connection, DaemonError, DaemonUnavailableError, retry_delay_s
-from masthead.messages import MastheadError, Scene, Source, Status
-from masthead.messages.codec import decode_scene
+from masthead.client.scene_age import SceneGuard
+from masthead.messages import Scene
+from masthead.messages.clock import steady_s
 from masthead.messages.scene import BLIND_PERIOD_S
 from masthead.v1 import perception_pb2 as pb
 
-_MOMENT_S = 0.2
+_GRACE_S = 0.2
 _log = logging.getLogger("masthead.client")
-
-
-class NotLiveError(MastheadError):
-    """The daemon is being fed a replay or a simulation, and this client did not allow that."""
-
-
-@dataclass(frozen=True)
-class Guard:
-    allow_replay: bool
-    allow_expired: bool
-
-    def receive(self, response: pb.WatchResponse | pb.GetSceneResponse, asked_s: float) -> Scene:
-        """The scene with its age as of now. The whole round trip is counted, so the age is never too low."""
-        if packed := getattr(response, "zlib_scene", b""):
-            response.scene.MergeFromString(zlib.decompress(packed))
-        scene = decode_scene(response.scene)
-        if scene.source is not Source.LIVE and not self.allow_replay:
-            if scene.status is not Status.BLIND:
-                fed = scene.source.name.lower()
-                raise NotLiveError(f"the daemon is fed a {fed}, not live sensors; allow_replay=True accepts it")
-            scene = scene.blinded("it is not live")
-        return self.aged(scene, max(time.monotonic() - asked_s - response.held_s, 0.0))
-
-    def aged(self, scene: Scene, by_s: float, trouble: str = "") -> Scene:
-        scene = replace(scene, age_s=scene.age_s + by_s)
-        if scene.expired and not self.allow_expired:
-            return scene.blinded("; ".join(filter(None, ["the last scene has expired", trouble])))
-        return scene
 
 
 class _Stream:
@@ -69,7 +40,7 @@ class _Stream:
             self._waiting = True
             self._requests.put(request)
         try:
-            response = self._responses.get(timeout=max(until_s - time.monotonic(), 0.0))
+            response = self._responses.get(timeout=max(until_s - steady_s(), 0.0))
         except queue.Empty:
             return None
         self._waiting = False
@@ -82,7 +53,7 @@ class _Stream:
     def _asking(self) -> Iterator[pb.WatchRequest]:
         self._opened.wait()  # else the time taken to connect would count towards the first scene's age
         for request in iter(self._requests.get, None):
-            self.asked_s = time.monotonic()
+            self.asked_s = steady_s()
             yield request
 
     def _read(self) -> None:
@@ -98,30 +69,28 @@ class _Stream:
 class Watch:
     """Asks for a scene only when the caller wants one, so what it gets is the newest."""
 
-    def __init__(self, connection: Connection, request: pb.WatchRequest, guard: Guard) -> None:
+    def __init__(self, connection: Connection, request: pb.WatchRequest, guard: SceneGuard) -> None:
         self._connection = connection
         self._request = request
         self._guard = guard
         self._stream: _Stream | None = None
         self._failures = 0
         self._retry_s = 0.0
-        self._trouble = ""
+        self._link_error = ""
 
     def scenes(self, timeout_s: float) -> Generator[Scene, None, None]:
         try:
             scene = self._first(timeout_s)
             while not self._connection.closed:
-                given_s = time.monotonic()
                 yield scene
-                newer = self._next(self._deadline_s(scene, given_s))
-                scene = newer or self._guard.aged(scene, time.monotonic() - given_s, self._trouble)
+                scene = self._next(self._deadline_s(scene)) or self._guard.as_of_now(scene, self._link_error)
         finally:
             if self._stream:
                 self._stream.close()
 
     def _first(self, timeout_s: float) -> Scene:
         self._stream = _Stream(self._connection)
-        response = self._stream.next(self._request, time.monotonic() + timeout_s)
+        response = self._stream.next(self._request, steady_s() + timeout_s)
         if response is None:
             raise DaemonUnavailableError(f"no answer from a daemon at {self._connection.address}")
         if isinstance(response, grpc.RpcError):
@@ -131,31 +100,34 @@ class Watch:
     def _next(self, until_s: float) -> Scene | None:
         while not self._connection.closed:
             if self._stream is None:
-                time.sleep(max(min(self._retry_s, until_s) - time.monotonic(), 0.0))
+                time.sleep(max(min(self._retry_s, until_s) - steady_s(), 0.0))
                 if self._retry_s > until_s or self._connection.closed:
                     return None
                 self._stream = _Stream(self._connection)
             response = self._stream.next(self._request, until_s)
             if not isinstance(response, grpc.RpcError):
                 if response:
-                    self._failures, self._trouble = 0, ""
+                    self._failures, self._link_error = 0, ""
                 return response and self._guard.receive(response, self._stream.asked_s)
             self._note(self._connection.explain(response))
             self._stream.close()
-            self._stream, self._retry_s = None, time.monotonic() + retry_delay_s(self._failures)
+            # The daemon ends a call that was idle while its place was needed. The link is fine, so do not wait.
+            was_idle = response.code() is grpc.StatusCode.DEADLINE_EXCEEDED and not self._failures
+            self._stream, self._retry_s = None, steady_s() + (0.0 if was_idle else retry_delay_s(self._failures))
             self._failures += 1
         return None
 
     def _note(self, error: DaemonError) -> None:
-        if str(error) != self._trouble and not isinstance(error, DaemonUnavailableError):
+        if str(error) != self._link_error and not isinstance(error, DaemonUnavailableError):
             _log.warning("%s; trying again", error)
-        self._trouble = str(error)
+        self._link_error = str(error)
 
-    def _deadline_s(self, last: Scene, given_s: float) -> float:
-        """When the last scene expires. If that is known or allowed, it is when the next is overdue."""
-        life_s = last.valid_for_s - last.age_s
+    def _deadline_s(self, last: Scene) -> float:
+        """When the last scene expires. If it has already, or may, this is when the next one is overdue."""
+        assert last.aged_at_s is not None
+        given_s, life_s = last.aged_at_s, last.valid_for_s - last.age_s
         if last.expired or self._guard.allow_expired:
             period_s = 1 / self._request.max_rate_hz if self._request.max_rate_hz else 0.0
             life_s = max(life_s, 1.5 * period_s, 1.5 * BLIND_PERIOD_S * last.expired)
-        # A caller that was away for longer still gives the daemon a moment.
-        return given_s + life_s + 0.001 if given_s + life_s > time.monotonic() else time.monotonic() + _MOMENT_S
+        # If the caller was busy until after that, the daemon still gets a short time to answer.
+        return given_s + life_s + 0.001 if given_s + life_s > steady_s() else steady_s() + _GRACE_S

@@ -21,7 +21,9 @@ class Pace:
         if self._rate is None:
             return
         due_s = now_s = time.monotonic()
-        if self._last is not None and not frame.fresh_start:  # a pause in the recording is not sat out
+        if self._last is not None and not (
+            frame.fresh_start or frame.after_gap
+        ):  # a pause in the recording is not sat out
             due_s = max(now_s, self._last[1] + (frame.stamp_ns - self._last[0]) * 1e-9 / self._rate)
             time.sleep(due_s - now_s)
         self._last = frame.stamp_ns, due_s

@@ -108,7 +108,7 @@ def renamed(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sampl
 
 
 def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
-    """Takes from samples with their progress. A pause, or a step back, is a fresh start, so no frame is lost."""
+    """Takes from samples with their progress. A pause or a step back is marked, so that no frame is lost."""
     synchronizer, last_ns = Synchronizer(rig), None
     for sample, progress in itertools.chain(samples, [(None, 1.0)]):
         if frame := synchronizer.flush() if sample is None else synchronizer.add(sample):
@@ -123,4 +123,4 @@ def _after_pause(frame: Frame, rig: Rig) -> Frame:
         return (sample.stamp_ns - frame.stamp_ns) * 1e-9 + rig.sensors[sample.sensor].clock_offset_s
 
     recent = (sample for sample in frame.samples() if abs(skew_s(sample)) <= limits.MAX_SAMPLE_SKEW_S)
-    return Frame.of(frame.stamp_ns, recent, fresh_start=True)
+    return replace(frame.with_samples(recent), after_gap=True)

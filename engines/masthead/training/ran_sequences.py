@@ -1,4 +1,4 @@
-"""What the tracker is told of each simulated target, sighting by sighting, for the association networks to learn."""
+"""The tracker's measurements of each simulated target over time, for training the association networks."""
 
 from dataclasses import dataclass, field, replace
 
@@ -7,10 +7,11 @@ import numpy as np
 from masthead.engines.detector import Detector
 from masthead.geometry import Floats
 from masthead.messages import CameraImage
-from masthead.perception import Pipeline
+from masthead.perception import InlineRunner, PerceptionConfig, Pipeline
+from masthead.perception.checks import SensorTiming
 from masthead.perception.shapes import nearest_boxes
+from masthead.perception.tracking.learned import Cue, appearance_cues
 from masthead.perception.tracking.measuring import measure
-from masthead.perception.tracking.recall import Cue, appearance_cues
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
 from masthead.sim.camera import SimulatedImage
 from masthead.sim.traffic import roadstead
@@ -35,24 +36,27 @@ def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION
     world = roadstead(seed, duration_s)
     lidar = Lidar.preset(_LIDARS[seed % len(_LIDARS)], columns=1024)
     simulator = Simulator(world, [lidar, Radar(rate_hz=10), Camera(rate_hz=2.5), Imu(), Gnss()], seed)
-    pipeline = Pipeline(simulator.rig, model=model)
+    pipeline = Pipeline(simulator.rig, PerceptionConfig(), model)
+    timing = {name: SensorTiming.nominal(name, sensor) for name, sensor in simulator.rig.sensors.items()}
     found: dict[tuple[str, int], Sequence] = {}
     for frame in simulator.frames(duration_s):
-        pipeline.step(replace(frame, images=tuple(map(_decoded, frame.images))))
-        news = pipeline.tracker.last_round
+        given = pipeline.step(
+            replace(frame, images=tuple(map(_decoded, frame.images))), timing, InlineRunner()
+        ).tracker_input
+        assert given is not None
         truths = [body.truth_at(world.sea, seconds(frame.stamp_ns)).box for body in world.bodies[1:]]
         boxes = np.array([(*box.center_m, box.length_m, box.width_m, box.yaw_rad) for box in truths])
-        objects = sorted((fused for fused in news.objects if fused.tracked), key=lambda fused: fused.existence)
+        objects = sorted((fused for fused in given.objects if fused.tracked), key=lambda fused: fused.existence)
         middles = np.array([(*fused.box[:2], 0, 0, 0) for fused in objects]).reshape(-1, 5)
         surest = dict(
             zip(nearest_boxes(middles, np.full(len(objects), _MATCH_M), boxes).tolist(), objects, strict=True)
         )
         for body, fused in surest.items():
-            measured = measure(fused, news.time_s)
+            measured = measure(fused, given.motion.time_s)
             cues = appearance_cues(fused) | {"motion": Cue(measured.position_m, float(measured.covariance_m2.trace()))}
             for name, cue in cues.items() if body >= 0 else ():
                 sequence = found.setdefault((name, body), Sequence())
-                sequence.times_s.append(news.time_s + measured.lead_s)
+                sequence.times_s.append(given.motion.time_s + measured.lead_s)
                 sequence.cues.append(cue)
     return {name: [s for (kind, _), s in found.items() if kind == name] for name in ("motion", "shape", "looks")}
 

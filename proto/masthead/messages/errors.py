@@ -2,9 +2,11 @@
 
 import difflib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import BaseModel, ValidationError
+
+from masthead.messages import limits
 
 
 class MastheadError(Exception):
@@ -33,6 +35,10 @@ class InputError(MastheadError, ValueError):
         self.field = field
         self.cause = cause
         self.fault = Fault(field, cause, "", repeat, clock_offset_s)
+
+    def fault_in(self, place: str, sensor: str) -> Fault:
+        """The fault of a sample at `place` in a frame, such as "images[2]"."""
+        return replace(self.fault, field=f"{place}.{self.field}", sensor=sensor[: limits.MAX_NAME_LENGTH])
 
 
 def suggest(word: str, known: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """Sensor samples and the frames that carry them. frame.proto explains each field."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -71,7 +71,7 @@ class NavigationFix(Sample):
     velocity_mps: Floats | None = None  # east, north
 
     def adds_to(self, other: Sample) -> bool:
-        """Whether it holds only what `other` lacks, as a receiver's heading does beside its position."""
+        """Whether it holds only fields that `other` lacks, as when a heading and a position come separately."""
         return isinstance(other, NavigationFix) and not any(
             a and b for a, b in zip(self._held, other._held, strict=True)
         )
@@ -83,10 +83,25 @@ class NavigationFix(Sample):
 
 
 @dataclass(frozen=True, eq=False)
+class Contact:
+    """An object that an outside system reports with more than a position. Give `position_m` or `geodetic`."""
+
+    position_m: Floats | None = None
+    geodetic: LatLon | None = None
+    velocity_mps: Floats | None = None  # east, north
+    length_m: float | None = None
+    width_m: float | None = None
+    heading_rad: float | None = None
+    mmsi: int | None = None
+    name: str = ""
+
+
+@dataclass(frozen=True, eq=False)
 class ContactScan(Sample):
     kind = SensorKind.CONTACTS
     positions_m: Floats32 | None = None  # (n, 2)
     bearings_rad: Floats32 | None = None
+    contacts: tuple[Contact, ...] = ()
 
 
 LIST_OF_KIND = {
@@ -110,6 +125,7 @@ class Frame:
     contact_scans: tuple[ContactScan, ...] = ()
     fresh_start: bool = False
     superseded_count: int = 0
+    after_gap: bool = False
 
     @staticmethod
     def of(stamp_ns: int, samples: Iterable[Sample], *, fresh_start: bool = False) -> "Frame":
@@ -119,6 +135,11 @@ class Frame:
             lists.setdefault(LIST_OF_KIND[sample.kind], []).append(sample)
         tuples: dict[str, Any] = {name: tuple(items) for name, items in lists.items()}
         return Frame(stamp_ns, fresh_start=fresh_start, **tuples)
+
+    def with_samples(self, samples: Iterable[Sample]) -> "Frame":
+        """The same frame with other samples."""
+        frame = Frame.of(self.stamp_ns, samples, fresh_start=self.fresh_start)
+        return replace(frame, superseded_count=self.superseded_count, after_gap=self.after_gap)
 
     def samples(self) -> Iterator[Sample]:
         for name in LIST_OF_KIND.values():

@@ -29,6 +29,7 @@ class SensorKind(str, Enum):
 
 
 RANGING_KINDS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CONTACTS)
+LOOKOUT_KINDS = (*RANGING_KINDS, SensorKind.CAMERA)
 _UNITS = {
     SensorKind.LIDAR: [{"mm"}, {"cm"}],
     SensorKind.RADAR: [{"mm"}, {"cm"}],

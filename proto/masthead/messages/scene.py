@@ -85,6 +85,7 @@ class SensorHealth:
 class StageFailure:
     stage: str
     cause: str
+    sensor: str = ""
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +126,7 @@ class Detection:
     overhead: bool = False
     track_id: int = 0
     image_contour_px: Floats = field(default_factory=lambda: np.empty((0, 2)))
+    stamp_ns: int = 0
 
 
 @dataclass(frozen=True)
@@ -153,6 +155,8 @@ class Track:
     geodetic: LatLon | None = None
     closest_approach: ClosestApproach | None = None
     shore: bool = False
+    mmsi: int | None = None
+    name: str = ""
 
 
 @dataclass(frozen=True)
@@ -185,7 +189,7 @@ class Horizon:
 
 @dataclass(frozen=True, eq=False)
 class Scene:
-    """The default scene knows nothing, and says so."""
+    """The default scene is blind and empty."""
 
     stamp_ns: int = 0
     status: Status = Status.BLIND
@@ -208,10 +212,12 @@ class Scene:
     valid_for_s: float = 0.0
     source: Source = Source.UNSPECIFIED
     stage_seconds: Mapping[str, float] = field(default_factory=dict)
+    aged_at_s: float | None = None
+    """When `age_s` held, on the client's own clock. It is not sent; `Client.as_of_now` uses it."""
 
     @property
     def expired(self) -> bool:
-        """As of the moment at which it was received."""
+        """Whether it had expired when the client handed it over."""
         return not self.age_s < self.valid_for_s
 
     def blinded(self, cause: str, state: SensorState = SensorState.LATE) -> "Scene":
@@ -229,4 +235,5 @@ class Scene:
             age_s=self.age_s,
             valid_for_s=self.valid_for_s,
             source=self.source,
+            aged_at_s=self.aged_at_s,
         )

@@ -62,6 +62,7 @@ class Frame(google.protobuf.message.Message):
     CONTACT_SCANS_FIELD_NUMBER: builtins.int
     SUPERSEDED_COUNT_FIELD_NUMBER: builtins.int
     AGE_S_FIELD_NUMBER: builtins.int
+    AFTER_GAP_FIELD_NUMBER: builtins.int
     stamp_ns: builtins.int
     """The time that the scene will describe. It must rise from frame to frame, and samples must lie within 2 s of it.
     Images, scans and IMU samples may be at most 0.4 s and a frame's period after it.
@@ -71,7 +72,11 @@ class Frame(google.protobuf.message.Message):
     superseded_count: builtins.int
     """Live feeds: how many frames since the last gave way to this one, so that their sensors are not called slow."""
     age_s: builtins.float
-    """Live feeds: how long after stamp_ns it was sent, if the feeder knows. It counts towards the scene's age."""
+    """Live feeds: the feeder's wall clock less stamp_ns, when the frame was handed over. It counts towards the scene's age.
+    Leave it 0 unless the stamps are on that clock.
+    """
+    after_gap: builtins.bool
+    """Time has jumped on purpose, as over a pause in a recording. A new epoch begins, and world keeps its origin."""
     @property
     def images(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___CameraImage]: ...
     @property
@@ -97,8 +102,9 @@ class Frame(google.protobuf.message.Message):
         contact_scans: collections.abc.Iterable[global___ContactScan] | None = ...,
         superseded_count: builtins.int = ...,
         age_s: builtins.float = ...,
+        after_gap: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["age_s", b"age_s", "contact_scans", b"contact_scans", "fixes", b"fixes", "fresh_start", b"fresh_start", "images", b"images", "imu_samples", b"imu_samples", "lidar_scans", b"lidar_scans", "radar_scans", b"radar_scans", "stamp_ns", b"stamp_ns", "superseded_count", b"superseded_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["after_gap", b"after_gap", "age_s", b"age_s", "contact_scans", b"contact_scans", "fixes", b"fixes", "fresh_start", b"fresh_start", "images", b"images", "imu_samples", b"imu_samples", "lidar_scans", b"lidar_scans", "radar_scans", b"radar_scans", "stamp_ns", b"stamp_ns", "superseded_count", b"superseded_count"]) -> None: ...
 
 global___Frame = Frame
 
@@ -289,7 +295,7 @@ global___NavigationFix = NavigationFix
 
 @typing.final
 class ContactScan(google.protobuf.message.Message):
-    """One look by an outside detector, such as a marine radar. An empty one says that it saw nothing."""
+    """One scan by an outside detector, such as a marine radar. An empty one says that it saw nothing."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -297,12 +303,17 @@ class ContactScan(google.protobuf.message.Message):
     STAMP_NS_FIELD_NUMBER: builtins.int
     POSITIONS_M_FIELD_NUMBER: builtins.int
     BEARINGS_RAD_FIELD_NUMBER: builtins.int
+    CONTACTS_FIELD_NUMBER: builtins.int
     sensor: builtins.str
     stamp_ns: builtins.int
     positions_m: builtins.bytes
     """float32 [n][2] from the sensor: forward and port, or east and north if it is north_referenced."""
     bearings_rad: builtins.bytes
     """float32 [m]: contacts with no range, from the housing's forward direction or from north."""
+    @property
+    def contacts(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Contact]:
+        """Contacts of which more is known than a position. Do not repeat them in positions_m."""
+
     def __init__(
         self,
         *,
@@ -310,7 +321,69 @@ class ContactScan(google.protobuf.message.Message):
         stamp_ns: builtins.int = ...,
         positions_m: builtins.bytes = ...,
         bearings_rad: builtins.bytes = ...,
+        contacts: collections.abc.Iterable[global___Contact] | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["bearings_rad", b"bearings_rad", "positions_m", b"positions_m", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["bearings_rad", b"bearings_rad", "contacts", b"contacts", "positions_m", b"positions_m", "sensor", b"sensor", "stamp_ns", b"stamp_ns"]) -> None: ...
 
 global___ContactScan = ContactScan
+
+@typing.final
+class Contact(google.protobuf.message.Message):
+    """One object that an outside system reports, such as a marine radar's tracker or AIS. Leave out what is not known."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    POSITION_M_FIELD_NUMBER: builtins.int
+    GEODETIC_FIELD_NUMBER: builtins.int
+    VELOCITY_MPS_FIELD_NUMBER: builtins.int
+    LENGTH_M_FIELD_NUMBER: builtins.int
+    WIDTH_M_FIELD_NUMBER: builtins.int
+    HEADING_RAD_FIELD_NUMBER: builtins.int
+    MMSI_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
+    length_m: builtins.float
+    """Give both or neither."""
+    width_m: builtins.float
+    heading_rad: builtins.float
+    """Of its bow, from true north. Without it, the length lies along the velocity."""
+    mmsi: builtins.int
+    """Its Maritime Mobile Service Identity. Contacts with different ones never feed the same track."""
+    name: builtins.str
+    @property
+    def position_m(self) -> masthead.v1.geometry_pb2.Vector2:
+        """As in ContactScan.positions_m."""
+
+    @property
+    def geodetic(self) -> masthead.v1.geometry_pb2.LatLon:
+        """This needs the boat's own latitude and longitude."""
+
+    @property
+    def velocity_mps(self) -> masthead.v1.geometry_pb2.Vector2:
+        """East and north, over ground. It is used while the boat's own position is valid."""
+
+    def __init__(
+        self,
+        *,
+        position_m: masthead.v1.geometry_pb2.Vector2 | None = ...,
+        geodetic: masthead.v1.geometry_pb2.LatLon | None = ...,
+        velocity_mps: masthead.v1.geometry_pb2.Vector2 | None = ...,
+        length_m: builtins.float | None = ...,
+        width_m: builtins.float | None = ...,
+        heading_rad: builtins.float | None = ...,
+        mmsi: builtins.int | None = ...,
+        name: builtins.str = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_heading_rad", b"_heading_rad", "_length_m", b"_length_m", "_mmsi", b"_mmsi", "_width_m", b"_width_m", "geodetic", b"geodetic", "heading_rad", b"heading_rad", "length_m", b"length_m", "mmsi", b"mmsi", "position", b"position", "position_m", b"position_m", "velocity_mps", b"velocity_mps", "width_m", b"width_m"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_heading_rad", b"_heading_rad", "_length_m", b"_length_m", "_mmsi", b"_mmsi", "_width_m", b"_width_m", "geodetic", b"geodetic", "heading_rad", b"heading_rad", "length_m", b"length_m", "mmsi", b"mmsi", "name", b"name", "position", b"position", "position_m", b"position_m", "velocity_mps", b"velocity_mps", "width_m", b"width_m"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_heading_rad", b"_heading_rad"]) -> typing.Literal["heading_rad"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_length_m", b"_length_m"]) -> typing.Literal["length_m"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mmsi", b"_mmsi"]) -> typing.Literal["mmsi"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_width_m", b"_width_m"]) -> typing.Literal["width_m"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["position", b"position"]) -> typing.Literal["position_m", "geodetic"] | None: ...
+
+global___Contact = Contact

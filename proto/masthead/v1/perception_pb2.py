@@ -27,37 +27,37 @@ from masthead.v1 import rig_pb2 as masthead_dot_v1_dot_rig__pb2
 from masthead.v1 import scene_pb2 as masthead_dot_v1_dot_scene__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmasthead/v1/perception.proto\x12\x0bmasthead.v1\x1a\x17masthead/v1/frame.proto\x1a\x15masthead/v1/rig.proto\x1a\x17masthead/v1/scene.proto\"|\n\x0b\x46\x65\x65\x64Request\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.masthead.v1.FeedStartH\x00\x12#\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.masthead.v1.FrameH\x00\x12\x14\n\x0cunsent_count\x18\x03 \x01(\rB\t\n\x07\x63ontent\"O\n\tFeedStart\x12\x1d\n\x03rig\x18\x01 \x01(\x0b\x32\x10.masthead.v1.Rig\x12#\n\x06source\x18\x02 \x01(\x0e\x32\x13.masthead.v1.Source\"\x96\x01\n\x0c\x46\x65\x65\x64Response\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x15\n\rrequest_index\x18\x02 \x01(\x04\x12\"\n\x06\x66\x61ults\x18\x03 \x03(\x0b\x32\x12.masthead.v1.Fault\x12(\n\x07\x64ropped\x18\x04 \x01(\x0e\x32\x17.masthead.v1.DropReason\"u\n\x05\x46\x61ult\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x0e\n\x06sensor\x18\x03 \x01(\t\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\x12\x1b\n\x0e\x63lock_offset_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x11\n\x0f_clock_offset_s\"\x8d\x01\n\x0cWatchRequest\x12\"\n\x06layers\x18\x01 \x03(\x0e\x32\x12.masthead.v1.Layer\x12\x13\n\x0bmax_rate_hz\x18\x02 \x01(\x01\x12\x10\n\x08\x63ompress\x18\x03 \x01(\x08\x12\x19\n\x11grid_resolution_m\x18\x04 \x01(\x01\x12\x17\n\x0fmax_bytes_per_s\x18\x05 \x01(\r\"V\n\rWatchResponse\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x0e\n\x06held_s\x18\x02 \x01(\x01\x12\x12\n\nzlib_scene\x18\x03 \x01(\x0c\"L\n\x0fGetSceneRequest\x12\"\n\x06layers\x18\x01 \x03(\x0e\x32\x12.masthead.v1.Layer\x12\x15\n\rwait_for_next\x18\x02 \x01(\x08\"E\n\x10GetSceneResponse\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x0e\n\x06held_s\x18\x02 \x01(\x01\"\x12\n\x10GetStatusRequest\"\x91\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x1d\n\x03rig\x18\x03 \x01(\x0b\x32\x10.masthead.v1.Rig\x12#\n\x06status\x18\x04 \x01(\x0e\x32\x13.masthead.v1.Status\x12#\n\x06source\x18\x05 \x01(\x0e\x32\x13.masthead.v1.Source\x12*\n\x07sensors\x18\x06 \x03(\x0b\x32\x19.masthead.v1.SensorHealth\x12\x18\n\x10\x66\x65\x65\x64\x65r_connected\x18\x07 \x01(\x08\x12\x15\n\rwatcher_count\x18\x08 \x01(\r\x12\x15\n\rplanner_count\x18\t \x01(\r*s\n\nDropReason\x12\x1b\n\x17\x44ROP_REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44ROP_REASON_SUPERSEDED\x10\x01\x12\x14\n\x10\x44ROP_REASON_LATE\x10\x02\x12\x16\n\x12\x44ROP_REASON_FUTURE\x10\x03*}\n\x05Layer\x12\x15\n\x11LAYER_UNSPECIFIED\x10\x00\x12\x14\n\x10LAYER_DETECTIONS\x10\x01\x12\x10\n\x0cLAYER_TRACKS\x10\x02\x12\x0e\n\nLAYER_GRID\x10\x03\x12\x10\n\x0cLAYER_CAMERA\x10\x04\x12\x13\n\x0fLAYER_THUMBNAIL\x10\x05\x32\xa6\x02\n\nPerception\x12?\n\x04\x46\x65\x65\x64\x12\x18.masthead.v1.FeedRequest\x1a\x19.masthead.v1.FeedResponse(\x01\x30\x01\x12\x42\n\x05Watch\x12\x19.masthead.v1.WatchRequest\x1a\x1a.masthead.v1.WatchResponse(\x01\x30\x01\x12G\n\x08GetScene\x12\x1c.masthead.v1.GetSceneRequest\x1a\x1d.masthead.v1.GetSceneResponse\x12J\n\tGetStatus\x12\x1d.masthead.v1.GetStatusRequest\x1a\x1e.masthead.v1.GetStatusResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cmasthead/v1/perception.proto\x12\x0bmasthead.v1\x1a\x17masthead/v1/frame.proto\x1a\x15masthead/v1/rig.proto\x1a\x17masthead/v1/scene.proto\"\xac\x01\n\x0b\x46\x65\x65\x64Request\x12\'\n\x05start\x18\x01 \x01(\x0b\x32\x16.masthead.v1.FeedStartH\x00\x12#\n\x05\x66rame\x18\x02 \x01(\x0b\x32\x12.masthead.v1.FrameH\x00\x12\x14\n\x0cunsent_count\x18\x03 \x01(\r\x12\x1b\n\x0e\x64\x61\x65mon_clock_s\x18\x04 \x01(\x01H\x01\x88\x01\x01\x42\t\n\x07\x63ontentB\x11\n\x0f_daemon_clock_s\"d\n\tFeedStart\x12\x1d\n\x03rig\x18\x01 \x01(\x0b\x32\x10.masthead.v1.Rig\x12#\n\x06source\x18\x02 \x01(\x0e\x32\x13.masthead.v1.Source\x12\x13\n\x0b\x63lear_state\x18\x03 \x01(\x08\"\xae\x01\n\x0c\x46\x65\x65\x64Response\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x15\n\rrequest_index\x18\x02 \x01(\x04\x12\"\n\x06\x66\x61ults\x18\x03 \x03(\x0b\x32\x12.masthead.v1.Fault\x12(\n\x07\x64ropped\x18\x04 \x01(\x0e\x32\x17.masthead.v1.DropReason\x12\x16\n\x0e\x64\x61\x65mon_clock_s\x18\x05 \x01(\x01\"u\n\x05\x46\x61ult\x12\r\n\x05\x66ield\x18\x01 \x01(\t\x12\r\n\x05\x63\x61use\x18\x02 \x01(\t\x12\x0e\n\x06sensor\x18\x03 \x01(\t\x12\x0e\n\x06repeat\x18\x04 \x01(\x08\x12\x1b\n\x0e\x63lock_offset_s\x18\x05 \x01(\x01H\x00\x88\x01\x01\x42\x11\n\x0f_clock_offset_s\"\x8d\x01\n\x0cWatchRequest\x12\"\n\x06layers\x18\x01 \x03(\x0e\x32\x12.masthead.v1.Layer\x12\x13\n\x0bmax_rate_hz\x18\x02 \x01(\x01\x12\x10\n\x08\x63ompress\x18\x03 \x01(\x08\x12\x19\n\x11grid_resolution_m\x18\x04 \x01(\x01\x12\x17\n\x0fmax_bytes_per_s\x18\x05 \x01(\r\"V\n\rWatchResponse\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x0e\n\x06held_s\x18\x02 \x01(\x01\x12\x12\n\nzlib_scene\x18\x03 \x01(\x0c\"L\n\x0fGetSceneRequest\x12\"\n\x06layers\x18\x01 \x03(\x0e\x32\x12.masthead.v1.Layer\x12\x15\n\rwait_for_next\x18\x02 \x01(\x08\"E\n\x10GetSceneResponse\x12!\n\x05scene\x18\x01 \x01(\x0b\x32\x12.masthead.v1.Scene\x12\x0e\n\x06held_s\x18\x02 \x01(\x01\"\x12\n\x10GetStatusRequest\"\x91\x02\n\x11GetStatusResponse\x12\x0f\n\x07version\x18\x01 \x01(\t\x12\x0e\n\x06\x65ngine\x18\x02 \x01(\t\x12\x1d\n\x03rig\x18\x03 \x01(\x0b\x32\x10.masthead.v1.Rig\x12#\n\x06status\x18\x04 \x01(\x0e\x32\x13.masthead.v1.Status\x12#\n\x06source\x18\x05 \x01(\x0e\x32\x13.masthead.v1.Source\x12*\n\x07sensors\x18\x06 \x03(\x0b\x32\x19.masthead.v1.SensorHealth\x12\x18\n\x10\x66\x65\x65\x64\x65r_connected\x18\x07 \x01(\x08\x12\x15\n\rwatcher_count\x18\x08 \x01(\r\x12\x15\n\rplanner_count\x18\t \x01(\r*s\n\nDropReason\x12\x1b\n\x17\x44ROP_REASON_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x44ROP_REASON_SUPERSEDED\x10\x01\x12\x14\n\x10\x44ROP_REASON_LATE\x10\x02\x12\x16\n\x12\x44ROP_REASON_FUTURE\x10\x03*}\n\x05Layer\x12\x15\n\x11LAYER_UNSPECIFIED\x10\x00\x12\x14\n\x10LAYER_DETECTIONS\x10\x01\x12\x10\n\x0cLAYER_TRACKS\x10\x02\x12\x0e\n\nLAYER_GRID\x10\x03\x12\x10\n\x0cLAYER_CAMERA\x10\x04\x12\x13\n\x0fLAYER_THUMBNAIL\x10\x05\x32\xa6\x02\n\nPerception\x12?\n\x04\x46\x65\x65\x64\x12\x18.masthead.v1.FeedRequest\x1a\x19.masthead.v1.FeedResponse(\x01\x30\x01\x12\x42\n\x05Watch\x12\x19.masthead.v1.WatchRequest\x1a\x1a.masthead.v1.WatchResponse(\x01\x30\x01\x12G\n\x08GetScene\x12\x1c.masthead.v1.GetSceneRequest\x1a\x1d.masthead.v1.GetSceneResponse\x12J\n\tGetStatus\x12\x1d.masthead.v1.GetStatusRequest\x1a\x1e.masthead.v1.GetStatusResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'masthead.v1.perception_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DROPREASON']._serialized_start=1274
-  _globals['_DROPREASON']._serialized_end=1389
-  _globals['_LAYER']._serialized_start=1391
-  _globals['_LAYER']._serialized_end=1516
-  _globals['_FEEDREQUEST']._serialized_start=118
-  _globals['_FEEDREQUEST']._serialized_end=242
-  _globals['_FEEDSTART']._serialized_start=244
-  _globals['_FEEDSTART']._serialized_end=323
-  _globals['_FEEDRESPONSE']._serialized_start=326
-  _globals['_FEEDRESPONSE']._serialized_end=476
-  _globals['_FAULT']._serialized_start=478
-  _globals['_FAULT']._serialized_end=595
-  _globals['_WATCHREQUEST']._serialized_start=598
-  _globals['_WATCHREQUEST']._serialized_end=739
-  _globals['_WATCHRESPONSE']._serialized_start=741
-  _globals['_WATCHRESPONSE']._serialized_end=827
-  _globals['_GETSCENEREQUEST']._serialized_start=829
-  _globals['_GETSCENEREQUEST']._serialized_end=905
-  _globals['_GETSCENERESPONSE']._serialized_start=907
-  _globals['_GETSCENERESPONSE']._serialized_end=976
-  _globals['_GETSTATUSREQUEST']._serialized_start=978
-  _globals['_GETSTATUSREQUEST']._serialized_end=996
-  _globals['_GETSTATUSRESPONSE']._serialized_start=999
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1272
-  _globals['_PERCEPTION']._serialized_start=1519
-  _globals['_PERCEPTION']._serialized_end=1813
+  _globals['_DROPREASON']._serialized_start=1368
+  _globals['_DROPREASON']._serialized_end=1483
+  _globals['_LAYER']._serialized_start=1485
+  _globals['_LAYER']._serialized_end=1610
+  _globals['_FEEDREQUEST']._serialized_start=119
+  _globals['_FEEDREQUEST']._serialized_end=291
+  _globals['_FEEDSTART']._serialized_start=293
+  _globals['_FEEDSTART']._serialized_end=393
+  _globals['_FEEDRESPONSE']._serialized_start=396
+  _globals['_FEEDRESPONSE']._serialized_end=570
+  _globals['_FAULT']._serialized_start=572
+  _globals['_FAULT']._serialized_end=689
+  _globals['_WATCHREQUEST']._serialized_start=692
+  _globals['_WATCHREQUEST']._serialized_end=833
+  _globals['_WATCHRESPONSE']._serialized_start=835
+  _globals['_WATCHRESPONSE']._serialized_end=921
+  _globals['_GETSCENEREQUEST']._serialized_start=923
+  _globals['_GETSCENEREQUEST']._serialized_end=999
+  _globals['_GETSCENERESPONSE']._serialized_start=1001
+  _globals['_GETSCENERESPONSE']._serialized_end=1070
+  _globals['_GETSTATUSREQUEST']._serialized_start=1072
+  _globals['_GETSTATUSREQUEST']._serialized_end=1090
+  _globals['_GETSTATUSRESPONSE']._serialized_start=1093
+  _globals['_GETSTATUSRESPONSE']._serialized_end=1366
+  _globals['_PERCEPTION']._serialized_start=1613
+  _globals['_PERCEPTION']._serialized_end=1907
 # @@protoc_insertion_point(module_scope)

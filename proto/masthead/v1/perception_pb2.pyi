@@ -85,8 +85,13 @@ class FeedRequest(google.protobuf.message.Message):
     START_FIELD_NUMBER: builtins.int
     FRAME_FIELD_NUMBER: builtins.int
     UNSENT_COUNT_FIELD_NUMBER: builtins.int
+    DAEMON_CLOCK_S_FIELD_NUMBER: builtins.int
     unsent_count: builtins.int
     """Frames since the last request that the feeder could not send, as while the link was down. For the metrics."""
+    daemon_clock_s: builtins.float
+    """Live feeds: the daemon_clock_s of a response on this stream, plus the time from its arrival until this frame was
+    handed over. With it, all time spent in queues and on the link counts towards the scene's age.
+    """
     @property
     def start(self) -> global___FeedStart: ...
     @property
@@ -97,23 +102,33 @@ class FeedRequest(google.protobuf.message.Message):
         start: global___FeedStart | None = ...,
         frame: masthead.v1.frame_pb2.Frame | None = ...,
         unsent_count: builtins.int = ...,
+        daemon_clock_s: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["content", b"content", "frame", b"frame", "start", b"start"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["content", b"content", "frame", b"frame", "start", b"start", "unsent_count", b"unsent_count"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_daemon_clock_s", b"_daemon_clock_s", "content", b"content", "daemon_clock_s", b"daemon_clock_s", "frame", b"frame", "start", b"start"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_daemon_clock_s", b"_daemon_clock_s", "content", b"content", "daemon_clock_s", b"daemon_clock_s", "frame", b"frame", "start", b"start", "unsent_count", b"unsent_count"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_daemon_clock_s", b"_daemon_clock_s"]) -> typing.Literal["daemon_clock_s"] | None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["content", b"content"]) -> typing.Literal["start", "frame"] | None: ...
 
 global___FeedRequest = FeedRequest
 
 @typing.final
 class FeedStart(google.protobuf.message.Message):
-    """Opens a feed, or changes its rig. Once accepted it clears all state."""
+    """Opens a feed, or changes its rig. Once accepted it clears all state, unless it resumes a live feed: it is the first
+    request of its call, and has the same rig as the last feed. Then world keeps its origin if the stamps go forward,
+    and the epoch and the tracks stay if the gap is at most 10 s.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     RIG_FIELD_NUMBER: builtins.int
     SOURCE_FIELD_NUMBER: builtins.int
+    CLEAR_STATE_FIELD_NUMBER: builtins.int
     source: masthead.v1.scene_pb2.Source.ValueType
     """Required. On a live feed a waiting frame gives way to a newer one; other feeds lose nothing."""
+    clear_state: builtins.bool
+    """Never resume the last feed."""
     @property
     def rig(self) -> masthead.v1.rig_pb2.Rig: ...
     def __init__(
@@ -121,15 +136,16 @@ class FeedStart(google.protobuf.message.Message):
         *,
         rig: masthead.v1.rig_pb2.Rig | None = ...,
         source: masthead.v1.scene_pb2.Source.ValueType = ...,
+        clear_state: builtins.bool = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["rig", b"rig"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["rig", b"rig", "source", b"source"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clear_state", b"clear_state", "rig", b"rig", "source", b"source"]) -> None: ...
 
 global___FeedStart = FeedStart
 
 @typing.final
 class FeedResponse(google.protobuf.message.Message):
-    """The answer to one FeedRequest. An accepted FeedStart gets only request_index."""
+    """The answer to one FeedRequest. An accepted FeedStart gets only request_index and daemon_clock_s."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -137,10 +153,13 @@ class FeedResponse(google.protobuf.message.Message):
     REQUEST_INDEX_FIELD_NUMBER: builtins.int
     FAULTS_FIELD_NUMBER: builtins.int
     DROPPED_FIELD_NUMBER: builtins.int
+    DAEMON_CLOCK_S_FIELD_NUMBER: builtins.int
     request_index: builtins.int
     """Counts this stream's requests from 0. On a live feed, responses can overtake each other."""
     dropped: global___DropReason.ValueType
     """Set if the frame was passed over."""
+    daemon_clock_s: builtins.float
+    """A steady clock of the daemon's, as it sent this. See FeedRequest.daemon_clock_s."""
     @property
     def scene(self) -> masthead.v1.scene_pb2.Scene:
         """Absent if the frame was dropped, or came before a rig."""
@@ -156,9 +175,10 @@ class FeedResponse(google.protobuf.message.Message):
         request_index: builtins.int = ...,
         faults: collections.abc.Iterable[global___Fault] | None = ...,
         dropped: global___DropReason.ValueType = ...,
+        daemon_clock_s: builtins.float = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["scene", b"scene"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["dropped", b"dropped", "faults", b"faults", "request_index", b"request_index", "scene", b"scene"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["daemon_clock_s", b"daemon_clock_s", "dropped", b"dropped", "faults", b"faults", "request_index", b"request_index", "scene", b"scene"]) -> None: ...
 
 global___FeedResponse = FeedResponse
 

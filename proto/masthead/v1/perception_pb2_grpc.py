@@ -76,6 +76,8 @@ class PerceptionServicer(object):
         Bad input is reported in the response and the stream carries on.
         A second feeder gets ALREADY_EXISTS. Until the daemon is warm a feeder gets ABORTED, and should try again.
         Keep reading the responses: the daemon takes no more frames from a feeder that does not.
+        A call that sends nothing in its first 5 s is ended with DEADLINE_EXCEEDED. So is one that has been silent for
+        10 s, if another feeder calls.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -86,6 +88,8 @@ class PerceptionServicer(object):
         not had, as soon as there is one. Send the next request when you are ready for the next scene,
         and nothing can queue up behind a slow reader.
         When input stops, a STATUS_BLIND scene follows unasked, and again every second.
+        A call that asks for nothing in its first 5 s, or leaves a scene unread for 30 s, is ended with DEADLINE_EXCEEDED.
+        So is one that has asked for nothing for 10 s, if another reader needs its place.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -188,7 +188,7 @@ class Scene(google.protobuf.message.Message):
     """Changes when state is cleared. Track IDs and world mean nothing across epochs."""
     age_s: builtins.float
     """How old the data was when this message was sent: the time since the frame arrived, plus on a live feed
-    its Frame.age_s or any backlog on the way.
+    the time from capture until then.
     """
     valid_for_s: builtins.float
     """The age at which the scene expires."""
@@ -225,8 +225,8 @@ class Scene(google.protobuf.message.Message):
     @property
     def stage_seconds(self) -> google.protobuf.internal.containers.ScalarMap[builtins.str, builtins.float]:
         """Time spent by stage: always decode, lidar, network and total (receipt to publish), 0 if it did not run.
-        Images are decoded, and the network runs, beside other stages, so the stages can add up to more than the total.
-        `images` is the wait for that decoding.
+        `decode` reads and checks the frame, and `images` decompresses its images.
+        Stages run side by side, so they can add up to more than the total.
         """
 
     @property
@@ -282,16 +282,20 @@ class StageFailure(google.protobuf.message.Message):
 
     STAGE_FIELD_NUMBER: builtins.int
     CAUSE_FIELD_NUMBER: builtins.int
+    SENSOR_FIELD_NUMBER: builtins.int
     stage: builtins.str
     """As in stage_seconds."""
     cause: builtins.str
+    sensor: builtins.str
+    """The sensor whose sample it cost. Empty for a stage that serves all sensors."""
     def __init__(
         self,
         *,
         stage: builtins.str = ...,
         cause: builtins.str = ...,
+        sensor: builtins.str = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["cause", b"cause", "stage", b"stage"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "sensor", b"sensor", "stage", b"stage"]) -> None: ...
 
 global___StageFailure = StageFailure
 
@@ -496,6 +500,7 @@ class Detection(google.protobuf.message.Message):
     OVERHEAD_FIELD_NUMBER: builtins.int
     TRACK_ID_FIELD_NUMBER: builtins.int
     IMAGE_CONTOUR_PX_FIELD_NUMBER: builtins.int
+    STAMP_NS_FIELD_NUMBER: builtins.int
     label: builtins.str
     """The class, and the confidence in it. Empty and 0 when unclassified."""
     score: builtins.float
@@ -512,6 +517,8 @@ class Detection(google.protobuf.message.Message):
     """Wholly above the rig's air draught. It is not tracked and does not occupy the grid."""
     track_id: builtins.int
     """The track that this detection fed, or 0."""
+    stamp_ns: builtins.int
+    """When its position or bearing was measured, on the scene's clock. For a late sensor it is well before the scene's."""
     @property
     def position(self) -> masthead.v1.geometry_pb2.Vector2:
         """The outline's centre. Absent where there is only a bearing. If `sensors` has only cameras, it is an estimate."""
@@ -554,9 +561,10 @@ class Detection(google.protobuf.message.Message):
         overhead: builtins.bool = ...,
         track_id: builtins.int = ...,
         image_contour_px: collections.abc.Iterable[masthead.v1.geometry_pb2.Vector2] | None = ...,
+        stamp_ns: builtins.int = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "image_box", b"image_box", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "top_m", b"top_m"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "existence", b"existence", "image_box", b"image_box", "image_contour_px", b"image_contour_px", "label", b"label", "outline", b"outline", "overhead", b"overhead", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "score", b"score", "sensors", b"sensors", "top_m", b"top_m", "track_id", b"track_id"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_bottom_m", b"_bottom_m", "_radial_speed_mps", b"_radial_speed_mps", "_top_m", b"_top_m", "bearing_rad", b"bearing_rad", "bottom_m", b"bottom_m", "box", b"box", "existence", b"existence", "image_box", b"image_box", "image_contour_px", b"image_contour_px", "label", b"label", "outline", b"outline", "overhead", b"overhead", "position", b"position", "radial_speed_mps", b"radial_speed_mps", "score", b"score", "sensors", b"sensors", "stamp_ns", b"stamp_ns", "top_m", b"top_m", "track_id", b"track_id"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bearing_rad", b"_bearing_rad"]) -> typing.Literal["bearing_rad"] | None: ...
     @typing.overload
@@ -590,6 +598,8 @@ class Track(google.protobuf.message.Message):
     SENSORS_FIELD_NUMBER: builtins.int
     UNSEEN_S_FIELD_NUMBER: builtins.int
     SHORE_FIELD_NUMBER: builtins.int
+    MMSI_FIELD_NUMBER: builtins.int
+    NAME_FIELD_NUMBER: builtins.int
     id: builtins.int
     """From 1, and never reused within an epoch."""
     state: global___TrackState.ValueType
@@ -603,11 +613,14 @@ class Track(google.protobuf.message.Message):
     course_over_ground_rad: builtins.float
     """From true north, in [0, 2 pi). Absent while the speed is within its own error."""
     unseen_s: builtins.float
-    """Time since a sensor last ranged it."""
+    """From the capture of the last sample that ranged it until the scene's time."""
     shore: builtins.bool
     """A bank, quay or the like: over 20 m long, at rest, and not classed as a vessel. Its position is only the
     middle of what is in view, so steer by its outline and the grid.
     """
+    mmsi: builtins.int
+    """Its identity, from a contact that fed it. The name is untrusted text."""
+    name: builtins.str
     @property
     def position(self) -> masthead.v1.geometry_pb2.Vector2: ...
     @property
@@ -655,13 +668,17 @@ class Track(google.protobuf.message.Message):
         sensors: collections.abc.Iterable[builtins.str] | None = ...,
         unseen_s: builtins.float = ...,
         shore: builtins.bool = ...,
+        mmsi: builtins.int | None = ...,
+        name: builtins.str = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "geodetic", b"geodetic", "position", b"position", "speed_over_ground_mps", b"speed_over_ground_mps", "velocity", b"velocity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "outline", b"outline", "position", b"position", "range_m", b"range_m", "sensors", b"sensors", "shore", b"shore", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "geodetic", b"geodetic", "mmsi", b"mmsi", "position", b"position", "speed_over_ground_mps", b"speed_over_ground_mps", "velocity", b"velocity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "mmsi", b"mmsi", "name", b"name", "outline", b"outline", "position", b"position", "range_m", b"range_m", "sensors", b"sensors", "shore", b"shore", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bearing_rad", b"_bearing_rad"]) -> typing.Literal["bearing_rad"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_course_over_ground_rad", b"_course_over_ground_rad"]) -> typing.Literal["course_over_ground_rad"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_mmsi", b"_mmsi"]) -> typing.Literal["mmsi"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_speed_over_ground_mps", b"_speed_over_ground_mps"]) -> typing.Literal["speed_over_ground_mps"] | None: ...
 

@@ -10,7 +10,7 @@ from masthead.evaluation.case import Case, both_stages
 from masthead.evaluation.matching import Outcome, match
 from masthead.evaluation.scene_checks import ImageMatch, count_cells, match_images
 from masthead.evaluation.simulated import SimulatedCase
-from masthead.perception import Pipeline
+from masthead.server.session import Session
 
 
 class Report:
@@ -24,7 +24,7 @@ class Report:
         self.frame_count += 1
         self.outcomes += match(case, both_stages(case))
         if isinstance(case, SimulatedCase):
-            scene = Pipeline(case.rig).step(case.frame)
+            scene = Session(case.rig).step(case.frame).scene
             self.cells.update(count_cells(scene.grid, case.world, case.time_s))
             self._images += match_images(case, scene)
 

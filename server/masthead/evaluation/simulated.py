@@ -6,7 +6,6 @@ import numpy as np
 
 from masthead.evaluation.case import IGNORED, UNLABELLED, Case
 from masthead.messages import Frame
-from masthead.server.admission import Admission
 from masthead.sim import Camera, Gnss, Imu, Lidar, SimulatedImage, SimulatedScan, Simulator, World, scenarios
 from masthead.sim.lidar import MIRROR
 from masthead.sim.world import seconds
@@ -51,7 +50,7 @@ def simulated_case(seed: int) -> SimulatedCase:
     ]
     return SimulatedCase(
         rig=simulator.rig,
-        frame=Admission(simulator.rig).admit_all(Frame.of(scan.stamp_ns, samples)),
+        frame=Frame.of(scan.stamp_ns, samples),
         sources=np.where(scan.sources == MIRROR, IGNORED, np.maximum(scan.sources, UNLABELLED)),
         centers_m=np.reshape(centers_m, (-1, 2)),
         conditions=frozenset(name for name, holds in conditions.items() if holds),

@@ -1,16 +1,14 @@
 """Runs the pipeline over a sequence and scores its tracks."""
 
-from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from masthead.evaluation.autoferry import autoferry_moments
 from masthead.evaluation.roadstead import Witness
 from masthead.evaluation.track_scores import Moment
-from masthead.messages import Frame, MastheadError, Scene
-from masthead.perception import Pipeline
+from masthead.messages import Source
 from masthead.recordings import open_recording
-from masthead.server.admission import Admission
-from masthead.server.toolkit import Toolkit
+from masthead.server.runtime.toolkit import Toolkit
+from masthead.server.session import Session
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
 from masthead.sim.traffic import roadstead
 
@@ -25,23 +23,18 @@ def roadstead_simulator(seed: int, *, camera: bool, duration_s: float = DURATION
     )
 
 
-def scenes_of(pipeline: Pipeline, frames: Iterable[Frame]) -> Iterator[tuple[Frame, Scene]]:
-    admission = Admission(pipeline.rig)
-    for frame in frames:
-        scene = pipeline.step(admission.admit_all(frame))
-        if scene.failures:
-            raise MastheadError(f"the {scene.failures[0].stage} stage failed: {scene.failures[0].cause}")
-        yield frame, scene
-
-
 def simulated_run(seed: int, toolkit: Toolkit, duration_s: float = DURATION_S) -> list[Moment]:
     simulator = roadstead_simulator(seed, camera=toolkit.model is not None, duration_s=duration_s)
-    witness, scenes = Witness(simulator.world), scenes_of(toolkit.pipeline(simulator.rig), simulator.frames(duration_s))
+    witness, session = Witness(simulator.world), Session(simulator.rig, toolkit)
+    scenes = ((frame, session.step(frame).scene) for frame in simulator.frames(duration_s))
     return [witness.truth(frame).against(scene.tracks) for frame, scene in scenes][::SCORED_EVERY]
 
 
 def autoferry_run(detections: Path, toolkit: Toolkit) -> list[Moment]:
     takes = list(open_recording(detections).takes)
-    scenes = scenes_of(toolkit.pipeline(takes[0].rig), (take.frame for take in takes)) if takes else iter(())
-    reports = ((scene.stamp_ns / 1e9, scene.own_ship.position_m, scene.tracks) for _, scene in scenes)
+    if not takes:
+        return []
+    session = Session(takes[0].rig, toolkit, Source.REPLAY)
+    scenes = (session.step(take.frame).scene for take in takes)
+    reports = ((scene.stamp_ns / 1e9, scene.own_ship.position_m, scene.tracks) for scene in scenes)
     return list(autoferry_moments(detections, reports))

@@ -1,6 +1,7 @@
 """Frames to scenes, on the data's time alone: no gRPC, files or clock."""
 
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.pipeline import Pipeline
+from masthead.perception.pipeline import Pipeline, PipelineOutput
+from masthead.perception.stages import InlineRunner
 
-__all__ = ["PerceptionConfig", "Pipeline"]
+__all__ = ["InlineRunner", "PerceptionConfig", "Pipeline", "PipelineOutput"]

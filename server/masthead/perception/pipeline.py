@@ -1,131 +1,135 @@
-"""The whole of perception: one frame in, one scene out."""
+"""The whole of perception: one admitted frame in, one scene out."""
 
-from collections.abc import Callable, Iterable
-from contextlib import nullcontext
-from functools import partial
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
 from masthead.engines.detector import Detector
 from masthead.engines.ran import Rans
-from masthead.messages import (
-    CameraImage,
-    ContactScan,
-    Fault,
-    Frame,
-    Grid,
-    LidarScan,
-    RadarScan,
-    Rig,
-    Scene,
-    SensorKind,
-    Status,
-    Track,
-)
+from masthead.messages import CameraImage, Frame, Grid, InputError, LatLon, Rig, Sample, Scene, SensorKind, Status
+from masthead.perception.camera import Band, CameraStage, View, decode_image, find_horizon, horizon_bands
+from masthead.perception.checks import HealthMonitor, SensorTiming
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.fusion import FusedObject, bearing_detections, fuse
+from masthead.perception.fusion import FusedObjects, fuse, outline_in_images, report_detections
 from masthead.perception.grid import GridMapper
-from masthead.perception.health import HealthMonitor
-from masthead.perception.lidar import LidarStage, PreparedScan
-from masthead.perception.look import Look
-from masthead.perception.ownship import Motion, Navigator, WorldChange
-from masthead.perception.radar import RadarStage, look_at_contacts
-from masthead.perception.stages import Stages, StageTimer
-from masthead.perception.tracking import Round, Tracker, report_tracks
-from masthead.perception.vision import Picture, Seen, VisionStage
+from masthead.perception.lidar import LidarStage
+from masthead.perception.ownship import Navigator, WorldFrame
+from masthead.perception.radar import ContactStage, RadarStage
+from masthead.perception.stages import Runner, Stage, StageName, results
+from masthead.perception.tracking import Tracker, TrackerInput, TrackerOutput
 
-Later = Callable[[], tuple[Frame, list[Fault]]]
-"""Waits for the frame's images, where they are being decoded on another thread."""
+
+@dataclass(frozen=True, eq=False)
+class PipelineOutput:
+    scene: Scene
+    images: tuple[CameraImage, ...] = ()
+    """The frame's images, decoded."""
+    refused: Mapping[Sample, InputError] = field(default_factory=dict)
+    """The images that could not be decoded."""
+    tracker_input: TrackerInput | None = None
+    """For training and comparing trackers."""
 
 
 class Pipeline:
-    """Holds all state for one rig. To clear the state, make a new one."""
+    """Holds all state for one rig and one epoch. `origin` is that of an earlier epoch's world, to keep."""
 
     def __init__(
-        self, rig: Rig, config: PerceptionConfig | None = None, model: Detector | None = None, rans: Rans | None = None
+        self,
+        rig: Rig,
+        config: PerceptionConfig,
+        detector: Detector | None = None,
+        rans: Rans | None = None,
+        origin: LatLon | None = None,
     ) -> None:
-        config = config or PerceptionConfig()
-        self.rig = rig
-        self.health = HealthMonitor(rig)
-        self._stages = Stages(self.health)
-        self._navigator = Navigator(rig)
-        self._lidars = {name: LidarStage(name, rig, config) for name in rig.of_kind(SensorKind.LIDAR)}
-        self._radars = {name: RadarStage(name, rig) for name in rig.of_kind(SensorKind.RADAR)}
-        self._cameras = tuple(rig.of_kind(SensorKind.CAMERA))
-        self._vision = VisionStage(rig, config, model, self.health)
-        self.tracker = Tracker(self.health.period_s, rans, config.association)
-        self._mapper = GridMapper(config, self.health.period_s)
+        # These outlive the reset of any stage.
+        self.world = world = WorldFrame(origin)
+        self._bands: list[Band] = []
+        self._health = HealthMonitor(rig)
+        self._sensors = rig.sensors
+        track_ids = itertools.count(1)
 
-    def step(
-        self, frame: Frame, faults: Iterable[Fault] = (), timed: StageTimer = nullcontext, later: Later | None = None
-    ) -> Scene:
-        """`frame` has passed admission, and `faults` are what that took out of it."""
-        each, attempt = partial(self._stages.each, timed), partial(self._stages.attempt, timed)
-        self.health.failures.clear()
-        self.health.note(frame, faults)
-        with timed("own_ship"):
-            motion, change = self._navigator.update(frame)
+        lidars, radars, contacts, cameras = map(
+            rig.of_kind, (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CONTACTS, SensorKind.CAMERA)
+        )
+        vision = {name: CameraStage(sensor, config, detector) for name, sensor in cameras.items() if detector}
+        self._own_ship = Stage(
+            StageName.OWN_SHIP, lambda: Navigator(rig, world.origin, world.last_motion).update, essential=True
+        )
+        self._lidars = Stage.per_sensor(StageName.LIDAR, lidars, lambda name: LidarStage(name, rig, config).measure)
+        self._radars = Stage.per_sensor(StageName.RADAR, radars, lambda name: RadarStage(name, rig).measure)
+        self._contacts = Stage.per_sensor(StageName.RADAR, contacts, lambda name: ContactStage(contacts[name]).measure)
+        self._decoders = Stage.per_sensor(StageName.IMAGES, cameras, lambda _: decode_image)
+        self._horizons = Stage.per_sensor(StageName.CAMERA, cameras, lambda _: find_horizon)
+        self._networks = Stage.per_sensor(StageName.NETWORK, vision, lambda name: vision[name].infer)
+        self._cameras = Stage.per_sensor(StageName.VISION, vision, lambda name: vision[name].measure)
+        self._fusion = Stage(StageName.FUSION, lambda: fuse, essential=True)
+        self._outlines = Stage(StageName.CAMERA, lambda: outline_in_images)
+        self._tracker = Stage(
+            StageName.TRACKING, lambda: Tracker(rans, config.association, track_ids).step, essential=True
+        )
+        self._grid = Stage(StageName.GRID, lambda: GridMapper(config).update, essential=True)
 
-        radars = each("radar", self._look_by_radar, frame.radar_scans, motion)
-        contacts = each("radar", self._look_at_contacts, frame.contact_scans, motion)
-        scans = each("lidar", self._prepare, frame.lidar_scans, motion)
-        images = attempt("images", partial(self._await_images, later), self._cameras) if later else frame.images
-        pictures = each("camera", self._vision.start, images or (), motion, radars, timed)
-        looks = each("lidar", self._cluster, scans, pictures) + radars + contacts  # while the network runs
-        with timed("fusion"):
-            seen = Seen(fuse(looks))
-        mapper = attempt("grid", lambda: self._mapper.begin(motion, looks, same_world=not change))
+    def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
+        """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made."""
+        start, periods_s = runner.start, {name: sensor.period_s for name, sensor in timing.items()}
+        decoding = {image: start(self._decoders[image.sensor], image) for image in frame.images}
 
-        each("vision", self._vision.add, self._vision.wait(pictures), looks, seen)
-        looks += seen.looks
-        attempt("camera", lambda: seen.outline_in(pictures))
-        tracks, track_ids = attempt("tracking", lambda: self._track(motion, change, seen.objects, looks)) or ((), {})
-        status, sensors = self.health.report(frame.stamp_ns, looks)
-        grid = mapper and attempt("grid", lambda: mapper.finish(motion, looks, tracks, blind=status is Status.BLIND))
+        # Own ship. Nothing can be placed in world without it.
+        motion = start(self._own_ship, frame).result()
+        if motion is None:
+            return self._blind(frame, timing, runner)
+        change = self.world.advance(motion)
 
-        return Scene(
+        # Sensors. The LiDARs use the last image's horizon, so that they never wait for a camera.
+        lidars = [start(self._lidars[scan.sensor], scan, motion, self._bands) for scan in frame.lidar_scans]
+        radars = results(start(self._radars[scan.sensor], scan, motion) for scan in frame.radar_scans)
+        contacts = results(start(self._contacts[scan.sensor], scan, motion) for scan in frame.contact_scans)
+        images = [image for image in results(decoding.values()) if isinstance(image, CameraImage)]
+        views = [View.of(image, self._sensors[image.sensor], motion) for image in images]
+        networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
+        horizons = {view: horizon for view in views if (horizon := start(self._horizons[view.sensor], view).result())}
+        ranging = results(lidars) + radars + contacts
+        cameras = results(start(self._cameras[each.view.sensor], each, ranging) for each in results(networks))
+        outputs = [*ranging, *cameras]
+        self._bands = horizon_bands(horizons)
+
+        # Check.
+        refused: dict[Sample, InputError] = {
+            image: error for image, task in decoding.items() if isinstance(error := task.result(), InputError)
+        }
+        status, sensors = self._health.check(frame, timing, outputs, refused, runner.failures)
+        measurements = [output.measurements for output in outputs]
+        coverage = [output.coverage for output in outputs if output.coverage]
+
+        # Fusion. If it fails, the tracks coast: no sensor counts as having missed them.
+        fused = start(self._fusion, measurements).result()
+        fused, searched = (fused, coverage) if fused else (FusedObjects(), [])
+        outlines = start(self._outlines, fused.objects, views)
+
+        # World.
+        tracker_input = TrackerInput(motion, change, fused.objects, measurements, searched, periods_s)
+        tracked = start(self._tracker, tracker_input).result() or TrackerOutput()
+        grid = start(
+            self._grid, motion, change, measurements, coverage, tracked.tracks, periods_s, blind=status is Status.BLIND
+        ).result()
+
+        # The scene to publish.
+        detections = report_detections(fused, outlines.result() or {}, tracked.track_ids, motion)
+        scene = Scene(
             stamp_ns=frame.stamp_ns,
-            status=self._after_failures(status),
+            status=Status.DEGRADED if runner.failures and status is Status.OK else status,
             own_ship=motion.own_ship,
             sensors=sensors,
-            detections=(*seen.detections(track_ids), *bearing_detections(looks)),
-            tracks=tracks,
+            detections=detections,
+            tracks=tracked.tracks,
             grid=grid or Grid(),
-            water_masks=tuple(seen.water_masks),
-            depth_maps=tuple(seen.depth_maps),
-            horizons=tuple(picture.horizon for picture in pictures),
-            failures=tuple(self.health.failures.values()),
+            water_masks=tuple(camera.water_mask for camera in cameras if camera.water_mask),
+            depth_maps=tuple(camera.depth_map for camera in cameras if camera.depth_map),
+            horizons=tuple(horizons.values()),
+            failures=tuple(runner.failures),
         )
+        return PipelineOutput(scene, tuple(images), refused, tracker_input)
 
-    def _await_images(self, later: Later) -> tuple[CameraImage, ...]:
-        frame, faults = later()
-        self.health.note(frame, faults)
-        return frame.images
-
-    def _prepare(self, scan: LidarScan, motion: Motion) -> PreparedScan:
-        return self._lidars[scan.sensor].prepare(scan, motion)
-
-    def _cluster(self, scan: PreparedScan, pictures: list[Picture]) -> Look:
-        return self._lidars[scan.sensor].finish(scan, [picture.band for picture in pictures if picture.band])
-
-    def _look_by_radar(self, scan: RadarScan, motion: Motion) -> Look:
-        return self._radars[scan.sensor].look(scan, motion)
-
-    def _look_at_contacts(self, scan: ContactScan, motion: Motion) -> Look | None:
-        sensor = self.rig.sensors[scan.sensor]
-        if sensor.north_referenced and not motion.north_up:
-            self.health.distrust(scan.sensor, "its contacts are from north, and there is no heading")
-            return None
-        return look_at_contacts(scan, sensor, motion)
-
-    def _track(
-        self, motion: Motion, change: WorldChange | None, objects: list[FusedObject], looks: list[Look]
-    ) -> tuple[tuple[Track, ...], dict[FusedObject, int]]:
-        track_ids = self.tracker.step(Round(motion.time_s, objects, looks, change, motion.own_ship.velocity_mps))
-        return report_tracks(self.tracker.targets, motion.time_s, motion.own_ship, motion.north_up), track_ids
-
-    def _after_failures(self, status: Status) -> Status:
-        """State that was half updated is not to be trusted."""
-        if "tracking" in self.health.failures:
-            self.tracker.forget()
-        if "grid" in self.health.failures:
-            self._mapper.forget()
-        return Status.DEGRADED if self.health.failures and status is Status.OK else status
+    def _blind(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
+        _, sensors = self._health.check(frame, timing, (), {}, runner.failures)
+        return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=sensors, failures=tuple(runner.failures)))

@@ -1,55 +1,111 @@
-"""Runs the pipeline's stages, so that one which throws costs only what it would have made."""
+"""A stage of the pipeline, and the interface of the runner that runs stages."""
 
-import logging
-from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum
 from functools import partial
-from typing import Any, Protocol, TypeVar
+from typing import Generic, ParamSpec, Protocol, TypeVar
 
-from masthead.perception.health import HealthMonitor
+from masthead.messages import StageFailure
 
-StageTimer = Callable[[str], AbstractContextManager[object]]
+_Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
-_log = logging.getLogger(__name__)
+_Result_co = TypeVar("_Result_co", covariant=True)
 
 
-class _OfSensor(Protocol):
+class StageName(str, Enum):
+    """The pipeline's keys in `Scene.stage_seconds`."""
+
+    IMAGES = "images"
+    OWN_SHIP = "own_ship"
+    LIDAR = "lidar"
+    RADAR = "radar"
+    NETWORK = "network"
+    CAMERA = "camera"
+    VISION = "vision"
+    FUSION = "fusion"
+    TRACKING = "tracking"
+    GRID = "grid"
+
+
+class Stage(Generic[_Arguments, _Result]):
+    """A function with state of its own, which can be reset without touching any other stage.
+
+    `build` makes the function with fresh state. A boat cannot steer without an `essential` stage.
+    """
+
+    def __init__(
+        self,
+        name: StageName,
+        build: Callable[[], Callable[_Arguments, _Result]],
+        sensor: str = "",
+        *,
+        essential: bool = False,
+    ) -> None:
+        self.name, self.sensor, self.essential = name, sensor, essential
+        self._build = build
+        self._function: Callable[_Arguments, _Result] | None = build()
+
+    @staticmethod
+    def per_sensor(
+        name: StageName, sensors: Iterable[str], build: Callable[[str], Callable[_Arguments, _Result]]
+    ) -> "dict[str, Stage[_Arguments, _Result]]":
+        """A separate stage for each sensor, so that one sensor's failure does not affect the others."""
+        return {sensor: Stage(name, partial(build, sensor), sensor) for sensor in sensors}
+
     @property
-    def sensor(self) -> str: ...
+    def title(self) -> str:
+        return f"{self.name.value} ({self.sensor!r})" if self.sensor else self.name.value
+
+    @property
+    def function(self) -> Callable[_Arguments, _Result]:
+        if self._function is None:
+            self._function = self._build()
+        return self._function
+
+    def reset(self) -> None:
+        """Drops the state. A thread that is stuck in the old function can then harm nothing."""
+        self._function = None
 
 
-class BenchedError(Exception):
-    """A stage's timer may raise this, to keep a stage that hangs from running."""
+class Task(Protocol[_Result_co]):
+    def result(self) -> _Result_co | None:
+        """Waits for the stage, but not for ever. Returns None if it failed."""
 
 
-class Stages:
-    def __init__(self, health: HealthMonitor) -> None:
-        self._health = health
-        self._logged: set[tuple[str, type]] = set()
+class Runner(Protocol):
+    """Runs one frame's stages. It decides what overlaps, and what happens when a stage throws or hangs."""
 
-    def attempt(
-        self, timed: StageTimer, stage: str, work: Callable[[], _Result], sensors: Iterable[str] = ()
-    ) -> _Result | None:
-        """None if it fails. `sensors` then count as not working."""
-        try:
-            with timed(stage):
-                return work()
-        except BenchedError as error:
-            self._health.fail(stage, str(error), *sensors)
-        except Exception as error:
-            if (stage, type(error)) not in self._logged:
-                self._logged.add((stage, type(error)))
-                _log.exception("The %s stage failed", stage)
-            self._health.fail(stage, describe(error), *sensors)
-        return None
+    @property
+    def failures(self) -> Sequence[StageFailure]:
+        """The failures of this frame so far."""
 
-    def each(
-        self, timed: StageTimer, stage: str, work: Callable[..., _Result | None], items: Iterable[_OfSensor], *more: Any
-    ) -> list[_Result]:
-        """`work(item, *more)` for each item on which it succeeds."""
-        results = (self.attempt(timed, stage, partial(work, item, *more), [item.sensor]) for item in items)
-        return [result for result in results if result is not None]
+    def start(
+        self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
+    ) -> Task[_Result]: ...
 
 
-def describe(error: Exception) -> str:
-    return f"{type(error).__name__}: {error}"[:200]
+def results(tasks: Iterable[Task[_Result]]) -> list[_Result]:
+    """The results of the tasks that succeed."""
+    return [result for task in list(tasks) if (result := task.result()) is not None]
+
+
+@dataclass(frozen=True)
+class Finished(Generic[_Result]):
+    """A task whose result is known."""
+
+    value: _Result | None
+
+    def result(self) -> _Result | None:
+        return self.value
+
+
+class InlineRunner:
+    """Runs each stage at once on the caller's thread, and lets its errors through. It suits evaluation and tests."""
+
+    failures: Sequence[StageFailure] = ()
+
+    def start(
+        self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
+    ) -> Task[_Result]:
+        return Finished(stage.function(*arguments, **options))

@@ -1,4 +1,4 @@
-"""The daemon: gRPC, admission, publishing and metrics round one perception pipeline."""
+"""The daemon: ingest, publishing and the runtime round one perception pipeline."""
 
 from masthead.server.config import DaemonConfig
 from masthead.server.daemon import Daemon

@@ -11,8 +11,8 @@ from masthead.engines.ran_file import BUNDLED_RANS, load_rans
 from masthead.messages import Role
 from masthead.messages.rig import ANY_CASE, Settings
 from masthead.perception import PerceptionConfig
-from masthead.server.addresses import is_local, socket_path
-from masthead.server.toolkit import Toolkit
+from masthead.server.runtime.listening import is_local, socket_path
+from masthead.server.runtime.toolkit import Toolkit
 
 
 class DaemonConfig(Settings):
@@ -21,6 +21,7 @@ class DaemonConfig(Settings):
     certs: Path | None = None
     scene_valid_s: float = Field(default=1.0, ge=0.05, le=60)
     stage_timeout_s: float = Field(default=5.0, ge=0.25, le=600)
+    restart_after_s: float = Field(default=60.0, ge=0, le=1e9)
     max_planners: int = Field(default=8, ge=1, le=100)
     max_watchers: int = Field(default=64, ge=0, le=1000)
     model: Path | None = BUNDLED

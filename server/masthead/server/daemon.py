@@ -3,31 +3,39 @@
 import asyncio
 import contextlib
 import gc
+import logging
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from functools import partial
+from typing import Any
 
 import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from masthead.messages import Role, limits
+from masthead.jit import compile_progress
+from masthead.messages import Role, Status, limits
 from masthead.server import service
-from masthead.server.access import Access
-from masthead.server.certificates import open_daemons
 from masthead.server.config import DaemonConfig
-from masthead.server.listening import listen, serving_metrics
-from masthead.server.metrics import Metrics, SceneCollector
-from masthead.server.publisher import Publisher
-from masthead.server.readiness import Readiness
-from masthead.server.toolkit import Toolkit
-from masthead.server.tuning import tune_process
-from masthead.server.warmup import warm_up
-from masthead.server.worker import Worker
+from masthead.server.feed import FeedHandler
+from masthead.server.publish.publisher import Publisher
+from masthead.server.runtime.access import Access
+from masthead.server.runtime.certificates import open_daemons
+from masthead.server.runtime.listening import listen, serving_metrics
+from masthead.server.runtime.metrics import Metrics, SceneCollector
+from masthead.server.runtime.process import tune_process
+from masthead.server.runtime.readiness import Readiness
+from masthead.server.runtime.runner import ThreadRunner
+from masthead.server.runtime.toolkit import Toolkit
+from masthead.server.runtime.warmup import warm_up
+from masthead.server.runtime.watchdog import Watchdog, notify_systemd
+from masthead.server.runtime.worker import Worker
 
 _DRAIN_S, _GRACE_S = 3.0, 0.5
+_PROGRESS_S = 3.0
+_MIN_LIVE_PATIENCE_S = 0.5
 _GRPC_OPTIONS = [
-    ("grpc.so_reuseport", 0),  # else a second daemon shares the port in silence
+    ("grpc.so_reuseport", 0),  # Otherwise a second daemon would share the port without an error.
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     # A dead peer must give up its place in seconds, and clients may ping as often as we do.
     ("grpc.keepalive_time_ms", 2000),
@@ -37,6 +45,7 @@ _GRPC_OPTIONS = [
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.server_handshake_timeout_ms", 15_000),
 ]
+_log = logging.getLogger(__name__)
 
 
 class Daemon:
@@ -45,24 +54,32 @@ class Daemon:
         self.addresses: tuple[str, ...] = ()
         """With the real ports, once they are bound."""
         self.metrics_url: str | None = None
-        self.was_ready = False
+        self.needs_restart = False
+        """Set if it stopped because only a new process can mend it."""
 
-    async def run(self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None]) -> None:
-        """Serves until `stop` is set. Health is NOT_SERVING until the model is checked and the kernels are warm."""
+    async def run(
+        self, stop: asyncio.Event, on_ready: Callable[["Daemon"], None], on_compiling: Callable[[int, int], None]
+    ) -> None:
+        """Serves until `stop` is set, or until it needs a restart. Health is NOT_SERVING until it is warm."""
         tune_process()
         config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
         credentials = open_daemons(config.certs) if config.certs else None
-        access = Access(credentials is not None, config.places)
-        worker = Worker(config.stage_timeout_s)
+        access, worker = Access(credentials is not None, config.places), Worker()
+        runner = ThreadRunner(config.stage_timeout_s, max(config.scene_valid_s / 2, _MIN_LIVE_PATIENCE_S))
         publisher = Publisher(config.scene_valid_s)
-        perception = service.PerceptionService(access, worker, publisher, metrics, readiness)
+        feeds = FeedHandler(worker, runner, publisher, metrics, readiness)
+        perception = service.PerceptionService(access, feeds, publisher, worker.idle, metrics)
+        watchdog = Watchdog(
+            worker, runner, lambda: feeds.last_status is Status.BLIND, config.stage_timeout_s, config.restart_after_s
+        )
         await readiness.set(serving=False)
-        _show(metrics, config, access, publisher, readiness)
+        _register_gauges(metrics, config, access, publisher, readiness)
 
         async with AsyncExitStack() as stack:
-            models = stack.enter_context(contextlib.ExitStack())  # closed last, when no frame can reach one
-            stack.callback(worker.close)
-            stack.callback(perception.close)
+            stack.enter_context(watchdog.armed())
+            models = stack.enter_context(contextlib.ExitStack())  # It closes late, when no frame can reach a model.
+            for close in (runner.close, worker.close, perception.close):
+                stack.callback(close)
             server = _grpc_server(perception, readiness)
             self.addresses = tuple(listen(server, address, credentials) for address in config.listen)
             if config.metrics:
@@ -71,28 +88,34 @@ class Daemon:
             stack.push_async_callback(server.stop, _GRACE_S)
             stack.callback(publisher.close)
 
-            warming, stopping = asyncio.create_task(worker.run(self._warm)), asyncio.create_task(stop.wait())
-            stack.callback(stopping.cancel)
-            await asyncio.wait([warming, stopping], return_when=asyncio.FIRST_COMPLETED)
-            if not warming.done():
-                warming.cancel()
-                return
-            perception.toolkit = toolkit = warming.result()
-            models.callback(toolkit.close)
-            metrics.engine.info({"engine": toolkit.engine})
-            await readiness.set(serving=True)
-            self.was_ready = True
-            on_ready(self)
+            warming, watching = asyncio.create_task(worker.run(self._warm)), asyncio.create_task(watchdog.watch())
+            endings: list[asyncio.Task[Any]] = [asyncio.create_task(stop.wait()), watching]
+            for task in (warming, *endings):
+                stack.callback(task.cancel)
+            while not (await asyncio.wait([warming, *endings], timeout=_PROGRESS_S, return_when="FIRST_COMPLETED"))[0]:
+                if progress := compile_progress():
+                    on_compiling(*progress)
+            if warming.done():
+                feeds.toolkit, watchdog.warm = warming.result(), True
+                models.callback(feeds.toolkit.close)
+                metrics.engine.info({"engine": feeds.toolkit.engine})
+                await readiness.set(serving=True)
+                notify_systemd("READY=1")
+                on_ready(self)
+                await asyncio.wait(endings, return_when="FIRST_COMPLETED")
 
-            await stopping
             await readiness.stop()
-            with contextlib.suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(perception.drain(), _DRAIN_S)
+            if watching.done():
+                _log.critical("The daemon stops so that it can be restarted: %s", watching.result())
+                self.needs_restart = True
+            else:
+                with contextlib.suppress(asyncio.TimeoutError):
+                    await asyncio.wait_for(perception.drain(), _DRAIN_S)
 
-    def _warm(self, _: object) -> Toolkit:
+    def _warm(self) -> Toolkit:
         toolkit = self._config.open_toolkit()
         warm_up(toolkit)
-        gc.freeze()  # else each full collection walks all that the imports made, for tens of ms
+        gc.freeze()  # Otherwise each full collection would walk all that the imports made, for tens of ms.
         return toolkit
 
 
@@ -103,9 +126,11 @@ def _grpc_server(perception: service.PerceptionService, readiness: Readiness) ->
     return server
 
 
-def _show(metrics: Metrics, config: DaemonConfig, access: Access, publisher: Publisher, readiness: Readiness) -> None:
+def _register_gauges(
+    metrics: Metrics, config: DaemonConfig, access: Access, publisher: Publisher, readiness: Readiness
+) -> None:
     metrics.registry.register(SceneCollector(lambda: publisher.latest))
     metrics.ready.set_function(lambda: readiness.serving)
     for role in Role:
-        metrics.clients.labels(role.value).set_function(partial(access.counts.__getitem__, role))
+        metrics.clients.labels(role.value).set_function(partial(access.count, role))
         metrics.places.labels(role.value).set(config.places[role])

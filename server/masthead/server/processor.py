@@ -1,44 +1,35 @@
-"""One rig's frames, from the wire to an encoded scene. It runs on the worker's thread."""
+"""Takes one frame from its message to an encoded scene. It runs on the pipeline's thread."""
 
-import copy
 import logging
 import math
-import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 
-from masthead.messages import CameraImage, DropReason, Fault, Frame, Rig, Scene, Source, StageFailure, limits
+from masthead.messages import CameraImage, Fault, Source, StageFailure
+from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
-from masthead.messages.frame import LIST_OF_KIND
-from masthead.perception.stages import BenchedError, describe
-from masthead.server.admission import Admission
-from masthead.server.backlog import Backlog
-from masthead.server.clocks import Clocks
-from masthead.server.stopwatch import Stopwatch
-from masthead.server.timeline import Timeline, Verdict
-from masthead.server.toolkit import Toolkit
+from masthead.perception.stages import StageName
+from masthead.server.ingest import Arrival, Dropped, Reset
+from masthead.server.runtime.runner import ThreadRunner, describe
+from masthead.server.session import Epoch, Session
 from masthead.v1 import frame_pb2, scene_pb2
 
-_OLDEST_S = 1e6
-_IMAGES = ("images",)
-_ALL_BUT_IMAGES = tuple(name for name in LIST_OF_KIND.values() if name not in _IMAGES)
+TIMED_SPANS = ("queue", "decode", *(name.value for name in StageName), "encode", "total")
+"""The keys of `Scene.stage_seconds`."""
+
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
 class Outcome:
+    """What came of one request."""
+
     scene: scene_pb2.Scene | None = None
     faults: tuple[Fault, ...] = ()
-    dropped: DropReason | None = None
-    stuck: bool = False
-    """The frame was dropped for bearing the last one's stamp."""
+    dropped: Dropped | None = None
     failure: StageFailure | None = None
-    """A fault of our own cost the whole frame."""
-    cleared: bool = False
-    """State was cleared since the last scene."""
-    delay_s: float = 0.0
-    """How old the frame was when it arrived."""
+    """A fault of the daemon's own, outside the stages, which cost the whole frame."""
+    epoch: Epoch | None = None
+    arrival_age_s: float = 0.0
     patience_s: float = math.inf
     """From this frame's arrival until input counts as stopped."""
     images: tuple[CameraImage, ...] = ()
@@ -48,91 +39,44 @@ class Outcome:
         return [self.failure.stage] if self.failure else [f.stage for f in self.scene.failures] if self.scene else []
 
 
-class Processor:
-    def __init__(self, rig: Rig, source: Source, toolkit: Toolkit, cause: str = "a feed began") -> None:
-        self.rig = rig
-        self.source = source
-        self._toolkit = toolkit
-        self._offsets_ns = {name: sensor.clock_offset_ns for name, sensor in rig.sensors.items()}
-        self._decoder = ThreadPoolExecutor(1, "images")
-        self._clocks, self._backlog = Clocks(rig), Backlog()
-        self._cleared = True
-        self._clear(cause)
+def process(session: Session, runner: ThreadRunner, message: frame_pb2.Frame, arrival: Arrival) -> Outcome:
+    try:
+        return _process(session, runner, message, arrival)
+    except Exception as error:
+        _log.exception("A frame failed, so state was cleared")
+        session.reset(Reset("a frame failed", keeps_origin=True))  # State may be half updated.
+        return Outcome(failure=StageFailure("total", describe(error)))
 
-    def renewed(self, cause: str) -> "Processor":
-        """One that shares nothing with a thread that has hung, but knows how far behind the feed is."""
-        renewed = Processor(self.rig, self.source, self._toolkit, cause)
-        renewed._backlog = copy.deepcopy(self._backlog)
-        return renewed
 
-    def process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
-        """`received_s` is on the monotonic clock."""
-        stopwatch.seconds["queue"] = time.monotonic() - received_s
-        try:
-            return self._process(message, received_s, stopwatch)
-        except BenchedError as error:
-            failure = StageFailure(stopwatch.last_stage, str(error))
-        except Exception as error:
-            _log.exception("A frame failed, so state was cleared")
-            failure = StageFailure(stopwatch.last_stage, describe(error))
-        self._clear(f"the {failure.stage} stage failed")  # half-updated state is not to be trusted
-        return Outcome(failure=failure)
+def _process(session: Session, runner: ThreadRunner, message: frame_pb2.Frame, arrival: Arrival) -> Outcome:
+    live, began_s = session.source is Source.LIVE, steady_s()
+    frame, faults, fields = decode_frame(message)
+    admitted = session.ingest.admit(frame, faults, arrival if live else None)
+    if isinstance(admitted, Dropped):
+        return Outcome(dropped=admitted)
+    if live and admitted.reset and admitted.reset.keeps_origin:
+        _log.warning("State was cleared: %s", admitted.reset.cause)
+    admitted_s = steady_s()
 
-    def _process(self, message: frame_pb2.Frame, received_s: float, stopwatch: Stopwatch) -> Outcome:
-        if message.fresh_start:
-            self._clocks, self._backlog = Clocks(self.rig), Backlog()
-            self._clear("the feeder asked for a fresh start")
-        newest_ns, sent_ns = self._newest_ns(message), message.stamp_ns
-        message.stamp_ns = stamp_ns = self._clocks.frame_time_ns(sent_ns, newest_ns)
-        verdict, step_s = self._timeline.judge(stamp_ns)
-        if verdict is Verdict.STEPPED:
-            self._clear(f"time stepped {'back' if step_s < 0 else 'forward'} by {abs(step_s):.1f} s")
-            _log.warning("State was cleared: %s", self._epoch_cause)
-            self._timeline.judge(stamp_ns)
-        elif verdict is not Verdict.NEXT:
-            return Outcome(dropped=DropReason[verdict.name], stuck=step_s == 0)
+    runner.begin_frame(live=live)
+    output = session.perceive(admitted, runner)
+    refused = output.refused
+    faults += [refused[sample].fault_in(place, sample.sensor) for sample, place in fields.items() if sample in refused]
+    perceived_s = steady_s()
 
-        backlog_s = self._backlog.seconds(newest_ns | {"": stamp_ns}, received_s)[self._clocks.leader]
-        # The feeder's word is of the stamp that it sent. NaN fails the comparison.
-        stated_s = min(message.age_s, _OLDEST_S) + min(sent_ns - stamp_ns, 0) * 1e-9 if message.age_s > 0 else 0.0
-        outcome = self._perceive(message, stopwatch)
-        if self.source is not Source.LIVE:
-            return outcome
-        return replace(outcome, delay_s=max(backlog_s, stated_s), patience_s=self._pipeline.health.patience_s)
-
-    def _perceive(self, message: frame_pb2.Frame, stopwatch: Stopwatch) -> Outcome:
-        self._admission.begin(message.stamp_ns)
-        decode = partial(decode_frame, message, self._admission.admit)
-        pictures: Future[tuple[Frame, list[Fault]]] = Future()
-        if message.images and "images" not in stopwatch.benched:
-            pictures = self._decoder.submit(stopwatch.aside, "decode", decode, _IMAGES)
-        with stopwatch.timed("decode"):
-            frame, faults = decode(_ALL_BUT_IMAGES)
-        scene = self._pipeline.step(frame, faults, stopwatch.timed, pictures.result if message.images else None)
-        if pictures.done() and not pictures.exception():
-            frame, faults = pictures.result()[0], pictures.result()[1] + faults
-        with stopwatch.timed("encode"):
-            encoded = self._encode(scene)
-        encoded.stage_seconds.update(stopwatch.seconds)
-        cleared, self._cleared = self._cleared, False
-        return Outcome(encoded, tuple(faults), cleared=cleared, images=frame.images)
-
-    def _clear(self, cause: str) -> None:
-        self._pipeline = self._toolkit.pipeline(self.rig)
-        self._admission = Admission(self.rig, self.source)
-        self._timeline = Timeline()
-        self._epoch_cause, self._cleared = cause, True
-
-    def _newest_ns(self, message: frame_pb2.Frame) -> dict[str, int]:
-        newest_ns = {
-            sample.sensor: sample.stamp_ns
-            for name in LIST_OF_KIND.values()
-            for sample in getattr(message, name)[-limits.MAX_MOTION_SAMPLES_PER_FRAME :]
-        }
-        on_rig_ns = {name: ns + self._offsets_ns[name] for name, ns in newest_ns.items() if name in self._offsets_ns}
-        return {name: ns for name, ns in on_rig_ns.items() if -(2**62) < ns < 2**62}
-
-    def _encode(self, scene: Scene) -> scene_pb2.Scene:
-        encoded = encode_scene(scene)
-        encoded.source, encoded.epoch_cause = self.source.value, self._epoch_cause  # type: ignore[assignment]
-        return encoded
+    scene = encode_scene(output.scene)
+    scene.source, scene.epoch_cause = session.source.value, session.epoch.cause  # type: ignore[assignment]
+    spans_s = {
+        "queue": began_s - arrival.received_s,
+        "decode": admitted_s - began_s,
+        "encode": steady_s() - perceived_s,
+    }
+    scene.stage_seconds.update(dict.fromkeys(TIMED_SPANS, 0.0) | runner.seconds | spans_s)
+    return Outcome(
+        scene,
+        tuple(faults),
+        epoch=session.epoch,
+        arrival_age_s=admitted.age_s,
+        patience_s=admitted.patience_s if live else math.inf,
+        images=output.images,
+    )

@@ -1,4 +1,4 @@
-"""`masthead.v1.Perception`. Its calls take and give bytes, so that a scene is serialized once."""
+"""`masthead.v1.Perception`. Its calls take and give bytes, so that a malformed request gets a clear error."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -8,17 +8,14 @@ from typing import TypeVar
 import grpc
 from google.protobuf.message import DecodeError, Message
 
-from masthead.messages import DaemonStatus, InputError, Rig, Role, Source, Status, limits
+from masthead.messages import DaemonStatus, InputError, Role, Source, Status, limits
 from masthead.messages.codec import encode_status
 from masthead.messages.codec.scene import decode_health
-from masthead.server.access import Access, Context
-from masthead.server.feed import Feed
-from masthead.server.metrics import Metrics
-from masthead.server.publisher import Publisher
-from masthead.server.readiness import Readiness
-from masthead.server.reading import Reader, Turnstile
-from masthead.server.toolkit import Toolkit
-from masthead.server.worker import Worker
+from masthead.server.feed import FeedCall, FeedHandler
+from masthead.server.publish.publisher import Publisher
+from masthead.server.publish.readers import Reader, WatcherScheduler
+from masthead.server.runtime.access import FIRST_REQUEST_S, UNREAD_S, Access, Context, is_same_host
+from masthead.server.runtime.metrics import Metrics
 from masthead.v1 import perception_pb2 as pb
 
 NAME = pb.DESCRIPTOR.services_by_name["Perception"].full_name
@@ -28,18 +25,15 @@ _STOPPING = grpc.StatusCode.UNAVAILABLE, "the daemon is stopping"
 
 class PerceptionService:
     def __init__(
-        self, access: Access, worker: Worker, publisher: Publisher, metrics: Metrics, readiness: Readiness
+        self, access: Access, feeds: FeedHandler, publisher: Publisher, idle: asyncio.Event, metrics: Metrics
     ) -> None:
-        self.toolkit: Toolkit | None = None
-        """Set once the daemon is ready."""
+        """`idle` is set while no frame is in the pipeline."""
         self._access = access
-        self._worker = worker
+        self._feeds = feeds
         self._publisher = publisher
         self._metrics = metrics
-        self._readiness = readiness
-        self._turnstile = Turnstile(publisher, worker.idle)
-        self._feed: Feed | None = None
-        self._last_rig: Rig | None = None
+        self._scheduler = WatcherScheduler(publisher, idle)
+        self._feed: FeedCall | None = None
         self._stopping = False
         self._version = version("masthead")
 
@@ -59,69 +53,77 @@ class PerceptionService:
             await self._feed.drain()
 
     def close(self) -> None:
-        self._turnstile.close()
+        self._scheduler.close()
 
     async def _serve_feed(self, requests: AsyncIterator[bytes], context: Context) -> None:
         role = await self._access.role_of(context, Role.FEEDER)
-        if self.toolkit is None:  # frames held until then would be taken for fresh
+        if self._feeds.toolkit is None:  # Frames that waited for the warm-up would be stale.
             await context.abort(grpc.StatusCode.ABORTED, "it is still warming up")
         if not self._stopping:
-            async with self._access.place(context, role):
-                self._feed = feed = Feed(self.toolkit, self._worker, self._publisher, self._metrics, self._readiness)
+            async with self._access.place(context, role) as place:
+                self._feed = feed = FeedCall(self._feeds, place, context.write, same_host=is_same_host(context))
                 try:
-                    await feed.serve(requests, context.write)
+                    await feed.serve(requests)
                 except grpc.aio.InternalError:
-                    pass  # the feeder left in the middle of a reply
+                    pass  # The feeder left in the middle of a reply.
                 finally:
-                    self._feed, self._last_rig = None, feed.rig or self._last_rig
+                    self._feed = None if self._feed is feed else self._feed
         if self._stopping:
             await context.abort(*_STOPPING)
 
     async def _watch(self, requests: AsyncIterator[bytes], context: Context) -> None:
         role = await self._access.role_of(context)
-        reader = Reader(role, self._publisher, self._turnstile)
+        reader = Reader(role, self._publisher, self._scheduler)
         try:
-            async with self._access.place(context, role):
+            async with self._access.place(context, role) as place:
                 await context.send_initial_metadata(())
+                place.wait_for_caller(FIRST_REQUEST_S)
                 async for data in requests:
-                    await context.write(
-                        await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)
-                    )
+                    place.stop_waiting()
+                    response = await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)
+                    place.wait_for_caller(UNREAD_S)
+                    await context.write(self._serialize(response, role))
+                    place.wait_for_caller()
         except (asyncio.CancelledError, grpc.aio.InternalError):
-            pass  # the reader left, perhaps in the middle of a scene, or the daemon stops; gRPC would log an error
+            pass  # The reader left, or the daemon stops. gRPC would log either as an error.
 
     async def _get_scene(self, data: bytes, context: Context) -> bytes:
         role, request = await self._access.role_of(context), await _parse(data, pb.GetSceneRequest, context)
-        reader = Reader(role, self._publisher, self._turnstile)
+        reader = Reader(role, self._publisher, self._scheduler)
         if request.wait_for_next:
             reader.skip_latest()
         async with self._access.place(context, role):
-            return await self._respond(reader, pb.WatchRequest(layers=request.layers), context)
+            response = await self._respond(reader, pb.WatchRequest(layers=request.layers), context)
+            return self._serialize(pb.GetSceneResponse(scene=response.scene, held_s=response.held_s), role)
 
-    async def _respond(self, reader: Reader, request: pb.WatchRequest, context: Context) -> bytes:
+    async def _respond(self, reader: Reader, request: pb.WatchRequest, context: Context) -> pb.WatchResponse:
         try:
             response = await reader.respond(request)
         except InputError as error:
             await context.abort(grpc.StatusCode.INVALID_ARGUMENT, str(error))
         if response is None:
             await context.abort(*_STOPPING)
-        self._metrics.sent_bytes.labels(reader.role.value).inc(len(response))
         return response
+
+    def _serialize(self, response: Message, role: Role) -> bytes:
+        data = response.SerializeToString()
+        self._metrics.sent_bytes.labels(role.value).inc(len(data))
+        return data
 
     async def _get_status(self, _: bytes, context: Context) -> bytes:
         await self._access.role_of(context)
-        async with self._turnstile.turn():
-            scene, counts = self._publisher.latest.scene, self._access.counts
+        async with self._scheduler.turn():
+            scene, toolkit, session = self._publisher.latest.scene, self._feeds.toolkit, self._feeds.session
             status = DaemonStatus(
                 version=self._version,
-                engine=self.toolkit.engine if self.toolkit else "none",
-                rig=(self._feed.rig if self._feed else None) or self._last_rig,
+                engine=toolkit.engine if toolkit else "none",
+                rig=session.rig if session else None,
                 status=Status(scene.status),
                 source=Source(scene.source),
                 sensors=tuple(map(decode_health, scene.sensors)),
                 feeder_connected=self._feed is not None,
-                watcher_count=counts[Role.WATCHER],
-                planner_count=counts[Role.PLANNER],
+                watcher_count=self._access.count(Role.WATCHER),
+                planner_count=self._access.count(Role.PLANNER),
             )
             return encode_status(status).SerializeToString()
 

@@ -42,7 +42,8 @@ def survey_data_set(source: Path, recording: Recording) -> Survey:
         for sample in take.frame.samples():
             probe = probes.setdefault(sample.sensor, Probe(Stream(sample.sensor, sample.kind), 0, samples=[sample]))
             probe.count += 1
-            stamps_ns.setdefault(sample.sensor, []).extend([] if take.frame.fresh_start else [sample.stamp_ns])
+            follows = not (take.frame.fresh_start or take.frame.after_gap)
+            stamps_ns.setdefault(sample.sensor, []).extend([sample.stamp_ns] if follows else [])
     if rig is None:
         raise InputError(str(source), "it holds no frames")
     for name, probe in probes.items():

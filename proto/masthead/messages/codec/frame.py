@@ -1,8 +1,7 @@
 """Frames. Decoding checks sizes and limits, so that nothing downstream reads past a buffer."""
 
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +18,7 @@ from masthead.messages.errors import Fault, InputError
 from masthead.messages.frame import (
     LIST_OF_KIND,
     CameraImage,
+    Contact,
     ContactScan,
     Frame,
     ImuSample,
@@ -32,10 +32,20 @@ from masthead.v1 import frame_pb2 as pb
 _CHANNELS = {pb.IMAGE_ENCODING_RGB8: (3,), pb.IMAGE_ENCODING_BGR8: (3,), pb.IMAGE_ENCODING_MONO8: ()}
 
 
+class DecodedFrame(NamedTuple):
+    frame: Frame
+    """Without the malformed samples."""
+    faults: list[Fault]
+    """One for each malformed sample."""
+    fields: dict[Sample, str]
+    """Where each of the frame's samples was in the message, such as "images[2]"."""
+
+
 def encode_frame(frame: Frame, message: pb.Frame) -> None:
     """Fills `message` in place, which spares a copy of every array. Raises InputError for a wrong shape."""
     message.stamp_ns = frame.stamp_ns
     message.fresh_start = frame.fresh_start
+    message.after_gap = frame.after_gap
     message.superseded_count = frame.superseded_count
     for image in frame.images:
         message.images.add(**_header(image), **_image_fields(image))
@@ -76,21 +86,13 @@ def encode_frame(frame: Frame, message: pb.Frame) -> None:
             **_header(contacts),
             positions_m=_pack(contacts, "positions_m", columns=2),
             bearings_rad=_pack(contacts, "bearings_rad"),
+            contacts=[_encode_contact(contacts.sensor, contact) for contact in contacts.contacts],
         )
 
 
-def decode_frame(
-    message: pb.Frame,
-    admit: Callable[[Sample], Sample] = lambda sample: sample,
-    lists: Collection[str] = LIST_OF_KIND.values(),
-) -> tuple[Frame, list[Fault]]:
-    """The frame without its bad samples, and a fault for each of those.
-
-    `admit` sees each well-formed sample, and returns it, changed or not, or raises InputError.
-    Only the `lists` named are read.
-    """
-    samples, faults = [], []
-    for name in lists:
+def decode_frame(message: pb.Frame) -> DecodedFrame:
+    faults, fields = [], {}
+    for name in LIST_OF_KIND.values():
         items, (decode, most) = getattr(message, name), _LISTS[name]
         if len(items) > most:
             cause = f"{len(items)} samples is over the limit of {most} a frame"
@@ -98,12 +100,11 @@ def decode_frame(
             continue
         for index, item in enumerate(items):
             try:
-                samples.append(admit(decode(item)))
+                fields[decode(item)] = f"{name}[{index}]"
             except InputError as error:
-                sensor = item.sensor[: limits.MAX_NAME_LENGTH]
-                faults.append(replace(error.fault, field=f"{name}[{index}].{error.field}", sensor=sensor))
-    frame = Frame.of(message.stamp_ns, samples, fresh_start=message.fresh_start)
-    return replace(frame, superseded_count=message.superseded_count), faults
+                faults.append(error.fault_in(f"{name}[{index}]", item.sensor))
+    flags = {name: getattr(message, name) for name in ("fresh_start", "after_gap", "superseded_count")}
+    return DecodedFrame(Frame(message.stamp_ns, **flags).with_samples(fields), faults, fields)
 
 
 def _header(sample: Sample) -> dict[str, Any]:
@@ -119,6 +120,15 @@ def _pack(sample: Sample, name: str, columns: int | None = None, dtype: str = "<
     if array.size and (array.ndim == 0 or array.shape[1:] != ((columns,) if columns else ())):
         raise InputError(f"{sample.sensor}.{name}", f"expected shape (n, {columns or ''}), not {array.shape}")
     return array.astype(dtype, copy=False).tobytes()
+
+
+def _encode_contact(sensor: str, contact: Contact) -> pb.Contact:
+    if contact.position_m is not None and contact.geodetic is not None:
+        raise InputError(f"{sensor}.contacts", "give either position_m or geodetic, not both")
+    if contact.mmsi is not None and not 0 <= contact.mmsi < 2**32:
+        raise InputError(f"{sensor}.contacts", f"an MMSI has up to nine digits, and {contact.mmsi} is none")
+    vectors = {name: encode_vector(getattr(contact, name)) for name in ("position_m", "velocity_mps")}
+    return pb.Contact(**{**vars(contact), **vectors, "geodetic": encode_lat_lon(contact.geodetic)})
 
 
 def _image_fields(image: CameraImage) -> dict[str, Any]:
@@ -216,12 +226,25 @@ def _decode_fix(message: pb.NavigationFix) -> NavigationFix:
     )
 
 
+def _decode_contact(message: pb.Contact) -> Contact:
+    return Contact(
+        position_m=decode_vector(message, "position_m"),
+        geodetic=decode_lat_lon(message, "geodetic"),
+        velocity_mps=decode_vector(message, "velocity_mps"),
+        name=message.name,
+        **{name: present(message, name) for name in ("length_m", "width_m", "heading_rad", "mmsi")},
+    )
+
+
 def _decode_contacts(message: pb.ContactScan) -> ContactScan:
+    if len(message.contacts) > limits.MAX_CONTACTS:
+        raise InputError("contacts", f"{len(message.contacts)} contacts is over the limit of {limits.MAX_CONTACTS}")
     return ContactScan(
         message.sensor,
         message.stamp_ns,
         positions_m=_rows(message, "positions_m", 2, limits.MAX_CONTACTS),
         bearings_rad=_rows(message, "bearings_rad", 1, limits.MAX_CONTACTS)[:, 0],
+        contacts=tuple(map(_decode_contact, message.contacts)),
     )
 
 

@@ -21,6 +21,7 @@ def add_detection(scene: pb.Scene, detection: Detection) -> None:
         bearing_rad=detection.bearing_rad,
         overhead=detection.overhead,
         track_id=detection.track_id,
+        stamp_ns=detection.stamp_ns,
     )
     add_points(message.outline, detection.outline_m)
     add_points(message.image_contour_px, detection.image_contour_px)
@@ -54,6 +55,7 @@ def decode_detection(message: pb.Detection) -> Detection:
         bearing_rad=present(message, "bearing_rad"),
         overhead=message.overhead,
         track_id=message.track_id,
+        stamp_ns=message.stamp_ns,
         image_contour_px=decode_points(message.image_contour_px),
     )
 
@@ -65,6 +67,8 @@ def add_track(scene: pb.Scene, track: Track) -> None:
         covariance=[] if math.isnan(track.covariance[0, 0]) else track.covariance.ravel().tolist(),
         label=track.label,
         shore=track.shore,
+        mmsi=track.mmsi,
+        name=track.name,
         range_m=track.range_m,
         bearing_rad=track.bearing_rad,
         speed_over_ground_mps=track.speed_over_ground_mps,
@@ -92,6 +96,8 @@ def decode_track(message: pb.Track) -> Track:
         sensors=tuple(message.sensors),
         unseen_s=message.unseen_s,
         shore=message.shore,
+        mmsi=present(message, "mmsi"),
+        name=message.name,
         label=message.label,
         bearing_rad=present(message, "bearing_rad"),
         speed_over_ground_mps=present(message, "speed_over_ground_mps"),

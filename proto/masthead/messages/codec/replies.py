@@ -13,7 +13,7 @@ from masthead.v1 import perception_pb2 as pb
 
 
 def encode_reply(reply: Reply) -> pb.FeedResponse:
-    """All but the scene, which the daemon has encoded already."""
+    """Encodes all but the scene, which the daemon holds as a message already."""
     dropped: Any = reply.dropped and reply.dropped.value
     faults = [pb.Fault(**vars(fault)) for fault in reply.faults]
     return pb.FeedResponse(request_index=reply.request_index, faults=faults, dropped=dropped)

@@ -77,7 +77,7 @@ def decode_scene(message: pb.Scene) -> Scene:
         water_masks=tuple(WaterMask(mask.sensor, mask.png) for mask in message.water_masks),
         depth_maps=tuple(DepthMap(depth.sensor, depth.png) for depth in message.depth_maps),
         horizons=tuple(Horizon(h.sensor, values.decode_points(h.points_px), h.seen) for h in message.horizons),
-        failures=tuple(StageFailure(failure.stage, failure.cause) for failure in message.failures),
+        failures=tuple(StageFailure(failure.stage, failure.cause, failure.sensor) for failure in message.failures),
         thumbnails=tuple(Thumbnail(t.sensor, t.stamp_ns, t.jpeg, t.width_px, t.height_px) for t in message.thumbnails),
         omitted=tuple(message.omitted),
         epoch_cause=message.epoch_cause,

@@ -1,9 +1,11 @@
-"""What a camera adds: the sky-sea boundary, and each object's box and contour in the image."""
+"""From a camera's image to the horizon and, with a model, to classified objects, water and depth."""
 
 from masthead.perception.camera.band import Band, horizon_bands, in_any_band
-from masthead.perception.camera.boxes import image_boxes
-from masthead.perception.camera.contours import image_contours
+from masthead.perception.camera.decoding import decode_image, image_size_px
 from masthead.perception.camera.horizon import find_horizon
+from masthead.perception.camera.stage import CameraStage
 from masthead.perception.camera.view import View
 
-__all__ = ["Band", "View", "find_horizon", "horizon_bands", "image_boxes", "image_contours", "in_any_band"]
+__all__ = [
+    "Band", "CameraStage", "View", "decode_image", "find_horizon", "horizon_bands", "image_size_px", "in_any_band",
+]  # fmt: skip

@@ -1,7 +1,7 @@
 """The band about the sky-sea boundary in which far objects lie, as directions in world."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,9 +52,9 @@ def _holds(points: Floats32, left: float, span: float, left_slope: float, right_
     return inside
 
 
-def horizon_bands(views: Iterable[View], horizons: Iterable[Horizon]) -> list[Band]:
-    pairs = zip(horizons, views, strict=True)
-    return [Band.about(horizon, view) for horizon, view in pairs if len(horizon.points_px) >= 2]
+def horizon_bands(horizons: Mapping[View, Horizon]) -> list[Band]:
+    """A band for each horizon that is in view."""
+    return [Band.about(horizon, view) for view, horizon in horizons.items() if len(horizon.points_px) >= 2]
 
 
 def in_any_band(bands: Sequence[Band], points_m: Floats32) -> Flags | None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.jit import kernel
+from masthead.perception.coverage import Beams
 from masthead.perception.kernels import f32, fast_atan2, fast_max, u32
-from masthead.perception.look import Beams
 
 
 def mark_clear(

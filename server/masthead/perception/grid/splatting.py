@@ -6,8 +6,8 @@ import numpy as np
 
 from masthead.geometry import Bytes, Floats
 from masthead.jit import kernel
+from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
 from masthead.perception.kernels import f32, fast_atan2, fast_max, nonzero_indices, u32
-from masthead.perception.look import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
 
 
 def splat(marks_until_s: Floats, until_s: tuple[float, float, float], camera_cells: Floats, fan: Fan) -> None:

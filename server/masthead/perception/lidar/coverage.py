@@ -8,19 +8,19 @@ from scipy.ndimage import binary_dilation, maximum_filter1d, minimum_filter1d
 from masthead.geometry import Flags, Floats32, Ints, Pose
 from masthead.jit import kernel
 from masthead.messages import Sensor
+from masthead.perception.coverage import Beams
 from masthead.perception.kernels import f32, fast_min, u32
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
 from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
 from masthead.perception.lidar.water import Water
-from masthead.perception.look import Beams
 
 _UNSTATED_RANGE_M = 50.0
 _SWEEP_MARGIN_DEG = 3  # the view's edges are swept first and last, while the boat turns
 _TOE_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 
 
-class Coverage:
+class BeamCoverage:
     def __init__(self, sensor: Sensor, hull_boxes_m: Floats32, smallest_obstacle_m: float) -> None:
         self._sensor = sensor
         self._smallest_obstacle_m = smallest_obstacle_m

@@ -11,14 +11,15 @@ from masthead.jit import kernel
 from masthead.messages import LidarScan, Rig
 from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
+from masthead.perception.coverage import Coverage, Sector
 from masthead.perception.lidar.clustering import Clusterer
-from masthead.perception.lidar.coverage import Coverage
+from masthead.perception.lidar.coverage import BeamCoverage
 from masthead.perception.lidar.leftovers import RAIN_RANGE_M
 from masthead.perception.lidar.levelling import LevelledScan, level
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.returns import Returns, select
 from masthead.perception.lidar.water import Water, above_water, find_water
-from masthead.perception.look import Look, Sweep, Viewpoint, observe
+from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.shapes import Shapes, fit_shapes
 
@@ -30,7 +31,6 @@ _PUFF_M = 3.0
 
 
 class PreparedScan(NamedTuple):
-    sensor: str
     scan: LevelledScan
     water: Water
     spacing: Spacing
@@ -52,40 +52,38 @@ class LidarStage:
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
         self._pattern = Pattern(sensor)
         self.clusterer = Clusterer(self._range_sigma_m, upside_down=bool(sensor.body_from_housing.rotation[2, 2] < 0))
-        self._coverage = Coverage(sensor, self._hull_boxes_m, config.smallest_obstacle_m)
+        self._coverage = BeamCoverage(sensor, self._hull_boxes_m, config.smallest_obstacle_m)
 
     def prepare(self, raw: LidarScan, motion: Motion) -> PreparedScan:
-        """All that comes before clustering."""
+        """Levels the scan and removes the water. Evaluation runs other clusterers on the result."""
         scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion)
         self._pattern.learn(scan)
         water = find_water(scan, self._sensor.position_m is not None, motion.attitude_sigma_rad)
         above, shoal = above_water(scan, water)
         in_the_way, overhead = self._split_overhead(scan, water, above)
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        return PreparedScan(self._name, scan, water, self._pattern.spacing, returns, overhead, shoal)
+        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
 
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
         return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
 
-    def finish(self, prepared: PreparedScan, bands: Sequence[Band]) -> Look:
-        _, scan, water, _, returns, overhead, shoal = prepared
+    def measure(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> SensorOutput:
+        scan, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
         labels, count = self.cluster(prepared, bands)
         shapes = fit_shapes(returns.points_m, labels, count)
 
-        viewpoint, height_m = self._viewpoint(scan), float(scan.scanner_m[2])
-        observations = observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m)
+        viewpoint = self._viewpoint(scan)
+        observations = observe(viewpoint, Shape.OUTLINE, shapes, existence(shapes, prepared))
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
-            observations += observe(viewpoint, shapes, existence(shapes, prepared), height_m=height_m, overhead=True)
+            observations += observe(viewpoint, Shape.OUTLINE, shapes, existence(shapes, prepared), overhead=True)
         ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
-        return Look(
-            viewpoint,
-            observations,
-            returns_m=returns.points_m,
-            is_clutter=labels < 0,
-            beams=self._coverage.beams(scan, self._pattern, water, returns, labels, shoal),
-            sweep=Sweep(ahead_rad, math.radians(self._sensor.fov_deg or 360) / 2, math.inf, height_m),
+        sector = Sector(ahead_rad, math.radians(self._sensor.fov_deg or 360) / 2)
+        beams = self._coverage.beams(scan, self._pattern, water, returns, labels, shoal)
+        return SensorOutput(
+            Measurements(viewpoint, observations, returns.points_m, is_clutter=labels < 0, dense=True),
+            Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams),
         )
 
     def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:
@@ -100,9 +98,9 @@ class LidarStage:
         bearing_sigma_rad = math.radians(self._sensor.angle_sigma_deg or _BEARING_SIGMA_DEG)
         return Viewpoint(
             self._name,
-            self._sensor.kind,
             scan.time_s,
             scan.scanner_m[:2],
+            float(scan.scanner_m[2]),
             self._range_sigma_m,
             bearing_sigma_rad,
         )

@@ -2,5 +2,6 @@
 
 from masthead.perception.ownship.motion import Motion, WorldChange
 from masthead.perception.ownship.navigator import Navigator
+from masthead.perception.ownship.world_frame import WorldFrame
 
-__all__ = ["Motion", "Navigator", "WorldChange"]
+__all__ = ["Motion", "Navigator", "WorldChange", "WorldFrame"]

@@ -45,9 +45,16 @@ class Motion:
     north_up: bool
     datum: LatLon | str | None
     """What positions are measured from: a place, or the zero of the sensor so named."""
+    origin: LatLon | None
+    """The geodetic origin. It is kept while the position is not valid."""
+    yaw_known_since_s: float
+    """Before this there was a gap in the samples, during which the boat may have turned."""
 
     def seconds(self, stamp_ns: int) -> float:
         return (stamp_ns - self.start_ns) * 1e-9
+
+    def stamp_ns(self, time_s: float) -> int:
+        return self.start_ns + round(time_s * 1e9)
 
     def poses_at(self, times_s: Floats) -> tuple[Floats, Floats]:
         """`world_from_body` as rotations (n, 3, 3) and translations (n, 3)."""

@@ -2,19 +2,20 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
-import pymap3d
 
 from masthead.geometry import Floats, wrap_rad, yaw_from_heading
-from masthead.messages import Frame, LatLon, NavigationFix, Rig, Sensor, SensorKind
+from masthead.messages import LOOKOUT_KINDS, Frame, LatLon, NavigationFix, Rig, Sensor, SensorKind
 from masthead.perception.ownship.attitude import Attitude
-from masthead.perception.ownship.motion import Motion, WorldChange
+from masthead.perception.ownship.geodesy import east_north_up_m
+from masthead.perception.ownship.motion import Motion
 from masthead.perception.ownship.series import Series
-from masthead.perception.ownship.world_change import world_change
 
 _FIX_HOLD_S = 2.5  # a 1 Hz receiver may miss one fix
 _HEADING_SMOOTHING_S = 0.5
+_MAX_KEPT_ORIGIN_M = 100_000.0  # Further from an earlier origin, the boat has been carried to other waters.
 _UNKNOWN_ATTITUDE_SIGMA_RAD = math.radians(5)
 
 
@@ -35,38 +36,37 @@ class _Receiver:
 
 
 class Navigator:
-    """Of several sensors that could give a quantity, the first in the rig that is current does."""
+    """Where several sensors give a quantity, it uses the first in the rig that is current.
 
-    def __init__(self, rig: Rig) -> None:
+    To carry on in the same world as an earlier navigator, give that one's `origin` and its `last` motion.
+    """
+
+    def __init__(self, rig: Rig, origin: LatLon | None = None, last: Motion | None = None) -> None:
         self._imus = {name: Attitude(sensor) for name, sensor in rig.of_kind(SensorKind.IMU).items()}
         self._receivers = {name: _Receiver(name, s) for name, s in rig.of_kind(SensorKind.NAVIGATION).items()}
-        lookouts = rig.of_kind(SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
+        lookouts = rig.of_kind(*LOOKOUT_KINDS)
         self._needs_heading = not all(
             sensor.kind is SensorKind.CONTACTS and sensor.north_referenced for sensor in lookouts.values()
         )
-        self._origin: LatLon | None = None
+        self._origin, self._has_had_fix = origin, False
         self._compass_corrections: dict[Attitude, tuple[float, float]] = {}  # time, and true yaw less IMU's
-        self._last: Motion | None = None
+        self._start_ns = last.start_ns if last else None
 
-    def update(self, frame: Frame) -> tuple[Motion, WorldChange | None]:
-        start_ns = self._last.start_ns if self._last else frame.stamp_ns
+    def update(self, frame: Frame) -> Motion:
+        self._start_ns = start_ns = frame.stamp_ns if self._start_ns is None else self._start_ns
         for sample in frame.imu_samples:
             self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)
         for fix in frame.fixes:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
-        motion = self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
-        _ = motion.own_ship  # fix it now, before later samples change the series
-        change = world_change(self._last, motion) if self._last else None
-        self._last = motion
-        return motion, change
+        return self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
 
     def _add_fix(self, time_s: float, fix: NavigationFix) -> None:
         receiver = self._receivers[fix.sensor]
         if fix.geodetic is not None:
-            self._origin = receiver.datum = origin = self._origin or fix.geodetic
-            place = fix.geodetic.latitude_deg, fix.geodetic.longitude_deg, 0.0
-            east_m, north_m, _ = pymap3d.geodetic2enu(*place, origin.latitude_deg, origin.longitude_deg, 0.0)
-            receiver.position.add(time_s, float(east_m), float(north_m))
+            if self._origin is None or (not self._has_had_fix and _is_far(fix.geodetic, self._origin)):
+                self._origin = fix.geodetic
+            receiver.datum, self._has_had_fix = self._origin, True
+            receiver.position.add(time_s, *east_north_up_m(fix.geodetic, self._origin)[:2])
         elif fix.local_m is not None:
             receiver.position.add(time_s, *fix.local_m)
         if fix.velocity_mps is not None:
@@ -83,11 +83,12 @@ class Navigator:
         # With no heading, what the sensors see cannot be placed on a chart, so a position is of no use.
         receiver = next((r for r in self._receivers.values() if north_up and r.position.covers(time_s)), None)
         velocity_mps = receiver.velocity_at(time_s) if receiver else None
+        yaw = imu.rpy if imu else compass
         return Motion(
             start_ns=start_ns,
             time_s=time_s,
             rpy_at=self._rpy_source(imu, compass, time_s),
-            antenna_at=None if receiver is None else lambda times_s: receiver.position.at(times_s, velocity_mps),
+            antenna_at=partial(receiver.position.snapshot().at, rate=velocity_mps) if receiver else None,
             antenna_velocity_mps=velocity_mps,
             antenna_in_body_m=receiver.antenna_in_body_m if receiver and heading_valid else np.zeros(3),
             attitude_valid=imu is not None,
@@ -95,19 +96,22 @@ class Navigator:
             heading_valid=heading_valid,
             north_up=north_up,
             datum=receiver.datum if receiver else None,
+            origin=self._origin,
+            yaw_known_since_s=yaw.known_since_s if yaw else -math.inf,
         )
 
     def _rpy_source(self, imu: Attitude | None, compass: Series | None, time_s: float) -> Callable[[Floats], Floats]:
         if imu is None:
             if compass is None:
                 return lambda times_s: np.zeros((3, len(times_s)))
-            return lambda times_s: np.vstack([np.zeros((2, len(times_s))), compass.at(times_s)])
+            yaw = compass.snapshot()
+            return lambda times_s: np.vstack([np.zeros((2, len(times_s))), yaw.at(times_s)])
         if compass is not None:
             correction_rad = self._compass_correction(imu, compass)
         else:
             correction_rad = 0.0 if imu.north_referenced else -imu.rpy.at(time_s)[2, 0]
-        correction = np.array([[0.0], [0.0], [correction_rad]])
-        return lambda times_s: imu.rpy.at(times_s) + correction
+        rpy, correction = imu.rpy.snapshot(), np.array([[0.0], [0.0], [correction_rad]])
+        return lambda times_s: rpy.at(times_s) + correction
 
     def _compass_correction(self, imu: Attitude, compass: Series) -> float:
         """The IMU follows quick swings and the compass holds north, so only their difference is smoothed."""
@@ -119,3 +123,7 @@ class Navigator:
         weight = 1.0 if restarted else 1 - math.exp(-max(fix_s - last_s, 0.0) / _HEADING_SMOOTHING_S)
         self._compass_corrections[imu] = fix_s, last_rad + weight * surprise_rad
         return last_rad + weight * surprise_rad
+
+
+def _is_far(place: LatLon, origin: LatLon) -> bool:
+    return math.hypot(*east_north_up_m(place, origin)) > _MAX_KEPT_ORIGIN_M

@@ -1,5 +1,6 @@
 """A few seconds of a timed quantity."""
 
+import copy
 from collections import deque
 
 import numpy as np
@@ -38,8 +39,17 @@ class Series:
         self._rows.append((time_s, *values))
         self._table = None
 
+    @property
+    def known_since_s(self) -> float:
+        return self._rows[0][0] - self._hold_s
+
+    def snapshot(self) -> "Series":
+        """A copy whose `at` and `rate` do not change with later samples, so that another thread may use them."""
+        self._as_table()
+        return copy.copy(self)
+
     def covers(self, time_s: float) -> bool:
-        return bool(self._rows) and self._rows[0][0] - self._hold_s <= time_s <= self.latest[0] + self._hold_s
+        return bool(self._rows) and self.known_since_s <= time_s <= self.latest[0] + self._hold_s
 
     def rate(self) -> Floats:
         """Change a second over the last `rate_window_s`. Zero until there are two samples."""

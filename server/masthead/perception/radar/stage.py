@@ -7,7 +7,8 @@ from scipy.spatial import KDTree
 
 from masthead.geometry import Flags, Floats, Floats32, Ints, Pose
 from masthead.messages import RadarScan, Rig
-from masthead.perception.look import Look, Sweep, Viewpoint, observe
+from masthead.perception.coverage import Coverage, Sector
+from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.proximity import ProximityGrid
 from masthead.perception.radar.multipath import doubled_echoes
@@ -40,14 +41,14 @@ class RadarStage:
         self._heard_s = -math.inf
         self._shown_rad, self._shown_m = (math.inf, -math.inf), 0.0
 
-    def look(self, scan: RadarScan, motion: Motion) -> Look:
+    def measure(self, scan: RadarScan, motion: Motion) -> SensorOutput:
         time_s = motion.seconds(scan.stamp_ns)
         world_from_sensor = motion.pose_at(time_s) @ self._body_from_sensor
         viewpoint = Viewpoint(
             self._name,
-            self._sensor.kind,
             time_s,
             world_from_sensor.translation_m[:2],
+            world_from_sensor.translation_m[2],
             self._sensor.range_sigma_m or _RANGE_SIGMA_M,
             math.radians(self._sensor.angle_sigma_deg or _BEARING_SIGMA_DEG),
         )
@@ -70,15 +71,14 @@ class RadarStage:
         doubted = doubled_echoes(shapes.boxes, _means(labels, doppler_mps), _means(labels, power_db))
         existence = np.where(doubted, _DOUBTED_EXISTENCE, 0.85 * shapes.point_count / (shapes.point_count + 2))
         speeds_mps = _means(labels, doppler_mps + closing_mps)
-        return Look(
-            viewpoint,
-            observe(viewpoint, shapes, existence, radial_speeds_mps=speeds_mps),
-            points_m,
-            is_clutter,
-            sweep=self._sweep(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing),
+        observations = observe(viewpoint, Shape.CLUSTER, shapes, existence, radial_speeds_mps=speeds_mps)
+        sector = self._sector(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing)
+        return SensorOutput(
+            Measurements(viewpoint, observations, points_m, is_clutter),
+            Coverage(self._name, time_s, viewpoint.position_m, sector),
         )
 
-    def _sweep(self, xyz_m: Floats32, time_s: float, world_from_housing: Pose) -> Sweep:
+    def _sector(self, xyz_m: Floats32, time_s: float, world_from_housing: Pose) -> Sector:
         """What the rig declares, or else what returns have shown. A radar long without any may be blind."""
         if len(xyz_m):
             self._heard_s = time_s
@@ -91,11 +91,10 @@ class RadarStage:
             right_rad, left_rad = np.radians([-self._sensor.fov_deg / 2, self._sensor.fov_deg / 2])
         range_m = self._sensor.range_m or min(self._shown_m, _SMALL_OBSTACLE_RANGE_M)
         upright = math.copysign(1, world_from_housing.rotation[2, 2])
-        return Sweep(
+        return Sector(
             world_from_housing.yaw_rad + upright * (left_rad + right_rad) / 2,
             max((left_rad - right_rad) / 2 - _FOV_MARGIN_RAD, 0.0),
-            range_m if time_s - self._heard_s < _SILENCE_S else 0.0,
-            world_from_housing.translation_m[2],
+            small_obstacle_range_m=range_m if time_s - self._heard_s < _SILENCE_S else 0.0,
         )
 
     def _usable(self, scan: RadarScan) -> Flags:

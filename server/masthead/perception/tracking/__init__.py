@@ -1,6 +1,5 @@
 """Objects followed over time."""
 
-from masthead.perception.tracking.report import report_tracks
-from masthead.perception.tracking.tracker import Round, Tracker
+from masthead.perception.tracking.tracker import Tracker, TrackerInput, TrackerOutput
 
-__all__ = ["Round", "Tracker", "report_tracks"]
+__all__ = ["Tracker", "TrackerInput", "TrackerOutput"]

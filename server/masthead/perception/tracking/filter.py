@@ -20,6 +20,7 @@ _AGILITY_PER_S = 0.001  # times the square of the speed
 _MOORED_SHARE = 0.1  # of the process noise, for what is surely at rest
 _MANOEUVRE_GAIN, _MANOEUVRE_SIGMAS, _MANOEUVRE_MEMORY_S = 20.0, 2.0, 1.5
 _MANOEUVRE_S_PER_M = 2.0
+_REPORTED_VELOCITY_SIGMA_MPS = 0.3  # An outside tracker's velocity lags a manoeuvre, so it is not taken as exact.
 # The speeds of what swings on a mooring, what drifts or is paddled, and what is driven; and how common each is.
 _SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 
@@ -39,6 +40,7 @@ class Measurement:
     lead_s: float
     """How long after the filter's time it was taken; negative for a late sample."""
     doppler: Doppler | None = None
+    velocity_mps: Floats | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,6 +103,9 @@ class MotionFilter:
         self._ekf.predict()
 
     def update(self, measured: Measurement) -> None:
+        if measured.velocity_mps is not None:
+            noise = _REPORTED_VELOCITY_SIGMA_MPS**2 * np.eye(2)
+            self._correct(measured.velocity_mps, self.state[2:4], np.eye(2, 5, 2), noise)
         values, noise = measured.position_m, measured.covariance_m2
         if measured.doppler is not None:
             values, noise = np.array([*values, measured.doppler.radial_speed_mps]), np.zeros((3, 3))
@@ -129,7 +134,7 @@ class MotionFilter:
         return float(abs(measured.doppler.radial_speed_mps - expected[2]) / math.sqrt(variance))
 
     def shift(self, offset_m: Floats) -> None:
-        """Move the position without a word to the velocity."""
+        """Shifts the position, and leaves the velocity unchanged."""
         self._ekf.x[:2] += offset_m
 
     def carry(self, change: WorldChange) -> None:

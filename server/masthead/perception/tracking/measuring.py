@@ -6,14 +6,13 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.jit import kernel
-from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
 from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15
 _MIN_RANGE_M = 0.5  # what surrounds a sensor has its centre there, and is not measured without error
 _HEADING_SIGMA_RAD = math.radians(0.1)  # from one look to the next
-_CAMERA_RANGE_FACTOR = 3.0  # a camera's error in range lasts for many frames, so they must not average it away
+_PERSISTENT_ERROR_FACTOR = 3.0  # The filter must not average away an error that lasts for many frames.
 
 
 @kernel
@@ -27,18 +26,18 @@ def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:
 
 def measure(fused: FusedObject, time_s: float) -> Measurement:
     """With the sensor's own error alone. Where on the object it looked is the target's to allow for."""
-    view = fused.parts[0].viewpoint
+    view = fused.viewpoint
     dx_m, dy_m = (fused.box[:2] - view.position_m).tolist()
     along_m, across_m = (
         view.range_sigma_m,
         math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD) * max(math.hypot(dx_m, dy_m), _MIN_RANGE_M),
     )
-    if view.kind is SensorKind.CONTACTS:  # a plot wanders over its target in every direction
-        across_m = math.hypot(across_m, along_m)
-    if view.kind is SensorKind.CAMERA:
-        along_m *= _CAMERA_RANGE_FACTOR
+    across_m = math.hypot(across_m, view.cross_range_sigma_m)
+    if view.range_error_persists:
+        along_m *= _PERSISTENT_ERROR_FACTOR
     doppler, part = None, fused.doppler_part
     if part is not None and part.radial_speed_mps is not None:
         eye_m = part.viewpoint.position_m + fused.box[:2] - part.box[:2]
         doppler = Doppler(part.radial_speed_mps, _DOPPLER_SIGMA_MPS, eye_m)
-    return Measurement(fused.box[:2], ellipse(along_m, across_m, math.atan2(dy_m, dx_m)), view.time_s - time_s, doppler)
+    covariance_m2 = ellipse(along_m, across_m, math.atan2(dy_m, dx_m))
+    return Measurement(fused.box[:2], covariance_m2, view.time_s - time_s, doppler, fused.velocity_mps)

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from masthead.geometry import Floats
-from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import Shape
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
@@ -34,13 +34,14 @@ def owners_of_parts(
     hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
     owners = {}
     for exact, among in ((True, hulls), (False, slender)):
-        if not (objects := [fused for fused in spare if (fused.kind is SensorKind.LIDAR) == exact]):
+        if not (objects := [fused for fused in spare if (fused.shape is Shape.OUTLINE) == exact]):
             continue
         reach_m = (
             0.3 + 2 * np.linalg.det(np.reshape([spare[fused].covariance_m2 for fused in objects], (-1, 2, 2))) ** 0.25
         )
         for fused, owner in zip(objects, nearest_boxes(_boxes(objects), reach_m, _boxes(among)).tolist(), strict=True):
             fits = owner >= 0 and fused.box[2] <= among[owner].extent.length_m + 1
+            fits = fits and not fused.identity.conflicts_with(among[owner].identity)
             if fits and not among[owner].moves_apart_from(spare[fused]):
                 owners[fused] = among[owner]
     return owners
@@ -63,25 +64,29 @@ def known_apart(targets: Iterable[Target]) -> Floats:
 
 def echoes(targets: list[Target], time_s: float) -> list[Target]:
     """New targets that one sensor sees, faintly or as bare plots, at twice a known one's range on its bearing."""
-    new = [t for t in targets if not t.life.confirmed and len(t.life.seen_by) == 1]
+    new = [t for t in targets if not t.life.confirmed and len(t.life.seen_by) == 1 and t.identity.mmsi is None]
     new = [t for t in new if time_s - t.life.born_s < _ECHO_LIFE_S]
-    new = [t for t in new if (t.viewpoint.kind is SensorKind.RADAR and t.life.faint) or _is_plot(t)]
-    halfway = np.array([[*(t.filter.state[:2] + t.viewpoint.position_m) / 2, 0, 0, 0] for t in new]).reshape(-1, 5)
+    new = [t for t in new if (t.observation.shape is Shape.CLUSTER and t.life.faint) or _is_plot(t)]
+    halfway = np.array(
+        [[*(t.filter.state[:2] + t.observation.viewpoint.position_m) / 2, 0, 0, 0] for t in new]
+    ).reshape(-1, 5)
     known = _boxes([target for target in targets if target.life.confirmed and _is_slender(target)] if new else [])
-    sources = nearest_boxes(halfway, np.array([_ECHO_REACH_M + t.viewpoint.range_sigma_m for t in new]), known)
+    sources = nearest_boxes(
+        halfway, np.array([_ECHO_REACH_M + t.observation.viewpoint.range_sigma_m for t in new]), known
+    )
     return [target for target, source in zip(new, sources.tolist(), strict=True) if source >= 0]
 
 
 def riders(targets: list[Target]) -> list[Target]:
     """New targets that a radar or a camera puts right on a known hull. They are second clusters of it."""
-    new = [t for t in targets if not t.life.confirmed and t.viewpoint.kind in (SensorKind.RADAR, SensorKind.CAMERA)]
+    new = [t for t in targets if not t.life.confirmed and t.observation.shape in (Shape.CLUSTER, Shape.WIDTH)]
     hulls = _boxes([target for target in targets if target.life.confirmed and _is_hull(target)] if new else [])
     under = nearest_boxes(_boxes(new) * (1, 1, 0, 0, 0), np.full(len(new), 0.3), hulls)
     return [target for target, hull in zip(new, under.tolist(), strict=True) if hull >= 0]
 
 
 def _is_plot(target: Target) -> bool:
-    return target.viewpoint.kind is SensorKind.CONTACTS
+    return target.observation.shape is Shape.POINT
 
 
 def covered(missed: list[Target], pairs: dict[Target, FusedObject]) -> dict[Target, Target]:

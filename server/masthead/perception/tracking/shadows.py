@@ -8,7 +8,7 @@ import numpy as np
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.jit import inlined, kernel
 from masthead.perception.kernels import fast_atan2, fast_max, fast_min, u32
-from masthead.perception.look import Look
+from masthead.perception.measurements import Measurements
 
 _SECTORS = 900
 _MARGIN_M = 1.0
@@ -23,8 +23,8 @@ class Shadows:
     own_mps: Floats
 
     @staticmethod
-    def of(look: Look, own_mps: Floats) -> "Shadows":
-        return Shadows(look.viewpoint.position_m, *_nearest(look.returns_m, look.is_clutter), own_mps)
+    def of(scan: Measurements, own_mps: Floats) -> "Shadows":
+        return Shadows(scan.viewpoint.position_m, *_nearest(scan.returns_m, scan.is_clutter), own_mps)
 
     def hides(self, position_m: Floats, radius_m: float) -> bool:
         return _hides(self.nearest_m, position_m[0] - self.eye_m[0], position_m[1] - self.eye_m[1], radius_m)

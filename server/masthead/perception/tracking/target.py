@@ -5,10 +5,12 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from masthead.engines.ran import Memory
 from masthead.geometry import Floats
-from masthead.messages import SensorKind
 from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import ANONYMOUS, Shape
 from masthead.perception.ownship import WorldChange
 from masthead.perception.tracking.extent import Extent
 from masthead.perception.tracking.filter import Measurement, MotionFilter
@@ -40,8 +42,10 @@ class Target:
         """When a bearing alone last updated it."""
         self.outline_m = fused.outline_m - fused.box[:2]
         """From its position."""
-        self.outlined_s = time_s if fused.kind is SensorKind.LIDAR else -math.inf
-        self.viewpoint = fused.parts[0].viewpoint
+        self.outlined_s = time_s if fused.shape is Shape.OUTLINE else -math.inf
+        self.observation = fused.parts[0]
+        """The one that last set its outline."""
+        self.identity = ANONYMOUS
         self._votes: dict[str, float] = defaultdict(float)
         self._count(fused, time_s)
 
@@ -78,27 +82,39 @@ class Target:
         if self.moves_apart_from(measured):  # clutter beside it, or a flag
             measured = replace(measured, doppler=None)
         self._align(fused, shared)
-        if fused.kind is SensorKind.LIDAR:
+        if fused.shape is Shape.OUTLINE:
             place_m, covariance_m2 = self._fit_outline(fused, measured, time_s, shadows, shared)
+        elif fused.shape is Shape.BOX:  # Its centre is reported, so the size adds no error.
+            place_m, covariance_m2 = measured.position_m, np.zeros((2, 2))
         else:
             place_m, covariance_m2 = measured.position_m, self.extent.spread_m2(_COARSE_SHARE)
         self.filter.update(
-            Measurement(place_m, measured.covariance_m2 + covariance_m2, measured.lead_s, measured.doppler)
+            Measurement(
+                place_m,
+                measured.covariance_m2 + covariance_m2,
+                measured.lead_s,
+                measured.doppler,
+                measured.velocity_mps,
+            )
         )
 
         center_m = self.filter.position_at(measured.lead_s)
-        if fused.kind is SensorKind.LIDAR and not shared:
-            self.outline_m, self.viewpoint = fused.outline_m - center_m, fused.parts[0].viewpoint
+        if fused.shape is Shape.OUTLINE and not shared:
+            self.outline_m, self.observation = fused.outline_m - center_m, fused.parts[0]
         elif time_s - self.outlined_s > _SHAPE_MEMORY_S:
-            sigma_m = math.sqrt(measured.covariance_m2[0, 0] + measured.covariance_m2[1, 1])
-            self.extent.span(fused.outline_m - center_m, sigma_m)
-            self.outline_m, self.viewpoint = self.extent.corners_m(), fused.parts[0].viewpoint
+            if fused.shape is Shape.BOX:
+                self.extent = Extent(fused.box)
+            else:
+                sigma_m = math.sqrt(measured.covariance_m2[0, 0] + measured.covariance_m2[1, 1])
+                self.extent.span(fused.outline_m - center_m, sigma_m)
+            self.outline_m, self.observation = self.extent.corners_m(), fused.parts[0]
         self._count(fused, time_s)
 
     def absorb(self, other: "Target", *, grow: bool) -> None:
         """The ID that the planner has known the longer lives on."""
         if other.life.confirmed and (not self.life.confirmed or other.life.born_s < self.life.born_s):
             self.id, self.life.born_s, self.life.confirmed = other.id, other.life.born_s, True
+        self.identity = other.identity.updated_by(self.identity)
         for label, votes in other._votes.items():
             self._votes[label] += votes
         if grow:
@@ -129,7 +145,7 @@ class Target:
             self.filter.shift(fused.box[:2] - center_m)
             return fused.box[:2], ellipse(0.1, 0.1, 0.0)
         doubt_m2 = self.filter.covariance[:2, :2] + measured.covariance_m2
-        sensor = fused.parts[0].viewpoint.sensor
+        sensor = fused.viewpoint.sensor
         place_m, covariance_m2, shift_m = self.extent.fit(fused.outline_m, center_m, doubt_m2, shadows[sensor], shared)
         self.filter.shift(shift_m)
         if (
@@ -146,4 +162,6 @@ class Target:
     def _count(self, fused: FusedObject, time_s: float) -> None:
         for seen in fused.recognitions:
             self._votes[seen.label] += seen.score
-        self.life.hit(time_s, fused.sensors, fused.existence)
+        if (identity := fused.identity) is not ANONYMOUS:
+            self.identity = self.identity.updated_by(identity)
+        self.life.hit(time_s, fused.newest_s, fused.sensors, fused.existence)

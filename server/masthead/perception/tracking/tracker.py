@@ -2,82 +2,86 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 
 import numpy as np
 
 from masthead.engines.ran import Rans
 from masthead.geometry import Floats
-from masthead.messages import SensorKind, TrackState
+from masthead.messages import Track, TrackState
 from masthead.perception.config import Association
+from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.look import Look
-from masthead.perception.ownship import WorldChange
+from masthead.perception.measurements import Identity, Measurements, Shape
+from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.tracking import parts
 from masthead.perception.tracking.association import Candidates, assign, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.learned import LearnedAssociation
 from masthead.perception.tracking.life import Life
 from masthead.perception.tracking.measuring import ellipse, measure
-from masthead.perception.tracking.recall import Recall
+from masthead.perception.tracking.report import report_tracks
 from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 MAX_TRACKS = 2000
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
+_SAME_IDENTITY_COST = -20.0  # It outweighs any difference in position within the gate.
 _SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far from its centre a view of only part of a thing may lie
 
 
 @dataclass(frozen=True, eq=False)
-class Round:
+class TrackerInput:
     """All that one frame tells the tracker."""
 
-    time_s: float
+    motion: Motion
+    change: WorldChange | None
     objects: list[FusedObject]
-    looks: list[Look]
-    change: WorldChange | None = None
-    own_mps: Floats | None = None
+    measurements: Sequence[Measurements]
+    coverage: Sequence[Coverage]
+    periods_s: Mapping[str, float]
+    """Each sensor's time between samples."""
+
+
+@dataclass(frozen=True, eq=False)
+class TrackerOutput:
+    tracks: tuple[Track, ...] = ()
+    track_ids: Mapping[FusedObject, int] = field(default_factory=dict)
+    """The track that each object fed."""
 
 
 class Tracker:
-    def __init__(
-        self, period_s: Callable[[str], float], rans: Rans | None = None, association: Association = "both"
-    ) -> None:
-        """`period_s` gives a sensor's time between looks. With no `rans`, the Kalman filter alone associates."""
+    def __init__(self, rans: Rans | None, association: Association, ids: Iterator[int] | None = None) -> None:
+        """With no `rans`, the Kalman filter alone associates. `ids` lets a new tracker continue an old one's IDs."""
         self.targets: dict[Target, TrackState] = {}
-        self.period_s = period_s
-        self._recall = Recall(rans, association)
-        self._ids = itertools.count(1)
-        self.last_round = Round(0.0, [], [])
+        self._learned = LearnedAssociation(rans, association)
+        self._ids = ids or itertools.count(1)
+        self._time_s = 0.0
 
-    @property
-    def _time_s(self) -> float:
-        return self.last_round.time_s
-
-    def step(self, news: Round) -> dict[FusedObject, int]:
-        """Returns the ID of the track that each object fed."""
+    def step(self, given: TrackerInput) -> TrackerOutput:
+        motion = given.motion
         for target in self.targets:
-            target.predict(news.time_s - self._time_s, news.change)
-        self.last_round = news
-        things = find_chains(
-            [fused for fused in news.objects if fused.tracked], partial(parts.known_apart, self.targets)
-        )
-        measured = {fused: measure(fused, news.time_s) for fused in things}
+            target.predict(motion.time_s - self._time_s, given.change)
+        self._time_s = motion.time_s
+        chains = find_chains([o for o in given.objects if o.tracked], partial(parts.known_apart, self.targets))
+        measured = {fused: measure(fused, motion.time_s) for fused in chains}
         pairs = self._associate(measured)
         owners = {fused: target for target, fused in pairs.items()}
         spare = {fused: measurement for fused, measurement in measured.items() if fused not in owners}
         owners |= parts.owners_of_parts(spare, pairs)
-        self._update(pairs, owners, measured, news.looks)
-        heirs = self._delete()
+        self._update(pairs, owners, measured, given)
+        heirs = self._delete(given.periods_s)
         owners |= self._initiate({fused: measurement for fused, measurement in spare.items() if fused not in owners})
-        return {piece: heirs.get(target, target).id for fused, target in owners.items() for piece in things[fused]}
-
-    def forget(self) -> None:
-        """Ends every track. Their IDs are not used again."""
-        self.targets = {}
+        owners = {fused: heirs.get(target, target) for fused, target in owners.items()}
+        self._keep_identities_unique(owners)
+        return TrackerOutput(
+            report_tracks(self.targets, motion.time_s, motion.own_ship, motion.north_up),
+            {piece: target.id for fused, target in owners.items() for piece in chains[fused]},
+        )
 
     def _associate(self, measured: dict[FusedObject, Measurement]) -> dict[Target, FusedObject]:
         targets, objects = list(self.targets), list(measured.items())
@@ -94,8 +98,9 @@ class Tracker:
             np.array([measurement.position_m for _, measurement in objects]),
             np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
         )
-        cost = self._recall.weigh(candidates, targets, objects, self._time_s)
+        cost = self._learned.weigh(candidates, targets, objects, self._time_s)
         cost += _size_costs(candidates, targets, objects)
+        cost += _identity_costs(candidates, targets, objects)
         cost += np.array([_youth_cost(target.life) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
@@ -106,39 +111,39 @@ class Tracker:
         pairs: dict[Target, FusedObject],
         owners: dict[FusedObject, Target],
         measured: dict[FusedObject, Measurement],
-        looks: list[Look],
+        given: TrackerInput,
     ) -> None:
-        own_mps = np.zeros(2) if self.last_round.own_mps is None else self.last_round.own_mps.copy()
-        lidars = [look for look in looks if look.viewpoint.kind is SensorKind.LIDAR]
-        shadows = {look.viewpoint.sensor: Shadows.of(look, own_mps) for look in lidars}
+        own_mps = np.zeros(2) if (velocity_mps := given.motion.own_ship.velocity_mps) is None else velocity_mps.copy()
+        shadows = {scan.viewpoint.sensor: Shadows.of(scan, own_mps) for scan in given.measurements if scan.dense}
         missed = [target for target in self.targets if target not in pairs]
         covered = parts.covered([target for target in missed if target.life.confirmed], pairs)
         sharing, pieces = set(covered.values()), {target: [fused] for target, fused in pairs.items()}
         for fused, target in owners.items():
-            if fused is not pairs[target] and fused.kind is pairs[target].kind:
+            if fused is not pairs[target] and fused.shape is pairs[target].shape:
                 pieces[target].append(fused)
         for target, found in pieces.items():
             whole = joined(found)
             measurement = measured.get(whole) or measure(whole, self._time_s)
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
-        self._recall.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
+        self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
         for target in missed:
             if target not in covered:
-                target.life.miss([look.viewpoint.sensor for look in looks if _could_see(look, target, shadows)])
+                target.life.miss([each.sensor for each in given.coverage if _could_see(each, target, shadows)])
         for target in parts.echoes(list(self.targets), self._time_s) + parts.riders(list(self.targets)):
             target.life.doubt()
-        for look in looks:
-            if len(look.bearings_rad):
-                apply_bearings([target for target in self.targets if target.life.confirmed], look, self._time_s)
+        for scan in given.measurements:
+            if len(scan.bearings_rad):
+                apply_bearings([target for target in self.targets if target.life.confirmed], scan, self._time_s)
 
-    def _delete(self) -> dict[Target, Target]:
+    def _delete(self, periods_s: Mapping[str, float]) -> dict[Target, Target]:
         """Returns the target that each double lives on in."""
-        self.targets = {t: state for t in self.targets if (state := t.life.state(self._time_s, self.period_s))}
+        self.targets = {t: state for t in self.targets if (state := t.life.state(self._time_s, periods_s))}
         heirs: dict[Target, Target] = {}
         targets = list(self.targets)
         for grow, found in ((False, parts.doubles(targets, self._time_s)), (True, parts.in_company(targets))):
             for kept, other in found:
-                if kept in self.targets and other in self.targets and other not in heirs.values():
+                alive = kept in self.targets and other in self.targets and other not in heirs.values()
+                if alive and not kept.identity.conflicts_with(other.identity):
                     kept.absorb(other, grow=grow)
                     heirs[other] = kept
                     del self.targets[other]
@@ -149,8 +154,15 @@ class Tracker:
         for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
             born[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
             self.targets[target] = TrackState.TENTATIVE
-        self._recall.learn([(target, fused, unmatched[fused]) for fused, target in born.items()], self._time_s)
+        self._learned.learn([(target, fused, unmatched[fused]) for fused, target in born.items()], self._time_s)
         return born
+
+    def _keep_identities_unique(self, owners: Mapping[FusedObject, Target]) -> None:
+        """An MMSI belongs to the track that its newest report fed."""
+        holders = {mmsi: target for fused, target in owners.items() if (mmsi := fused.identity.mmsi) is not None}
+        for target in self.targets if holders else ():
+            if target.identity.mmsi is not None and holders.get(target.identity.mmsi, target) is not target:
+                target.identity = Identity()
 
 
 def _youth_cost(life: Life) -> float:
@@ -166,20 +178,30 @@ def _size_costs(
     for index in np.flatnonzero(long_m[candidates.target] > SHORE_LENGTH_M).tolist():
         target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
         shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
-        shorter *= fused.kind is not SensorKind.CONTACTS  # a plot has no size
+        shorter *= fused.shape is not Shape.POINT
         costs[index] = math.inf if shorter > 1 and target.moves_apart_from(measured) else 2 * shorter
     return costs
 
 
-def _could_see(look: Look, target: Target, shadows: Mapping[str, Shadows]) -> bool:
-    """Only a sensor that has seen a target can miss it. One that is not yet confirmed gets no benefit of the doubt."""
-    view, position_m = look.viewpoint, target.filter.state[:2]
-    if view.sensor not in target.life.seen_by or not target.life.confirmed:
-        return view.sensor in target.life.seen_by
-    if look.sweep and look.sweep.half_width_rad:
-        x_m, y_m = position_m - view.position_m
-        if abs(math.remainder(math.atan2(y_m, x_m) - look.sweep.middle_rad, math.tau)) > look.sweep.half_width_rad:
+def _identity_costs(
+    candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
+) -> Floats:
+    """An object with an MMSI prefers the track with the same one, and never feeds a track with another."""
+    of_targets = np.array([target.identity.mmsi or 0 for target in targets])[candidates.target]
+    of_objects = np.array([fused.identity.mmsi or 0 for fused, _ in objects])[candidates.object]
+    costs = np.where(of_targets == of_objects, _SAME_IDENTITY_COST, math.inf)
+    return np.where((of_targets > 0) & (of_objects > 0), costs, 0.0)
+
+
+def _could_see(coverage: Coverage, target: Target, shadows: Mapping[str, Shadows]) -> bool:
+    """Only a sensor that has seen a target can miss it. A tentative target counts as missed even when it is hidden."""
+    sector, position_m = coverage.sector, target.filter.state[:2]
+    if coverage.sensor not in target.life.seen_by or not target.life.confirmed:
+        return coverage.sensor in target.life.seen_by
+    if sector.half_width_rad:
+        x_m, y_m = position_m - coverage.position_m
+        if abs(math.remainder(math.atan2(y_m, x_m) - sector.middle_rad, math.tau)) > sector.half_width_rad:
             return False
-        if view.kind is SensorKind.CONTACTS and math.hypot(x_m, y_m) > look.sweep.range_m:
+        if math.hypot(x_m, y_m) > sector.max_range_m:
             return False
-    return not any(shade.hides(position_m, target.extent.length_m / 2) for shade in shadows.values())
+    return not any(shadow.hides(position_m, target.extent.length_m / 2) for shadow in shadows.values())

@@ -1,0 +1,120 @@
+"""Runs the network on one camera's image, and turns its output into measurements and coverage."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.engines.detector import Detector
+from masthead.engines.inputs import returns_in_image
+from masthead.engines.outputs import NetworkOutput
+from masthead.geometry import Floats
+from masthead.messages import DepthMap, ImageBox, Sensor, WaterMask
+from masthead.perception.camera.boxes import Boxes, find_boxes, without_objects
+from masthead.perception.camera.depth import measure_depth
+from masthead.perception.camera.lifting import lift
+from masthead.perception.camera.maps import depth_map, own_boat, water_mask
+from masthead.perception.camera.view import View
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.coverage import Coverage
+from masthead.perception.measurements import (
+    ImageObjects,
+    InverseRange,
+    Measurements,
+    Recognition,
+    SensorOutput,
+    Viewpoint,
+)
+
+_MIN_HEIGHT_M = 0.1
+_MAX_SKEW_S = 0.25  # A scan further than this from the image shows things where they no longer are.
+_MIN_CONTRAST = 16  # grey levels, from the darkest of the image to the brightest
+_BEARING_SIGMA_RAD = math.radians(0.4)
+
+
+@dataclass(frozen=True, eq=False)
+class Inference:
+    view: View
+    output: NetworkOutput
+
+
+@dataclass(frozen=True, eq=False)
+class CameraOutput(SensorOutput):
+    water_mask: WaterMask | None = None
+    depth_map: DepthMap | None = None
+
+
+class CameraStage:
+    """Has two steps, so that the network can run while other sensors are measured. It keeps no state."""
+
+    def __init__(self, sensor: Sensor, config: PerceptionConfig, detector: Detector) -> None:
+        self._sensor, self._config, self._detector = sensor, config, detector
+
+    def infer(self, view: View, radars: Sequence[SensorOutput]) -> Inference:
+        return Inference(view, self._detector.detect(view.rgb, radar_in_view(view, radars)))
+
+    def measure(self, inference: Inference, ranging: Sequence[SensorOutput]) -> CameraOutput:
+        """The returns of the `ranging` sensors correct the camera's depth, and their coverage confirms its water."""
+        view, output, ranging = inference.view, inference.output, _near_in_time(inference.view, ranging)
+        water = without_objects(output.water, output) + own_boat(self._sensor.bow_mask, output.water.shape)
+        boxes = find_boxes(view, output, water)
+        blank, placed = _is_blank(view), self._sensor.position_m is not None and view.height_m >= _MIN_HEIGHT_M
+
+        feet, coverage, depths = InverseRange(np.zeros(len(boxes.index)), np.ones(len(boxes.index))), None, None
+        position_m = view.world_from_camera.translation_m[:2]
+        if placed and not blank:
+            depth = measure_depth(view, output, water, boxes, [each.measurements for each in ranging])
+            fan = lift(view, depth, [each.coverage for each in ranging if each.coverage], self._config)
+            feet, depths = depth.correction.inverse_range[depth.feet], depth_map(view, output, water, boxes, depth)
+            coverage = Coverage(view.sensor, view.time_s, position_m, fan.sector, fan=fan)
+
+        viewpoint = Viewpoint(
+            view.sensor, view.time_s, position_m, view.height_m, 0.0, _BEARING_SIGMA_RAD, range_error_persists=True
+        )
+        return CameraOutput(
+            Measurements(viewpoint, image_objects=self._objects(view, output, boxes, feet)),
+            coverage,
+            fault="too dark, or covered, to see the water" if blank else "",
+            no_range_reason="" if placed else "the rig gives no height, so it gives bearings only",
+            water_mask=None if blank else water_mask(view, water),
+            depth_map=depths,
+        )
+
+    def _objects(self, view: View, output: NetworkOutput, boxes: Boxes, feet: InverseRange) -> ImageObjects:
+        labels, scores, existences = output.classes.tolist(), output.scores.tolist(), output.existence.tolist()
+        recognitions = [
+            Recognition(
+                self._detector.classes[labels[index]],
+                scores[index],
+                existences[index],
+                output.appearance[index],
+                ImageBox(x_min, y_min, x_max, y_max, view.sensor),
+            )
+            for index, (x_min, y_min, x_max, y_max) in zip(boxes.index.tolist(), boxes.corners_px.tolist(), strict=True)
+        ]
+        afloat = boxes.host == np.arange(len(recognitions))
+        return ImageObjects(recognitions, boxes.feet.azimuth_rad, boxes.half_width_rad, feet[boxes.host], afloat)
+
+
+def radar_in_view(view: View, radars: Sequence[SensorOutput]) -> Floats:
+    """Rows of x and y in `view.rgb`, and range, for each radar's scan that is nearest the image in time."""
+    scans = [radar.measurements for radar in _near_in_time(view, radars)]
+    scans.sort(key=lambda scan: -abs(scan.viewpoint.time_s - view.time_s))
+    points_m = [np.empty((0, 3))]
+    for scan in {scan.viewpoint.sensor: scan for scan in scans}.values():
+        points_m.append(scan.returns_m.T + np.append(scan.viewpoint.position_m, scan.viewpoint.height_m))
+    returns = returns_in_image(view.world_from_camera.inverse().apply(np.vstack(points_m)), view.lens)
+    returns[:, :2] = view.in_rgb(returns[:, :2] - 0.5) + 0.5
+    return returns
+
+
+def _near_in_time(view: View, outputs: Sequence[SensorOutput]) -> list[SensorOutput]:
+    return [each for each in outputs if abs(each.measurements.viewpoint.time_s - view.time_s) <= _MAX_SKEW_S]
+
+
+def _is_blank(view: View) -> bool:
+    """Whether the image has almost no contrast. The network would call the lower part of such an image water."""
+    counts = np.bincount(view.rgb[::8, ::8, 1].ravel()).cumsum()
+    darkest, brightest = np.searchsorted(counts, (0.02 * counts[-1], 0.98 * counts[-1]))
+    return bool(brightest - darkest < _MIN_CONTRAST)

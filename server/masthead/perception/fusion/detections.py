@@ -1,0 +1,75 @@
+"""Describes fused objects as the scene's detections, each with its place in an image."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from masthead.geometry import Floats, heading_from_yaw
+from masthead.messages import Detection, ImageBox, OrientedBox
+from masthead.perception.camera import View
+from masthead.perception.fusion.contours import image_contours
+from masthead.perception.fusion.image_boxes import image_boxes
+from masthead.perception.fusion.objects import BearingOnly, FusedObject, FusedObjects
+from masthead.perception.ownship import Motion
+
+
+class ImageOutline(NamedTuple):
+    box: ImageBox | None
+    contour_px: Floats
+
+
+_OUT_OF_VIEW = ImageOutline(None, np.empty((0, 2)))
+
+
+def outline_in_images(objects: list[FusedObject], views: list[View]) -> dict[FusedObject, ImageOutline]:
+    if not views:
+        return {}
+    boxes = image_boxes(objects, views)
+    return dict(zip(objects, map(ImageOutline, boxes, image_contours(objects, boxes, views)), strict=True))
+
+
+def report_detections(
+    fused: FusedObjects,
+    outlines: Mapping[FusedObject, ImageOutline],
+    track_ids: Mapping[FusedObject, int],
+    motion: Motion,
+) -> tuple[Detection, ...]:
+    ranged = (_ranged(o, outlines.get(o, _OUT_OF_VIEW), track_ids.get(o, 0), motion) for o in fused.objects)
+    return *ranged, *(_unranged(bearing, motion) for bearing in fused.bearings)
+
+
+def _ranged(fused: FusedObject, outline: ImageOutline, track_id: int, motion: Motion) -> Detection:
+    bottom_m, top_m = fused.z_range_m or (None, None)
+    doppler, recognition = fused.doppler_part, fused.recognition
+    return Detection(
+        position_m=fused.box[:2],
+        existence=fused.existence,
+        sensors=fused.sensors,
+        outline_m=fused.outline_m,
+        box=OrientedBox(fused.box[:2], *fused.box[2:].tolist()),
+        label=recognition.label if recognition else "",
+        score=recognition.score if recognition else 0.0,
+        image_box=outline.box,
+        image_contour_px=outline.contour_px,
+        bottom_m=bottom_m,
+        top_m=top_m,
+        radial_speed_mps=None if doppler is None else doppler.radial_speed_mps,
+        overhead=fused.overhead,
+        track_id=track_id,
+        stamp_ns=motion.stamp_ns(fused.viewpoint.time_s),
+    )
+
+
+def _unranged(bearing: BearingOnly, motion: Motion) -> Detection:
+    recognition = bearing.recognition
+    return Detection(
+        position_m=None,
+        existence=bearing.existence,
+        sensors=(bearing.viewpoint.sensor,),
+        label=recognition.label if recognition else "",
+        score=recognition.score if recognition else 0.0,
+        image_box=recognition.image_box if recognition else None,
+        bearing_rad=heading_from_yaw(bearing.azimuth_rad),
+        stamp_ns=motion.stamp_ns(bearing.viewpoint.time_s),
+    )

@@ -1,0 +1,71 @@
+"""Fuses one frame's measurements: first those with a range, by overlap, and then the objects in each image."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from masthead.perception.fusion.objects import BearingOnly, FusedObject, FusedObjects, grow
+from masthead.perception.fusion.recognition import add_image_objects
+from masthead.perception.measurements import Measurements, Observation, Shape, Viewpoint
+from masthead.perception.shapes import nearest_boxes
+
+MAX_OBJECTS = 2000
+_TOUCHING_M = 0.2
+_LIKELY_SPEED_MPS = 5.0
+_BEARING_EXISTENCE = 0.3
+_FAR_LONGER_RATIO, _FAR_LONGER_M = 2.0, 5.0
+
+
+def fuse(measurements: Sequence[Measurements]) -> FusedObjects:
+    objects, bearings = _fuse_ranged(measurements), []
+    for each in measurements:
+        if each.image_objects is not None:
+            objects, unranged = add_image_objects(objects, each.viewpoint, each.image_objects)
+            bearings += unranged
+    for each in measurements:
+        bearings += [BearingOnly(each.viewpoint, yaw_rad, _BEARING_EXISTENCE) for yaw_rad in each.bearings_rad.tolist()]
+    return FusedObjects(objects, bearings)
+
+
+def _fuse_ranged(measurements: Sequence[Measurements]) -> list[FusedObject]:
+    """Each observation joins the nearest object from a more exact or newer scan, or else starts a new object."""
+    groups: dict[tuple[Shape, Viewpoint], list[Observation]] = defaultdict(list)
+    for each in measurements:
+        for observation in each.observations:
+            groups[observation.shape, observation.viewpoint].append(observation)
+    objects: list[FusedObject] = []
+    overhead: list[FusedObject] = []
+    for shape, viewpoint in sorted(groups, key=lambda group: (group[0], -group[1].time_s)):
+        group = groups[shape, viewpoint]
+        overhead += [FusedObject([o], o.box, o.outline_m, tracked=False) for o in group if o.overhead]
+        observations = [observation for observation in group if not observation.overhead]
+        for observation, owner in zip(observations, _owners(viewpoint, observations, objects), strict=True):
+            if owner >= 0 and not observation.identity.conflicts_with(objects[owner].identity):
+                _absorb(objects[owner], observation)
+            elif len(objects) < MAX_OBJECTS:
+                objects.append(FusedObject([observation], observation.box, observation.outline_m))
+    return objects + overhead[:MAX_OBJECTS]
+
+
+def _owners(view: Viewpoint, observations: list[Observation], objects: list[FusedObject]) -> list[int]:
+    """For each observation, the index of the object that it touches within its error, or -1."""
+    if not objects or not observations:
+        return [-1] * len(observations)
+    boxes = np.array([observation.box for observation in observations])
+    range_m = np.linalg.norm(boxes[:, :2] - view.position_m, axis=1)
+    moved_m = _LIKELY_SPEED_MPS * abs(view.time_s - objects[0].viewpoint.time_s)
+    reach_m = _TOUCHING_M + moved_m + 2.5 * np.hypot(view.range_sigma_m, view.bearing_sigma_rad * range_m)
+    owners: list[int] = nearest_boxes(boxes, reach_m, np.array([other.box for other in objects])).tolist()
+    return owners
+
+
+def _absorb(fused: FusedObject, observation: Observation) -> None:
+    """An equally exact sensor adds to the shape. A coarser one does so only if it shows a far larger object."""
+    fused.parts.append(observation)
+    if observation.shape is fused.shape:
+        adds = observation.viewpoint.sensor != fused.viewpoint.sensor
+    else:
+        adds = observation.box[2] > _FAR_LONGER_RATIO * fused.box[2] + _FAR_LONGER_M
+    if adds:
+        grow(fused, observation.outline_m)

@@ -1,0 +1,190 @@
+"""Measurements: what a sensor found in one sample, in world.
+
+Later stages ask what a measurement has, such as a shape, a Doppler speed or an identity. They never ask for the kind
+of its sensor.
+"""
+
+import math
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import numpy as np
+
+from masthead.geometry import Flags, Floats, Floats32
+from masthead.messages import ImageBox
+from masthead.perception.coverage import Coverage
+from masthead.perception.shapes import Shapes
+
+# Fusion and tracking take the nearest this many of a sample's objects. The grid takes them all.
+MAX_OBSERVATIONS = 1000
+
+
+class Shape(IntEnum):
+    """What an observation tells of its object's shape, from the most exact to the least."""
+
+    OUTLINE = 0  # Dense returns trace the sides that are in view.
+    BOX = 1  # An outside system states the length and width.
+    CLUSTER = 2  # A few returns lie somewhere on it.
+    WIDTH = 3  # Only its width across the line of sight is known.
+    POINT = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Viewpoint:
+    """Where and when a sensor measured, and with what errors."""
+
+    sensor: str
+    time_s: float
+    position_m: Floats  # (2,)
+    height_m: float
+    range_sigma_m: float
+    bearing_sigma_rad: float
+    cross_range_sigma_m: float = 0.0
+    """An error across the line of sight that does not grow with range."""
+    range_error_persists: bool = False
+    """The error in range is nearly the same from one sample to the next."""
+
+
+@dataclass(frozen=True)
+class Identity:
+    """What a vessel says that it is."""
+
+    mmsi: int | None = None
+    name: str = ""
+
+    def conflicts_with(self, other: "Identity") -> bool:
+        return self.mmsi is not None and other.mmsi is not None and self.mmsi != other.mmsi
+
+    def updated_by(self, newer: "Identity") -> "Identity":
+        """The MMSI and the name often come in separate reports."""
+        return Identity(self.mmsi if newer.mmsi is None else newer.mmsi, newer.name or self.name)
+
+
+ANONYMOUS = Identity()
+
+
+@dataclass(slots=True, eq=False)  # A frozen dataclass takes four times as long to build.
+class Observation:
+    """One object as one sensor measured it."""
+
+    viewpoint: Viewpoint
+    shape: Shape
+    box: Floats  # centre x and y, length, width, yaw
+    outline_m: Floats
+    existence: float
+    z_range_m: tuple[float, float] | None = None
+    radial_speed_mps: float | None = None
+    """Along the line from the sensor to the box's centre, with own motion removed."""
+    overhead: bool = False
+    velocity_mps: Floats | None = None
+    identity: Identity = ANONYMOUS
+
+
+@dataclass(frozen=True, eq=False)
+class InverseRange:
+    """One over the horizontal distance, with its standard deviation.
+
+    An error of attitude or of a pixel adds the same amount to it at every distance. So its errors are Gaussian, and
+    the horizon is simply 0.
+    """
+
+    per_m: Floats
+    sigma_per_m: Floats
+
+    def __getitem__(self, which: slice | np.ndarray) -> "InverseRange":
+        return InverseRange(self.per_m[which], self.sigma_per_m[which])
+
+    def distance_m(self, sigmas_nearer: float = 0.0) -> Floats:
+        """The distance, which is capped at 10 km at and above the horizon."""
+        return 1 / np.maximum(self.per_m + sigmas_nearer * self.sigma_per_m, 1e-4)
+
+    @property
+    def is_ranged(self) -> Flags:
+        """Whether each is known well enough to tell it from the horizon."""
+        return self.per_m > 2.5 * self.sigma_per_m
+
+
+@dataclass(frozen=True, eq=False)
+class Recognition:
+    """The network's result for one object in one image."""
+
+    label: str
+    score: float
+    existence: float
+    appearance: Floats
+    image_box: ImageBox
+
+
+@dataclass(frozen=True, eq=False)
+class ImageObjects:
+    """The objects in one image, a row for each. Their bearings are exact, and their distances are rough."""
+
+    recognitions: list[Recognition]
+    azimuth_rad: Floats
+    half_width_rad: Floats
+    inverse_range: InverseRange
+    afloat: Flags
+    """False for what stands on another object, such as a person in a boat."""
+
+
+@dataclass(frozen=True, eq=False)
+class Measurements:
+    viewpoint: Viewpoint
+    observations: list[Observation] = field(default_factory=list)
+    returns_m: Floats32 = field(default_factory=lambda: np.empty((3, 0), np.float32))
+    """(3, n), measured from the viewpoint."""
+    is_clutter: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    """For each return. Clutter makes no object, but its cell is not free either."""
+    dense: bool = False
+    """The returns trace surfaces more finely than the grid, and have true heights. So they also show what is hidden."""
+    bearings_rad: Floats = field(default_factory=lambda: np.empty(0))
+    """Contacts with no range, anticlockwise from world's x."""
+    image_objects: ImageObjects | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class SensorOutput:
+    """What a sensor's stage makes of one sample."""
+
+    measurements: Measurements
+    coverage: Coverage | None
+    fault: str = ""
+    """Why some or all of the sample could not be used."""
+    no_range_reason: str = ""
+    """Why this sensor gives no ranges at present."""
+
+    @property
+    def sensor(self) -> str:
+        return self.measurements.viewpoint.sensor
+
+
+def observe(
+    viewpoint: Viewpoint,
+    shape: Shape,
+    shapes: Shapes,
+    existence: Floats,
+    *,
+    radial_speeds_mps: Floats | None = None,
+    overhead: bool = False,
+) -> list[Observation]:
+    """Turns shapes measured from the viewpoint into observations in world, nearest first. Only outlines get heights."""
+    boxes = shapes.boxes.copy()
+    boxes[:, :2] += viewpoint.position_m
+    vertices_m = shapes.vertices_m + viewpoint.position_m
+    starts, scores = shapes.starts.tolist(), existence.tolist()
+    z_ranges_m = (shapes.z_range_m + viewpoint.height_m).tolist()
+    speeds_mps = [math.nan] * len(shapes) if radial_speeds_mps is None else radial_speeds_mps.tolist()
+    distances_m = np.hypot(shapes.boxes[:, 0], shapes.boxes[:, 1]) - shapes.boxes[:, 2] / 2
+    return [
+        Observation(
+            viewpoint,
+            shape,
+            boxes[k],
+            vertices_m[starts[k] : starts[k + 1]],
+            scores[k],
+            (z_ranges_m[k][0], z_ranges_m[k][1]) if shape is Shape.OUTLINE else None,
+            None if math.isnan(speeds_mps[k]) else speeds_mps[k],
+            overhead,
+        )
+        for k in np.argsort(distances_m, kind="stable")[:MAX_OBSERVATIONS].tolist()
+    ]

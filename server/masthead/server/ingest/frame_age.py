@@ -1,0 +1,102 @@
+"""Works out how old a live frame's data is when it arrives. No two clocks need to agree."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from masthead.messages import LOOKOUT_KINDS, Frame, LidarScan, Sample, limits
+from masthead.messages.clock import MAX_DRIFT
+
+_OLDEST_S = 1e6  # caps a feeder's absurd figure
+
+
+@dataclass(frozen=True)
+class Arrival:
+    """The clock readings that come with a live frame."""
+
+    received_s: float
+    """On the daemon's steady clock."""
+    feeder_age_s: float = 0.0
+    """`Frame.age_s`: the feeder's wall clock less the frame's stamp. 0 if unknown."""
+    posted_s: float | None = None
+    """`FeedRequest.daemon_clock_s`: the earliest that the feeder can have been handed the frame, on that clock."""
+    received_wall_ns: int | None = None
+    """Given if the feeder is on this machine, and so has the same wall clock."""
+
+
+class _Baseline(NamedTuple):
+    least_delay_s: float
+    """Arrival less stamp, for the sample that came quickest. It includes the unknown offset between the clocks."""
+    stamp_ns: int
+    received_s: float
+
+
+class FrameAgeMeter:
+    """The age has three parts: from capture to the frame's time, from then to the feeder, and on to the daemon."""
+
+    def __init__(self) -> None:
+        # Each sensor has its own baseline, so that one whose clock runs ahead does not make the others seem late.
+        self._baselines: dict[str, _Baseline] = {}
+        self._backlog_s = self._capture_lag_s = 0.0
+        self._least_transit_s = self._received_s = math.inf
+        self._newest_capture_ns = -(2**63)
+
+    def since_last_s(self, arrival: Arrival) -> float:
+        return max(arrival.received_s - self._received_s, 0.0)
+
+    def age_s(self, frame: Frame, sent_ns: int, newest_ns: Mapping[str, int], leader: str, arrival: Arrival) -> float:
+        """`frame` has been admitted, and was sent with the stamp `sent_ns`. Its time is by the clock of `leader`."""
+        transit_s = _transit_s(sent_ns, arrival)
+        self._least_transit_s, self._received_s = min(self._least_transit_s, transit_s), arrival.received_s
+        self._backlog_s = self._backlogs_s({**newest_ns, "": frame.stamp_ns}, arrival.received_s)[leader]
+        # The backlog is measured from the quickest frame, so it lacks that frame's own time on the link.
+        delay_s = max(
+            _driver_delay_s(frame.stamp_ns, sent_ns, arrival) + transit_s, self._backlog_s + self._least_transit_s
+        )
+        return self._lag_s(frame) + delay_s
+
+    def _backlogs_s(self, stamps_ns: Mapping[str, int], received_s: float) -> dict[str, float]:
+        """For each clock, how much longer this stamp took to arrive than its quickest did."""
+        backlogs_s = {}
+        for name, stamp_ns in stamps_ns.items():
+            delay_s, last = received_s - stamp_ns * 1e-9, self._baselines.get(name)
+            if last is None or stamp_ns < last.stamp_ns:  # A new or stepped clock takes over the feed's backlog.
+                least_s = delay_s - self._backlog_s
+            else:
+                least_s = min(last.least_delay_s + MAX_DRIFT * (received_s - last.received_s), delay_s)
+            self._baselines[name], backlogs_s[name] = _Baseline(least_s, stamp_ns, received_s), delay_s - least_s
+        return backlogs_s
+
+    def _lag_s(self, frame: Frame) -> float:
+        """How far the newest lookout's data was behind its frame. A frame may be stamped later than all its samples."""
+        if captures_ns := [_capture_ns(sample) for sample in frame.samples() if sample.kind in LOOKOUT_KINDS]:
+            self._newest_capture_ns = min(max(self._newest_capture_ns, *captures_ns), frame.stamp_ns)
+            self._capture_lag_s = (frame.stamp_ns - self._newest_capture_ns) * 1e-9
+        return self._capture_lag_s
+
+
+def _capture_ns(sample: Sample) -> int:
+    """When the sample's oldest part was captured. Some LiDARs stamp the end of a sweep."""
+    if isinstance(sample, LidarScan) and sample.time_offset_s is not None:
+        return sample.stamp_ns + round(float(sample.time_offset_s.min(initial=0)) * 1e9)
+    return sample.stamp_ns
+
+
+def _driver_delay_s(time_ns: int, sent_ns: int, arrival: Arrival) -> float:
+    """From the frame's time until the feeder was handed it, or 0 if the feeder cannot tell."""
+    if not arrival.feeder_age_s or math.isnan(arrival.feeder_age_s):
+        return 0.0
+    # The feeder's figure is relative to the original stamp. A time far before that is on another clock, not late.
+    shift_s = (sent_ns - time_ns) * 1e-9
+    return min(max(arrival.feeder_age_s + shift_s * (shift_s <= limits.MAX_FRAME_GAP_S), 0.0), _OLDEST_S)
+
+
+def _transit_s(sent_ns: int, arrival: Arrival) -> float:
+    """The time in the feeder's queue and on the link, or 0 if it cannot be told."""
+    if arrival.posted_s is not None and not math.isnan(arrival.posted_s):
+        return min(max(arrival.received_s - arrival.posted_s, 0.0), _OLDEST_S)
+    if arrival.feeder_age_s > 0 and arrival.received_wall_ns is not None:
+        transit_s = (arrival.received_wall_ns - sent_ns) * 1e-9 - arrival.feeder_age_s
+        return transit_s if 0 < transit_s <= limits.MAX_FRAME_GAP_S else 0.0
+    return 0.0

@@ -1,0 +1,1 @@
+"""Holds the newest scene, and serves it to planners and watchers."""

@@ -1,0 +1,1 @@
+"""What keeps the process running: threads, the watchdog, ports, credentials and metrics."""

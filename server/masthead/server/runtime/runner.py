@@ -1,0 +1,167 @@
+"""Runs each stage on a thread of its own, so that stages overlap and one that throws or hangs costs only itself.
+
+Python cannot end a thread. A thread that hangs is left behind, and its stage starts again with new state.
+"""
+
+import logging
+import math
+from collections import defaultdict
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import TimeoutError as WaitTimeoutError
+from functools import partial
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
+
+from masthead.messages import MastheadError, StageFailure
+from masthead.messages.clock import steady_s
+from masthead.perception.stages import Finished, Stage, StageName, Task
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+_Key = tuple[StageName, str]
+
+_TICK_S = 0.1
+_LOG_PERIOD_S = 60.0  # for each stage and type of error
+_MAX_HANGS = 2  # A stage that holds this many threads is disabled, since another try would only lose one more.
+_MAX_THREADS = 512  # Threads are made only when needed. This is above what the largest rig could hold.
+_log = logging.getLogger(__name__)
+
+
+class DisabledStage(NamedTuple):
+    stage: Stage[..., Any]
+    since_s: float
+
+
+class ThreadRunner:
+    """One thread at a time may start stages. It lasts as long as the process, since hung threads do too.
+
+    A stage counts as hung after `timeout_s`. A live frame waits only `live_patience_s` for a stage that is not
+    essential, so that the planner still gets the other sensors' scene in time.
+    """
+
+    def __init__(self, timeout_s: float, live_patience_s: float) -> None:
+        self.failures: list[StageFailure] = []
+        self.seconds: dict[str, float] = defaultdict(float)
+        self.heartbeat = 0
+        """Rises for as long as the pipeline's thread is making progress or waiting with a deadline."""
+        self._timeout_s, self._live_patience_s = timeout_s, min(live_patience_s, timeout_s)
+        self._patience_s = timeout_s
+        self._threads = ThreadPoolExecutor(_MAX_THREADS, "stage")
+        self._running: dict[_Key, _ThreadTask[Any]] = {}
+        self._hung: list[_ThreadTask[Any]] = []
+        self._logged_s: dict[tuple[StageName, type], float] = {}
+
+    def begin_frame(self, *, live: bool) -> None:
+        self._patience_s = self._live_patience_s if live else self._timeout_s
+        for task in list(self._running.values()):
+            self._settle(task)
+        self._hung = [task for task in self._hung if not task.future.done()]
+        self.failures, self.seconds = [], defaultdict(float)
+
+    def start(
+        self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
+    ) -> Task[_Result]:
+        self.heartbeat += 1
+        key = stage.name, stage.sensor
+        if earlier := self._running.get(key):  # One stage's samples must be taken in order.
+            earlier.result()
+            self._settle(earlier)
+        if earlier := self._running.get(key):
+            self._fail(stage, f"it has been busy with an earlier sample for {steady_s() - earlier.started_s:.1f} s")
+        elif sum(task.key == key for task in self._hung) >= _MAX_HANGS:
+            self._fail(stage, "it hung twice, and is left out until it returns or the daemon restarts")
+        else:
+            patience_s = self._timeout_s if stage.essential else self._patience_s
+            call = partial(_timed_call, stage, arguments, options)
+            self._running[key] = task = _ThreadTask(stage, self._threads, call, patience_s, self._collect)
+            return task
+        return Finished(None)
+
+    def disabled(self) -> list[DisabledStage]:
+        """The stages that are left out because they keep hanging. Any thread may ask."""
+        by_key: dict[_Key, list[_ThreadTask[Any]]] = defaultdict(list)
+        for task in list(self._hung):
+            by_key[task.key] += [] if task.future.done() else [task]
+        last_tasks = (tasks[-1] for tasks in by_key.values() if len(tasks) >= _MAX_HANGS)
+        return [DisabledStage(task.stage, task.started_s + self._timeout_s) for task in last_tasks]
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _collect(self, task: "_ThreadTask[_Result]") -> _Result | None:
+        """Waits in ticks and counts those, so that a process that was suspended is not taken for a hang."""
+        waited_s = min(steady_s() - task.started_s, task.patience_s - _TICK_S)
+        while waited_s < task.patience_s - 1e-6:
+            self.heartbeat += 1
+            try:
+                error = task.future.exception(_TICK_S)
+            except WaitTimeoutError:
+                waited_s += _TICK_S
+                continue
+            self._settle(task)
+            if error is not None:
+                self._fail(task.stage, describe(error))
+                return None
+            result, seconds = task.future.result()
+            self.seconds[task.stage.name.value] += seconds
+            return result
+        hung = task.patience_s >= self._timeout_s
+        self._fail(task.stage, f"it {'hung' if hung else 'ran'} for over {task.patience_s:g} s")
+        if hung:
+            self._abandon(task)
+        return None
+
+    def _settle(self, task: "_ThreadTask[Any]") -> None:
+        """Takes a task off the running ones if it has ended or hung."""
+        if self._running.get(task.key) is not task:
+            return
+        if not task.future.done():
+            if steady_s() - task.started_s > self._timeout_s:
+                self._abandon(task)
+            return
+        del self._running[task.key]
+        if (error := task.future.exception()) is not None:
+            task.stage.reset()  # Its state may be half updated.
+            if steady_s() > self._logged_s.get(kind := (task.stage.name, type(error)), -math.inf) + _LOG_PERIOD_S:
+                self._logged_s[kind] = steady_s()
+                _log.error("The %s stage failed", task.stage.title, exc_info=error)
+
+    def _abandon(self, task: "_ThreadTask[Any]") -> None:
+        _log.error("The %s stage has hung, so it starts again on another thread", task.stage.title)
+        del self._running[task.key]
+        task.stage.reset()
+        self._hung.append(task)
+
+    def _fail(self, stage: Stage[..., Any], cause: str) -> None:
+        if not any((failure.stage, failure.sensor) == (stage.name.value, stage.sensor) for failure in self.failures):
+            self.failures.append(StageFailure(stage.name.value, cause, stage.sensor))
+
+
+class _ThreadTask(Generic[_Result]):
+    def __init__(
+        self,
+        stage: Stage[..., _Result],
+        threads: ThreadPoolExecutor,
+        call: Callable[[], tuple[_Result, float]],
+        patience_s: float,
+        collect: Callable[["_ThreadTask[_Result]"], _Result | None],
+    ) -> None:
+        self.stage, self.key, self.patience_s = stage, (stage.name, stage.sensor), patience_s
+        self.started_s, self.future = steady_s(), threads.submit(call)
+        self._collect = collect
+        self._collected: Finished[_Result] | None = None
+
+    def result(self) -> _Result | None:
+        self._collected = self._collected or Finished(self._collect(self))
+        return self._collected.value
+
+
+def _timed_call(
+    stage: Stage[..., _Result], arguments: tuple[Any, ...], options: dict[str, Any]
+) -> tuple[_Result, float]:
+    start_s = steady_s()
+    return stage.function(*arguments, **options), steady_s() - start_s
+
+
+def describe(error: BaseException) -> str:
+    return (str(error) if isinstance(error, MastheadError) else f"{type(error).__name__}: {error}")[:200]

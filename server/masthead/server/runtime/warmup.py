@@ -1,0 +1,85 @@
+"""Runs every kernel once, with the types that real frames bring, before the daemon says that it is ready."""
+
+import io
+import pickle
+from dataclasses import replace
+
+import numpy as np
+from numba.core.errors import NumbaError
+from PIL import Image
+
+from masthead.engines.errors import EngineError
+from masthead.messages import (
+    CameraImage,
+    Contact,
+    ContactScan,
+    Frame,
+    ImuSample,
+    LatLon,
+    LidarScan,
+    MastheadError,
+    NavigationFix,
+    RadarScan,
+    Rig,
+)
+from masthead.messages.codec import decode_frame, encode_frame, encode_scene
+from masthead.server.runtime.runner import describe
+from masthead.server.runtime.toolkit import Toolkit
+from masthead.server.session import Session
+from masthead.v1 import frame_pb2
+
+_RIG = {
+    "sensors": {
+        "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
+        "lidar": {"kind": "lidar", "position_m": [0, 0, 2]},
+        "declared": {"kind": "lidar", "position_m": [0, 0, 2], "resolution_deg": [1, 1]},
+        "radar": {"kind": "radar", "position_m": [0, 0, 1]},
+        "imu": {"kind": "imu"},
+        "gnss": {"kind": "navigation"},
+        "contacts": {"kind": "contacts"},
+    },
+    "hull": [{"min_m": [-1, -1, 0], "max_m": [1, 1, 1]}],
+    "air_draught_m": 2.5,
+}
+
+
+class KernelCacheError(MastheadError):
+    """A kernel could not be loaded from its cache, or saved to it. A power cut or a full disk does that."""
+
+
+def warm_up(toolkit: Toolkit) -> None:
+    """Raises KernelCacheError."""
+    try:
+        try:
+            _run_frames(toolkit)
+        except EngineError:  # The model restarts by itself. The other sensors must not wait for that.
+            _run_frames(replace(toolkit, model=None))
+    except (OSError, EOFError, pickle.UnpicklingError, NumbaError) as error:
+        raise KernelCacheError(f"cannot prepare the kernels: {describe(error)}") from error
+
+
+def _run_frames(toolkit: Toolkit) -> None:
+    rng = np.random.default_rng(0)
+    water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
+    wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
+    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1]]).astype(np.float32)
+    jpeg = io.BytesIO()
+    Image.linear_gradient("L").save(jpeg, "JPEG")
+
+    vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
+    session = Session(Rig.from_dict(_RIG), toolkit)
+    for step in range(6):
+        stamp_ns = step * 100_000_000
+        cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
+        samples = [
+            CameraImage("camera", stamp_ns, jpeg.getvalue()),
+            LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
+            LidarScan("declared", stamp_ns, cloud_m),
+            RadarScan("radar", stamp_ns, cloud_m[::100], *np.zeros((2, len(cloud_m) // 100), np.float32)),
+            ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
+            NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),
+            ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel,)),
+        ]
+        message = frame_pb2.Frame()
+        encode_frame(Frame.of(stamp_ns, samples), message)
+        encode_scene(session.step(decode_frame(message).frame).scene)  # Arrays from a message are read-only.

@@ -1,0 +1,50 @@
+"""Takes one rig's frames through ingest and the pipeline. The daemon and evaluation share it."""
+
+from dataclasses import dataclass, replace
+
+from masthead.messages import Frame, MastheadError, Rig, Source
+from masthead.perception import InlineRunner, Pipeline, PipelineOutput
+from masthead.perception.stages import Runner
+from masthead.server.ingest import Admitted, Dropped, Ingest, Reset
+from masthead.server.runtime.toolkit import Toolkit
+
+
+@dataclass(frozen=True, eq=False)
+class Epoch:
+    """The span from one clearing of state to the next. Epochs are compared by identity."""
+
+    cause: str
+
+
+class Session:
+    def __init__(self, rig: Rig, toolkit: Toolkit | None = None, source: Source = Source.SIMULATION) -> None:
+        self.rig, self.source = rig, source
+        self.ingest = Ingest(rig, source)
+        self.epoch = Epoch("")
+        self._toolkit = toolkit or Toolkit()
+        self._pipeline: Pipeline | None = None
+
+    def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
+        """The output's `refused` covers the whole frame, by the samples that were given to ingest."""
+        if admitted.reset:
+            self.reset(admitted.reset)
+        assert self._pipeline is not None  # Ingest resets on its first frame.
+        output = self._pipeline.step(admitted.frame, admitted.timing, runner)
+        undecodable = {admitted.originals[image]: error for image, error in output.refused.items()}
+        return replace(output, refused={**admitted.refused, **undecodable})
+
+    def reset(self, reset: Reset) -> None:
+        """Begins a new epoch."""
+        origin = self._pipeline.world.origin if self._pipeline and reset.keeps_origin else None
+        toolkit, self.epoch = self._toolkit, Epoch(reset.cause)
+        self._pipeline = Pipeline(self.rig, toolkit.config, toolkit.model, toolkit.rans, origin)
+
+    def step(self, frame: Frame) -> PipelineOutput:
+        """Runs a frame that must be wholly good, on this thread. Raises MastheadError if any of it is refused."""
+        admitted = self.ingest.admit(frame)
+        if isinstance(admitted, Dropped):
+            raise MastheadError(f"a frame was dropped as {admitted.reason.name.lower()}")
+        output = self.perceive(admitted, InlineRunner())
+        for sample, error in output.refused.items():
+            raise MastheadError(f"a sample of {sample.sensor!r} was refused: {error}")
+        return output
