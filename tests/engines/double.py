@@ -1,14 +1,16 @@
 """Stands in for TensorRT and PyCUDA. ONNX Runtime does the arithmetic, and the rules of the real ones are enforced.
 
 Where TENSORRT_BINDINGS names NVIDIA's real Python bindings, the enums are theirs, and every attribute and call is
-held to their classes and signatures. `make test-tensorrt` does that for each supported version.
+checked against their classes and signatures. `make test-tensorrt` does that for each supported version.
 """
 
 import ctypes
 import enum
 import importlib
+import json
 import os
 import re
+import signal
 import sys
 import threading
 from functools import cache
@@ -16,7 +18,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
-import onnxruntime
+
+from masthead.engines.bundle import BUNDLED, HALF_GRAPH
+
+HALF = (BUNDLED / HALF_GRAPH).read_bytes()
 
 
 @cache
@@ -30,7 +35,7 @@ def real_bindings():
     return importlib.import_module("tensorrt_bindings")
 
 
-def hold_to_signature(function, arguments):
+def check_signature(function, arguments):
     """pybind11 writes each overload's signature in the docstring."""
     simple = {"int": int, "str": str, "bool": bool, "buffer": bytes}
     for parameters in re.findall(r"^(?:\d+\. )?\w+\(self[^,)]*(.*)\) ->", function.__doc__, re.MULTILINE):
@@ -48,12 +53,12 @@ def _is_a(argument, kind, simple):
     return type(argument) is simple[name] if name in simple else name in (t.__name__ for t in type(argument).__mro__)
 
 
-class Held:
-    """Its subclasses bear the real classes' names."""
+class Checked:
+    """Checks every call against the real class that has the subclass's name."""
 
     def __new__(cls, *arguments):
         if (real := real_bindings()) and not cls.__name__.startswith("I") and cls.__name__ != "Logger":
-            hold_to_signature(getattr(real, cls.__name__).__init__, arguments)
+            check_signature(getattr(real, cls.__name__).__init__, arguments)
         return super().__new__(cls)
 
     def __getattribute__(self, name):
@@ -65,24 +70,88 @@ class Held:
             return value
 
         def call(*arguments):
-            hold_to_signature(theirs, arguments)
+            check_signature(theirs, arguments)
             return value(*arguments)
 
         return call
 
 
 class Gpu:
-    """A pair of modules, and the state and switches that tests read and set."""
+    """The test's side of the double. Its switches and its record are files, since a child process uses the GPU.
 
-    def __init__(self):
-        self.name, self.builds, self.allocations, self.memory, self.pinned = "Orin", 0, 0, {}, []
-        self.owner = None
-        self.fault = None
-        """One of: parse, build, wrong answer, execute, cuda, nan. Or an event, to hang until it is set."""
+    `fault` is one of: no device, parse, build, wrong answer, execute, cuda, nan, hang, crash, hang in build,
+    crash in build, noisy. `half_fault` applies only to the float16 graph.
+    """
+
+    def __init__(self, folder):
+        self.folder = folder
+
+    def install(self):
+        """Writes the modules `tensorrt` and `pycuda.driver`. The folder must then be put on the import path."""
+        (self.folder / "pycuda").mkdir()
+        (self.folder / "pycuda/__init__.py").touch()
+        for name, part in (("tensorrt.py", "trt"), ("pycuda/driver.py", "cuda")):
+            (self.folder / name).write_text(
+                f"import sys\nfrom tests.engines.double import process_gpu\n"
+                f"sys.modules[__name__] = process_gpu({str(self.folder)!r}).{part}\n"
+            )
+        (self.folder / "events").touch()
+        (self.folder / "switches").write_text(json.dumps({"name": "Orin", "version": None, "fault": None}))
+
+    def switches(self):
+        return json.loads((self.folder / "switches").read_text())
+
+    def set(self, **changes):
+        (self.folder / "switches.new").write_text(json.dumps(self.switches() | changes))
+        (self.folder / "switches.new").replace(self.folder / "switches")
+
+    def record(self, event):
+        with (self.folder / "events").open("a") as file:
+            file.write(f"{os.getpid()} {event}\n")
+
+    def pids(self, event="import"):
+        """The process that caused each event of this kind, in order."""
+        lines = (line.partition(" ") for line in (self.folder / "events").read_text().splitlines())
+        return [int(pid) for pid, _, name in lines if name == event]
+
+    def count(self, event):
+        return len(self.pids(event))
+
+
+class ProcessGpu(Gpu):
+    """The child process's side: the two modules and their state."""
+
+    def __init__(self, folder):
+        super().__init__(folder)
+        self.allocations, self.memory, self.pinned = 0, {}, []
+        self.owner, self.graph, self.poisoned = None, None, False
         self.cuda, self.trt = _pycuda(self), _tensorrt(self)
+        self.record("import")
+        heavy = {"cv2", "grpc", "numba", "onnxruntime", "scipy"} & sys.modules.keys()
+        assert not heavy, f"the worker would restart sooner without {heavy}"
+
+    @property
+    def half(self):
+        return self.graph == HALF
+
+    @property
+    def fault(self):
+        switches = self.switches()
+        return switches["fault"] or (switches.get("half_fault") if self.half else None)
 
     def require_context(self):
         assert self.owner is threading.current_thread(), "CUDA was called from a thread with no context"
+
+    def hang_or_crash(self, suffix=""):
+        if self.fault == f"hang{suffix}":
+            self.record("hang")
+            while True:
+                ctypes.PyDLL(None).pause()  # This keeps the GIL, so no Python code can end the process.
+        if self.fault == f"crash{suffix}":
+            os.kill(os.getpid(), signal.SIGKILL)
+
+
+process_gpu = cache(lambda folder: ProcessGpu(Path(folder)))
 
 
 def _pycuda(gpu):
@@ -97,10 +166,13 @@ def _pycuda(gpu):
         def synchronize(self):
             """Nothing happens before this, so reading early gives stale data, as on a GPU."""
             gpu.require_context()
-            if gpu.fault == "cuda":
+            gpu.poisoned |= gpu.fault == "cuda"  # As on a GPU, the error lasts as long as the process.
+            if gpu.poisoned:
                 raise Error("cuStreamSynchronize failed: an illegal memory access was encountered")
-            if isinstance(gpu.fault, threading.Event):
-                gpu.fault.wait()
+            gpu.hang_or_crash()
+            if gpu.fault == "noisy":
+                for fd in (1, 2) * 2000:
+                    ctypes.CDLL(None).write(fd, b"[TRT] [W] " + b"x" * 89 + b"\n", 100)
             while self.queue:
                 self.queue.pop(0)()
 
@@ -108,6 +180,7 @@ def _pycuda(gpu):
         def __init__(self, size):
             gpu.require_context()
             gpu.allocations += 1
+            gpu.record("allocate")
             self.address = gpu.allocations << 32
             gpu.memory[self.address] = np.zeros(size, np.uint8)
 
@@ -117,17 +190,25 @@ def _pycuda(gpu):
         def free(self):
             gpu.require_context()
             del gpu.memory[self.address]
+            gpu.record("free")
+
+    def init():
+        if gpu.fault == "no device":
+            raise Error("cuInit failed: no CUDA-capable device is detected")
 
     def push():
         assert gpu.owner is None
         gpu.owner = threading.current_thread()
+        gpu.record("push")
 
     def pop():
         gpu.require_context()
         gpu.owner = None
+        gpu.record("pop")
 
     def pagelocked_empty(shape, dtype):
         gpu.require_context()
+        gpu.record("pin")
         gpu.pinned.append(np.zeros(shape, dtype))
         return gpu.pinned[-1]
 
@@ -138,14 +219,14 @@ def _pycuda(gpu):
         stream.queue.append(lambda: np.copyto(*(ends if upward else ends[::-1])))
 
     device = SimpleNamespace(
-        name=lambda: gpu.name,
+        name=lambda: gpu.switches()["name"],
         compute_capability=lambda: (8, 7),
         retain_primary_context=lambda: SimpleNamespace(push=push, pop=pop),
     )
     return SimpleNamespace(
         Error=Error,
         Stream=Stream,
-        init=lambda: None,
+        init=init,
         Device=lambda number: device,
         mem_alloc=Allocation,
         pagelocked_empty=pagelocked_empty,
@@ -164,7 +245,7 @@ def _tensorrt(gpu):
         float32="float32",
     )
 
-    class ILogger(Held):
+    class ILogger(Checked):
         pass
 
     class Logger(ILogger):
@@ -173,14 +254,14 @@ def _tensorrt(gpu):
         def __init__(self, severity):
             pass
 
-    class INetworkDefinition(Held):
+    class INetworkDefinition(Checked):
         pass
 
-    class IBuilderConfig(Held):
+    class IBuilderConfig(Checked):
         def set_memory_pool_limit(self, pool, size):
             assert pool == enums.MemoryPoolType.WORKSPACE
 
-    class Builder(Held):
+    class Builder(Checked):
         def __init__(self, logger):
             pass
 
@@ -192,23 +273,24 @@ def _tensorrt(gpu):
             return IBuilderConfig()
 
         def build_serialized_network(self, network, config):
-            gpu.builds += 1
+            gpu.record("build")
+            gpu.hang_or_crash(" in build")
             return None if gpu.fault == "build" else memoryview(f"{Module.__version__}\n".encode() + network._graph)
 
-    class OnnxParser(Held):
+    class OnnxParser(Checked):
         num_errors = 1
 
         def __init__(self, network, logger):
             self._network = network
 
         def parse(self, graph):
-            self._network._graph = graph
+            self._network._graph = gpu.graph = graph
             return gpu.fault != "parse"
 
         def get_error(self, index):
             return "In node 7: unsupported operator"
 
-    class Runtime(Held):
+    class Runtime(Checked):
         def __init__(self, logger):
             gpu.require_context()
 
@@ -216,9 +298,13 @@ def _tensorrt(gpu):
             version, _, graph = plan.partition(b"\n")
             return ICudaEngine(graph) if version.decode() == Module.__version__ else None
 
-    class ICudaEngine(Held):
+    class ICudaEngine(Checked):
         def __init__(self, graph):
-            self._session = onnxruntime.InferenceSession(graph)
+            import onnxruntime  # Late, so that ProcessGpu sees only the worker's own imports.
+
+            gpu.graph, options = graph, onnxruntime.SessionOptions()
+            options.intra_op_num_threads, options.log_severity_level = 1, 3
+            self._session = onnxruntime.InferenceSession(graph, options)
             self._tensors = {t.name: t for t in (*self._session.get_inputs(), *self._session.get_outputs())}
             self.num_io_tensors = len(self._tensors)
 
@@ -234,7 +320,7 @@ def _tensorrt(gpu):
         def create_execution_context(self):
             return IExecutionContext(self)
 
-    class IExecutionContext(Held):
+    class IExecutionContext(Checked):
         def __init__(self, engine):
             self._engine, self._addresses = engine, {}
 
@@ -258,7 +344,7 @@ def _tensorrt(gpu):
                 )
 
     class Module:
-        __version__ = enums.__version__
+        __version__ = gpu.switches()["version"] or enums.__version__
 
         def __getattr__(self, name):
             classes = {kind.__name__: kind for kind in (Logger, Builder, OnnxParser, Runtime)}

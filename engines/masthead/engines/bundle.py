@@ -9,8 +9,7 @@ from pydantic import Field, ValidationError, field_validator
 
 from masthead.engines.array_file import read_arrays
 from masthead.engines.errors import EngineError
-from masthead.engines.outputs import OUTPUT_NAMES, Tensors
-from masthead.engines.runner import Runner
+from masthead.engines.runner import OUTPUT_NAMES, Runner, Tensors
 from masthead.geometry import Bytes
 from masthead.messages import InputError, limits
 from masthead.messages.errors import explain

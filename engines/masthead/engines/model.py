@@ -1,21 +1,22 @@
-"""A model at work: an image and radar returns in, a output out."""
+"""A loaded model bundle, on the GPU or the CPU."""
 
 import logging
 import os
 import platform
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+import sys
 from pathlib import Path
 from typing import Literal
 
 from masthead.engines.bundle import Bundle
 from masthead.engines.detector import run_network
+from masthead.engines.errors import EngineError
+from masthead.engines.jetson import on_jetson
 from masthead.engines.outputs import NetworkOutput
 from masthead.engines.runner import Runner
 from masthead.geometry import Bytes, Floats
 
 Runtime = Literal["auto", "tensorrt", "onnxruntime"]
 
-_GPU_PATIENCE_S, _CPU_PATIENCE_S = 2.0, 10.0
 _log = logging.getLogger(__name__)
 
 
@@ -23,53 +24,72 @@ def default_plan_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "masthead" / "engines"
 
 
-def on_jetson() -> bool:
-    """By its kernel, which a container shares."""
-    return "tegra" in platform.release()
-
-
 class Model:
-    """Its own thread opens the runner, runs it and closes it. So one thread owns the GPU, and callers work on."""
+    """Detects with one bundle. Several threads may call it at once.
+
+    ONNX Runtime runs on the caller's thread. TensorRT runs in a child process, which is replaced after any fault.
+    """
 
     def __init__(
-        self, bundle: Bundle, runtime: Runtime = "auto", plan_folder: Path | None = None, *, rebuild: bool = False
+        self,
+        bundle: Bundle,
+        runtime: Runtime = "auto",
+        plan_folder: Path | None = None,
+        *,
+        rebuild: bool = False,
+        tolerate_gpu_fault: bool = False,
     ) -> None:
-        """Raises EngineError unless the runner gives the bundle's reference output."""
+        """Loads the model, and raises EngineError unless it gives the bundle's reference output.
+
+        With `tolerate_gpu_fault` this also returns if the GPU fails, or if a kept engine must be built again.
+        `detect` then raises until the engine is ready. A missing library or a bad graph still raises here.
+        """
         self.bundle, self.classes = bundle, bundle.manifest.classes
-        if runtime == "auto":
-            runtime = "tensorrt" if on_jetson() else "onnxruntime"
-        self._thread = ThreadPoolExecutor(1, "model")
-        try:
-            self._runner = self._thread.submit(_open, bundle, runtime, plan_folder, rebuild).result()
-        except BaseException:
-            self._thread.shutdown()
-            raise
-        self._patience_s = _GPU_PATIENCE_S if runtime == "tensorrt" else _CPU_PATIENCE_S
-        self._hung: Future[NetworkOutput] | None = None
-        self._failing = False
-        self.description = f"{bundle.manifest.name} {bundle.manifest.version}, {self._runner.description}"
+        if (_default_runtime() if runtime == "auto" else runtime) == "tensorrt":
+            self._runner = _open_tensorrt(bundle, plan_folder or default_plan_folder(), rebuild, tolerate_gpu_fault)
+        else:
+            self._runner = _open_onnx_runtime(bundle)
+
+    @property
+    def description(self) -> str:
+        """Names the model and what runs it. It changes when the GPU fails or recovers."""
+        return f"{self.bundle.manifest.name} {self.bundle.manifest.version}, {self._runner.description}"
 
     def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
-        """`returns` are rows of x and y in `rgb`'s pixels, and range. Raises EngineError."""
-        return self._thread.submit(run_network, self._runner.run, self.bundle.manifest.input_px, rgb, returns).result()
+        """Runs the network on an image. `returns` are rows of x and y in its pixels, and range. Raises EngineError."""
+        return run_network(self._runner.run, self.bundle.manifest.input_px, rgb, returns)
 
     def check(self) -> dict[str, float]:
-        """Each output's error on the reference input, as a share of its size."""
-        return self._thread.submit(self.bundle.check, self._runner).result()
+        """Returns each output's relative error on the reference input. Raises EngineError if one is too large."""
+        return self.bundle.check(self._runner)
 
     def close(self) -> None:
-        """A runner that hangs is left as it is."""
-        wait([self._thread.submit(self._runner.close)], _GPU_PATIENCE_S)
-        self._thread.shutdown(wait=False)
+        """Releases the runner, even if a call to `detect` has hung."""
+        self._runner.close()
 
 
-def _open(bundle: Bundle, runtime: Runtime, plan_folder: Path | None, rebuild: bool) -> Runner:
-    """Each runtime is imported only when it is chosen: some builds of ONNX Runtime abort on an Orin."""
-    if runtime == "tensorrt":
-        from masthead.engines.tensor_rt import open_tensorrt
+def _default_runtime() -> Runtime:
+    if on_jetson():
+        return "tensorrt"
+    if platform.machine() == "aarch64":
+        _log.warning(
+            "This Arm computer was not recognised as a Jetson, so the network runs on the CPU. "
+            "Set `runtime` to tensorrt to use the GPU, or to onnxruntime to silence this warning"
+        )
+    return "onnxruntime"
 
-        return open_tensorrt(bundle, plan_folder or default_plan_folder(), rebuild=rebuild)
-    from masthead.engines.onnx_runtime import OnnxRunner
+
+def _open_tensorrt(bundle: Bundle, plan_folder: Path, rebuild: bool, tolerate_gpu_fault: bool) -> Runner:
+    if sys.platform != "linux":
+        raise EngineError("Masthead runs TensorRT only on Linux; set `runtime` to onnxruntime")
+    from masthead.engines.tensor_rt.protocol import LoadRequest
+    from masthead.engines.tensor_rt.supervisor import Supervisor
+
+    return Supervisor(LoadRequest(bundle, plan_folder, rebuild), tolerate_gpu_fault=tolerate_gpu_fault)
+
+
+def _open_onnx_runtime(bundle: Bundle) -> Runner:
+    from masthead.engines.onnx_runtime import OnnxRunner  # Some builds of ONNX Runtime abort on import on an Orin.
 
     runner = OnnxRunner(bundle.graph(half=False))
     bundle.check(runner)

@@ -3,14 +3,15 @@
 import onnxruntime
 
 from masthead.engines.errors import EngineError
-from masthead.engines.outputs import Tensors
-from masthead.engines.runner import INPUT_NAME
+from masthead.engines.runner import INPUT_NAME, Tensors
 from masthead.geometry import Bytes
 
 _ERRORS_ONLY = 3
 
 
 class OnnxRunner:
+    """A Runner that several threads may call at once. The caller may keep its outputs."""
+
     def __init__(self, graph: bytes) -> None:
         self.description = f"ONNX Runtime {onnxruntime.__version__} on the CPU"
         options = onnxruntime.SessionOptions()
@@ -23,10 +24,13 @@ class OnnxRunner:
         self._names = [output.name for output in self._session.get_outputs()]
 
     def run(self, pixels: Bytes) -> Tensors:
+        if (session := self._session) is None:
+            raise EngineError("the model is closed")
         try:
-            return dict(zip(self._names, self._session.run(None, {INPUT_NAME: pixels[None]}), strict=True))
+            return dict(zip(self._names, session.run(None, {INPUT_NAME: pixels[None]}), strict=True))
         except Exception as error:
             raise EngineError(f"ONNX Runtime cannot run the graph: {error}") from None
 
     def close(self) -> None:
-        del self._session
+        """Drops the session. A run in progress keeps it alive until that run returns."""
+        self._session = None

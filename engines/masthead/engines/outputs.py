@@ -1,17 +1,15 @@
 """From a network's output tensors to what it saw."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
-from masthead.engines.errors import EngineError
+from masthead.engines.runner import OUTPUT_NAMES, Tensors, require_finite
 from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_with
 
-Tensors = Mapping[str, Floats32]
-OUTPUT_NAMES = ("existence", "classes", "boxes", "appearance", "water", "log_drop", "log_drop_sigma")
+__all__ = ["OUTPUT_NAMES", "NetworkOutput", "Tensors", "overlaps", "read_outputs"]
 
 _MIN_EXISTENCE = 0.1
 _MAX_CANDIDATES = 1000
@@ -50,9 +48,7 @@ class NetworkOutput:
 
 def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> NetworkOutput:
     """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
-    for name in OUTPUT_NAMES:
-        if not np.isfinite(tensors[name]).all():
-            raise EngineError(f"the network's {name} is not finite")
+    require_finite(tensors)
     boxes_px, existence, class_shares = _objects(tensors)
     boxes = np.clip(boxes_px / (fitted_px * 2), 0, 1)
     inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)

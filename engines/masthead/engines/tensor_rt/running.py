@@ -6,9 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from masthead.engines.errors import EngineError
-from masthead.engines.outputs import Tensors
-from masthead.engines.runner import INPUT_NAME
+from masthead.engines.errors import EngineError, GpuError
+from masthead.engines.runner import INPUT_NAME, Tensors
 from masthead.geometry import Bytes
 
 
@@ -17,19 +16,20 @@ def cuda_errors(cuda: Any) -> Iterator[None]:
     try:
         yield
     except cuda.Error as error:
-        raise EngineError(f"CUDA failed: {error}") from None
+        raise GpuError(f"CUDA failed: {error}") from None
 
 
 class TensorRtRunner:
-    """`trt` is the tensorrt module, and `cuda` is pycuda.driver."""
+    """A Runner for the one thread that created it. Each run overwrites the last run's outputs."""
 
-    def __init__(self, trt: Any, cuda: Any, logger: Any, device: Any, plan: bytes) -> None:
-        self.description = f"TensorRT {trt.__version__} on {device.name()}"
+    def __init__(self, trt: Any, cuda: Any, logger: Any, device: Any, plan: bytes, precision: str) -> None:
+        """`trt` is the tensorrt module, and `cuda` is pycuda.driver."""
+        self.description = f"TensorRT {trt.__version__} on {device.name()} in {precision}"
         self._cuda = cuda
         self._host: dict[str, np.ndarray] = {}
         self._device: dict[str, Any] = {}
         with cuda_errors(cuda), ExitStack() as undo:
-            # TensorRT works in the primary context. One that is left pushed aborts the process as it ends.
+            # TensorRT works in the primary context. PyCUDA aborts at exit if a context is still pushed.
             context = device.retain_primary_context()
             context.push()
             undo.callback(context.pop)
@@ -44,7 +44,7 @@ class TensorRtRunner:
             raise EngineError(f"{self.description} refuses the plan")
         self._execution = self._engine.create_execution_context()
         if self._execution is None:
-            raise EngineError(f"{self.description} cannot make an execution context; is its memory full?")
+            raise GpuError(f"{self.description} cannot make an execution context; is its memory full?")
         self._stream = self._cuda.Stream()
         for name in map(self._engine.get_tensor_name, range(self._engine.num_io_tensors)):
             shape = tuple(self._engine.get_tensor_shape(name))
@@ -64,7 +64,7 @@ class TensorRtRunner:
         with cuda_errors(self._cuda):
             self._cuda.memcpy_htod_async(self._device[INPUT_NAME], self._host[INPUT_NAME], self._stream)
             if not self._execution.execute_async_v3(self._stream.handle):
-                raise EngineError(f"{self.description} failed to run; its own log says why")
+                raise GpuError(f"{self.description} failed to run; its own log says why")
             for name, host in self._outputs.items():
                 self._cuda.memcpy_dtoh_async(host, self._device[name], self._stream)
             self._stream.synchronize()
@@ -75,7 +75,7 @@ class TensorRtRunner:
             self._undo.close()
 
     def _release(self) -> None:
-        """While the context is current, and each before what it depends on."""
+        """Frees each object before those that it depends on. The context must be current."""
         self._execution = self._engine = self._runtime = self._stream = None
         self._host, self._outputs = {}, {}
         while self._device:
