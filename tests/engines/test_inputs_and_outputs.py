@@ -28,7 +28,7 @@ def test_an_image_is_stretched_only_a_little():
 
 
 def test_outputs_come_back_in_the_images_own_terms():
-    """A 64 x 128 image fills 43 x 64 of a 128 x 64 input. Two anchors agree, one is in the padding, one is an echo."""
+    """A 64 x 128 image fills 43 x 64 of a 128 x 64 input. Two anchors agree, one is in the padding, one is nested."""
 
     def run(pixels):
         assert pixels[10, 42, 0] == 7 and pixels[10, 43, 0] == 114 and pixels[..., 3].argmax() == 32 * 128 + 21

@@ -18,29 +18,29 @@ _RUNS = 30
 
 
 def build(config_path: Path | None, model: str | None) -> None:
-    with _opened(config_path, {"model": model, "runtime": "tensorrt"}, rebuild=True) as opened:
-        out.print(printable(f"Built and checked: {opened.description}"), soft_wrap=True)
+    with _open_model(config_path, {"model": model, "runtime": "tensorrt"}, rebuild=True) as loaded:
+        out.print(printable(f"Built and checked: {loaded.description}"), soft_wrap=True)
 
 
 def check(config_path: Path | None, model: str | None) -> None:
-    with _opened(config_path, {"model": model}, rebuild=False) as opened:
-        errors, seconds = opened.check(), []
-        rgb = opened.bundle.reference_input[..., :3].copy()
+    with _open_model(config_path, {"model": model}, rebuild=False) as loaded:
+        errors, seconds = loaded.check(), []
+        rgb = loaded.bundle.reference_input[..., :3].copy()
         for _ in range(_RUNS):
             start_s = time.perf_counter()
-            opened.detect(rgb, np.empty((0, 3)))
+            loaded.detect(rgb, np.empty((0, 3)))
             seconds.append(time.perf_counter() - start_s)
     worst = max(errors, key=errors.__getitem__)
     for line in (
-        f"Engine   {opened.description}",
-        f"Licence  {opened.bundle.manifest.licence}",
+        f"Engine   {loaded.description}",
+        f"Licence  {loaded.bundle.manifest.licence}",
         f"Output   matches the reference; the furthest off is {worst}, by {errors[worst]:.2%}",
         f"Time     {1000 * statistics.median(seconds):.1f} ms median and {1000 * max(seconds):.1f} ms at worst",
     ):
         out.print(printable(line), soft_wrap=True)
 
 
-def _opened(config_path: Path | None, overrides: dict[str, str | None], *, rebuild: bool) -> closing[Model]:
+def _open_model(config_path: Path | None, overrides: dict[str, str | None], *, rebuild: bool) -> closing[Model]:
     logging.basicConfig(format="%(message)s")
     model = read_config(config_path, overrides).open_model(rebuild=rebuild)
     if model is None:

@@ -1,4 +1,4 @@
-"""Reads NumPy's .npz files, which users hand us."""
+"""Reads NumPy .npz files that come from users, with a limit on their size."""
 
 import zipfile
 from pathlib import Path
@@ -8,12 +8,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 
-def read_arrays(path: Path, most_bytes: int) -> dict[str, NDArray[Any]]:
-    """Raises ValueError or OSError."""
+def read_arrays(path: Path, max_bytes: int) -> dict[str, NDArray[Any]]:
+    """Returns the file's arrays by name. Raises ValueError or OSError."""
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > most_bytes:
-                raise ValueError(f"it unpacks to over the limit of {most_bytes} bytes")
+            if sum(member.file_size for member in archive.infolist()) > max_bytes:
+                raise ValueError(f"it unpacks to over the limit of {max_bytes} bytes")
         with np.load(path) as arrays:
             return dict(arrays)
     except (zipfile.BadZipFile, EOFError) as error:

@@ -1,4 +1,4 @@
-"""A model as users store and share it: a folder of ONNX graphs, what they mean, and proof of what they give."""
+"""A model bundle: a folder with ONNX graphs, a manifest, and a reference input with its expected outputs."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -20,7 +20,7 @@ MANIFEST, GRAPH, HALF_GRAPH, REFERENCE = "bundle.json", "model.onnx", "model.fp1
 
 _MAX_MANIFEST_BYTES = 2**18
 _MAX_REFERENCE_BYTES = 2**29
-# As shares of each output's own size. Half precision stays well under these, and a broken engine is far over.
+# Limits on each output's relative error. Half precision stays well under them, and a broken engine is far over.
 _TOLERANCE, _BOX_TOLERANCE = 0.1, 0.01
 
 _Name = Annotated[str, Field(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
@@ -61,7 +61,7 @@ class Bundle:
 
     @staticmethod
     def open(folder: Path) -> "Bundle":
-        """Raises InputError."""
+        """Reads and validates a bundle's folder. Raises InputError."""
         for name in (MANIFEST, GRAPH, REFERENCE):
             if not (folder / name).is_file():
                 raise InputError(str(folder), f"a model is a bundle's folder, and this has no {name}")
@@ -73,11 +73,11 @@ class Bundle:
         return Bundle(folder, manifest, pixels, {name: t.astype(np.float32) for name, t in tensors.items()})
 
     def graph(self, *, half: bool) -> bytes:
-        """The one in half precision, if that is asked for and the bundle has one."""
+        """Returns the float16 graph if `half` is set and the bundle has one, and otherwise the float32 graph."""
         return (self.folder / (HALF_GRAPH if half and (self.folder / HALF_GRAPH).exists() else GRAPH)).read_bytes()
 
     def check(self, runner: Runner) -> dict[str, float]:
-        """Each output's error on the reference input. Raises EngineError if one is too large."""
+        """Returns each output's relative error on the reference input. Raises EngineError if one is too large."""
         outputs, errors = runner.run(self.reference_input), {}
         for name, expected in self.reference_output.items():
             if name not in outputs or outputs[name].shape != expected.shape:
@@ -89,7 +89,7 @@ class Bundle:
 
 
 def describe_bundle(folder: Path, manifest: Manifest, pixels: Bytes, outputs: Tensors) -> None:
-    """Makes a folder that holds the graphs a bundle. `outputs` are the source framework's, for `pixels`."""
+    """Writes the manifest and reference beside the graphs. `outputs` are what the source framework gives `pixels`."""
     halves = {name: outputs[name].astype(np.float16) for name in OUTPUT_NAMES}
     np.savez_compressed(folder / REFERENCE, allow_pickle=False, pixels=pixels, **halves)
     (folder / MANIFEST).write_text(manifest.model_dump_json(indent=2) + "\n", encoding="utf-8")
@@ -115,7 +115,7 @@ def _read_reference(path: Path) -> dict[str, np.ndarray]:
 
 
 def _check_shapes(shapes: dict[str, tuple[int, ...]], manifest: Manifest, folder: Path) -> None:
-    """A reference that fits the manifest holds the graph to it too."""
+    """Checks the reference's shapes against the manifest. The graph is later checked against the reference."""
     anchors, depth = shapes["existence"][-1:], shapes["log_drop"][-2:]
     expected = {
         "existence": (1, *anchors),

@@ -1,8 +1,8 @@
-"""What a network says of depth.
+"""Converts the network's depth output to range.
 
-One image cannot give metres: the same picture comes from twice the height with everything twice as far. So the
-network gives a pixel's *drop*, the pixels by which the water under the thing seen lies below the horizon. The rig's
-lens and height turn that into range along the ray.
+One image has no metric scale: a camera twice as high sees the same picture if everything is twice as far. So the
+network predicts each pixel's *drop*: how many pixels below the horizon the water lies, directly under the point that
+the pixel shows. Range along the ray is inversely proportional to the drop, by a factor from the lens and its height.
 """
 
 import numpy as np
@@ -11,8 +11,8 @@ from masthead.geometry import Floats, Lens
 
 
 def range_times_drop(lens: Lens, pixels: Floats, rays: Floats, height_m: float) -> Floats:
-    """In metre pixels, for `pixels` (n, 2) and their unit `rays` (n, 3), from a camera that high above the water."""
+    """Returns that factor in metre-pixels, for `pixels` (n, 2) and their unit `rays` (n, 3). Height is above water."""
     radius = np.sqrt(((pixels[:, 0] - lens.cx_px) / lens.fx_px) ** 2 + ((pixels[:, 1] - lens.cy_px) / lens.fy_px) ** 2)
-    # Off its axis a lens magnifies by radius / sin(angle), square to the radius.
+    # Off its axis, a lens's tangential magnification is radius / sin(angle).
     magnification: Floats = (radius + 1e-9) / (np.sqrt(rays[:, 0] ** 2 + rays[:, 1] ** 2) + 1e-9)
     return height_m * lens.fy_px * magnification

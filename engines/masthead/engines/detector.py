@@ -9,18 +9,18 @@ from masthead.geometry import Bytes, Floats
 
 
 class Detector(Protocol):
-    """What perception needs of a model."""
+    """The interface through which perception uses a model."""
 
     classes: tuple[str, ...]
 
     def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
-        """`returns` are rows of x and y in `rgb`'s pixels, and range. Several threads may call it at once."""
+        """Runs the network on an image, as `run_network` does. Several threads may call it at once."""
 
 
 def run_network(
     run: Callable[[Bytes], Tensors], input_px: tuple[int, int], rgb: Bytes, returns: Floats
 ) -> NetworkOutput:
-    """`returns` are rows of x and y in `rgb`'s pixels, and range."""
+    """Preprocesses, calls `run` and decodes. The radar's `returns` are rows of x and y in `rgb`'s pixels, and range."""
     image_px = rgb.shape[1], rgb.shape[0]
     fitted_px = fitted_size_px(image_px, input_px)
     scales = fitted_px[0] / image_px[0], fitted_px[1] / image_px[1], 1

@@ -1,4 +1,4 @@
-"""From an image and radar returns to a network's input. Training and serving share this."""
+"""Builds the network's input from an image and radar returns. Training and serving share this."""
 
 import math
 
@@ -10,69 +10,70 @@ from masthead.geometry import Bytes, Floats, Floats32, Lens
 from masthead.jit import kernel_with
 
 _MAX_STRETCH = 1.35
-_PAD = 114
-# Geo-RVF's Eq. 5, with a sigma that falls with range as the things seen do.
+_PAD_GREY = 114
+# Geo-RVF's Eq. 5, with a sigma that shrinks with range, as objects do in the image.
 _SIGMA_PX_M, _MIN_SIGMA_PX, _MAX_SIGMA_PX = 120.0, 2.0, 8.0
-_FULL_HEAT = 3.0
+_SATURATION = 3.0  # the sum of Gaussians at which the heatmap reaches 255
 
 
 def fitted_size_px(image_px: tuple[int, int], input_px: tuple[int, int]) -> tuple[int, int]:
-    """The top left part of the input that an image fills. It is stretched a little rather than padded."""
-    across, down = input_px[0] / image_px[0], input_px[1] / image_px[1]
-    across, down = min(across, _MAX_STRETCH * down), min(down, _MAX_STRETCH * across)
-    return max(round(across * image_px[0]), 1), max(round(down * image_px[1]), 1)
+    """Returns the size to which an image is resized. It is stretched a little before any padding is added."""
+    scale_x, scale_y = input_px[0] / image_px[0], input_px[1] / image_px[1]
+    scale_x, scale_y = min(scale_x, _MAX_STRETCH * scale_y), min(scale_y, _MAX_STRETCH * scale_x)
+    return max(round(scale_x * image_px[0]), 1), max(round(scale_y * image_px[1]), 1)
 
 
 def fit_image(rgb: Bytes, input_px: tuple[int, int]) -> Bytes:
+    """Resizes an image into the top left of the network's input, and pads the rest."""
     width_px, height_px = fitted_size_px((rgb.shape[1], rgb.shape[0]), input_px)
-    # Bilinear sampling skips pixels past half size, and a far buoy is only a few.
+    # Below half size, bilinear sampling skips pixels and could lose a far buoy.
     method = cv2.INTER_AREA if rgb.shape[1] > 2 * width_px else cv2.INTER_LINEAR
     fitted = cv2.resize(rgb, (width_px, height_px), interpolation=method)
     if (width_px, height_px) != input_px:
         margins = 0, input_px[1] - height_px, 0, input_px[0] - width_px
-        fitted = cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_CONSTANT, value=(_PAD,) * 3)
+        fitted = cv2.copyMakeBorder(fitted, *margins, cv2.BORDER_CONSTANT, value=(_PAD_GREY,) * 3)
     return np.asarray(fitted, np.uint8)
 
 
 def returns_in_image(points_m: Floats, lens: Lens) -> Floats:
-    """Rows of x, y and range, for the camera-frame points (n, 3) in view. (0, 0) is the image's corner."""
+    """Projects camera-frame points (n, 3) to rows of x, y and range, if in view. (0, 0) is the image's corner."""
     returns = np.column_stack([lens.project(points_m) + 0.5, np.linalg.norm(points_m, axis=1)])
     in_view: Floats = returns[((returns[:, :2] >= 0) & (returns[:, :2] < (lens.width_px, lens.height_px))).all(axis=1)]
     return in_view
 
 
 def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
-    """(height, width, 4): the image and the radar's heat. `returns` are rows of x, y in its pixels, and range."""
+    """Adds the radar heatmap as a fourth channel. `returns` are rows of x and y in the image's pixels, and range."""
     pixels = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
-    _paint(pixels.view(np.uint32).reshape(pixels.shape[:2]), np.ascontiguousarray(returns[:, :3], np.float32))
+    _draw_heatmap(pixels.view(np.uint32).reshape(pixels.shape[:2]), np.ascontiguousarray(returns[:, :3], np.float32))
     return pixels
 
 
 @kernel_with(fastmath=True)
-def _paint(pixels: NDArray[np.uint32], returns: Floats32) -> None:
-    """The heat goes in each pixel's last byte."""
+def _draw_heatmap(pixels: NDArray[np.uint32], returns: Floats32) -> None:
+    """Writes the heatmap into each pixel's last byte."""
     rows, columns = pixels.shape
-    heat, warm = np.empty((rows, columns), np.float32), np.zeros(rows, np.bool_)
-    across = np.empty(columns, np.float32)
+    heat, row_used = np.empty((rows, columns), np.float32), np.zeros(rows, np.bool_)
+    weights_x = np.empty(columns, np.float32)
     for index in range(len(returns)):
         x, y = returns[index, 0] - 0.5, returns[index, 1] - 0.5
         sigma = min(max(_SIGMA_PX_M / max(returns[index, 2], 1.0), _MIN_SIGMA_PX), _MAX_SIGMA_PX)
         left, right = max(math.ceil(x - 3 * sigma), 0), min(math.floor(x + 3 * sigma) + 1, columns)
         right = max(right, left)
         for column in range(left, right):
-            across[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
+            weights_x[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
         for row in range(max(math.ceil(y - 3 * sigma), 0), min(math.floor(y + 3 * sigma) + 1, rows)):
-            down = np.float32(math.exp(-0.5 * ((row - y) / sigma) ** 2))
-            if not warm[row]:
-                heat[row], warm[row] = 0, True
-            target, source = heat[row, left:right], across[left:right]
+            weight_y = np.float32(math.exp(-0.5 * ((row - y) / sigma) ** 2))
+            if not row_used[row]:
+                heat[row], row_used[row] = 0, True
+            target, source = heat[row, left:right], weights_x[left:right]
             for k in range(len(target)):
-                target[k] += down * source[k]
-    cold = np.zeros(columns, np.float32)
+                target[k] += weight_y * source[k]
+    empty_row = np.zeros(columns, np.float32)
     for row in range(rows):
-        line, values = pixels[row], heat[row] if warm[row] else cold
+        line, values = pixels[row], heat[row] if row_used[row] else empty_row
         for column in range(columns):
-            # The root keeps one return plain to see beside a cluster.
-            share = values[column] / np.float32(_FULL_HEAT)
+            # The square root keeps a single return visible beside a cluster.
+            share = values[column] / np.float32(_SATURATION)
             level = np.int32(np.float32(255) * np.sqrt(share if share < np.float32(1) else np.float32(1)))
             line[column] = line[column] & np.uint32(0xFFFFFF) | np.uint32(level) << np.uint32(24)

@@ -16,10 +16,10 @@ class OnnxRunner:
         self.description = f"ONNX Runtime {onnxruntime.__version__} on the CPU"
         options = onnxruntime.SessionOptions()
         options.log_severity_level = _ERRORS_ONLY
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # the rest of the frame needs the cores
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Other stages need the cores.
         try:
             self._session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
-        except Exception as error:  # its errors share no narrower base
+        except Exception as error:  # Its errors have no narrower base class.
             raise EngineError(f"ONNX Runtime cannot load the graph: {error}") from None
         self._names = [output.name for output in self._session.get_outputs()]
 

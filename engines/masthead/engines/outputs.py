@@ -1,4 +1,4 @@
-"""From a network's output tensors to what it saw."""
+"""Decodes the network's output tensors into objects, a water map and a depth map."""
 
 from dataclasses import dataclass
 
@@ -14,9 +14,10 @@ __all__ = ["OUTPUT_NAMES", "NetworkOutput", "Tensors", "overlaps", "read_outputs
 _MIN_EXISTENCE = 0.1
 _MAX_CANDIDATES = 1000
 _MAX_OBJECTS = 200
-_SAME_OBJECT_IOU = 0.5
+_NMS_IOU = 0.5
 _VOTING_IOU = 0.6
-_NESTED_SHARE, _FAR_SURER = 0.7, 0.6
+_NESTED_FRACTION = 0.7  # of the smaller box's area that lies inside the larger
+_DUPLICATE_SCORE_RATIO = 0.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,14 @@ class NetworkOutput:
     """One image's objects, water and depth. The maps cover the whole image, each at its own size."""
 
     boxes: Floats
-    """(n, 4): left, top, right and bottom, as shares of the image's width and height."""
-    existence: Floats  # (n,), falling
+    """(n, 4): left, top, right and bottom, as fractions of the image's width and height."""
+    existence: Floats  # (n,), in descending order
     class_shares: Floats  # (n, classes)
     appearance: Floats  # (n, size), of unit length
     water: Floats32
     """The probability that each cell shows water."""
     log_drop: Floats32
-    """The logarithm of the drop (depth.py), as a share of the image's height."""
+    """The logarithm of the drop (depth.py), as a fraction of the image's height."""
     log_drop_sigma: Floats32
 
     @property
@@ -47,9 +48,9 @@ class NetworkOutput:
 
 
 def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[int, int]) -> NetworkOutput:
-    """`tensors` are for one image, which fills `fitted_px` of the input. The result shares no memory with them."""
+    """Decodes the tensors of an image that fills `fitted_px` of the input. The result shares no memory with them."""
     require_finite(tensors)
-    boxes_px, existence, class_shares = _objects(tensors)
+    boxes_px, existence, class_shares = _decode_objects(tensors)
     boxes = np.clip(boxes_px / (fitted_px * 2), 0, 1)
     inside = (boxes[:, 2:] > boxes[:, :2]).all(axis=1)
 
@@ -72,46 +73,47 @@ def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[i
 
 def overlaps(a: Floats, b: Floats) -> Floats:
     """The intersection over union of each box of `a` (n, 4) with each of `b` (m, 4)."""
-    shares: Floats = _overlaps(np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64))
-    return shares
+    iou: Floats = _overlaps(np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64))
+    return iou
 
 
 @kernel_with()
 def _overlaps(a: Floats, b: Floats) -> Floats:
-    shares = np.zeros((len(a), len(b)))
+    iou = np.zeros((len(a), len(b)))
     for i in range(len(a)):
         for j in range(len(b)):
-            across, down = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]), min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1])
-            if across > 0 and down > 0:
+            width, height = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]), min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1])
+            if width > 0 and height > 0:
                 areas = (a[i, 2] - a[i, 0]) * (a[i, 3] - a[i, 1]) + (b[j, 2] - b[j, 0]) * (b[j, 3] - b[j, 1])
-                shares[i, j] = across * down / max(areas - across * down, 1e-12)
-    return shares
+                iou[i, j] = width * height / max(areas - width * height, 1e-12)
+    return iou
 
 
-def _objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
-    """The best anchor of each object, with the box and classes that the anchors which agree with it vote for."""
+def _decode_objects(tensors: Tensors) -> tuple[Floats, Floats, Floats]:
+    """Applies non-maximum suppression, then box voting: a weighted mean over the anchors that overlap a kept one."""
     existence = tensors["existence"][0]
     found = np.flatnonzero(existence >= _MIN_EXISTENCE)
     found = found[np.argsort(-existence[found], kind="stable")[:_MAX_CANDIDATES]]
     existence, boxes_px = existence[found].astype(np.float64), tensors["boxes"][0, found].astype(np.float64)
     corner_and_size = np.hstack([boxes_px[:, :2], boxes_px[:, 2:] - boxes_px[:, :2]])
-    kept = cv2.dnn.NMSBoxes(corner_and_size, existence, 0.0, _SAME_OBJECT_IOU)  # type: ignore[arg-type]
+    kept = cv2.dnn.NMSBoxes(corner_and_size, existence, 0.0, _NMS_IOU)  # type: ignore[arg-type]
     best = np.array(kept, np.intp)[:_MAX_OBJECTS]
-    best = best[~_echoes(boxes_px[best], existence[best], tensors["classes"][0, found[best]].argmax(axis=1))]
+    best = best[~_nested_duplicates(boxes_px[best], existence[best], tensors["classes"][0, found[best]].argmax(axis=1))]
     votes = (overlaps(boxes_px[best], boxes_px) > _VOTING_IOU) * existence**2
     votes /= np.maximum(votes.sum(axis=1, keepdims=True), 1e-12)
     return votes @ boxes_px, existence[best], votes @ tensors["classes"][0, found]
 
 
-def _echoes(boxes_px: Floats, existence: Floats, classes: Ints) -> Flags:
-    """Boxes that lie in a far surer one of their class, or round it. They are other guesses at the same object."""
+def _nested_duplicates(boxes_px: Floats, existence: Floats, classes: Ints) -> Flags:
+    """Flags each box that lies inside or around a box of the same class with a much higher score."""
     iou, areas = overlaps(boxes_px, boxes_px), np.prod(boxes_px[:, 2:] - boxes_px[:, :2], axis=1)
-    nested = iou * (areas[:, None] + areas) > _NESTED_SHARE * (1 + iou) * np.minimum(areas[:, None], areas)
-    fainter = existence[:, None] < _FAR_SURER * existence
-    return np.asarray((nested & fainter & (classes[:, None] == classes)).any(axis=1))
+    nested = iou * (areas[:, None] + areas) > _NESTED_FRACTION * (1 + iou) * np.minimum(areas[:, None], areas)
+    weaker = existence[:, None] < _DUPLICATE_SCORE_RATIO * existence
+    return np.asarray((nested & weaker & (classes[:, None] == classes)).any(axis=1))
 
 
 def _appearance(vectors: Floats32, centers: Floats) -> Floats:
+    """Samples the embedding map at each box's centre, and normalises the vectors."""
     _, rows, columns = vectors.shape
     column, row = np.clip(centers * (columns, rows), 0, (columns - 1, rows - 1)).astype(np.intp).T
     picked: Floats = vectors[:, row, column].T.astype(np.float64)

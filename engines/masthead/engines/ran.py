@@ -1,7 +1,7 @@
 """Geo-RVF's recurrent autoregressive network (its Eq. 6 to 11), for many tracks at once, in NumPy.
 
-A GRU weighs a track's last few values into the next, and says how far off that may be. It is fed only sizes and
-times, never the values themselves, so one set of weights serves any direction and any network's vectors.
+A GRU predicts a track's next value as a weighted mean of its last few, with a variance. Its inputs are magnitudes and
+time steps, never the values themselves, so one set of weights serves any direction and any network's embeddings.
 """
 
 from dataclasses import dataclass
@@ -14,19 +14,19 @@ from masthead.geometry import Floats
 
 HISTORY, HIDDEN, FEATURES = 8, 16, 5
 TAIL = 4.0
-"""Errors follow Student's t with this many degrees of freedom: one odd view must not break a track."""
+"""Errors follow Student's t with this many degrees of freedom, so that one outlier does not break a track."""
 TINY = 1e-6
 MIN_STEP_S = 0.02
 
 
 class Memory(NamedTuple):
-    """Of n tracks, or with no first axis, of one."""
+    """The recurrent state of n tracks. One track's state has no first axis."""
 
     hidden: Floats  # (n, HIDDEN)
     history: Floats  # (n, HISTORY, size), newest first
     mean: Floats  # (n, size)
     variances: Floats
-    """(n, 3): the part that is constant, that falls with the square of the time step, and that grows with it."""
+    """(n, 3): the variance's coefficients of 1, 1 / step_s**2 and step_s**2."""
 
     def variance(self, step_s: Floats) -> Floats:
         constant, falling, growing = self.variances.T
@@ -36,24 +36,25 @@ class Memory(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ran:
-    """The GRU's weights are in PyTorch's order: reset, update, new."""
+    """One network's weights. The GRU's gates are in PyTorch's order: reset, update, new."""
 
     from_input: Floats  # (FEATURES + 1, 3 HIDDEN); the last row is the bias
     from_hidden: Floats  # (HIDDEN + 1, 3 HIDDEN)
     to_output: Floats  # (HIDDEN + 1, HISTORY + 3)
     stranger_variance: Floats
-    """(), of a value about some other track's mean."""
+    """A scalar: the variance of a value about an unrelated track's mean."""
 
     def learn(self, memory: Memory, values: Floats, step_s: Floats, noise: Floats) -> Memory:
-        """`noise` is the variance that the sensor claims for each of `values` (n, size)."""
+        """Updates the state with `values` (n, size). `noise` is the variance that the sensor reports for each."""
         squares = [
             np.mean(change**2, axis=1) for change in (values - memory.mean, values - memory.history[:, 0], values)
         ]
         features = np.log(np.column_stack([*squares, step_s, noise]) + TINY) / 4
-        given = features @ self.from_input[:-1] + self.from_input[-1]
-        kept = memory.hidden @ self.from_hidden[:-1] + self.from_hidden[-1]
-        reset, update = np.split(expit(given[:, : 2 * HIDDEN] + kept[:, : 2 * HIDDEN]), 2, axis=1)
-        hidden = update * memory.hidden + (1 - update) * np.tanh(given[:, 2 * HIDDEN :] + reset * kept[:, 2 * HIDDEN :])
+        input_gates = features @ self.from_input[:-1] + self.from_input[-1]
+        hidden_gates = memory.hidden @ self.from_hidden[:-1] + self.from_hidden[-1]
+        reset, update = np.split(expit(input_gates[:, : 2 * HIDDEN] + hidden_gates[:, : 2 * HIDDEN]), 2, axis=1)
+        candidate = np.tanh(input_gates[:, 2 * HIDDEN :] + reset * hidden_gates[:, 2 * HIDDEN :])
+        hidden = update * memory.hidden + (1 - update) * candidate
         history = np.concatenate([values[:, None], memory.history[:, :-1]], axis=1)
         outputs = hidden @ self.to_output[:-1] + self.to_output[-1]
         mean = np.einsum("nk,nkd->nd", softmax(outputs[:, :HISTORY], axis=1), history)
@@ -61,12 +62,12 @@ class Ran:
 
 
 def blank_memory(first: Floats) -> Memory:
-    """Of one track, before it learns its first value."""
+    """Returns one track's initial state, before `learn` is given its first value."""
     return Memory(np.zeros(HIDDEN), first[None].repeat(HISTORY, 0), first, np.ones(3))
 
 
 def surprise(errors: Floats, variance: Floats) -> Floats:
-    """Minus the log-probability of `errors` (n, size), less a constant."""
+    """Returns the negative log-likelihood of `errors` (n, size), up to a constant."""
     size = errors.shape[1]
     cost: Floats = (
         (TAIL + size) * np.log1p(np.sum(errors**2, axis=1) / (TAIL * variance)) + size * np.log(variance)
@@ -76,8 +77,10 @@ def surprise(errors: Floats, variance: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Rans:
+    """The three association networks. The fields' names are keys in the weights file."""
+
     motion: Ran
-    """Of velocity from one sighting to the next: weights that sum to 1 cannot extrapolate a position."""
+    """Predicts velocity between detections, since weights that sum to 1 cannot extrapolate a position."""
     shape: Ran
     looks: Ran
-    """Of the network's appearance vector."""
+    """Predicts the detector's appearance embedding."""

@@ -1,4 +1,4 @@
-"""The association networks' weights on disk."""
+"""Saves and loads the association networks' weights."""
 
 from dataclasses import asdict, fields
 from functools import cache
@@ -28,7 +28,7 @@ def save_rans(rans: Rans, path: Path) -> None:
 
 @cache
 def load_rans(path: Path = BUNDLED_RANS) -> Rans:
-    """Raises InputError."""
+    """Reads and validates a weights file. Raises InputError."""
     try:
         arrays = read_arrays(path, _MAX_BYTES)
         if arrays["format"] != _FORMAT:

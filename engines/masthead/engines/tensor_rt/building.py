@@ -1,4 +1,4 @@
-"""From an ONNX graph to a TensorRT plan. The same calls serve TensorRT 10.3, 10.16 and 11."""
+"""Builds a TensorRT plan from an ONNX graph. The same calls serve TensorRT 10.3, 10.16 and 11."""
 
 from typing import Any
 
@@ -8,7 +8,7 @@ _WORKSPACE_BYTES = 2**30
 
 
 def build_plan(trt: Any, logger: Any, graph: bytes) -> bytes:
-    """`trt` is the tensorrt module. The network is strongly typed, so its precision is the graph's own."""
+    """Builds with `trt`, the tensorrt module. The network is strongly typed, so the graph sets the precision."""
     builder = trt.Builder(logger)
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)

@@ -1,4 +1,4 @@
-"""Built plans on disk. A plan is good only for its graph, its TensorRT and its GPU."""
+"""Stores plans (serialized engines) on disk. A plan is valid only for one graph, TensorRT version and GPU."""
 
 import hashlib
 import os
@@ -16,7 +16,7 @@ def plan_path(folder: Path, graph: bytes, version: str, gpu: str) -> Path:
 
 
 def read_plan(path: Path) -> bytes:
-    """Raises EngineError. TensorRT trusts a plan's bytes, so a damaged one must never reach it."""
+    """Reads a plan, and raises EngineError if its checksum is wrong. TensorRT does not validate a plan's bytes."""
     content = path.read_bytes()
     if hashlib.sha256(content[_DIGEST_BYTES:]).digest() != content[:_DIGEST_BYTES]:
         raise EngineError("the file is damaged or cut short")
@@ -24,7 +24,7 @@ def read_plan(path: Path) -> bytes:
 
 
 def write_plan(path: Path, plan: bytes) -> None:
-    """Whole or not at all, whenever the power goes."""
+    """Writes a plan atomically, so that a power cut cannot leave part of one."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_suffix(f".{os.getpid()}.part")
     try:
