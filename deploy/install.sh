@@ -8,5 +8,8 @@ python3 -m venv --system-site-packages /opt/masthead
 
 # PyCUDA compiles from source, against the driver's stub where there is no driver.
 export PATH=/usr/local/cuda/bin:$PATH CUDA_ROOT=/usr/local/cuda LIBRARY_PATH=/usr/local/cuda/lib64/stubs
-# The system's OpenCV, SciPy and Matplotlib are built for NumPy 1, so none of its packages may stand in for ours.
+# The system's OpenCV, SciPy and Matplotlib are built for NumPy 1, so the venv gets its own copy of every package.
 /opt/masthead/bin/pip install --no-cache-dir --ignore-installed "$1[jetson]"
+
+# Both a login shell and sudo search this folder.
+ln -sfn /opt/masthead/bin/masthead /usr/local/bin/masthead
