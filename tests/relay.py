@@ -14,6 +14,8 @@ class Relay:
     def __init__(self, target, bits_per_s=1e9, round_trip_s=0.0):
         self.up = True
         self.bytes_from_target = 0
+        self.extra_to_target_s = self.extra_from_target_s = 0.0
+        self._writers = []
         self._target = target.rsplit(":", 1)
         self._bits_per_s, self._delay_s = bits_per_s, round_trip_s / 2
         self._free_s = {True: 0.0, False: 0.0}
@@ -39,11 +41,17 @@ class Relay:
         self._thread.join()
         self._loop.close()
 
+    def cut(self):
+        """Ends every connection. New ones still work."""
+        for writer in self._writers:
+            self._loop.call_soon_threadsafe(writer.transport.abort)
+
     async def _join(self, near_reader, near_writer):
         with contextlib.closing(near_writer), contextlib.suppress(OSError, asyncio.CancelledError):
             await self._link_up()
             await asyncio.sleep(2 * self._delay_s)  # TCP's own handshake
             far_reader, far_writer = await asyncio.open_connection(*self._target)
+            self._writers += [near_writer, far_writer]
             with contextlib.closing(far_writer):
                 await asyncio.gather(
                     self._carry(near_reader, far_writer, False), self._carry(far_reader, near_writer, True)
@@ -73,6 +81,7 @@ class Relay:
                 sent_s = max(self._free_s[from_target], time.monotonic())
                 self._free_s[from_target] = sent_s = sent_s + (len(chunk) + _HEADER_BYTES) * 8 / self._bits_per_s
                 await asyncio.sleep(sent_s - time.monotonic())
-                flying.put_nowait((sent_s + self._delay_s, chunk))
+                extra_s = self.extra_from_target_s if from_target else self.extra_to_target_s
+                flying.put_nowait((sent_s + self._delay_s + extra_s, chunk))
         flying.put_nowait((time.monotonic() + self._delay_s, b""))
         await delivering

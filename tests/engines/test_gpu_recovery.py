@@ -20,7 +20,18 @@ from masthead.engines.errors import EngineError
 from masthead.engines.tensor_rt import supervisor, worker_process
 from masthead.messages import CameraImage, Frame, SensorState, Source, Status
 from tests.engines.models import NO_RADAR, RGB, opened
-from tests.support import TICK_NS, boat_rig, eventually, firm, level_frame, post, rig_of, running_daemon, scan_boxes
+from tests.support import (
+    TICK_NS,
+    boat_rig,
+    eventually,
+    firm,
+    level_frame,
+    post,
+    rig_of,
+    running_daemon,
+    scan_boxes,
+    scrape,
+)
 
 CAMERA = {"kind": "camera", "position_m": [0, 0, 1.4], "fov_deg": 80}
 OPEN_MODEL = (
@@ -213,7 +224,7 @@ def test_a_hung_worker_dies_with_a_parent_that_is_killed(gpu, tmp_path):
 @pytest.fixture
 def gpu_daemon(gpu, tmp_path):
     settings = {**os.environ, "MASTHEAD_RUNTIME": "tensorrt", "MASTHEAD_ENGINES_FOLDER": str(tmp_path)}
-    with running_daemon(env=settings) as daemon:
+    with running_daemon(env=settings, stderr=subprocess.DEVNULL) as daemon:
         yield daemon
     eventually(lambda: all(map(is_dead, gpu.pids())))
 
@@ -263,6 +274,18 @@ def test_a_daemon_keeps_its_lidar_tracks_and_gets_its_camera_back(gpu, gpu_daemo
             assert len(gpu.pids()) > workers
     assert gpu_daemon.process.poll() is None
     assert psutil.Process(gpu.pids()[-1]).ppid() == gpu_daemon.process.pid
+
+
+def test_a_daemon_that_starts_without_a_gpu_serves_its_lidar_and_gets_its_camera_later(gpu, request):
+    gpu.set(fault="no device")
+    daemon, buoy = request.getfixturevalue("gpu_daemon"), scan_boxes([post(-20, 0)])
+    with Client(daemon.address) as client, client.feed(boat_rig(camera=CAMERA), Source.REPLAY) as feeder:
+        scenes = (feeder.send(level_frame(tick, buoy, image(tick))).scene for tick in itertools.count())
+        scene = next(scenes)
+        assert (scene.status, camera_of(scene).state, len(scene.tracks)) == (Status.DEGRADED, SensorState.INVALID, 1)
+        gpu.set(fault=None)
+        eventually(lambda: next(scenes).status is Status.OK, 120)
+        assert scrape(daemon, "masthead_engine_info", engine=client.status().engine) == 1
 
 
 def test_a_daemon_with_only_a_camera_is_blind_while_the_gpu_is_out(gpu, gpu_daemon):

@@ -117,7 +117,7 @@ def test_a_covered_lidar_clears_nothing():
 def test_a_clock_that_runs_ahead_does_not_keep_a_dead_lidar_s_water_free():
     perception = Perception(boat_rig())
     for tick in range(9):
-        scans = [LidarScan("lidar", (tick + 19) * TICK_NS, scan_boxes([WALL]))] if tick < 6 else []
+        scans = [LidarScan("lidar", (tick + 4) * TICK_NS, scan_boxes([WALL]))] if tick < 6 else []
         scene = perception.step(level_frame(tick, None, *scans))
         assert scene.grid.free.any() == (tick < 8)
     assert scene.sensors[0].state is SensorState.LATE

@@ -142,7 +142,7 @@ def test_the_bow_mask_hides_the_own_boat_and_what_lies_under_it():
 
 def test_a_covered_lens_sees_no_water():
     def covered(frame):
-        return replace(frame, images=tuple(replace(image, data=np.full_like(image.data, 3)) for image in frame.images))
+        return replace(frame, images=tuple(replace(image, data=np.full_like(image.rgb(), 3)) for image in frame.images))
 
     scene = watch(world_of(), [CAMERA, *NAVIGATION], change_frame=covered)[0][-1]
     assert scene.status is Status.BLIND and "covered" in scene.sensors[0].detail

@@ -95,7 +95,7 @@ def test_the_unix_socket_is_for_its_owner_and_group_and_is_not_taken_from_a_runn
 
 
 def test_metrics_beyond_loopback_need_a_certificate(certs, monkeypatch):
-    monkeypatch.setattr("masthead.server.listening.is_local", lambda address: False)
+    monkeypatch.setattr("masthead.server.runtime.listening.is_local", lambda address: False)
 
     def read(context):
         handlers = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)

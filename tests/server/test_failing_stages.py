@@ -262,11 +262,13 @@ def test_the_other_sensors_carry_on_until_the_restart_and_systemd_is_told(tmp_pa
         systemd.bind(path := str(tmp_path / "notify"))
         systemd.settimeout(60)
         messages = []
-        threading.Thread(target=lambda: messages.extend(iter(lambda: systemd.recv(100), b"end")), daemon=True).start()
+        listener = threading.Thread(target=lambda: messages.extend(iter(lambda: systemd.recv(100), b"end")))
+        listener.start()
         with faulty_daemon(tmp_path, 1, MASTHEAD_RESTART_AFTER_S="3", NOTIFY_SOCKET=path) as daemon:
             (tmp_path / "lidar").write_text("hang")
             code, scenes = feed_until_it_exits(daemon)
         systemd.sendto(b"end", path)
+        listener.join()
     assert (code, {scene.status for scene in scenes}) == (70, {Status.DEGRADED})
     assert "hung twice" in scenes[3].failures[0].cause
     assert messages.count(b"READY=1") == 1 and b"WATCHDOG=1" in messages[messages.index(b"READY=1") :]

@@ -34,16 +34,22 @@ class DaemonConfig(Settings):
     def places(self) -> dict[Role, int]:
         return {Role.FEEDER: 1, Role.PLANNER: self.max_planners, Role.WATCHER: self.max_watchers}
 
-    def open_toolkit(self) -> Toolkit:
+    def open_toolkit(self, *, tolerate_gpu_fault: bool = False) -> Toolkit:
         """Raises InputError or EngineError."""
         rans = load_rans(self.association_weights)
-        return Toolkit(self.perception, self.open_model(), rans)
+        return Toolkit(self.perception, self.open_model(tolerate_gpu_fault=tolerate_gpu_fault), rans)
 
-    def open_model(self, *, rebuild: bool = False) -> Model | None:
+    def open_model(self, *, rebuild: bool = False, tolerate_gpu_fault: bool = False) -> Model | None:
         """Raises InputError or EngineError."""
         if self.model is None:
             return None
-        return Model(Bundle.open(self.model), self.runtime, self.engines_folder, rebuild=rebuild)
+        return Model(
+            Bundle.open(self.model),
+            self.runtime,
+            self.engines_folder,
+            rebuild=rebuild,
+            tolerate_gpu_fault=tolerate_gpu_fault,
+        )
 
     @field_validator("model", "metrics", "certs", mode="before")
     @classmethod

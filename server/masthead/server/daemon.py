@@ -22,7 +22,7 @@ from masthead.server.publish.publisher import Publisher
 from masthead.server.runtime.access import Access
 from masthead.server.runtime.certificates import open_daemons
 from masthead.server.runtime.listening import listen, serving_metrics
-from masthead.server.runtime.metrics import Metrics, SceneCollector
+from masthead.server.runtime.metrics import EngineCollector, Metrics, SceneCollector
 from masthead.server.runtime.process import tune_process
 from masthead.server.runtime.readiness import Readiness
 from masthead.server.runtime.runner import ThreadRunner
@@ -98,7 +98,7 @@ class Daemon:
             if warming.done():
                 feeds.toolkit, watchdog.warm = warming.result(), True
                 models.callback(feeds.toolkit.close)
-                metrics.engine.info({"engine": feeds.toolkit.engine})
+                metrics.registry.register(EngineCollector(feeds.toolkit))
                 await readiness.set(serving=True)
                 notify_systemd("READY=1")
                 on_ready(self)
@@ -113,7 +113,7 @@ class Daemon:
                     await asyncio.wait_for(perception.drain(), _DRAIN_S)
 
     def _warm(self) -> Toolkit:
-        toolkit = self._config.open_toolkit()
+        toolkit = self._config.open_toolkit(tolerate_gpu_fault=True)
         warm_up(toolkit)
         gc.freeze()  # Otherwise each full collection would walk all that the imports made, for tens of ms.
         return toolkit

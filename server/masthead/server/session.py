@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from masthead.engines.detector import Detector
 from masthead.messages import Frame, MastheadError, Rig, Source
 from masthead.perception import InlineRunner, Pipeline, PipelineOutput
 from masthead.perception.stages import Runner
@@ -17,11 +18,20 @@ class Epoch:
 
 
 class Session:
-    def __init__(self, rig: Rig, toolkit: Toolkit | None = None, source: Source = Source.SIMULATION) -> None:
+    def __init__(
+        self,
+        rig: Rig,
+        toolkit: Toolkit | None = None,
+        source: Source = Source.SIMULATION,
+        *,
+        detector: Detector | None = None,
+    ) -> None:
+        """`detector` takes the place of the toolkit's model."""
         self.rig, self.source = rig, source
         self.ingest = Ingest(rig, source)
         self.epoch = Epoch("")
         self._toolkit = toolkit or Toolkit()
+        self._detector = detector or self._toolkit.model
         self._pipeline: Pipeline | None = None
 
     def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
@@ -37,7 +47,7 @@ class Session:
         """Begins a new epoch."""
         origin = self._pipeline.world.origin if self._pipeline and reset.keeps_origin else None
         toolkit, self.epoch = self._toolkit, Epoch(reset.cause)
-        self._pipeline = Pipeline(self.rig, toolkit.config, toolkit.model, toolkit.rans, origin)
+        self._pipeline = Pipeline(self.rig, toolkit.config, self._detector, toolkit.rans, origin)
 
     def step(self, frame: Frame) -> PipelineOutput:
         """Runs a frame that must be wholly good, on this thread. Raises MastheadError if any of it is refused."""

@@ -60,8 +60,11 @@ class FrameAgeMeter:
         """For each clock, how much longer this stamp took to arrive than its quickest did."""
         backlogs_s = {}
         for name, stamp_ns in stamps_ns.items():
-            delay_s, last = received_s - stamp_ns * 1e-9, self._baselines.get(name)
-            if last is None or stamp_ns < last.stamp_ns:  # A new or stepped clock takes over the feed's backlog.
+            delay_s, last = received_s - stamp_ns * 1e-9, self._baselines.pop(name, None)
+            if last and stamp_ns < last.stamp_ns:  # This stamp or the last was wrong. The next begins a new baseline.
+                backlogs_s[name] = self._backlog_s
+                continue
+            if last is None:  # A new clock takes over the feed's backlog.
                 least_s = delay_s - self._backlog_s
             else:
                 least_s = min(last.least_delay_s + MAX_DRIFT * (received_s - last.received_s), delay_s)

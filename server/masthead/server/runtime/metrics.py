@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info, ProcessCollector
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.registry import Collector
 
 from masthead.messages import DropReason, Role, SensorState, Source, Status, TrackState
@@ -13,6 +13,7 @@ from masthead.messages.clock import steady_s
 from masthead.messages.codec.scene import decode_health
 from masthead.server.processor import TIMED_SPANS, Outcome
 from masthead.server.publish.encodings import Published
+from masthead.server.runtime.toolkit import Toolkit
 
 _BUCKETS_S = (
     0.0005, 0.001, 0.002, 0.003, 0.005, 0.0075, 0.01, 0.015, 0.02, 0.03, 0.04, 0.05, 0.075, 0.1, 0.15, 0.2, 0.3, 0.5,
@@ -53,7 +54,6 @@ class Metrics:
         self.ready = Gauge("masthead_ready", "1 while gRPC health is SERVING.", registry=registry)
         self.clients = Gauge("masthead_clients", "Connected clients.", ["role"], registry=registry)
         self.places = Gauge("masthead_client_places", "The most clients allowed.", ["role"], registry=registry)
-        self.engine = Info("masthead_engine", "The model and the runtime that runs it.", registry=registry)
         Info("masthead_build", "What is running.", registry=registry).info(
             {"version": version("masthead"), "python": platform.python_version(), "machine": platform.machine()}
         )
@@ -77,6 +77,16 @@ class Metrics:
             self.count_frames(outcome.dropped.reason.name.lower())
         elif is_frame:
             self.count_frames("failed" if outcome.failure else "refused")
+
+
+class EngineCollector(Collector):
+    """Reads the engine's description when scraped, since it changes when a GPU fails or recovers."""
+
+    def __init__(self, toolkit: Toolkit) -> None:
+        self._toolkit = toolkit
+
+    def collect(self) -> Iterator[InfoMetricFamily]:
+        yield InfoMetricFamily("masthead_engine", "The model and its runtime.", {"engine": self._toolkit.engine})
 
 
 class SceneCollector(Collector):

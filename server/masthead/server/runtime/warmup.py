@@ -2,13 +2,15 @@
 
 import io
 import pickle
-from dataclasses import replace
 
 import numpy as np
 from numba.core.errors import NumbaError
 from PIL import Image
 
-from masthead.engines.errors import EngineError
+from masthead.engines.bundle import Bundle
+from masthead.engines.detector import run_network
+from masthead.engines.outputs import NetworkOutput
+from masthead.geometry import Bytes, Floats
 from masthead.messages import (
     CameraImage,
     Contact,
@@ -47,13 +49,20 @@ class KernelCacheError(MastheadError):
     """A kernel could not be loaded from its cache, or saved to it. A power cut or a full disk does that."""
 
 
+class _ReferenceDetector:
+    """Answers with the bundle's reference output, so that the cameras' kernels are warmed even while a GPU is down."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.classes, self._bundle = bundle.manifest.classes, bundle
+
+    def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
+        return run_network(lambda _: self._bundle.reference_output, self._bundle.manifest.input_px, rgb, returns)
+
+
 def warm_up(toolkit: Toolkit) -> None:
     """Raises KernelCacheError."""
     try:
-        try:
-            _run_frames(toolkit)
-        except EngineError:  # The model restarts by itself. The other sensors must not wait for that.
-            _run_frames(replace(toolkit, model=None))
+        _run_frames(toolkit)
     except (OSError, EOFError, pickle.UnpicklingError, NumbaError) as error:
         raise KernelCacheError(f"cannot prepare the kernels: {describe(error)}") from error
 
@@ -67,7 +76,8 @@ def _run_frames(toolkit: Toolkit) -> None:
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
     vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
-    session = Session(Rig.from_dict(_RIG), toolkit)
+    detector = _ReferenceDetector(toolkit.model.bundle) if toolkit.model else None
+    session = Session(Rig.from_dict(_RIG), toolkit, detector=detector)
     for step in range(6):
         stamp_ns = step * 100_000_000
         cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
