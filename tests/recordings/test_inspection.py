@@ -342,7 +342,7 @@ def test_no_hull_is_proposed_at_the_berth(inspect):
 def test_the_real_radar_s_sign_is_found_either_way(data):
     survey = survey_recording(data / "ros1-bags/ti_mmwave_imu.bag")
     assert draft_rig(survey).entries[0].keys["invert_doppler"] is False
-    survey.probes[0].samples = [replace(scan, doppler_mps=-scan.doppler_mps) for scan in survey.probes[0].samples]
+    survey.streams[0].samples = [replace(scan, doppler_mps=-scan.doppler_mps) for scan in survey.streams[0].samples]
     rig = draft_rig(survey).rig()
     assert rig.sensors["radar"].invert_doppler and rig.sensors["imu"].topic_units == ()
 

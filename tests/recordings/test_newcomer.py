@@ -13,7 +13,7 @@ import pytest
 from masthead import sim
 from masthead.client import Synchronizer, load_rig
 from masthead.messages import Frame, ImuSample, InputError, LidarScan, RadarScan, Source
-from masthead.recordings import open_recording, pace
+from masthead.recordings import open_recording, throttle
 from tests.recordings import writing
 from tests.recordings.writing import START_NS, write_ros2
 from tests.support import MASTHEAD, firm, masthead, read_scenes
@@ -182,12 +182,12 @@ def test_raw_packets_are_listed_and_no_rig_is_written(data, tmp_path):
 def test_the_rate_sets_the_waits(monkeypatch):
     clock, sent_s = SimpleNamespace(now_s=0.0), []
     sleep = lambda seconds: setattr(clock, "now_s", clock.now_s + seconds)  # noqa: E731
-    monkeypatch.setattr(pace, "time", SimpleNamespace(monotonic=lambda: clock.now_s, sleep=sleep))
-    twice = pace.Pace(2)
+    monkeypatch.setattr(throttle, "time", SimpleNamespace(monotonic=lambda: clock.now_s, sleep=sleep))
+    twice = throttle.ReplayThrottle(2)
     for stamp_s, work_s in [(0, 0.1), (1, 0.1), (2, 3), (3, 0.1), (4, 0.1), (100, 0)]:
         twice.wait_for(Frame(stamp_s * 10**9, fresh_start=stamp_s == 100))
         sent_s.append(clock.now_s)
         sleep(work_s)
     assert sent_s == pytest.approx([0, 0.5, 1, 4, 4.5, 4.6])
     with pytest.raises(InputError, match="times real time, not 0"):
-        pace.Pace(0)
+        throttle.ReplayThrottle(0)

@@ -89,8 +89,8 @@ def test_the_radar_s_first_scan_and_its_imu_s_zero_quaternion(data):
 def test_spot_s_cameras_and_its_depth_map(data, form):
     path = data / f"ros1-bags/spot_images_{form}.bag"
     survey = survey_recording(path)
-    assert [image_size_px(probe) for probe in survey.probes] == [(640, 480), (640, 480), (224, 171)]
-    assert [probe.times_ns[0][1] for probe in survey.probes] == [
+    assert [image_size_px(probe) for probe in survey.streams] == [(640, 480), (640, 480), (224, 171)]
+    assert [probe.times_ns[0][1] for probe in survey.streams] == [
         1648052479_289076180,
         1648052479_616566426,
         1648052478_344414468,

@@ -22,21 +22,23 @@ def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) ->
     target = _target(source, rig_path, force)
     with err.status("Reading the recording."):
         survey = survey_recording(source)
-        draft = draft_rig(survey, {} if survey.blind else heights_m)
+        draft = draft_rig(survey, {} if survey.no_sensors_reason else heights_m)
     _show_streams(survey, draft)
     if not heights and sys.stdin.isatty() and err.is_terminal:
         draft = _ask_heights(survey, draft)
     _show_findings(draft)
     if not draft.used():
-        raise InputError(str(source), f"no rig is written, since {survey.blind or 'none of its sensors can be used'}")
+        raise InputError(
+            str(source), f"no rig is written, since {survey.no_sensors_reason or 'none of its sensors can be used'}"
+        )
     draft.rig()  # so that no file is written which `replay` would refuse
     with target.open("w" if force else "x", encoding="utf-8") as file:
         file.write(rig_text(draft))
     if target != (rig_path or Path("rig.yaml")):
         note("rig.yaml is there already, and is kept; --force replaces it.")
     _say(f"\nWrote {printable(str(target))}.")
-    if survey.blind:
-        note(f"The recording cannot be replayed: {survey.blind}")
+    if survey.no_sensors_reason:
+        note(f"The recording cannot be replayed: {survey.no_sensors_reason}")
     else:
         options = [] if survey.own_rig else ["--rig", str(target)]
         _say(printable(f"Next: {shlex.join(['masthead', 'replay', str(source), *options])}"))
@@ -94,13 +96,13 @@ def _show_streams(survey: Survey, draft: Draft) -> None:
     if draft.entries:
         _say("\nSensors", "bold")
     for entry in draft.entries:
-        probe, style = entry.probe, "dim" if entry.left_out else ""
-        facts = [entry.kind.value, f"{probe.count:,} sample{'s' * (probe.count != 1)}"]
-        facts += [f"{probe.rate_hz:.1f} Hz"] if probe.rate_hz else []
-        facts += [f"frame {probe.stream.frame}"] if probe.stream.frame else []
+        sampled, style = entry.sampled, "dim" if entry.left_out else ""
+        facts = [entry.kind.value, f"{sampled.count:,} sample{'s' * (sampled.count != 1)}"]
+        facts += [f"{sampled.rate_hz:.1f} Hz"] if sampled.rate_hz else []
+        facts += [f"frame {sampled.stream.frame}"] if sampled.stream.frame else []
         role = f"left out: {entry.left_out}" if entry.left_out else f"in the rig as {entry.name}"
         _say(printable(f"  {entry.topic}: {', '.join(facts)}"), style)
-        _say(printable(f"    {'; '.join(filter(None, [contents(probe), role]))}"), style)
+        _say(printable(f"    {'; '.join(filter(None, [contents(sampled), role]))}"), style)
     if survey.others:
         _say("\nOther topics", "bold")
         for topic, description in itertools.islice(survey.others.items(), _MOST_OTHER_TOPICS):
@@ -115,7 +117,7 @@ def _show_findings(draft: Draft) -> None:
             _say(f"\n{remedy.value}", "bold green" if remedy is Remedy.RIG else "bold yellow")
             for finding in findings:
                 _say(printable(f"  {finding.subject}: {finding.fault}"))
-                _say(printable(f"    {finding.cure}"))
+                _say(printable(f"    {finding.advice}"))
 
 
 def _say(text: str, style: str = "") -> None:

@@ -12,8 +12,8 @@ from masthead.cli.terminal import err, note
 from masthead.client import Client, load_rig
 from masthead.messages import InputError, Source
 from masthead.recordings import open_recording
-from masthead.recordings.pace import Pace
 from masthead.recordings.storage import is_bag_file
+from masthead.recordings.throttle import ReplayThrottle
 
 
 def run(
@@ -31,7 +31,7 @@ def run(
     duration_s: float | None = None,
 ) -> None:
     logging.getLogger("masthead.client").setLevel(logging.ERROR)  # the run's log shows faults itself
-    pace = Pace(rate)
+    pace = ReplayThrottle(rate)
     parts = [path for path in source.iterdir() if is_bag_file(path)] if source.is_dir() else []
     log = RunLog(picture, out, [source, rig_path, config, *parts])
     recording = open_recording(source, load_rig(rig_path) if rig_path else None, start_s=start_s, duration_s=duration_s)

@@ -1,4 +1,4 @@
-"""Recordings and data sets as frames."""
+"""Reads recordings and data sets as sequences of frames."""
 
 from masthead.recordings.inspection.drafting import draft_rig
 from masthead.recordings.inspection.rig_text import rig_text

@@ -1,4 +1,7 @@
-"""NTNU's Autoferry scenarios: detections from four sensors, from north. The truth is never opened here."""
+"""Reads NTNU's Autoferry scenarios: north-referenced detections from four sensors.
+
+The ground truth is never read here.
+"""
 
 import json
 from collections.abc import Iterator
@@ -8,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from masthead.messages import ContactScan, InputError, NavigationFix, Rig, Sample, SensorKind
-from masthead.recordings.recording import Recording, match_streams, renamed, synchronized
+from masthead.recordings.recording import Recording, match_streams, synchronized, with_sensor_names
 
 _SENSOR_OF_ID = {1: "lidar", 2: "radar", 3: "infrared", 4: "camera"}
 _RANGING = ("lidar", "radar")
@@ -40,7 +43,7 @@ def open_autoferry(path: Path, rig: Rig | None) -> Recording:
         raise InputError(str(path), f"the file is over the limit of {_MAX_BYTES} bytes")
     try:
         scans = sorted(json.loads(path.read_bytes()), key=lambda scan: scan["time"])
-        samples = renamed(_samples(scans), sensors)
+        samples = with_sensor_names(_samples(scans), sensors)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(str(path), f"this is not an Autoferry *_detections.json: {error!r}") from None
     progress = (np.arange(len(samples)) + 1) / len(samples)

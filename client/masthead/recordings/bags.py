@@ -1,4 +1,4 @@
-"""A bag's topics as the samples of a rig, on one clock."""
+"""Converts a bag's topics to the samples of a rig's sensors, on one common clock."""
 
 from collections.abc import Iterator
 from contextlib import closing
@@ -6,19 +6,19 @@ from dataclasses import replace
 
 from masthead.messages import InputError, Rig, Sample
 from masthead.recordings import ros
-from masthead.recordings.clocks import Clocks
 from masthead.recordings.inspection.bag_survey import survey_bag
 from masthead.recordings.inspection.drafting import draft_rig
-from masthead.recordings.recording import Excerpt, Recording, match_streams, synchronized
+from masthead.recordings.recording import Recording, TimeWindow, match_streams, synchronized
+from masthead.recordings.restamping import LogTimeRestamper
 from masthead.recordings.storage import Bag
-from masthead.recordings.streams import LOOKOUTS, find_streams, why_blind
+from masthead.recordings.streams import PERCEPTION_KINDS, find_streams, why_no_sensors
 
 
-def open_bag(bag: Bag, rig: Rig | None, excerpt: Excerpt) -> Recording:
+def open_bag(bag: Bag, rig: Rig | None, window: TimeWindow) -> Recording:
     streams, unusable = find_streams(bag)
-    if not any(stream.kind in LOOKOUTS for stream in streams.values()):
+    if not any(stream.kind in PERCEPTION_KINDS for stream in streams.values()):
         topics = ", ".join(f"{topic} ({name})" for topic, name in sorted(bag.types.items()))
-        raise InputError(str(bag.source), f"{why_blind(bag, unusable)} Topics: {topics or 'none'}")
+        raise InputError(str(bag.source), f"{why_no_sensors(bag, unusable)} Topics: {topics or 'none'}")
     if rig is None:
         draft = draft_rig(survey_bag(bag, streams, unusable))
         rig = draft.rig()
@@ -29,25 +29,25 @@ def open_bag(bag: Bag, rig: Rig | None, excerpt: Excerpt) -> Recording:
             raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} cannot be used: {cause}")
     sensors = match_streams({topic: stream.kind for topic, stream in streams.items()}, rig, bag.notes)
     offsets_s = {topic: rig.sensors[name].clock_offset_s for topic, name in sensors.items()}
-    clocks = Clocks((stream for topic, stream in streams.items() if topic in sensors), offsets_s)
-    bag.notes += clocks.notes()
-    excerpt.check((bag.end_ns - bag.start_ns) * 1e-9)
-    return Recording(synchronized(rig, _samples(bag, rig, sensors, clocks, excerpt)), bag.notes)
+    restamper = LogTimeRestamper((stream for topic, stream in streams.items() if topic in sensors), offsets_s)
+    bag.notes += restamper.notes()
+    window.check((bag.end_ns - bag.start_ns) * 1e-9)
+    return Recording(synchronized(rig, _samples(bag, rig, sensors, restamper, window)), bag.notes)
 
 
 def _samples(
-    bag: Bag, rig: Rig, sensors: dict[str, str], clocks: Clocks, excerpt: Excerpt
+    bag: Bag, rig: Rig, sensors: dict[str, str], restamper: LogTimeRestamper, window: TimeWindow
 ) -> Iterator[tuple[Sample, float]]:
-    start_ns, stop_ns = excerpt.within_ns(bag.start_ns, bag.end_ns)
+    start_ns, stop_ns = window.within_ns(bag.start_ns, bag.end_ns)
     with closing(bag):
         for topic, log_ns, message in bag.messages(sensors, start_ns, stop_ns):
             name, header_ns = sensors[topic], ros.header_stamp_ns(message)
             try:
-                # Point times are on the header's clock, so the stamp is moved only afterwards.
+                # Point times are on the header's clock, so convert first and restamp afterwards.
                 sample = ros.sample_from_message(message, name, rig.sensors[name], header_ns or log_ns)
             except InputError as error:
-                bag.skipped(topic, error)
+                bag.note_skipped(topic, error)
                 continue
             if sample is not None:
-                sample = replace(sample, stamp_ns=clocks.stamp_ns(topic, header_ns, log_ns))
+                sample = replace(sample, stamp_ns=restamper.stamp_ns(topic, header_ns, log_ns))
                 yield sample, (log_ns - start_ns) / (stop_ns - start_ns)

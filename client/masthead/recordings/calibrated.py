@@ -1,4 +1,4 @@
-"""Data sets that keep their calibration as lines of `name: numbers`."""
+"""Reads calibration files made of `name: numbers` lines, as KITTI and WaterScenes have."""
 
 from pathlib import Path
 
@@ -23,8 +23,10 @@ def read_matrices(path: Path) -> dict[str, Floats]:
     return matrices
 
 
-def camera_beside(other: Sensor, camera_from_other: Floats, projection: Floats, image: Path, source: Path) -> Sensor:
-    """A camera from its (3, 4) or (4, 4) pose against another sensor, and its (3, 3) or (3, 4) projection."""
+def camera_from_calibration(
+    other: Sensor, camera_from_other: Floats, projection: Floats, image: Path, source: Path
+) -> Sensor:
+    """Build a camera from its (3, 4) or (4, 4) pose relative to `other` and its (3, 3) or (3, 4) projection."""
     try:
         with Image.open(image) as file:
             size_px = file.size

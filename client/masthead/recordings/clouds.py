@@ -1,4 +1,4 @@
-"""Point clouds with named fields, as each driver names them, to scans."""
+"""Converts point clouds with named fields to scans, accepting the field names of common drivers."""
 
 from typing import Any
 
@@ -15,15 +15,15 @@ _DOPPLER = (
     "speed_radial",
 )  # fmt: skip
 _POWER = ("power", "rcs", "snr", "snr_db", "intensity", "amplitude")
-_MOST_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
-_LONGEST_SWEEP_S = 0.5
+_MAX_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
+_MAX_SWEEP_S = 0.5
 
 Cloud = NDArray[Any]
 """A one-dimensional structured array."""
 
 
 def guess_kind(cloud: Cloud) -> SensorKind:
-    radar = _field(cloud, _DOPPLER) is not None and len(cloud) <= _MOST_RADAR_POINTS
+    radar = _field(cloud, _DOPPLER) is not None and len(cloud) <= _MAX_RADAR_POINTS
     return SensorKind.RADAR if radar else SensorKind.LIDAR
 
 
@@ -47,7 +47,11 @@ def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> An
 
 
 def _time_offsets_s(times: NDArray[Any] | None, xyz_m: Floats32, stamp_ns: int) -> Floats32 | None:
-    """Drivers write seconds to nanoseconds, from the stamp or from 1970. The length of a sweep tells which."""
+    """Convert per-point times to seconds after the stamp.
+
+    Drivers use any unit from seconds to nanoseconds, and count from the stamp or from 1970. The plausible length of a
+    sweep shows which.
+    """
     if times is None:
         return None
     returned = np.isfinite(xyz_m[:, 0]) & xyz_m.any(axis=1) & np.isfinite(times)  # missing returns carry time 0
@@ -55,10 +59,10 @@ def _time_offsets_s(times: NDArray[Any] | None, xyz_m: Floats32, stamp_ns: int) 
         return None
     first, last = times[returned].min(), times[returned].max()
     span = float(last) - float(first)
-    unit_s = next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 0 < span * unit <= _LONGEST_SWEEP_S), None)
+    unit_s = next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 0 < span * unit <= _MAX_SWEEP_S), None)
     if unit_s is None:
         return None
     first_s = float(first) * unit_s
-    start_s = next((s for s in (first_s, first_s - stamp_ns * 1e-9) if abs(s) <= _LONGEST_SWEEP_S), 0.0)
+    start_s = next((s for s in (first_s, first_s - stamp_ns * 1e-9) if abs(s) <= _MAX_SWEEP_S), 0.0)
     offsets_s: Floats32 = ((np.where(returned, times, first) - first) * unit_s + start_s).astype(np.float32)
     return offsets_s

@@ -1,4 +1,4 @@
-"""KITTI's object set (stills, a calibration each) and odometry set (a sequence, one calib.txt)."""
+"""Reads KITTI's object set (single frames, a calibration each) and odometry set (a sequence, one calib.txt)."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,10 +7,10 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Sensor, SensorKind
-from masthead.recordings.calibrated import camera_beside, read_matrices
+from masthead.recordings.calibrated import camera_from_calibration, read_matrices
 from masthead.recordings.clouds import scan_from_cloud
 from masthead.recordings.loose_files import ASSUMED_PERIOD_NS, IMAGE_SUFFIXES, KITTI_LIDAR, files_in
-from masthead.recordings.recording import Recording, Take, match_streams, renamed
+from masthead.recordings.recording import Recording, Take, match_streams, with_sensor_names
 from masthead.recordings.scan_files import read_cloud
 
 _STREAMS = {"velodyne": SensorKind.LIDAR, "image_2": SensorKind.CAMERA}
@@ -27,7 +27,7 @@ def open_kitti(folder: Path, rig: Rig | None) -> Recording:
 
 
 def camera_from_lidar(matrices: dict[str, Floats]) -> Floats:
-    """(3, 4), into the rectified camera. Raises KeyError or ValueError."""
+    """Return the (3, 4) transform into the rectified camera. Raises KeyError or ValueError."""
     rectification = matrices.get("R0_rect", np.eye(3)).reshape(3, 3)
     return rectification @ matrices["Tr" if "Tr" in matrices else "Tr_velo_to_cam"].reshape(3, 4)
 
@@ -44,7 +44,7 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
         if (image := images.get(scan.stem)) and (given_rig or calibration.is_file()):
             samples.append(CameraImage("image_2", stamp_ns, image.read_bytes()))
             rig = given_rig or Rig(sensors={"velodyne": KITTI_LIDAR, "image_2": _camera(calibration, image)})
-        frame = Frame.of(stamp_ns, renamed(samples, sensors), fresh_start=not sequence)
+        frame = Frame.of(stamp_ns, with_sensor_names(samples, sensors), fresh_start=not sequence)
         yield Take(rig, frame, (index + 1) / len(scans))
 
 
@@ -54,4 +54,4 @@ def _camera(calibration: Path, image: Path) -> Sensor:
         transform, projection = camera_from_lidar(matrices), matrices["P2"]
     except (KeyError, ValueError) as error:
         raise InputError(str(calibration), f"a matrix is missing or has the wrong size: {error}") from None
-    return camera_beside(KITTI_LIDAR, transform, projection, image, calibration)
+    return camera_from_calibration(KITTI_LIDAR, transform, projection, image, calibration)

@@ -1,4 +1,4 @@
-"""A scan, an image, or a folder of either, in the order of their names."""
+"""Reads a scan, an image, or a folder of either, in the order of the file names."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Sensor, SensorKind, limits
 from masthead.recordings.clouds import guess_kind, scan_from_cloud
-from masthead.recordings.recording import Excerpt, Recording, Take, match_streams, stamp_from_name
+from masthead.recordings.recording import Recording, Take, TimeWindow, match_streams, stamp_from_name
 from masthead.recordings.scan_files import is_nuscenes, read_cloud, stamp_of_file
 from masthead.recordings.units import in_si_units
 
@@ -18,7 +18,7 @@ NO_HEIGHT_NOTE = "No --rig: the sensors' heights are unknown, so no water is rep
 
 
 def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
-    """In natural order, so that 9 comes before 10. Hidden files, such as macOS's ._ copies, are left out."""
+    """List files in natural order (9 before 10), skipping hidden files such as macOS's ._ copies."""
 
     def natural(path: Path) -> tuple[int, list[str]]:
         return stamp_from_name(path) or 0, [part.zfill(24) for part in re.split(r"(\d+)", path.name)]
@@ -27,14 +27,14 @@ def files_in(folder: Path, suffixes: Sequence[str]) -> list[Path]:
     return sorted(found, key=natural)
 
 
-def open_files(paths: list[Path], rig: Rig | None, excerpt: Excerpt) -> Recording:
+def open_files(paths: list[Path], rig: Rig | None, window: TimeWindow) -> Recording:
     notes: list[str] = []
     kind = kind_of_file(paths[0])
     rig = rig or Rig(sensors={kind.value: _assumed_sensor(paths[0], kind, notes)})
     (name,) = match_streams({kind.value: kind}, rig, notes).values()
     timed = timed_files(paths, rig.sensors[name].rate_hz, notes)
-    excerpt.check((timed[-1][0] - timed[0][0]) * 1e-9)
-    start_ns, stop_ns = excerpt.within_ns(timed[0][0], timed[-1][0])
+    window.check((timed[-1][0] - timed[0][0]) * 1e-9)
+    start_ns, stop_ns = window.within_ns(timed[0][0], timed[-1][0])
     return Recording(_takes([pair for pair in timed if start_ns <= pair[0] < stop_ns], rig, name, notes), notes)
 
 
@@ -43,7 +43,7 @@ def kind_of_file(path: Path) -> SensorKind:
 
 
 def timed_files(paths: list[Path], rate_hz: float | None, notes: list[str]) -> list[tuple[int, Path]]:
-    """Each file with its stamp, in order."""
+    """Return (stamp, path) for each file, in time order."""
     timed = {stamp_ns: path for path in paths if (stamp_ns := stamp_of_file(path)) is not None}
     if len(timed) == len(paths):
         return sorted(timed.items())

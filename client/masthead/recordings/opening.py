@@ -1,4 +1,4 @@
-"""Tells what a path holds."""
+"""Detects the format of the recording at a path, and opens it with the right reader."""
 
 from contextlib import closing
 from os import PathLike
@@ -12,7 +12,7 @@ from masthead.recordings.inspection.file_survey import survey_data_set, survey_f
 from masthead.recordings.inspection.survey import Survey
 from masthead.recordings.kitti import is_kitti, open_kitti
 from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in, open_files
-from masthead.recordings.recording import Excerpt, Recording
+from masthead.recordings.recording import Recording, TimeWindow
 from masthead.recordings.scan_files import SCAN_SUFFIXES
 from masthead.recordings.storage import Bag, is_bag_file, split_recordings
 from masthead.recordings.streams import find_streams
@@ -24,20 +24,20 @@ _EXPECTED = "a bag, an MCAP file, a KITTI, WaterScenes or Autoferry folder, a sc
 def open_recording(
     source: str | PathLike[str], rig: Rig | None = None, *, start_s: float = 0.0, duration_s: float | None = None
 ) -> Recording:
-    """With no rig, the reader makes one from what the recording says. Raises InputError.
+    """Open a recording as a sequence of frames. Raises InputError.
 
-    `start_s` counts from the recording's beginning.
+    With no `rig`, one is derived from the recording. `start_s` counts from the recording's beginning.
     """
-    excerpt, found = Excerpt(start_s, duration_s), _find(Path(source), rig)
+    window, found = TimeWindow(start_s, duration_s), _find(Path(source), rig)
     if isinstance(found, Bag):
-        return open_bag(found, rig, excerpt)
+        return open_bag(found, rig, window)
     if isinstance(found, list):
-        return open_files(found, rig, excerpt)
-    return Recording(excerpt.of(found.takes), found.notes)
+        return open_files(found, rig, window)
+    return Recording(window.select(found.takes), found.notes)
 
 
 def survey_recording(source: str | PathLike[str]) -> Survey:
-    """What a recording holds, from a bounded sample of it. Raises InputError."""
+    """Describe what a recording holds, from a bounded sample of it. Raises InputError."""
     path = Path(source)
     found = _find(path, None)
     if isinstance(found, Bag):
@@ -47,7 +47,7 @@ def survey_recording(source: str | PathLike[str]) -> Survey:
 
 
 def _find(path: Path, rig: Rig | None) -> Bag | list[Path] | Recording:
-    """A bag, loose files or a data set."""
+    """Return the bag, the loose files or the data set that is at `path`."""
     if not path.exists():
         raise InputError(str(path), "no such file or folder")
     if path.is_dir():

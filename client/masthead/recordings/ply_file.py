@@ -1,4 +1,4 @@
-"""The vertices of a PLY file, as text or binary of either byte order."""
+"""Reads the vertices of a PLY file, in text or in binary of either byte order."""
 
 import io
 import re
@@ -14,7 +14,7 @@ _HEADER_BYTES = 65536
 
 
 def read_ply(data: bytes) -> Cloud:
-    """Raises ValueError."""
+    """Parse a PLY file's vertices. Raises ValueError."""
     end = re.search(rb"^end_header[ \t\r]*\n", data[:_HEADER_BYTES], re.MULTILINE)
     if end is None:
         raise ValueError("its header has no end_header line")

@@ -1,4 +1,4 @@
-"""What every reader gives, and how a recording's streams find their sensors in a rig."""
+"""The types that every reader returns, and the matching of a recording's streams to a rig's sensors."""
 
 import itertools
 import math
@@ -12,17 +12,17 @@ from masthead.client import Synchronizer
 from masthead.messages import Frame, InputError, Rig, Sample, SensorKind, limits
 
 _UNIX_TIME = re.compile(r"(?<![\d.])([12]\d{9})(?:\.(\d{1,9})|[_-]?(\d{6}|\d{9})|(\d{3}))?(?!\d)")
-_LONGEST_S = 4e9
+_MAX_DURATION_S = 4e9
 
 
 @dataclass(frozen=True)
 class Take:
-    """A frame and its rig, which in a set of stills can change from one to the next."""
+    """A frame and its rig. In a data set of single frames, the rig can change from frame to frame."""
 
     rig: Rig
     frame: Frame
     progress: float
-    """From 0 to 1."""
+    """The fraction of the recording read so far, from 0 to 1."""
 
 
 @dataclass(frozen=True)
@@ -30,20 +30,20 @@ class Recording:
     takes: Iterator[Take]
     """Read as it is consumed, so memory does not grow with the recording."""
     notes: list[str] = field(default_factory=list)
-    """What the reader assumed or mended. It can grow while `takes` is read."""
+    """What the reader assumed or corrected. It can grow while `takes` is read."""
 
 
 @dataclass(frozen=True)
-class Excerpt:
-    """The stretch of a recording to read, in seconds from its beginning."""
+class TimeWindow:
+    """The part of a recording to read, in seconds from its beginning."""
 
     start_s: float = 0.0
     duration_s: float | None = None
 
     def __post_init__(self) -> None:
-        if not 0 <= self.start_s < _LONGEST_S:
+        if not 0 <= self.start_s < _MAX_DURATION_S:
             raise InputError("start", f"expected seconds from the recording's beginning, not {self.start_s:g}")
-        if self.duration_s is not None and not 0 < self.duration_s < _LONGEST_S:
+        if self.duration_s is not None and not 0 < self.duration_s < _MAX_DURATION_S:
             raise InputError("duration", f"expected seconds above 0, not {self.duration_s:g}")
 
     def check(self, length_s: float) -> None:
@@ -51,12 +51,12 @@ class Excerpt:
             raise InputError("start", f"{self.start_s:g} s is past the recording's end, at {length_s:.1f} s")
 
     def within_ns(self, first_ns: int, last_ns: int) -> tuple[int, int]:
-        """The first time inside it and the first time after it."""
+        """Return the window's start (inclusive) and stop (exclusive)."""
         start_ns = first_ns + round(self.start_s * 1e9)
-        return start_ns, min(start_ns + math.ceil((self.duration_s or _LONGEST_S) * 1e9), last_ns + 1)
+        return start_ns, min(start_ns + math.ceil((self.duration_s or _MAX_DURATION_S) * 1e9), last_ns + 1)
 
-    def of(self, takes: Iterable[Take]) -> Iterator[Take]:
-        """For a reader that cannot seek."""
+    def select(self, takes: Iterable[Take]) -> Iterator[Take]:
+        """Yield only the frames inside the window, for a reader that cannot seek."""
         first_ns, at_s = None, 0.0
         for take in takes:
             first_ns = take.frame.stamp_ns if first_ns is None else first_ns
@@ -75,26 +75,26 @@ def stamp_from_name(path: Path) -> int | None:
 
 
 def match_streams(streams: Mapping[str, SensorKind], rig: Rig, notes: list[str]) -> dict[str, str]:
-    """The sensor for each stream that the rig uses. A sensor with no topic takes the only stream of its kind."""
+    """Map each stream that the rig uses to its sensor. A sensor with no topic gets the only stream of its kind."""
     by_bare_name = {topic.lstrip("/"): topic for topic in streams}
     listing = ", ".join(f"{topic} ({kind.value})" for topic, kind in streams.items())
     sensors: dict[str, str] = {}
     for name, sensor in sorted(rig.sensors.items(), key=lambda item: item[1].topic is None):
         if sensor.topic is None:
-            free = [topic for topic, kind in streams.items() if kind is sensor.kind and topic not in sensors]
-            free = [by_bare_name[name]] if by_bare_name.get(name) in free else free
+            candidates = [topic for topic, kind in streams.items() if kind is sensor.kind and topic not in sensors]
+            candidates = [by_bare_name[name]] if by_bare_name.get(name) in candidates else candidates
         else:
-            free = [topic for bare, topic in by_bare_name.items() if bare == sensor.topic.lstrip("/")]
-            if not free or free[0] in sensors:
-                cause = "is given twice" if free else "is not in the recording"
+            candidates = [topic for bare, topic in by_bare_name.items() if bare == sensor.topic.lstrip("/")]
+            if not candidates or candidates[0] in sensors:
+                cause = "is given twice" if candidates else "is not in the recording"
                 raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} {cause}; it has {listing}")
-            clouds = {SensorKind.LIDAR, SensorKind.RADAR}  # the rig knows better than a guess from the fields
-            if streams[free[0]] is not sensor.kind and {streams[free[0]], sensor.kind} != clouds:
-                raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} holds {streams[free[0]].value} data")
-        if len(free) > 1:
-            raise InputError(f"sensors.{name}.topic", f"say which of these it is: {', '.join(free)}")
-        if free:
-            sensors[free[0]] = name
+            clouds = {SensorKind.LIDAR, SensorKind.RADAR}  # the rig overrides a guess from the fields
+            if streams[candidates[0]] is not sensor.kind and {streams[candidates[0]], sensor.kind} != clouds:
+                raise InputError(f"sensors.{name}.topic", f"{sensor.topic!r} holds {streams[candidates[0]].value} data")
+        if len(candidates) > 1:
+            raise InputError(f"sensors.{name}.topic", f"say which of these it is: {', '.join(candidates)}")
+        if candidates:
+            sensors[candidates[0]] = name
         else:
             notes.append(f"The recording has no stream for the {sensor.kind.value} {name!r}.")
     if not sensors:
@@ -102,13 +102,16 @@ def match_streams(streams: Mapping[str, SensorKind], rig: Rig, notes: list[str])
     return sensors
 
 
-def renamed(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sample]:
-    """Samples named after their streams, as their sensors'. Streams that the rig does not use are left out."""
+def with_sensor_names(samples: Iterable[Sample], sensors: Mapping[str, str]) -> list[Sample]:
+    """Replace each sample's stream name with its sensor's name, and drop streams that the rig does not use."""
     return [replace(sample, sensor=sensors[sample.sensor]) for sample in samples if sample.sensor in sensors]
 
 
 def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
-    """Takes from samples with their progress. A pause or a step back is marked, so that no frame is lost."""
+    """Group (sample, progress) pairs into frames.
+
+    After a pause or a backward jump in time, the frame is marked `after_gap`, so that no frame is lost.
+    """
     synchronizer, last_ns = Synchronizer(rig), None
     for sample, progress in itertools.chain(samples, [(None, 1.0)]):
         if frame := synchronizer.flush() if sample is None else synchronizer.add(sample):

@@ -1,4 +1,4 @@
-"""Single scans on disk: PCD, PLY, a serialized PointCloud2, and the bare floats of KITTI and nuScenes."""
+"""Reads single scans: PCD, PLY, a serialized PointCloud2, and the raw floats of KITTI and nuScenes."""
 
 import io
 import re
@@ -38,7 +38,7 @@ def stamp_of_file(path: Path) -> int | None:
 
 
 def read_cloud(path: Path) -> Cloud:
-    """Raises InputError."""
+    """Read one scan file, in the format that its suffix names. Raises InputError."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(str(path), f"the file is over the limit of {_MAX_BYTES} bytes for one scan")
     data = path.read_bytes()

@@ -1,4 +1,4 @@
-"""A bag's topics that a sensor could take, judged from their first few messages."""
+"""Finds the topics of a bag that can feed a sensor, judging by their first few messages."""
 
 import re
 import statistics
@@ -11,7 +11,7 @@ from masthead.recordings.clouds import guess_kind, scan_from_cloud
 from masthead.recordings.storage import Bag, foxglove
 
 CLOUD, ODOMETRY = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/Odometry"
-LOOKOUTS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
+PERCEPTION_KINDS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
 _KINDS = {  # in the order of preference
     CLOUD: SensorKind.LIDAR,
     "radar_msgs/msg/RadarScan": SensorKind.RADAR,
@@ -35,25 +35,27 @@ _MAX_STREAMS = 256
 
 @dataclass(frozen=True)
 class Stream:
+    """One sensor topic of a recording."""
+
     topic: str
     kind: SensorKind
     frame: str = ""
     """The tf frame of its data."""
     fields: str = ""
     lag_ns: int | None = 0
-    """Log time less stamp, at its start. None where stamps are 0."""
+    """Log time minus header stamp, at the start of the stream. None if the stamps are 0."""
     first_stamp_ns: int = 0
     sweep_ns: int = 0
-    """From a LiDAR's stamp to its last point, before which the scan cannot have been logged."""
+    """The time from a LiDAR's stamp to its last point. The scan cannot have been logged any earlier."""
 
     @property
     def is_rectified(self) -> bool:
-        """By ROS's custom of naming such images image_rect."""
+        """Whether the topic's name marks the images as rectified, as in ROS's image_rect."""
         return not {"rect", "rectified"}.isdisjoint(re.split("[/_]", self.topic))
 
 
 def find_streams(bag: Bag) -> tuple[dict[str, Stream], dict[str, str]]:
-    """The usable topics, lookouts first; and why each other topic of a sensor's type is of no use."""
+    """Return the usable topics, perception sensors first, and the reason why each other sensor topic is unusable."""
     topics = [topic for wanted in _KINDS for topic in sorted(bag.types) if bag.types[topic] == wanted]
     if len(topics) > _MAX_STREAMS:
         raise InputError(str(bag.source), f"{len(topics)} sensor topics is over the limit of {_MAX_STREAMS}")
@@ -62,7 +64,7 @@ def find_streams(bag: Bag) -> tuple[dict[str, Stream], dict[str, str]]:
         firsts = bag.first_messages(topic, _FIRST_MESSAGES)
         lags_ns = [log_ns - stamp_ns for log_ns, message in firsts if (stamp_ns := ros.header_stamp_ns(message))]
         cause, found = "its messages cannot be decoded", []
-        for _, message in sorted(firsts, key=lambda first: not getattr(first[1], "width", 1)):  # empty ones say least
+        for _, message in sorted(firsts, key=lambda first: not getattr(first[1], "width", 1)):  # empty messages last
             try:
                 found.append(_describe(topic, bag.types[topic], message))
             except InputError as error:
@@ -79,8 +81,8 @@ def find_streams(bag: Bag) -> tuple[dict[str, Stream], dict[str, str]]:
     return streams, unusable
 
 
-def why_blind(bag: Bag, unusable: dict[str, str]) -> str:
-    """For a bag in which no sensor looks out."""
+def why_no_sensors(bag: Bag, unusable: dict[str, str]) -> str:
+    """Explain why a bag has no usable LiDAR, radar, camera or contacts topic."""
     if not bag.types:
         return " ".join(["it holds no messages.", *bag.notes])
     names = " ".join(f"{topic} {name}" for topic, name in bag.types.items()).lower()
@@ -94,7 +96,7 @@ def _describe(topic: str, type_name: str, message: Any) -> Stream:
     fields, sweep_s = "", 0.0
     if type_name == CLOUD:
         cloud = ros.cloud_from_point_cloud2(message)
-        # A radar taken for a LiDAR would clear water that it never saw.
+        # A radar mistaken for a LiDAR would mark water as free that it never saw.
         kind = SensorKind.RADAR if "radar" in topic.lower() else guess_kind(cloud)
         scan, fields = (
             scan_from_cloud(cloud, kind, topic, ros.header_stamp_ns(message)),

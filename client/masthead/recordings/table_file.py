@@ -1,4 +1,4 @@
-"""Columns of numbers from a CSV file, as a logger writes it or a spreadsheet saves it again."""
+"""Reads columns of numbers from a CSV file, as written by a logger or saved by a spreadsheet."""
 
 import csv
 from collections.abc import Collection
@@ -14,7 +14,7 @@ _MAX_TITLE_LINES = 20
 
 
 def read_columns(path: Path, required: Collection[str], optional: Collection[str] = ()) -> dict[str, Floats]:
-    """The named columns that the file has, by their names in lower case. Raises InputError."""
+    """Return those of the named columns that the file has, keyed by lower-case name. Raises InputError."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(str(path), f"the file is over the limit of {_MAX_BYTES} bytes")
     try:

@@ -1,4 +1,4 @@
-"""Samples from drivers that do not write SI units."""
+"""Converts samples from drivers that do not use SI units."""
 
 import math
 from dataclasses import replace
@@ -16,7 +16,7 @@ _FIELD_AND_FACTOR = {
 
 
 def in_si_units(sample: Sample, sensor: Sensor) -> Sample:
-    """A sample that holds the sensor's `topic_units`, as the daemon takes it."""
+    """Convert a sample from the sensor's `topic_units` to the SI units that the daemon expects."""
     changes: dict[str, Any] = {}
     for field, factor in (_FIELD_AND_FACTOR[unit] for unit in sensor.topic_units):
         if (values := getattr(sample, field, None)) is not None:

@@ -1,4 +1,4 @@
-"""The WaterScenes layout: image/ID.jpg, radar/ID.csv and calib/ID.txt. Its labels are never read here."""
+"""Reads the WaterScenes layout: image/ID.jpg, radar/ID.csv and calib/ID.txt. Its labels are never read here."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -7,9 +7,9 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.messages import CameraImage, Frame, InputError, RadarScan, Rig, Sample, Sensor, SensorKind
-from masthead.recordings.calibrated import camera_beside, read_matrices
+from masthead.recordings.calibrated import camera_from_calibration, read_matrices
 from masthead.recordings.loose_files import ASSUMED_PERIOD_NS, IMAGE_SUFFIXES, files_in
-from masthead.recordings.recording import Recording, Take, match_streams, renamed, stamp_from_name
+from masthead.recordings.recording import Recording, Take, match_streams, stamp_from_name, with_sensor_names
 from masthead.recordings.table_file import read_columns
 
 _STREAMS = {"radar": SensorKind.RADAR, "camera": SensorKind.CAMERA}
@@ -28,7 +28,7 @@ def open_waterscenes(folder: Path, rig: Rig | None) -> Recording:
 
 
 def read_radar(folder: Path, image: Path) -> tuple[Rig, RadarScan]:
-    """The scan that goes with one image, and the rig that took both."""
+    """Return the rig and the radar scan that belong to one image."""
     table = folder / "radar" / f"{image.stem}.csv"
     if not table.is_file():
         raise InputError(str(table), "there is no such file")
@@ -55,7 +55,9 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
         follows = captured_ns and last_ns and 0 < captured_ns - last_ns <= _SAME_RUN_NS
         last_ns = captured_ns
         yield Take(
-            rig, Frame.of(stamp_ns, renamed(samples, sensors), fresh_start=not follows), (index + 1) / len(tables)
+            rig,
+            Frame.of(stamp_ns, with_sensor_names(samples, sensors), fresh_start=not follows),
+            (index + 1) / len(tables),
         )
 
 
@@ -81,5 +83,5 @@ def _rig(columns: dict[str, Floats], calibration: Path, image: Path | None) -> R
         matrices = list(read_matrices(calibration).values())
         if len(matrices) != 2:
             raise InputError(str(calibration), "expected two lines: the camera's pose, then its projection")
-        sensors["camera"] = camera_beside(sensors["radar"], matrices[0], matrices[1], image, calibration)
+        sensors["camera"] = camera_from_calibration(sensors["radar"], matrices[0], matrices[1], image, calibration)
     return Rig(sensors=sensors)

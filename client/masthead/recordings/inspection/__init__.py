@@ -1,1 +1,1 @@
-"""What `masthead inspect` does: a survey samples a recording, and checks turn it into a draft rig and findings."""
+"""`masthead inspect`: a survey samples a recording, and checks turn the survey into a draft rig and findings."""

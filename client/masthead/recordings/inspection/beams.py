@@ -1,19 +1,22 @@
-"""A spinning LiDAR's beams, from its rings. They are only proposed, since declared beams clear water unseen."""
+"""Estimates a spinning LiDAR's beam pattern from its rings.
+
+The pattern is only proposed, because a declared beam marks water as free even when it gives no return.
+"""
 
 import numpy as np
 
 from masthead.messages import LidarScan, SensorKind
 from masthead.recordings.inspection.draft import Draft
 
-_FEWEST_RINGS, _FEWEST_RETURNS = 8, 20
-_MOST_RINGS = 512
+_MIN_RINGS, _MIN_RETURNS = 8, 20
+_MAX_RINGS = 512
 
 
 def propose_beams(draft: Draft) -> None:
     for entry in draft.used(SensorKind.LIDAR):
-        scans = [scan for scan in entry.probe.samples if isinstance(scan, LidarScan)]
+        scans = [scan for scan in entry.sampled.samples if isinstance(scan, LidarScan)]
         rings = _rings(max(scans, key=lambda scan: len(scan.xyz_m))) if scans else []
-        if len(rings) < _FEWEST_RINGS:
+        if len(rings) < _MIN_RINGS:
             continue
         elevations_deg, steps_deg = np.array(rings).T
         gaps_deg = np.diff(np.sort(elevations_deg))
@@ -26,14 +29,14 @@ def propose_beams(draft: Draft) -> None:
 
 
 def _rings(scan: LidarScan) -> list[tuple[float, float]]:
-    """The elevation and the step in azimuth of each ring that keeps to one elevation."""
-    if scan.ring is None or len(numbers := np.unique(scan.ring)) > _MOST_RINGS:
+    """Return the elevation and the azimuth step of each ring whose elevation is constant."""
+    if scan.ring is None or len(numbers := np.unique(scan.ring)) > _MAX_RINGS:
         return []
-    real = np.isfinite(scan.xyz_m).all(axis=1) & scan.xyz_m.any(axis=1)
+    valid = np.isfinite(scan.xyz_m).all(axis=1) & scan.xyz_m.any(axis=1)
     rings = []
     for number in numbers:
-        x, y, z = scan.xyz_m[real & (scan.ring == number)].T.astype(np.float64)
-        if len(x) >= _FEWEST_RETURNS:
+        x, y, z = scan.xyz_m[valid & (scan.ring == number)].T.astype(np.float64)
+        if len(x) >= _MIN_RETURNS:
             low_deg, middle_deg, high_deg = np.percentile(np.degrees(np.arctan2(z, np.hypot(x, y))), [25, 50, 75])
             if high_deg - low_deg < 0.5:
                 rings.append((middle_deg, float(np.median(np.diff(np.sort(np.degrees(np.arctan2(y, x))))))))

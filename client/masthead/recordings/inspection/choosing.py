@@ -1,4 +1,4 @@
-"""Which streams become sensors, under what names, and with what lens."""
+"""Chooses which streams become sensors, their names and their lenses."""
 
 import io
 import re
@@ -8,7 +8,7 @@ from PIL import Image
 
 from masthead.messages import CameraImage, ImuSample, NavigationFix, SensorKind, limits
 from masthead.recordings.inspection.draft import Draft, Entry
-from masthead.recordings.inspection.survey import Probe, Survey
+from masthead.recordings.inspection.survey import StreamSurvey, Survey
 from masthead.recordings.inspection.transforms import is_world_frame
 
 _GUESSED_FOV_DEG = 90
@@ -16,15 +16,15 @@ _MAX_TOPIC_LENGTH = 256
 
 
 def entries_of(survey: Survey) -> list[Entry]:
-    """Each is named after its topic, until `choose` finds it the only one of its kind."""
+    """Make an entry for each stream, named after its topic. `choose` renames one that is the only one of its kind."""
     entries: dict[str, Entry] = {}
-    for probe in survey.probes:
-        topic, kind = probe.stream.topic, probe.stream.kind
+    for sampled in survey.streams:
+        topic, kind = sampled.stream.topic, sampled.stream.kind
         name = "_".join(re.findall("[a-zA-Z0-9]+", topic))[-48:] or kind.value
         while name in entries:
             name = f"{name[:48]}_{len(entries)}"
-        keys = {"kind": kind.value, **({"topic": topic} if topic != kind.value else {}), **probe.known_keys}
-        entries[name] = Entry(name, probe, keys)
+        keys = {"kind": kind.value, **({"topic": topic} if topic != kind.value else {}), **sampled.known_keys}
+        entries[name] = Entry(name, sampled, keys)
     return list(entries.values())
 
 
@@ -35,7 +35,7 @@ def choose(draft: Draft) -> None:
     _choose_clouds(draft)
     _choose_cameras(draft)
     for kind in (SensorKind.IMU, SensorKind.NAVIGATION):
-        ranked = sorted(draft.used(kind), key=_merit, reverse=True)
+        ranked = sorted(draft.used(kind), key=_rank, reverse=True)
         for entry in ranked[1:]:
             entry.left_out = f"{ranked[0].topic} serves instead"
     for entry in draft.used()[limits.MAX_SENSORS :]:
@@ -45,8 +45,8 @@ def choose(draft: Draft) -> None:
             alone[0].name = kind.value
 
 
-def image_size_px(probe: Probe) -> tuple[int, int] | None:
-    if not probe.samples or not isinstance(image := probe.samples[0], CameraImage):
+def image_size_px(sampled: StreamSurvey) -> tuple[int, int] | None:
+    if not sampled.samples or not isinstance(image := sampled.samples[0], CameraImage):
         return None
     if not isinstance(image.data, bytes):
         return image.data.shape[1], image.data.shape[0]
@@ -59,10 +59,10 @@ def image_size_px(probe: Probe) -> tuple[int, int] | None:
 
 def _choose_clouds(draft: Draft) -> None:
     clouds = draft.used(SensorKind.LIDAR, SensorKind.RADAR)
-    mapped = [entry for entry in clouds if is_world_frame(entry.probe.stream.frame)]
+    mapped = [entry for entry in clouds if is_world_frame(entry.sampled.stream.frame)]
     for entry in mapped:
-        fault = f"Its points are in the frame {entry.probe.stream.frame}, which does not move with the boat."
-        draft.find(entry.topic, fault, "Use the driver's own cloud.")
+        fault = f"Its points are in the frame {entry.sampled.stream.frame}, which does not move with the boat."
+        draft.add_finding(entry.topic, fault, "Use the driver's own cloud.")
         if len(mapped) < len(clouds):
             entry.left_out = "it is a map, and no sensor's view"
 
@@ -70,15 +70,15 @@ def _choose_clouds(draft: Draft) -> None:
 def _choose_cameras(draft: Draft) -> None:
     cameras = draft.used(SensorKind.CAMERA)
     for entry in cameras:
-        _give_lens(draft, entry)
+        _set_lens(draft, entry)
     ranging = bool(draft.used(SensorKind.LIDAR, SensorKind.RADAR))
-    cameras.sort(key=lambda e: ("lens" not in e.keys, e.base_from_sensor is None, e.probe.stream.is_rectified))
+    cameras.sort(key=lambda e: ("lens" not in e.keys, e.base_from_sensor is None, e.sampled.stream.is_rectified))
     views: dict[str, str] = {}
     for entry in cameras:
-        view = entry.probe.calibration.topic if entry.probe.calibration else entry.topic
+        view = entry.sampled.calibration.topic if entry.sampled.calibration else entry.topic
         if view in views:
             entry.left_out = f"it shows the same as {views[view]}"
-        elif "lens" not in entry.keys and (ranging or views):  # such an image is often a LiDAR's own range picture
+        elif "lens" not in entry.keys and (ranging or views):  # it is often a LiDAR's range image
             entry.left_out = "it has no calibration; to use it, give its lens and where it points"
         elif entry.base_from_sensor is None and views:
             entry.left_out = "tf does not say where it points; to use it, give its rpy_deg"
@@ -86,33 +86,35 @@ def _choose_cameras(draft: Draft) -> None:
             views[view] = entry.topic
             if "lens" not in entry.keys:
                 fault = f"It has no calibration, so its field of view is guessed at {_GUESSED_FOV_DEG} degrees."
-                draft.find(entry.topic, fault, "Correct fov_deg, or name a file with `calibration`.")
+                draft.add_finding(entry.topic, fault, "Correct fov_deg, or name a file with `calibration`.")
     if unused := [entry.topic for entry in cameras if entry.left_out and not entry.left_out.startswith("it shows")]:
-        cure = "If they are cameras, complete their lines in the rig and uncomment them."
-        draft.find(", ".join(unused), "Left out, for want of a calibration or a pose.", cure)
+        advice = "If they are cameras, complete their lines in the rig and uncomment them."
+        draft.add_finding(", ".join(unused), "Left out, for want of a calibration or a pose.", advice)
 
 
-def _give_lens(draft: Draft, entry: Entry) -> None:
-    calibration, size_px = entry.probe.calibration, image_size_px(entry.probe)
+def _set_lens(draft: Draft, entry: Entry) -> None:
+    calibration, size_px = entry.sampled.calibration, image_size_px(entry.sampled)
     if calibration is not None:
-        trouble = calibration.trouble
+        error_text = calibration.error_text
         if lens := calibration.lens:
             try:
                 lens.scaled_to(*size_px or (lens.width_px, lens.height_px))
             except ValueError as error:
-                trouble = str(error)
+                error_text = str(error)
             else:
                 keys = {key: value for key, value in asdict(lens).items() if value or key in ("cx_px", "cy_px")}
                 entry.set("lens", keys, f"from {calibration.topic}")
                 return
-        fault = f"{calibration.topic} is of no use: {trouble}."
-        draft.find(entry.topic, fault, "Calibrate the camera at this size, and name the file with `calibration`.")
+        fault = f"{calibration.topic} is of no use: {error_text}."
+        draft.add_finding(
+            entry.topic, fault, "Calibrate the camera at this size, and name the file with `calibration`."
+        )
     entry.set("fov_deg", _GUESSED_FOV_DEG, "a GUESS; correct it, or replace it with `calibration: FILE`")
 
 
-def _merit(entry: Entry) -> tuple[bool, ...]:
-    """A stream that gives orientation or heading is worth most, and then one that a filter has fused."""
-    samples = entry.probe.samples
+def _rank(entry: Entry) -> tuple[bool, ...]:
+    """Rank a stream: best is one that gives orientation or heading, then one that a filter has fused."""
+    samples = entry.sampled.samples
     oriented = any(isinstance(sample, ImuSample) and sample.orientation_xyzw is not None for sample in samples)
     headed = any(isinstance(sample, NavigationFix) and sample.heading_rad is not None for sample in samples)
     return bool(samples), oriented or headed, entry.base_from_sensor is not None, "filtered" in entry.topic

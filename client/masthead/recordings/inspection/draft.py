@@ -1,4 +1,4 @@
-"""A rig in the making, and what was found on the way."""
+"""A draft rig, and the findings made while drafting it."""
 
 from dataclasses import dataclass, field
 from enum import Enum
@@ -6,11 +6,11 @@ from typing import Any
 
 from masthead.geometry import Pose
 from masthead.messages import HullBox, Rig, Sensor, SensorKind
-from masthead.recordings.inspection.survey import Probe, Survey
+from masthead.recordings.inspection.survey import StreamSurvey, Survey
 
 
 class Remedy(Enum):
-    """Who puts a finding right. The values head the report's sections."""
+    """Who fixes a finding. The values are the headings of the report's sections."""
 
     USER = "For you to do"
     RIG = "Cured in the rig"
@@ -21,36 +21,36 @@ class Remedy(Enum):
 class Finding:
     subject: str
     fault: str
-    cure: str
+    advice: str
     remedy: Remedy = Remedy.USER
 
     def __str__(self) -> str:
-        return f"{self.subject}: {self.fault} {self.cure}"
+        return f"{self.subject}: {self.fault} {self.advice}"
 
 
 @dataclass
 class Entry:
-    """One sensor's lines."""
+    """One sensor's entry in the draft rig."""
 
     name: str
-    probe: Probe
+    sampled: StreamSurvey
     keys: dict[str, Any]
     remarks: dict[str, str] = field(default_factory=dict)
-    """By key."""
+    """The comment to write next to each key."""
     proposals: dict[str, Any] = field(default_factory=dict)
-    """Keys that are written as comments, because only the user can vouch for them."""
+    """Keys that are written commented out, because only the user can confirm them."""
     base_from_sensor: Pose | None = None
-    """From tf, whose base is not on the waterline."""
+    """The pose from tf. Its base frame is not on the waterline."""
     left_out: str = ""
-    """Why the whole sensor is written as a comment."""
+    """Why the whole sensor is commented out. Empty if the sensor is used."""
 
     @property
     def kind(self) -> SensorKind:
-        return self.probe.stream.kind
+        return self.sampled.stream.kind
 
     @property
     def topic(self) -> str:
-        return self.probe.stream.topic
+        return self.sampled.stream.topic
 
     def sensor(self) -> Sensor:
         return Rig.from_dict({"sensors": {self.name: self.keys}}).sensors[self.name]
@@ -69,23 +69,23 @@ class Draft:
     findings: list[Finding] = field(default_factory=list)
     base_frame: str | None = None
     hull: list[HullBox] = field(default_factory=list)
-    """A proposal, which the rig does not hold."""
+    """Proposed hull boxes. They are not part of `rig()`."""
     unmeasured: list[str] = field(default_factory=list)
-    """Sensors whose height is needed: one for those that tf joins, and each of the others."""
+    """Sensors whose height is needed: one of those that tf connects, and each of the others."""
 
     def used(self, *kinds: SensorKind) -> list[Entry]:
         return [entry for entry in self.entries if not entry.left_out and (not kinds or entry.kind in kinds)]
 
-    def find(self, subject: str, fault: str, cure: str, remedy: Remedy = Remedy.USER) -> None:
-        self.findings.append(Finding(subject, fault, cure, remedy))
+    def add_finding(self, subject: str, fault: str, advice: str, remedy: Remedy = Remedy.USER) -> None:
+        self.findings.append(Finding(subject, fault, advice, remedy))
 
     def rig(self) -> Rig:
-        """Raises InputError."""
+        """Build the rig from the entries in use. Raises InputError."""
         return Rig.from_dict({"sensors": {entry.name: entry.keys for entry in self.used()}})
 
     def notes_for_replay(self) -> list[str]:
         sensors = ", ".join(f"{entry.name} ({entry.topic})" for entry in self.used())
         findings = [finding for finding in self.findings if finding.remedy is not Remedy.READER]
-        cured = [str(finding) for finding in findings if finding.remedy is Remedy.RIG]
-        doubts = [f"{finding.subject}: {finding.fault}" for finding in findings if finding.remedy is Remedy.USER]
-        return [f"No --rig: using the one that `masthead inspect` would write, with {sensors}.", *cured, *doubts]
+        fixed = [str(finding) for finding in findings if finding.remedy is Remedy.RIG]
+        unresolved = [f"{finding.subject}: {finding.fault}" for finding in findings if finding.remedy is Remedy.USER]
+        return [f"No --rig: using the one that `masthead inspect` would write, with {sensors}.", *fixed, *unresolved]

@@ -1,4 +1,4 @@
-"""From a survey to a rig: each check in turn, the later ones relying on the earlier."""
+"""Turns a survey into a draft rig by running each check in order. Later checks rely on earlier ones."""
 
 from collections.abc import Mapping
 
@@ -11,15 +11,19 @@ from masthead.recordings.inspection.navigation import check_heading
 from masthead.recordings.inspection.survey import Survey
 
 
-@np.errstate(all="ignore")  # a recording may hold any bits, and each check drops what is not finite
+@np.errstate(all="ignore")  # a recording may hold any values, and each check drops those that are not finite
 def draft_rig(survey: Survey, heights_m: Mapping[str, float] | None = None) -> Draft:
-    """`heights_m` are above calm water, by sensor name or topic; "" stands for the first lookout. Raises InputError."""
+    """Draft a rig from a survey. Raises InputError.
+
+    `heights_m` gives heights above calm water, by sensor name or topic. The key "" means the first LiDAR, or else the
+    first camera or radar.
+    """
     if survey.own_rig is not None:
         if heights_m:
             raise InputError("height", "this data set's own calibration gives its heights")
-        probes = {probe.stream.topic: probe for probe in survey.probes}
+        by_topic = {sampled.stream.topic: sampled for sampled in survey.streams}
         keys = survey.own_rig.model_dump(mode="json", exclude_defaults=True)["sensors"]
-        return Draft(survey, [Entry(name, probes[name], keys[name]) for name in keys if name in probes])
+        return Draft(survey, [Entry(name, by_topic[name], keys[name]) for name in keys if name in by_topic])
     draft = Draft(survey, choosing.entries_of(survey))
     mounting.read_transforms(draft)
     choosing.choose(draft)
@@ -29,7 +33,7 @@ def draft_rig(survey: Survey, heights_m: Mapping[str, float] | None = None) -> D
     timing.check_clocks(draft)
     check_heading(draft)
     doppler.check_doppler(draft)
-    heights.place(draft, heights_m or {})
+    heights.set_heights(draft, heights_m or {})
     beams.propose_beams(draft)
     hull.propose_hull(draft)
     return draft

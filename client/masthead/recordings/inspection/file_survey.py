@@ -7,51 +7,53 @@ from pathlib import Path
 import numpy as np
 
 from masthead.messages import InputError, SensorKind
-from masthead.recordings.inspection.survey import WINDOWS, Probe, Survey
+from masthead.recordings.inspection.survey import WINDOWS, StreamSurvey, Survey
 from masthead.recordings.loose_files import kind_of_file, read_sample, timed_files
 from masthead.recordings.recording import Recording
 from masthead.recordings.scan_files import is_nuscenes, read_cloud
 from masthead.recordings.streams import Stream
 
-_RADAR_RUN = 10  # scans in a row, so that their ranges can be followed
-_MOST_TAKES = 100
+_RADAR_RUN = 10  # consecutive scans, so that range changes can be followed
+_MAX_FRAMES = 100
 
 
 def survey_files(source: Path, paths: list[Path]) -> Survey:
     notes: list[str] = []
     kind, timed = kind_of_file(paths[0]), timed_files(paths, None, notes)
     fields = paths[0].suffix[1:] if kind is SensorKind.CAMERA else " ".join(read_cloud(paths[0]).dtype.names or ())
-    probe = Probe(Stream(kind.value, kind, fields=fields), len(paths))
-    probe.known_keys = {"axes": "RFU"} if is_nuscenes(paths[0]) else {}
+    sampled = StreamSurvey(Stream(kind.value, kind, fields=fields), len(paths))
+    sampled.known_keys = {"axes": "RFU"} if is_nuscenes(paths[0]) else {}
     run = _RADAR_RUN if kind is SensorKind.RADAR else 1
-    whole = timed[:-1] or timed  # the last may be cut short
+    whole = timed[:-1] or timed  # the last file may be truncated
     for first in range(0, len(whole), max(-(-len(whole) // WINDOWS), run)):
-        probe.samples += [read_sample(path, kind, kind.value, stamp_ns) for stamp_ns, path in whole[first:][:run]]
+        sampled.samples += [read_sample(path, kind, kind.value, stamp_ns) for stamp_ns, path in whole[first:][:run]]
     stamps_ns = [] if notes else [stamp_ns for stamp_ns, _ in timed]
-    probe.rate_hz = _rate_hz(stamps_ns)
-    duration_s = (stamps_ns[-1] - stamps_ns[0]) * 1e-9 if probe.rate_hz else None
+    sampled.rate_hz = _rate_hz(stamps_ns)
+    duration_s = (stamps_ns[-1] - stamps_ns[0]) * 1e-9 if sampled.rate_hz else None
     return Survey(
-        source, f"{len(paths)} {paths[0].suffix} file{'s' * (len(paths) > 1)}", duration_s, [probe], notes=notes
+        source, f"{len(paths)} {paths[0].suffix} file{'s' * (len(paths) > 1)}", duration_s, [sampled], notes=notes
     )
 
 
 def survey_data_set(source: Path, recording: Recording) -> Survey:
-    rig, probes, stamps_ns = None, dict[str, Probe](), dict[str, list[int]]()
-    for take in itertools.islice(recording.takes, _MOST_TAKES):
+    rig, by_topic, stamps_ns = None, dict[str, StreamSurvey](), dict[str, list[int]]()
+    for take in itertools.islice(recording.takes, _MAX_FRAMES):
         rig = rig or take.rig
         for sample in take.frame.samples():
-            probe = probes.setdefault(sample.sensor, Probe(Stream(sample.sensor, sample.kind), 0, samples=[sample]))
-            probe.count += 1
+            sampled = by_topic.setdefault(
+                sample.sensor, StreamSurvey(Stream(sample.sensor, sample.kind), 0, samples=[sample])
+            )
+            sampled.count += 1
             follows = not (take.frame.fresh_start or take.frame.after_gap)
             stamps_ns.setdefault(sample.sensor, []).extend([sample.stamp_ns] if follows else [])
     if rig is None:
         raise InputError(str(source), "it holds no frames")
-    for name, probe in probes.items():
-        probe.rate_hz = _rate_hz(stamps_ns[name])
+    for name, sampled in by_topic.items():
+        sampled.rate_hz = _rate_hz(stamps_ns[name])
     notes = [*recording.notes, "This data set brings its own rig, so `replay` needs none."]
     if next(recording.takes, None):
-        notes.append(f"The counts are of its first {_MOST_TAKES} frames.")
-    return Survey(source, "data set", None, list(probes.values()), notes=notes, own_rig=rig)
+        notes.append(f"The counts are of its first {_MAX_FRAMES} frames.")
+    return Survey(source, "data set", None, list(by_topic.values()), notes=notes, own_rig=rig)
 
 
 def _rate_hz(stamps_ns: Sequence[int]) -> float | None:

@@ -1,4 +1,4 @@
-"""Puts the sensors above the water. tf knows them against one another, and only the user knows the waterline."""
+"""Sets the sensors' heights above the water. tf gives only relative positions; the user supplies the waterline."""
 
 from collections.abc import Mapping
 
@@ -7,13 +7,15 @@ from masthead.messages.errors import suggest
 from masthead.recordings.inspection.draft import Draft, Entry
 
 _NEED_HEIGHT = (SensorKind.LIDAR, SensorKind.CAMERA, SensorKind.RADAR)
-_HIGHEST_M = 60.0
+_MAX_HEIGHT_M = 60.0
 
 
-def place(draft: Draft, heights_m: Mapping[str, float]) -> None:
-    lookouts = [entry for kind in _NEED_HEIGHT for entry in draft.used(kind)]
-    given_m = {_named(draft, lookouts, name).name: _checked(height_m) for name, height_m in heights_m.items()}
-    # The height of tf's base, by the first sensor that is both measured and in the tree.
+def set_heights(draft: Draft, heights_m: Mapping[str, float]) -> None:
+    needing_height = [entry for kind in _NEED_HEIGHT for entry in draft.used(kind)]
+    given_m = {
+        _entry_named(draft, needing_height, name).name: _checked(height_m) for name, height_m in heights_m.items()
+    }
+    # The height of tf's base frame, from the first sensor that has a given height and is in the tf tree.
     bases_m = [
         given_m[entry.name] - entry.base_from_sensor.translation_m[2]
         for entry in draft.entries
@@ -25,33 +27,33 @@ def place(draft: Draft, heights_m: Mapping[str, float]) -> None:
         if entry.name in given_m:
             entry.set("position_m", _rounded(x_m, y_m, given_m[entry.name]), f"{source}; z as you gave it")
         elif bases_m and entry.base_from_sensor is not None:
-            if entry in lookouts and bases_m[0] + z_m < 0.01:
+            if entry in needing_height and bases_m[0] + z_m < 0.01:
                 cause = f"by tf, that puts {entry.name} at {bases_m[0] + z_m:.2f} m, which is not above the water"
                 raise InputError("height", f"{cause}; give its own as {entry.name}=METRES")
             entry.set("position_m", _rounded(x_m, y_m, bases_m[0] + z_m), "from tf and the height you gave")
         else:
             if any(_rounded(x_m, y_m)):
                 entry.set("position_xy_m", _rounded(x_m, y_m), "from tf; delete it when you give position_m")
-            if entry in lookouts:
+            if entry in needing_height:
                 entry.propose("position_m", [*_rounded(x_m, y_m), "HEIGHT"], "MISSING: its height above calm water")
-    _name_missing(draft, [entry for entry in lookouts if "position_m" not in entry.keys])
+    _report_missing(draft, [entry for entry in needing_height if "position_m" not in entry.keys])
 
 
-def _name_missing(draft: Draft, missing: list[Entry]) -> None:
+def _report_missing(draft: Draft, missing: list[Entry]) -> None:
     joined = [entry for entry in missing if entry.base_from_sensor is not None]
     draft.unmeasured = [entry.name for entry in missing if entry not in joined[1:]]
     if missing:
         options = " ".join(f"--height {name}=METRES" for name in draft.unmeasured)
         fault = "The height above the water is unknown, so no water is reported free from there."
-        cure = f"Measure it, and inspect again with {options}; or complete position_m in the rig."
+        advice = f"Measure it, and inspect again with {options}; or complete position_m in the rig."
         if any(entry.kind is SensorKind.LIDAR for entry in missing):
-            cure += " Only with a height can a hull mask be proposed."
-        draft.find(", ".join(entry.name for entry in missing), fault, cure)
+            advice += " Only with a height can a hull mask be proposed."
+        draft.add_finding(", ".join(entry.name for entry in missing), fault, advice)
 
 
-def _named(draft: Draft, lookouts: list[Entry], name: str) -> Entry:
-    if not name and lookouts:
-        return lookouts[0]
+def _entry_named(draft: Draft, needing_height: list[Entry], name: str) -> Entry:
+    if not name and needing_height:
+        return needing_height[0]
     for entry in draft.used():
         if name == entry.name or name.lstrip("/") == entry.topic.lstrip("/"):
             return entry
@@ -61,8 +63,8 @@ def _named(draft: Draft, lookouts: list[Entry], name: str) -> Entry:
 
 
 def _checked(height_m: float) -> float:
-    if not 0.01 <= height_m <= _HIGHEST_M:
-        raise InputError("height", f"expected 0.01 to {_HIGHEST_M:g} metres above the water, not {height_m:g}")
+    if not 0.01 <= height_m <= _MAX_HEIGHT_M:
+        raise InputError("height", f"expected 0.01 to {_MAX_HEIGHT_M:g} metres above the water, not {height_m:g}")
     return height_m
 
 

@@ -1,4 +1,4 @@
-"""How the boat moved, and whether anything gives its heading."""
+"""Estimates how the boat moved, and checks whether any sensor gives its heading."""
 
 import math
 from dataclasses import dataclass
@@ -10,14 +10,14 @@ from masthead.geometry import Floats, Pose, planar_rotation, rotation_from_quate
 from masthead.messages import ImuSample, NavigationFix, SensorKind
 from masthead.recordings.inspection.draft import Draft, Entry
 
-_LEG_S = (0.9, 2.5)  # long enough to outweigh a receiver's noise, and short enough to be straight
+_SEGMENT_S = (0.9, 2.5)  # long enough to average out a receiver's noise, and short enough to be straight
 _UNDER_WAY_MPS = 0.7
 _AGREEING_DEG = 15.0
 
 
 @dataclass(frozen=True)
-class Leg:
-    """A second or two of the boat's way."""
+class Segment:
+    """The boat's motion over one or two seconds."""
 
     middle_ns: int
     velocity_mps: Floats  # east, north
@@ -29,71 +29,73 @@ class Leg:
 
     @property
     def velocity_in_body_mps(self) -> Floats:
-        """With no heading, the boat is taken to go bow first."""
+        """The velocity in the body frame. With no heading, the boat is assumed to move bow first."""
         if self.yaw_rad is None:
             return np.array([self.speed_mps, 0.0, 0.0])
         return np.append(planar_rotation(-self.yaw_rad) @ self.velocity_mps, 0.0)
 
 
-def places_m(draft: Draft) -> list[tuple[NavigationFix, Floats]]:
-    """Each sampled fix with its place, east and north."""
+def fix_positions_m(draft: Draft) -> list[tuple[NavigationFix, Floats]]:
+    """Return each sampled fix with its position (east, north)."""
     fixes = [
-        s for entry in draft.used(SensorKind.NAVIGATION) for s in entry.probe.samples if isinstance(s, NavigationFix)
+        s for entry in draft.used(SensorKind.NAVIGATION) for s in entry.sampled.samples if isinstance(s, NavigationFix)
     ]
     found, origin = [], None
     for fix in fixes:
-        place_m = fix.local_m
+        position_m = fix.local_m
         if (at := fix.geodetic) and (at.latitude_deg or at.longitude_deg):
             origin = origin or (at.latitude_deg, at.longitude_deg, 0.0)
-            place_m = np.array(pymap3d.geodetic2enu(at.latitude_deg, at.longitude_deg, 0.0, *origin)[:2])
-        if place_m is not None and np.isfinite(place_m).all():
-            found.append((fix, place_m))
+            position_m = np.array(pymap3d.geodetic2enu(at.latitude_deg, at.longitude_deg, 0.0, *origin)[:2])
+        if position_m is not None and np.isfinite(position_m).all():
+            found.append((fix, position_m))
     return found
 
 
-def legs_under_way(draft: Draft) -> list[Leg]:
-    places, legs, first = places_m(draft), [], 0
-    for last, (fix, place_m) in enumerate(places):
-        start, start_m = places[first]
-        if (elapsed_s := (fix.stamp_ns - start.stamp_ns) * 1e-9) >= _LEG_S[0] or elapsed_s < 0:
-            if 0 < elapsed_s <= _LEG_S[1]:
-                heading_rad = places[(first + last) // 2][0].heading_rad
+def segments_under_way(draft: Draft) -> list[Segment]:
+    positions, segments, first = fix_positions_m(draft), [], 0
+    for last, (fix, position_m) in enumerate(positions):
+        start, start_m = positions[first]
+        if (elapsed_s := (fix.stamp_ns - start.stamp_ns) * 1e-9) >= _SEGMENT_S[0] or elapsed_s < 0:
+            if 0 < elapsed_s <= _SEGMENT_S[1]:
+                heading_rad = positions[(first + last) // 2][0].heading_rad
                 yaw_rad = None if heading_rad is None else yaw_from_heading(heading_rad)
-                legs.append(Leg((start.stamp_ns + fix.stamp_ns) // 2, (place_m - start_m) / elapsed_s, yaw_rad))
+                segments.append(
+                    Segment((start.stamp_ns + fix.stamp_ns) // 2, (position_m - start_m) / elapsed_s, yaw_rad)
+                )
             first = last
-    return [leg for leg in legs if leg.speed_mps > _UNDER_WAY_MPS]
+    return [segment for segment in segments if segment.speed_mps > _UNDER_WAY_MPS]
 
 
 def check_heading(draft: Draft) -> None:
     for entry in draft.used(SensorKind.NAVIGATION):
-        fixes = [fix for fix, _ in places_m(draft)]
+        fixes = [fix for fix, _ in fix_positions_m(draft)]
         if not fixes:
-            draft.find(entry.topic, "It had no fix wherever it was looked at.", "Check its antenna.")
+            draft.add_finding(entry.topic, "It had no fix wherever it was looked at.", "Check its antenna.")
         elif all(fix.heading_rad is None for fix in fixes):
-            _seek_heading(draft, entry)
+            _look_for_imu_heading(draft, entry)
 
 
-def _seek_heading(draft: Draft, receiver: Entry) -> None:
+def _look_for_imu_heading(draft: Draft, receiver: Entry) -> None:
     fault = "It gives positions but no heading, so they are not used and scenes are centred on the boat."
-    cure = "Record an Odometry, or set north_referenced on an IMU whose yaw is from east."
-    legs = legs_under_way(draft)
+    advice = "Record an Odometry, or set north_referenced on an IMU whose yaw is from east."
+    segments = segments_under_way(draft)
     for imu in draft.used(SensorKind.IMU):
         oriented = [
             (sample.stamp_ns, sample.orientation_xyzw)
-            for sample in imu.probe.samples
+            for sample in imu.sampled.samples
             if isinstance(sample, ImuSample) and sample.orientation_xyzw is not None
         ]
-        if not oriented or len(legs) < 3:
+        if not oriented or len(segments) < 3:
             continue
         stamps_ns, sensor_from_body = np.array([ns for ns, _ in oriented]), imu.sensor().body_from_sensor.inverse()
         errors_rad = []
-        for leg in legs:
-            xyzw = oriented[int(np.abs(stamps_ns - leg.middle_ns).argmin())][1]
+        for segment in segments:
+            xyzw = oriented[int(np.abs(stamps_ns - segment.middle_ns).argmin())][1]
             yaw_rad = (Pose(rotation_from_quaternion(xyzw)) @ sensor_from_body).yaw_rad
-            errors_rad.append(abs(wrap_rad(yaw_rad - math.atan2(leg.velocity_mps[1], leg.velocity_mps[0]))))
+            errors_rad.append(abs(wrap_rad(yaw_rad - math.atan2(segment.velocity_mps[1], segment.velocity_mps[0]))))
         if (error_deg := math.degrees(np.median(errors_rad))) < _AGREEING_DEG:
             imu.propose("north_referenced", True, f"its yaw is within {error_deg:.0f} degrees of the course made good")
-            cure = f"The IMU's yaw follows the course: if it has a compass, uncomment {imu.name}'s north_referenced."
+            advice = f"The IMU's yaw follows the course: if it has a compass, uncomment {imu.name}'s north_referenced."
         else:
-            cure += f" This one's is {error_deg:.0f} degrees off the course."
-    draft.find(receiver.topic, fault, cure)
+            advice += f" This one's is {error_deg:.0f} degrees off the course."
+    draft.add_finding(receiver.topic, fault, advice)

@@ -1,4 +1,4 @@
-"""Whether a cloud is in metres."""
+"""Checks whether a point cloud is in metres."""
 
 import numpy as np
 
@@ -7,17 +7,17 @@ from masthead.messages import LidarScan, RadarScan, SensorKind
 from masthead.recordings.inspection.draft import Draft, Entry, Remedy
 from masthead.recordings.units import in_si_units
 
-_MOST_POINTS = 200_000  # a scan
-_FURTHEST_MEDIAN_M = {SensorKind.LIDAR: 300.0, SensorKind.RADAR: 1000.0}
-_NEAREST_MEDIAN_MM = 1000.0
+_MAX_POINTS = 200_000  # per scan
+_MAX_MEDIAN_M = {SensorKind.LIDAR: 300.0, SensorKind.RADAR: 1000.0}
+_MIN_MEDIAN_MM = 1000.0
 
 
 def returns_m(entry: Entry) -> list[Floats]:
-    """Each sampled scan's real returns, in the sensor's axes and by the units found so far."""
+    """Return each sampled scan's valid returns, in the sensor's axes, scaled by the units found so far."""
     sensor, found = entry.sensor(), []
-    for sample in entry.probe.samples:
+    for sample in entry.sampled.samples:
         if isinstance(scan := in_si_units(sample, sensor), LidarScan | RadarScan):
-            xyz_m = scan.xyz_m[:: len(scan.xyz_m) // _MOST_POINTS + 1].astype(np.float64)
+            xyz_m = scan.xyz_m[:: len(scan.xyz_m) // _MAX_POINTS + 1].astype(np.float64)
             found.append(xyz_m[np.isfinite(xyz_m).all(axis=1) & xyz_m.any(axis=1)])
     return found
 
@@ -26,16 +26,22 @@ def check_units(draft: Draft) -> None:
     for entry in draft.used(SensorKind.LIDAR, SensorKind.RADAR):
         points = np.vstack([np.empty((0, 3)), *returns_m(entry)])
         if not len(points):
-            draft.find(entry.topic, "None of the scans looked at holds a return.", "Check the sensor and its driver.")
+            draft.add_finding(
+                entry.topic, "None of the scans looked at holds a return.", "Check the sensor and its driver."
+            )
             continue
         median = float(np.median(np.linalg.norm(points, axis=1)))
-        if median <= _FURTHEST_MEDIAN_M[entry.kind]:
+        if median <= _MAX_MEDIAN_M[entry.kind]:
             continue
         fault = f"Its median range is {median:.0f}, so it is"
-        if median > _NEAREST_MEDIAN_MM and np.ptp(points[:, 2]) > 0:  # a marine radar's flat sweep does reach so far
+        if median > _MIN_MEDIAN_MM and np.ptp(points[:, 2]) > 0:  # a marine radar's 2D scan can reach this far
             entry.set("topic_units", "mm", f"its median range is {median:.0f}")
-            cure = f"The rig has topic_units: mm. If things were nearer {median / 100:.0f} m than {median / 1000:.1f} m"
-            draft.find(entry.topic, f"{fault} in millimetres.", f"{cure} away, make that cm.", Remedy.RIG)
+            advice = (
+                f"The rig has topic_units: mm. If things were nearer {median / 100:.0f} m than {median / 1000:.1f} m"
+            )
+            draft.add_finding(entry.topic, f"{fault} in millimetres.", f"{advice} away, make that cm.", Remedy.RIG)
         else:
             entry.propose("topic_units", "cm", f"or mm; its median range is {median:.0f}")
-            draft.find(entry.topic, f"{fault} hardly in metres.", "If it is not, give its topic_units: mm or cm.")
+            draft.add_finding(
+                entry.topic, f"{fault} hardly in metres.", "If it is not, give its topic_units: mm or cm."
+            )

@@ -1,4 +1,7 @@
-"""A draft as a commented rig file. Names come from the recording, so none is written unquoted or with a line break."""
+"""Writes a draft as a commented rig file.
+
+Names come from the recording, so they are quoted and never written with a line break.
+"""
 
 import math
 import re
@@ -40,7 +43,7 @@ def _sensor(entry: Entry) -> Iterator[str]:
     yield f"{_value(entry.name)}:"
     keys = {**entry.proposals, **entry.keys}
     for key in sorted(keys, key=lambda key: _FIRST_KEYS.index(key) if key in _FIRST_KEYS else len(_FIRST_KEYS)):
-        remark = f"    # {_plain(entry.remarks[key])}" if entry.remarks.get(key) else ""
+        remark = f"    # {_printable(entry.remarks[key])}" if entry.remarks.get(key) else ""
         if isinstance(keys[key], dict):
             yield f"  {key}:{remark}"
             yield from (f"    {inner}: {_value(value)}" for inner, value in keys[key].items())
@@ -49,17 +52,17 @@ def _sensor(entry: Entry) -> Iterator[str]:
 
 
 def _value(value: Any) -> str:
-    """On one line."""
-    odd = isinstance(value, str) and not re.fullmatch(r"[\w/]+", value, re.ASCII)
+    """Format a value as YAML on one line."""
+    needs_quotes = isinstance(value, str) and not re.fullmatch(r"[\w/]+", value, re.ASCII)
     listed = yaml.safe_dump(
-        [value], default_flow_style=True, default_style='"' if odd else None, sort_keys=False, width=math.inf
+        [value], default_flow_style=True, default_style='"' if needs_quotes else None, sort_keys=False, width=math.inf
     )
     return listed.strip()[1:-1]
 
 
 def _comment(text: str, first: str = "# ", rest: str = "# ") -> list[str]:
-    return textwrap.wrap(_plain(text), _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
+    return textwrap.wrap(_printable(text), _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
 
 
-def _plain(text: str) -> str:
+def _printable(text: str) -> str:
     return "".join(character if character.isprintable() else "?" for character in text)

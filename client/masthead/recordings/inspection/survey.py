@@ -1,4 +1,4 @@
-"""A bounded sample of a recording: all that the checks look at."""
+"""A bounded sample of a recording, which is all that the checks look at."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +10,7 @@ from masthead.recordings.inspection.transforms import Transforms
 from masthead.recordings.streams import Stream
 
 WINDOWS = 12
-"""How many stretches are sampled, spread over the recording."""
+"""The number of time windows that are sampled, spread over the recording."""
 
 
 @dataclass(frozen=True)
@@ -20,37 +20,39 @@ class Calibration:
     topic: str
     frame: str
     lens: Lens | None
-    trouble: str = ""
+    error_text: str = ""
 
 
 @dataclass
-class Probe:
-    """One stream, as far as it was sampled."""
+class StreamSurvey:
+    """What was sampled from one stream."""
 
     stream: Stream
     count: int
     rate_hz: float | None = None
     samples: list[Sample] = field(default_factory=list)
-    """In the stream's own units, on the common clock, with gaps between the stretches."""
+    """Samples in the stream's own units, on the common clock, with gaps between the windows."""
     times_ns: list[tuple[int, int]] = field(default_factory=list)
-    """Log time and header stamp of each message looked at."""
+    """The log time and header stamp of each sampled message."""
     calibration: Calibration | None = None
     known_keys: dict[str, Any] = field(default_factory=dict)
-    """Rig keys that the file's format fixes."""
+    """Rig keys that the file's format determines."""
 
 
 @dataclass
 class Survey:
+    """What was sampled from a whole recording."""
+
     source: Path
     form: str
-    """Such as "ROS 1 bag"."""
+    """The recording's format, such as "ROS 1 bag"."""
     duration_s: float | None
-    probes: list[Probe]
+    streams: list[StreamSurvey]
     others: dict[str, str] = field(default_factory=dict)
-    """Each topic that no sensor can take, with what it is."""
+    """A description of each topic that no sensor can use."""
     transforms: Transforms = field(default_factory=Transforms)
     notes: list[str] = field(default_factory=list)
-    blind: str = ""
-    """Why nothing in it looks out, if that is so."""
+    no_sensors_reason: str = ""
+    """Why the recording has no usable perception sensor. Empty if it has one."""
     own_rig: Rig | None = None
-    """A data set's, from its calibration."""
+    """The rig from a data set's own calibration."""

@@ -1,4 +1,4 @@
-"""The fixed part of a recording's tf tree."""
+"""The static part of a recording's tf tree."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -21,13 +21,13 @@ def is_world_frame(frame: str) -> bool:
 class Transforms:
     def __init__(self) -> None:
         self.bad: dict[str, str] = {}
-        """Why each frame's transform is none."""
+        """Why the transform to each of these frames is invalid."""
         self._links: dict[str, tuple[str, Pose]] = {}  # child to parent, and parent_from_child
         self._static: set[str] = set()
         self._moving: set[str] = set()
 
     def add(self, message: Any, *, static: bool) -> None:
-        """From a TFMessage. ROS 1 repeats fixed transforms on /tf, so one there counts until it changes."""
+        """Add a TFMessage. ROS 1 repeats static transforms on /tf, so one there counts as static until it changes."""
         for stamped in message.transforms:
             parent, child = stamped.header.frame_id.lstrip("/"), stamped.child_frame_id.lstrip("/")
             settled = not static and (child in self._static or child in self._moving)
@@ -47,9 +47,9 @@ class Transforms:
                 del self._links[child]
 
     def body_frame(self, frames: Sequence[str]) -> str | None:
-        """The frame that stands for the boat: base_link or its like, or else the root above the first of `frames`.
+        """Return the boat's frame: base_link or a similar name, or else the root above the first of `frames`.
 
-        A calibration tool may root the tree in a camera's or an IMU's axes, and then the first frame itself serves.
+        A calibration tool may root the tree in a camera's or an IMU's frame. Then the first frame itself is used.
         """
         named = {frame for child, (parent, _) in self._links.items() for frame in (child, parent)}
         placed = [frame for frame in frames if frame in named]
@@ -64,7 +64,7 @@ class Transforms:
         return placed[0] if roots[0] in placed or "optical" in roots[0] else roots[0]
 
     def between(self, target: str, source: str) -> Pose | None:
-        """`target_from_source`, if fixed transforms join them."""
+        """Return `target_from_source`, or None if no static transforms connect the two."""
         (root, root_from_target), (other_root, root_from_source) = self._root(target), self._root(source)
         return root_from_target.inverse() @ root_from_source if root == other_root else None
 

@@ -1,4 +1,4 @@
-"""ROS messages as Masthead's samples. They take rclpy's, rospy's and rosbags' messages alike, and import no ROS."""
+"""Converts ROS messages to Masthead's samples. Accepts messages from rclpy, rospy and rosbags, and imports no ROS."""
 
 from masthead.recordings.ros.clouds import (
     cloud_from_point_cloud2,

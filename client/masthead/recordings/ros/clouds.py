@@ -35,12 +35,12 @@ def cloud_from_point_cloud2(message: Any) -> Cloud:
 def scan_from_point_cloud2(
     message: Any, sensor: str, stamp_ns: int, kind: SensorKind = SensorKind.LIDAR
 ) -> LidarScan | RadarScan:
-    """From a PointCloud2, with whichever of intensity, ring and point time, or of Doppler and power, it has."""
+    """Convert a PointCloud2, keeping any intensity, ring and point times (LiDAR) or Doppler and power (radar)."""
     return scan_from_cloud(cloud_from_point_cloud2(message), kind, sensor, stamp_ns)
 
 
 def scan_from_radar_scan(message: Any, sensor: str, stamp_ns: int) -> RadarScan:
-    """From radar_msgs/RadarScan."""
+    """Convert a radar_msgs/RadarScan."""
     values = [(r.range, r.azimuth, r.elevation, r.doppler_velocity, r.amplitude) for r in message.returns]
     range_m, azimuth, elevation, doppler_mps, power_db = np.array(values, np.float32).reshape(-1, 5).T
     rays = [np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)]
@@ -48,6 +48,6 @@ def scan_from_radar_scan(message: Any, sensor: str, stamp_ns: int) -> RadarScan:
 
 
 def contacts_from_radar_tracks(message: Any, sensor: str, stamp_ns: int) -> ContactScan:
-    """From radar_msgs/RadarTracks. Only positions are taken, since the daemon does its own tracking."""
+    """Convert a radar_msgs/RadarTracks. Only positions are used, since the daemon does its own tracking."""
     positions_m = [(track.position.x, track.position.y) for track in message.tracks]
     return ContactScan(sensor, stamp_ns, np.array(positions_m, np.float32).reshape(-1, 2))

@@ -1,4 +1,4 @@
-"""The parts that ROS messages share."""
+"""Reads the fields that several ROS message types share."""
 
 from typing import Any
 
@@ -9,14 +9,14 @@ from masthead.messages import InputError
 
 
 def header_stamp_ns(message: Any) -> int:
-    """0 where the driver gave none."""
+    """Return the header's stamp, which is 0 if the driver set none."""
     stamp = message.header.stamp
     seconds, nanoseconds = (stamp.sec, stamp.nanosec) if hasattr(stamp, "sec") else (stamp.secs, stamp.nsecs)
     return int(seconds) * 10**9 + int(nanoseconds)
 
 
 def pose_from_transform(transform: Any) -> Pose:
-    """`parent_from_child`, from a geometry_msgs/Transform. Raises InputError if it holds no rotation."""
+    """Convert a geometry_msgs/Transform to `parent_from_child`. Raises InputError if its rotation is invalid."""
     xyzw, translation_m = vector(transform.rotation, "xyzw"), vector(transform.translation)
     if not abs(np.linalg.norm(xyzw) - 1) < 0.05:
         raise InputError("rotation", f"a unit quaternion has length 1, not {np.linalg.norm(xyzw):.3f}")
@@ -30,7 +30,7 @@ def vector(message: Any, axes: str = "xyz") -> Floats:
 
 
 def rows(message: Any, row_bytes: int, step: int) -> Bytes:
-    """The message's data as (height, row_bytes), less any padding. Some drivers leave the step at 0."""
+    """Return the message's data as (height, row_bytes), without padding. Some drivers leave the step at 0."""
     data, step = np.frombuffer(message.data, np.uint8), max(step, row_bytes)
     if message.height == 1:  # filters that drop points often leave the old step
         step = row_bytes

@@ -22,26 +22,26 @@ _TO_RGB = {
     "bayer_gbrg8": (1, cv2.COLOR_BayerGBRG2RGB),
     "bayer_grbg8": (1, cv2.COLOR_BayerGRBG2RGB),
 }
-_AS_THEY_ARE = {"rgb8": 3, "bgr8": 3, "8uc3": 3, "mono8": 1, "8uc1": 1}
-_NO_STILL_PICTURE = ("16", "32f", "depth", "h26", "hevc", "av1", "vp9")
+_CHANNELS_UNCONVERTED = {"rgb8": 3, "bgr8": 3, "8uc3": 3, "mono8": 1, "8uc1": 1}
+_DEPTH_OR_VIDEO_FORMATS = ("16", "32f", "depth", "h26", "hevc", "av1", "vp9")
 
 
 def is_picture(message: Any) -> bool:
-    """Whether an Image or CompressedImage is an 8-bit still, and no depth map or piece of video."""
+    """Whether an Image or CompressedImage is an 8-bit still image, rather than a depth map or a video packet."""
     if hasattr(message, "format"):
-        return not any(mark in message.format.lower() for mark in _NO_STILL_PICTURE)
-    return message.encoding.lower() in _TO_RGB or message.encoding.lower() in _AS_THEY_ARE
+        return not any(mark in message.format.lower() for mark in _DEPTH_OR_VIDEO_FORMATS)
+    return message.encoding.lower() in _TO_RGB or message.encoding.lower() in _CHANNELS_UNCONVERTED
 
 
 def image_from_message(message: Any, sensor: str, stamp_ns: int) -> CameraImage:
-    """From Image or CompressedImage. Raises InputError."""
+    """Convert an Image or CompressedImage. Raises InputError."""
     compressed = hasattr(message, "format")
     encoding = message.format if compressed else message.encoding.lower()
     if not is_picture(message):
         raise InputError("encoding", f"{encoding[:64]!r} is not an 8-bit still picture")
     if compressed:
         return CameraImage(sensor, stamp_ns, bytes(message.data))
-    channels, conversion = _TO_RGB.get(encoding) or (_AS_THEY_ARE[encoding], None)
+    channels, conversion = _TO_RGB.get(encoding) or (_CHANNELS_UNCONVERTED[encoding], None)
     pixels: Any = rows(message, message.width * channels, message.step)
     pixels = pixels.reshape(message.height, message.width, channels) if channels > 1 else pixels
     if conversion is not None:

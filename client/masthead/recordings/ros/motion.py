@@ -11,7 +11,10 @@ from masthead.recordings.ros.fields import vector
 
 
 def sample_from_imu(message: Any, sensor: str, stamp_ns: int) -> ImuSample:
-    """A part is left out if its covariance starts with -1 or it is not finite, and so is an all-zero quaternion."""
+    """Convert an Imu message.
+
+    A field is left out if its covariance starts with -1 or it is not finite. So is an all-zero quaternion.
+    """
 
     def part(name: str, axes: str = "xyz") -> Floats | None:
         values = vector(getattr(message, name), axes)
@@ -23,7 +26,7 @@ def sample_from_imu(message: Any, sensor: str, stamp_ns: int) -> ImuSample:
 
 
 def fix_from_nav_sat_fix(message: Any, sensor: str, stamp_ns: int) -> NavigationFix | None:
-    """None while the receiver has no fix."""
+    """Convert a NavSatFix. Returns None while the receiver has no fix."""
     latitude_deg, longitude_deg = float(message.latitude), float(message.longitude)
     if message.status.status < 0 or not math.isfinite(latitude_deg + longitude_deg):
         return None
@@ -31,7 +34,7 @@ def fix_from_nav_sat_fix(message: Any, sensor: str, stamp_ns: int) -> Navigation
 
 
 def fix_from_odometry(message: Any, sensor: str, stamp_ns: int, body_from_child: Pose | None = None) -> NavigationFix:
-    """The odometry's frame becomes world, so its y is taken for north.
+    """Convert an Odometry message. Its frame becomes the world frame, so its y axis is assumed to point north.
 
     Give `body_from_child` if its child frame does not face the bow.
     """

@@ -1,4 +1,4 @@
-"""Any message as the sample of a rig's sensor."""
+"""Converts any supported ROS message to a sample of one of the rig's sensors."""
 
 from typing import Any
 
@@ -11,9 +11,10 @@ from masthead.recordings.units import in_si_units
 
 
 def sample_from_message(message: Any, name: str, sensor: Sensor, stamp_ns: int | None = None) -> Sample | None:
-    """The sample of the rig's sensor `name`, in SI units by its `topic_units`. None for a receiver with no fix.
+    """Convert a message to a sample of the rig's sensor `name`, in SI units according to its `topic_units`.
 
-    It bears the header's stamp unless `stamp_ns` is given. Raises InputError.
+    The sample has the header's stamp unless `stamp_ns` is given. Returns None for a receiver with no fix. Raises
+    InputError.
     """
     if stamp_ns is None and not (stamp_ns := header_stamp_ns(message)):
         raise InputError(f"{name}.header.stamp", "it is 0; give the time of its arrival as stamp_ns")
@@ -22,7 +23,7 @@ def sample_from_message(message: Any, name: str, sensor: Sensor, stamp_ns: int |
 
 
 def _convert(message: Any, name: str, sensor: Sensor, stamp_ns: int) -> Sample | None:
-    """Each ROS client names its classes in its own way, so a message is known by its fields."""
+    """Convert by the fields that the message has, because each ROS client library names its classes differently."""
     match sensor.kind:
         case SensorKind.LIDAR | SensorKind.RADAR if hasattr(message, "point_step"):
             return scan_from_point_cloud2(message, name, stamp_ns, sensor.kind)

@@ -1,4 +1,4 @@
-"""The parts of a recording as one stream of messages, in the order of logging."""
+"""Reads the files of a recording as one stream of messages, in log-time order."""
 
 import heapq
 import itertools
@@ -20,7 +20,10 @@ from masthead.recordings.storage.sqlite_file import index_sqlite
 
 
 class Bag:
-    """It holds one entry for each chunk, and only the chunks that overlap the present moment."""
+    """A recording in one or more files.
+
+    Memory holds one index entry for each chunk, and the data of only those chunks that overlap the time being read.
+    """
 
     def __init__(self, source: Path, parts: list[Path]) -> None:
         """`source` is the file or folder that the user named. Raises InputError if no part can be read."""
@@ -29,7 +32,7 @@ class Bag:
         """Each topic's message type, such as sensor_msgs/msg/Imu."""
         self.counts: Counter[str] = Counter()
         self.notes: list[str] = []
-        """What is lost or was passed over. It grows as messages are read."""
+        """What is missing or was skipped. It grows as messages are read."""
         self._noted: set[object] = set()
         self._unpacker = Unpacker()
         self._spans: list[tuple[Span, Path]] = []
@@ -46,37 +49,40 @@ class Bag:
     def messages(
         self, topics: Collection[str], start_ns: int = 0, stop_ns: float = math.inf
     ) -> Iterator[tuple[str, int, Any]]:
-        """Topic, log time and message. One that cannot be decoded is passed over, with a note."""
+        """Yield (topic, log time, message). A message that cannot be decoded is skipped, with a note."""
         for log_ns, channel, data in self._records(frozenset(topics), start_ns, stop_ns):
             try:
                 if channel.type_name != self.types[channel.topic]:
                     raise InputError(channel.type_name, f"the topic's others are {self.types[channel.topic]}")
                 message = decode(channel, data)
             except InputError as error:
-                self.skipped(channel.topic, error)
+                self.note_skipped(channel.topic, error)
             else:
                 yield channel.topic, log_ns, message
 
-    def first_messages(self, topic: str, most: int) -> list[tuple[int, Any]]:
-        """Log time and message, of those among the topic's first few that can be decoded."""
+    def first_messages(self, topic: str, limit: int) -> list[tuple[int, Any]]:
+        """Return (log time, message) for those of the topic's first `limit` messages that can be decoded."""
         found = []
-        for log_ns, channel, data in itertools.islice(self._records(frozenset([topic]), 0, math.inf), most):
+        for log_ns, channel, data in itertools.islice(self._records(frozenset([topic]), 0, math.inf), limit):
             try:
                 if channel.type_name == self.types[topic]:
                     found.append((log_ns, decode(channel, data)))
             except InputError as error:
-                self.skipped(topic, error)
+                self.note_skipped(topic, error)
         return found
 
-    def divided_ns(self, count: int) -> list[int]:
-        """The times that bound so many shares of it: by chunks where there are enough, as its clock may have leapt."""
+    def section_bounds_ns(self, count: int) -> list[int]:
+        """Return the times that divide the recording into `count` sections.
+
+        With enough chunks it divides by chunks and not by time, because the recorder's clock may have jumped.
+        """
         if len(self._spans) >= 2 * count:
             starts_ns = [self._spans[share * len(self._spans) // count][0].start_ns for share in range(count)]
         else:
             starts_ns = [self.start_ns + share * (self.end_ns - self.start_ns) // count for share in range(count)]
         return [*starts_ns, self.end_ns + 1]
 
-    def skipped(self, topic: str, error: InputError) -> None:
+    def note_skipped(self, topic: str, error: InputError) -> None:
         self._note(topic, f"Bad messages on {topic} were skipped. The first: {error}")
 
     def close(self) -> None:
@@ -84,14 +90,14 @@ class Bag:
         self._unpacker.close()
 
     def _add_part(self, path: Path) -> str | None:
-        """Gives the cause, if it cannot be read."""
+        """Index one file. Returns the cause if it cannot be read, and otherwise None."""
         try:
             index = self._index(path)
         except InputError:
             raise
         except Exception as error:  # each library and codec has errors of its own
             return str(error).rstrip(".") or type(error).__name__
-        if not index.whole:
+        if not index.complete:
             self._note(path, f"{path.name} was cut short or never closed; what it holds is read.")
         self.counts += index.counts
         self._spans += [(span, path) for span in index.spans]

@@ -1,4 +1,4 @@
-"""Decompression that gives the start of a stream whose end is lost."""
+"""Decompression that recovers the start of a truncated stream."""
 
 import bz2
 import shutil
@@ -22,23 +22,23 @@ def inflate(compression: str, data: bytes) -> bytes:
     if compression in ("", "none"):
         return data
     if compression == "zstd":
-        reader, grown = zstandard.ZstdDecompressor().stream_reader(data), bytearray()
-        while len(grown) <= MAX_SPAN_BYTES and (block := reader.read(_BLOCK_BYTES)):
-            grown += block
+        reader, output = zstandard.ZstdDecompressor().stream_reader(data), bytearray()
+        while len(output) <= MAX_SPAN_BYTES and (block := reader.read(_BLOCK_BYTES)):
+            output += block
     elif compression in ("bz2", "lz4"):
         codec = bz2.BZ2Decompressor() if compression == "bz2" else lz4.frame.LZ4FrameDecompressor()
-        grown = bytearray(codec.decompress(data, _BLOCK_BYTES))
-        while len(grown) <= MAX_SPAN_BYTES and not codec.eof and (block := codec.decompress(b"", _BLOCK_BYTES)):
-            grown += block
+        output = bytearray(codec.decompress(data, _BLOCK_BYTES))
+        while len(output) <= MAX_SPAN_BYTES and not codec.eof and (block := codec.decompress(b"", _BLOCK_BYTES)):
+            output += block
     else:
         raise ValueError(f"its compression, {compression[:32]!r}, is none of bz2, lz4 and zstd")
-    if len(grown) > MAX_SPAN_BYTES:
+    if len(output) > MAX_SPAN_BYTES:
         raise ValueError(f"a chunk is over the limit of {MAX_SPAN_BYTES} bytes")
-    return bytes(grown)
+    return bytes(output)
 
 
 class Unpacker:
-    """Unpacks `.zstd` parts into the temporary folder, a few at a time, since neither format can be read packed."""
+    """Unpacks `.zstd` parts into temporary files, a few at a time, since MCAP and SQLite cannot be read packed."""
 
     def __init__(self) -> None:
         self._folders: OrderedDict[Path, TemporaryDirectory[str]] = OrderedDict()

@@ -1,4 +1,4 @@
-"""A record's bytes as a message, by the definition that the recording carries, or else the standard one."""
+"""Decodes a record's bytes, using the recording's own message definition or else the standard one."""
 
 from functools import cache, lru_cache
 from typing import Any
@@ -26,7 +26,7 @@ _RADAR_FIELDS = {  # radar_msgs is in no standard set, and a bag from before ROS
 
 
 def decode(channel: Channel, data: bytes) -> Any:
-    """Raises InputError."""
+    """Decode one message. Raises InputError."""
     try:
         if channel.encoding == "ros1":
             return _store(channel).deserialize_ros1(data, channel.type_name)

@@ -1,4 +1,4 @@
-"""Foxglove's JSON camera messages, in the shape of their ROS counterparts."""
+"""Converts Foxglove's JSON camera messages to objects with the fields of their ROS counterparts."""
 
 import base64
 import json

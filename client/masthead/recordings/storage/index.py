@@ -1,4 +1,4 @@
-"""What every kind of file is reduced to: spans of a megabyte or so, each of which can be read alone."""
+"""The index that all bag formats share: spans of about a megabyte, each of which can be read on its own."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 MAX_SPAN_BYTES = 2**30
-LOOSE_SPAN_BYTES = 2**21
-"""How much goes in a span where the file has no chunks of its own."""
+UNCHUNKED_SPAN_BYTES = 2**21
+"""The size of a span in a file that has no chunks of its own."""
 
 Locate = Callable[[], Path]
-"""Where a file can be read now. A compressed one is unpacked on demand."""
+"""Returns the path at which a file can be read now. A compressed file is unpacked on demand."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Record(NamedTuple):
 
 
 Load = Callable[[Collection[str]], Iterator[Record]]
-"""A span's records on some topics. Where it is damaged, it gives those before the damage and then raises."""
+"""Yields a span's records on the given topics. In a damaged span, it yields those before the damage and then raises."""
 
 
 class Span(NamedTuple):
@@ -48,16 +48,16 @@ class Index:
     channels: dict[int, Channel] = field(default_factory=dict)
     counts: Counter[str] = field(default_factory=Counter)
     spans: list[Span] = field(default_factory=list)
-    whole: bool = True
+    complete: bool = True
 
     def add_span(self, messages: Iterable[tuple[int, str]], load: Load) -> None:
-        """From each message's log time and topic, as far as they can be read."""
+        """Add a span from its messages' (log time, topic), as far as they can be read."""
         found = []
         try:
             for message in messages:
                 found.append(message)
         except Exception:  # each codec has errors of its own
-            self.whole = False
+            self.complete = False
         if found:
             times_ns, topics = zip(*found, strict=True)
             self.counts.update(topics)
@@ -65,10 +65,10 @@ class Index:
 
 
 def written_size(path: Path) -> int:
-    """A file's size less the zeros at its end, which a power loss leaves where data was due."""
+    """Return a file's size without its trailing zeros, which a power loss leaves in place of unwritten data."""
     with path.open("rb") as file:
-        for end in range(path.stat().st_size, 0, -LOOSE_SPAN_BYTES):
-            start = file.seek(max(end - LOOSE_SPAN_BYTES, 0))
+        for end in range(path.stat().st_size, 0, -UNCHUNKED_SPAN_BYTES):
+            start = file.seek(max(end - UNCHUNKED_SPAN_BYTES, 0))
             if block := file.read(end - start).rstrip(b"\0"):
                 return start + len(block)
     return 0

@@ -1,4 +1,4 @@
-"""An MCAP file of any profile, chunked or not, with or without its summary."""
+"""Indexes an MCAP file of any profile, chunked or not, with or without its summary."""
 
 import io
 import struct
@@ -16,8 +16,8 @@ from mcap.summary import Summary
 
 from masthead.recordings.storage.compression import inflate
 from masthead.recordings.storage.index import (
-    LOOSE_SPAN_BYTES,
     MAX_SPAN_BYTES,
+    UNCHUNKED_SPAN_BYTES,
     Channel,
     Index,
     Locate,
@@ -70,11 +70,11 @@ class _McapFile:
             file.seek(position)
             opcode, length = _FRAMING.unpack(file.read(_FRAMING.size))
             position = min(position + _FRAMING.size + length, size)
-            if opcode == Opcode.CHUNK or position - start >= LOOSE_SPAN_BYTES:
+            if opcode == Opcode.CHUNK or position - start >= UNCHUNKED_SPAN_BYTES:
                 self._add_span(start, position)
                 start = position
         self._add_span(start, position)
-        self._index.whole &= opcode == Opcode.DATA_END
+        self._index.complete &= opcode == Opcode.DATA_END
         return self._index
 
     def _add_span(self, start: int, end: int) -> None:

@@ -1,4 +1,7 @@
-"""Which files make up one recording. Names decide, since metadata.yaml is written last and is the first thing lost."""
+"""Finds the files that make up one recording.
+
+It goes by file names, because metadata.yaml is written last and is the first file to be lost.
+"""
 
 import re
 from collections import defaultdict
@@ -16,30 +19,30 @@ def is_bag_file(path: Path) -> bool:
 
 
 def format_of(path: Path) -> str:
-    """One of bag, db3 and mcap."""
-    return _named(path)["format"].lower()
+    """Return "bag", "db3" or "mcap"."""
+    return _match_name(path)["format"].lower()
 
 
 def split_recordings(folder: Path) -> list[list[Path]]:
     """Each recording in a folder, as its parts in order."""
     files: dict[tuple[str, str], Path] = {}
-    for path in sorted(filter(is_bag_file, folder.iterdir())):  # playing a packed part leaves it there twice
+    for path in sorted(filter(is_bag_file, folder.iterdir())):  # playback leaves an unpacked copy of a packed part
         if path.is_file():
-            files.setdefault((_named(path)["stem"], format_of(path)), path)
+            files.setdefault((_match_name(path)["stem"], format_of(path)), path)
     if files and (folder / "metadata.yaml").is_file():
         return [sorted(files.values(), key=_number)]
     runs: dict[tuple[str, str], list[list[Path]]] = defaultdict(list)
     for (stem, kind), path in sorted(files.items(), key=lambda item: re.sub(r"\d+", _padded, item[0][0])):
         part = _PART.fullmatch(stem)
-        alike = runs[part[1] if part else path.name, kind]
-        if not alike or _number(path) <= _number(alike[-1][-1]):
-            alike.append([])
-        alike[-1].append(path)
-    return [parts for alike in runs.values() for parts in alike]
+        group = runs[part[1] if part else path.name, kind]
+        if not group or _number(path) <= _number(group[-1][-1]):
+            group.append([])
+        group[-1].append(path)
+    return [parts for group in runs.values() for parts in group]
 
 
 def missing_parts(parts: list[Path]) -> list[str]:
-    """Those that a folder's numbering, or else its metadata.yaml, says should be there."""
+    """List the parts that are missing according to the files' numbering, or else to metadata.yaml."""
     numbers = {_number(path) for path in parts} - {-1}
     if gaps := sorted(set(range(min(numbers, default=0), max(numbers, default=0))) - numbers):
         return [f"number {number}" for number in gaps]
@@ -48,20 +51,20 @@ def missing_parts(parts: list[Path]) -> list[str]:
         if metadata.stat().st_size > _MAX_METADATA_BYTES:
             return []
         listed = yaml.safe_load(metadata.read_bytes())["rosbag2_bagfile_information"]["relative_file_paths"]
-        stems = {_named(path)["stem"] for path in parts}
-        return [Path(name).name for name in listed if _named(Path(name))["stem"] not in stems]
+        stems = {_match_name(path)["stem"] for path in parts}
+        return [Path(name).name for name in listed if _match_name(Path(name))["stem"] not in stems]
     except (OSError, yaml.YAMLError, RecursionError, KeyError, TypeError, ValueError):
         return []
 
 
-def _named(path: Path) -> re.Match[str]:
+def _match_name(path: Path) -> re.Match[str]:
     if found := _BAG_FILE.fullmatch(path.name):
         return found
     raise ValueError(f"{path.name} is not named as a bag is")
 
 
 def _number(path: Path) -> int:
-    part = _PART.fullmatch(_named(path)["stem"])
+    part = _PART.fullmatch(_match_name(path)["stem"])
     return int(part[2]) if part else -1
 
 

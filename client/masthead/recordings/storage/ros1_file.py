@@ -1,4 +1,7 @@
-"""A ROS 1 bag, chunk by chunk. rosbags' reader needs the index, and holds an entry for every message in memory."""
+"""Indexes a ROS 1 bag chunk by chunk.
+
+rosbags' own reader is not used: it needs the bag's index, and keeps an entry for every message in memory.
+"""
 
 import io
 import struct
@@ -50,8 +53,8 @@ def _written_index(path: Path, file: BinaryIO, bag_header: Header) -> Index:
 
 
 def _rebuilt_index(path: Path, file: BinaryIO) -> Index:
-    """Each chunk declares the connections that first appear in it, so the chunks alone are enough."""
-    index, end = Index(whole=False), written_size(path)
+    """Rebuild the index from the chunks alone. Each chunk declares the connections that first appear in it."""
+    index, end = Index(complete=False), written_size(path)
     while True:
         position = file.tell()
         try:

@@ -1,4 +1,4 @@
-"""A ROS 2 `.db3` file. Its rows are walked in the order of writing, which survives the loss of its end."""
+"""Indexes a ROS 2 `.db3` file. Rows are read in the order they were written, so a truncated file can still be read."""
 
 import sqlite3
 from collections.abc import Collection, Iterator
@@ -6,9 +6,9 @@ from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 
-from masthead.recordings.storage.index import LOOSE_SPAN_BYTES, Channel, Index, Locate, Record, ros2_type_name
+from masthead.recordings.storage.index import UNCHUNKED_SPAN_BYTES, Channel, Index, Locate, Record, ros2_type_name
 
-_MOST_ROWS = 4096  # in a span
+_MAX_ROWS = 4096  # in a span
 
 
 def index_sqlite(locate: Locate) -> Index:
@@ -21,37 +21,37 @@ def index_sqlite(locate: Locate) -> Index:
             for *row, size in database.execute(
                 "SELECT id, timestamp, topic_id, length(data) FROM messages ORDER BY id"
             ):
-                if span_bytes >= LOOSE_SPAN_BYTES or len(rows) == _MOST_ROWS:
+                if span_bytes >= UNCHUNKED_SPAN_BYTES or len(rows) == _MAX_ROWS:
                     _add_span(index, locate, rows)
                     rows, span_bytes = [], 0
                 rows.append(tuple(row))
                 span_bytes += size or 0
         except sqlite3.DatabaseError:
-            index.whole = False
-        if not index.whole or _is_cut(locate()):
-            index.whole = False
-            del rows[-1:]  # SQLite fills the lost part of a page with zeros, and says nothing
+            index.complete = False
+        if not index.complete or _is_truncated(locate()):
+            index.complete = False
+            del rows[-1:]  # SQLite silently fills the lost part of a page with zeros
         _add_span(index, locate, rows)
     return index
 
 
 def _connect(path: Path) -> sqlite3.Connection:
-    # After a crash the newest rows are in the write-ahead log, which `immutable` would pass over.
-    mode = "mode=ro" if _log_of(path).is_file() else "immutable=1"
+    # After a crash the newest rows are in the write-ahead log, which `immutable` would ignore.
+    mode = "mode=ro" if _wal_path(path).is_file() else "immutable=1"
     database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)
-    database.execute("PRAGMA writable_schema = ON")  # else a file shorter than its header says is refused whole
+    database.execute("PRAGMA writable_schema = ON")  # otherwise SQLite rejects a file shorter than its header says
     return database
 
 
-def _log_of(path: Path) -> Path:
+def _wal_path(path: Path) -> Path:
     return path.with_name(f"{path.name}-wal")
 
 
-def _is_cut(path: Path) -> bool:
+def _is_truncated(path: Path) -> bool:
     with path.open("rb") as file:
         header = file.read(32)
     page_bytes, pages = int.from_bytes(header[16:18], "big"), int.from_bytes(header[28:32], "big")
-    return path.stat().st_size < pages * (65536 if page_bytes == 1 else page_bytes) and not _log_of(path).is_file()
+    return path.stat().st_size < pages * (65536 if page_bytes == 1 else page_bytes) and not _wal_path(path).is_file()
 
 
 def _channels(database: sqlite3.Connection) -> dict[int, Channel]:

@@ -8,8 +8,12 @@ SAME_CLOCK_NS = 1_000_000_000
 YEAR_2000_NS = 946_684_800 * 10**9
 
 
-class Clocks:
-    """The common clock is the recorder's if a stream keeps it, else the first that counts from 1970, else the first."""
+class LogTimeRestamper:
+    """Restamps a bag's topics onto one common clock, using the recorder's log times.
+
+    The common clock is the recorder's, if any stream uses it. Otherwise it is the clock of the first stream that counts
+    from 1970, or else that of the first stream.
+    """
 
     def __init__(self, streams: Iterable[Stream], offsets_s: Mapping[str, float]) -> None:
         """`offsets_s` is what the rig will add to each topic's stamps."""
@@ -22,17 +26,18 @@ class Clocks:
                 lags_ns[topic] = stream.lag_ns - stream.sweep_ns - self._offsets_ns[topic]
                 firsts_ns[topic] = stream.first_stamp_ns + self._offsets_ns[topic]
         common = min(lags_ns, key=lambda t: (abs(lags_ns[t]) > SAME_CLOCK_NS, firsts_ns[t] < YEAR_2000_NS), default="")
-        # A topic whose stamps begin with the others' is on their clock, and was only logged late.
-        alike = [
+        # A topic whose first stamp is close to the others' is on their clock, and was only logged late.
+        same_clock = [
             topic
             for topic in lags_ns
             if min(abs(lags_ns[topic] - lags_ns[common]), abs(firsts_ns[topic] - firsts_ns[common])) <= SAME_CLOCK_NS
         ]
-        self._lag_ns = min((lags_ns[topic] for topic in alike), default=0)  # the quickest holds the least delay
-        self.shifts_ns = {topic: lag_ns - self._lag_ns for topic, lag_ns in lags_ns.items() if topic not in alike}
+        # The smallest lag includes the least transport delay.
+        self._lag_ns = min((lags_ns[topic] for topic in same_clock), default=0)
+        self.shifts_ns = {topic: lag_ns - self._lag_ns for topic, lag_ns in lags_ns.items() if topic not in same_clock}
 
     def stamp_ns(self, topic: str, header_ns: int, log_ns: int) -> int:
-        """A message's time, before the rig's offset."""
+        """Return a message's time on the common clock, before the rig's offset is added."""
         if not header_ns:
             return log_ns - self._lag_ns - self._streams[topic].sweep_ns - self._offsets_ns[topic]
         return header_ns + self.shifts_ns.get(topic, 0)
