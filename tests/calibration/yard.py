@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from masthead.calibration import Board, Shot
+from masthead.calibration import Board, ImageScanPair
 from masthead.geometry import Lens, Pose, rotation_from_axes
 
 BOARD = Board(5, 7, 0.1)
@@ -99,7 +99,9 @@ def sweep(lidar_from_board, lines=16, board=BOARD, seed=0, noise_m=0.012, more=(
 
 def shots_of(poses, lens=PINHOLE, board=BOARD, seed=0, **lidar):
     return [
-        Shot(f"pose{i}", photograph(pose, lens, board, seed + i), sweep(pose, board=board, seed=seed + i, **lidar))
+        ImageScanPair(
+            f"pose{i}", photograph(pose, lens, board, seed + i), sweep(pose, board=board, seed=seed + i, **lidar)
+        )
         for i, pose in enumerate(poses)
     ]
 

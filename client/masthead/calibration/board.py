@@ -14,7 +14,7 @@ SQUARE_LIMITS_M = (0.01, 0.5)
 
 @dataclass(frozen=True)
 class Board:
-    """Its frame is at the pattern's centre: x along a row, y along a column, z away from whoever sees it."""
+    """A chessboard. Its frame is at the pattern's centre: x along a row, y along a column, z away from the viewer."""
 
     columns: int
     """Inner corners along a row: one fewer than the squares."""
@@ -39,12 +39,12 @@ class Board:
 
     @property
     def half_size_m(self) -> Floats:
-        """(2,), out to the edge of the outer squares."""
+        """Half the pattern's width and height (2,), out to the edge of the outer squares."""
         return np.array([(count + 1) * self.square_m / 2 for count in (self.columns, self.rows)])
 
     @property
     def corners_m(self) -> Floats:
-        """(rows * columns, 3), row by row."""
+        """The inner corners in the board's frame, (rows * columns, 3), row by row."""
         y, x = np.mgrid[: self.rows, : self.columns].reshape(2, -1)
         return np.column_stack([x - x.mean(), y - y.mean(), np.zeros(len(x))]) * self.square_m
 
@@ -66,6 +66,6 @@ class Region:
             raise InputError("region", "give the least and most x, then y, then z in metres, such as 1,5,-3,3,-1,1")
         return Region(tuple(numbers[::2]), tuple(numbers[1::2]))
 
-    def holds(self, points_m: Floats, margin_m: float = 0.0) -> Flags:
+    def contains(self, points_m: Floats, margin_m: float = 0.0) -> Flags:
         inside = (points_m >= np.subtract(self.min_m, margin_m)) & (points_m <= np.add(self.max_m, margin_m))
         return np.asarray(inside.all(axis=-1))

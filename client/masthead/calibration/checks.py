@@ -1,4 +1,4 @@
-"""Whether the poses pin the answer down. Each check refuses, warns, or says nothing."""
+"""Checks that the poses determine the calibration. Each check raises CalibrationError, yields warnings, or passes."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -8,21 +8,21 @@ import numpy as np
 from masthead.calibration.board import Board
 from masthead.calibration.corners import CornerCountError
 from masthead.calibration.errors import CalibrationError, UnusablePoseError
-from masthead.calibration.fit import Fit, Sighting, fit_boards
+from masthead.calibration.fit import BoardObservation, Fit, fit_boards
 from masthead.calibration.image_board import LensMisfitError
 from masthead.geometry import Floats
 
-LEAST_POSES = 4  # with three, one bad pose bends the answer and nothing shows it
+MIN_POSES = 4  # with three, one bad pose biases the result and cannot be detected
 _ENOUGH_POSES = 6
 _PARALLEL_DEG, _LITTLE_TILT_DEG = 3.0, 4.0
-_WORST_SIGMAS, _POOR_SIGMAS = (1.0, 0.05), (0.5, 0.025)  # degrees, metres
-_WRONG_SCALE, _DOUBTFUL_SCALE = 0.02, 0.01
-_POOR_SURPRISE = 11.0  # twice the median of chi-square with six degrees of freedom
+_MAX_SIGMAS, _POOR_SIGMAS = (1.0, 0.05), (0.5, 0.025)  # degrees, metres
+_WRONG_SCALE, _SUSPECT_SCALE = 0.02, 0.01
+_POOR_CHI_SQUARE = 11.0  # twice the median of chi-square with six degrees of freedom
 _MORE_POSES = "add poses near and far and to both sides, with the board on a corner and tilted 20 to 40 degrees"
 
 
 def check_images(found: int, faults: Mapping[str, UnusablePoseError], board: Board) -> Iterator[str]:
-    """Names a fault that the images share."""
+    """Report a fault that several images share."""
     counts = Counter(fault.counted for fault in faults.values() if isinstance(fault, CornerCountError))
     misfits = sum(isinstance(fault, LensMisfitError) for fault in faults.values())
     for (columns, rows), count in counts.most_common(1):
@@ -31,32 +31,32 @@ def check_images(found: int, faults: Mapping[str, UnusablePoseError], board: Boa
                 f"the corner count is wrong: {count} of the images show {columns}x{rows} inner corners, not "
                 f"{board.columns}x{board.rows}. Count where four squares meet, and give --corners {columns}x{rows}"
             )
-    cure = "check that the lens file is this camera's, that the images are not rectified and that the board is flat"
+    advice = "check that the lens file is this camera's, that the images are not rectified and that the board is flat"
     if misfits > found:
-        raise CalibrationError(f"the lens does not fit {misfits} of the images: {cure}")
+        raise CalibrationError(f"the lens does not fit {misfits} of the images: {advice}")
     if misfits > 1:
-        yield f"The lens does not fit {misfits} of the images: {cure}."
+        yield f"The lens does not fit {misfits} of the images: {advice}."
 
 
 def check_count(usable: int, offered: int) -> Iterator[str]:
-    if usable < LEAST_POSES:
+    if usable < MIN_POSES:
         raise CalibrationError(
-            f"too few poses: {usable} of {offered} can be used, and it takes {LEAST_POSES} or more; 10 to 20 is best"
+            f"too few poses: {usable} of {offered} can be used, and it takes {MIN_POSES} or more; 10 to 20 is best"
         )
     if usable < _ENOUGH_POSES:
         yield f"Only {usable} poses were used, so a bad one could go unnoticed. 10 to 20 is best."
 
 
 def check_agreement(agreeing: int, offered: int) -> Iterator[str]:
-    cure = "check that each image goes with its scan, and that neither the board nor a sensor moved"
+    advice = "check that each image goes with its scan, and that neither the board nor a sensor moved"
     if agreeing <= offered / 2:
-        raise CalibrationError(f"only {agreeing} of {offered} poses agree on an answer: {cure}")
+        raise CalibrationError(f"only {agreeing} of {offered} poses agree on an answer: {advice}")
     if agreeing < offered * 2 / 3:
-        yield f"Only {agreeing} of {offered} poses agree: {cure}."
+        yield f"Only {agreeing} of {offered} poses agree: {advice}."
 
 
 def check_tilts(normals: Floats) -> Iterator[str]:
-    """`normals` (n, 3) are the boards'."""
+    """Check that the boards' normals (n, 3) vary about two axes."""
     _, most_deg, least_deg = np.degrees(np.linalg.svd(normals / np.sqrt(len(normals)), compute_uv=False))
     if most_deg < _PARALLEL_DEG:
         raise CalibrationError(
@@ -70,7 +70,7 @@ def check_tilts(normals: Floats) -> Iterator[str]:
 
 
 def check_scale(free: Fit, board: Board) -> Iterator[str]:
-    """`free` was fitted with its scale free."""
+    """Check the stated square size against `free`, a fit in which the scale was free."""
     error = abs(free.estimate.scale - 1)
     stated_mm = board.square_m * 1000
     finding = (
@@ -80,27 +80,27 @@ def check_scale(free: Fit, board: Board) -> Iterator[str]:
     )
     if error > max(_WRONG_SCALE, 3 * free.scale_sigma):
         raise CalibrationError(f"the square size is wrong: {finding}")
-    if error > max(_DOUBTFUL_SCALE, 2 * free.scale_sigma):
+    if error > max(_SUSPECT_SCALE, 2 * free.scale_sigma):
         yield f"The square size may be wrong: {finding}."
-    elif free.scale_sigma > _DOUBTFUL_SCALE:
+    elif free.scale_sigma > _SUSPECT_SCALE:
         yield "These poses cannot confirm the square size. Hold some boards nearer and some further."
 
 
 def check_sigmas(fit: Fit) -> Iterator[str]:
-    if np.median(fit.surprises) > _POOR_SURPRISE:
+    if np.median(fit.chi_squares) > _POOR_CHI_SQUARE:
         yield "Most poses fit poorly. Check the lens, and that the board is flat and was held still."
     sigmas = np.array([np.degrees(fit.sigmas[:3].max()), fit.sigmas[3:6].max()])
     finding = f"uncertain by {sigmas[0]:.2f} degrees and {sigmas[1] * 1000:.0f} mm: {_MORE_POSES}"
-    if not (sigmas <= _WORST_SIGMAS).all():
+    if not (sigmas <= _MAX_SIGMAS).all():
         raise CalibrationError(f"the poses do not pin the answer down. It is {finding}")
     if (sigmas > _POOR_SIGMAS).any():
         yield f"The answer is {finding}."
 
 
-def check_edges(sightings: Sequence[Sighting], fit: Fit) -> Iterator[str]:
-    """The planes alone give an answer too, which assumes nothing about the backing."""
-    planes = fit_boards(sightings, fit.estimate, free_scale=False, edges=False)
-    shift_m = np.abs(fit.gap_to(planes)[3:])
+def check_edges(observations: Sequence[BoardObservation], fit: Fit) -> Iterator[str]:
+    """Compare the fit with a planes-only fit, which assumes nothing about the board's backing."""
+    planes = fit_boards(observations, fit.estimate, free_scale=False, edges=False)
+    shift_m = np.abs(fit.difference_to(planes)[3:])
     if (shift_m > np.maximum(2.5 * planes.sigmas[3:6], 0.015)).any():
         yield (
             f"The boards' edges and their planes give positions {np.linalg.norm(shift_m) * 1000:.0f} mm apart. "

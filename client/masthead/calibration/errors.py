@@ -1,4 +1,4 @@
-"""The two ways in which calibration says no."""
+"""Calibration errors."""
 
 from collections.abc import Mapping
 
@@ -6,11 +6,11 @@ from masthead.messages import MastheadError
 
 
 class UnusablePoseError(Exception):
-    """One pose is no good. The message is the reason."""
+    """One pose cannot be used. The message gives the reason."""
 
 
 class CalibrationError(MastheadError):
-    """The poses give no answer that can be trusted. `rejected` has the reason for each pose that was left out."""
+    """The poses give no reliable calibration. `rejected` has the reason for each pose that was left out."""
 
     def __init__(self, cause: str, rejected: Mapping[str, str] | None = None) -> None:
         super().__init__(cause)

@@ -1,4 +1,4 @@
-"""The images, the lens and the board's description on disk."""
+"""Reads the images, the lens and the board's description from disk."""
 
 import glob
 from collections.abc import Sequence
@@ -18,7 +18,10 @@ _YAML_SUFFIXES = (".yaml", ".yml")
 
 
 def find_files(folder: Path, chosen: str | None, suffixes: Sequence[str]) -> list[Path]:
-    """In the folder and those just below it, or what `chosen` names: a folder or a pattern, from here or `folder`."""
+    """Find files with these suffixes in `folder` and its direct subfolders, or where `chosen` says.
+
+    `chosen` is a folder or a glob pattern, relative to `folder` or to the working directory.
+    """
     if chosen is None:
         found = [*folder.glob("[!.]*"), *folder.glob("[!.]*/[!.]*")]
     else:
@@ -34,7 +37,10 @@ def find_files(folder: Path, chosen: str | None, suffixes: Sequence[str]) -> lis
 
 
 def read_grey(path: Path) -> Bytes:
-    """As the sensor gave it: an EXIF turn is not applied, since the lens knows nothing of it. Raises InputError."""
+    """Read an image as 8-bit grey. Raises InputError.
+
+    EXIF rotation is not applied, because the lens was calibrated in the sensor's own orientation.
+    """
     try:
         with Image.open(path) as image:
             if image.width * image.height > limits.MAX_IMAGE_PIXELS:
@@ -48,7 +54,7 @@ def read_grey(path: Path) -> Bytes:
 
 
 def read_lens(name: str) -> Lens:
-    """What a rig's `calibration` takes, or a file with plain K, D, width and height. Raises InputError."""
+    """Read any file that a rig's `calibration` accepts, or one with plain K, D, width and height. Raises InputError."""
     path, camera = split_lens_name(name)
     try:
         return load_lens(path, camera)
@@ -65,7 +71,7 @@ def read_lens(name: str) -> Lens:
 
 
 def split_lens_name(name: str) -> tuple[Path, str]:
-    """The file, and the camera that `chain.yaml#cam1` picks from it."""
+    """Split a name such as `chain.yaml#cam1` into the file and the camera."""
     file, _, camera = (name, "", "") if Path(name).is_file() or "#" not in name else name.rpartition("#")
     return Path(file).expanduser(), camera
 
@@ -82,7 +88,7 @@ def lens_files_in(folder: Path) -> list[Path]:
 
 
 def board_in(path: Path) -> tuple[str, float] | None:
-    """The corners, and the square in millimetres, from the params.yaml of ACFR's cam_lidar_calibration."""
+    """Read the corner counts and square size (mm) from the params.yaml of ACFR's cam_lidar_calibration."""
     try:
         keys = read_yaml(path)["chessboard"]
         board = Board(keys["pattern_size"]["width"], keys["pattern_size"]["height"], keys["square_length"] / 1000)

@@ -1,4 +1,4 @@
-"""A first answer with no guess: the one rigid motion under which most images' boards land on a patch of their scans."""
+"""Finds an initial estimate with no prior: the rigid transform that puts most images' boards on a scan patch."""
 
 import itertools
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from masthead.calibration.patches import SIZE_RATIOS, Patches
 from masthead.geometry import Floats, Pose
 
 MAX_BASELINE_M = 10.0
-_MOST_PAIRS = 60
+_MAX_PAIRS = 60
 _ANGLE_RAD = np.radians(12)
 _DISTANCE_BOARDS = 0.3  # how far a patch's centre may be from the board's, as a share of its long side
 
@@ -24,12 +24,15 @@ class Match:
 
 
 def match_boards(cameras_from_board: Sequence[Pose], patches: Sequence[Patches], side_m: float) -> Match | None:
-    """Two poses fix a motion and a scale, and the rest vote on it. `side_m` is the board's long side."""
+    """Match boards to patches. Each pair of poses proposes transforms and scales, and all the poses vote on them.
+
+    `side_m` is the board's long side.
+    """
     centres_m = np.array([pose.translation_m for pose in cameras_from_board])
     normals = np.array([pose.rotation[:, 2] for pose in cameras_from_board])
     pairs = list(itertools.combinations([i for i, found in enumerate(patches) if len(found.normals)], 2))
     best, best_score = None, 0.0
-    for index in np.random.default_rng(0).permutation(len(pairs))[:_MOST_PAIRS]:
+    for index in np.random.default_rng(0).permutation(len(pairs))[:_MAX_PAIRS]:
         i, j = pairs[index]
         rotations, shifts_m, scales = _proposals(centres_m[[i, j]], normals[[i, j]], patches[i], patches[j])
         if not len(scales):
@@ -48,12 +51,12 @@ def match_boards(cameras_from_board: Sequence[Pose], patches: Sequence[Patches],
 
 
 def _proposals(centres_m: Floats, normals: Floats, first: Patches, second: Patches) -> tuple[Floats, Floats, Floats]:
-    """Rotations (h, 3, 3), shifts (h, 3) and scales (h,), for each two patches that stand as the two boards do."""
+    """Return rotations (h, 3, 3), translations (h, 3) and scales (h,) for the patch pairs that match the two boards."""
     a, b = np.indices((len(first.normals), len(second.normals))).reshape(2, -1)
     between_m = second.centres_m[b] - first.centres_m[a]
     lengths_m = np.maximum(np.linalg.norm(between_m, axis=1), 1e-9)
     length_m = max(float(np.linalg.norm(centres_m[1] - centres_m[0])), 1e-9)
-    # Boards that turn on the spot say nothing of scale or of the direction between them.
+    # Boards that only rotate in place give no scale, and no direction between them.
     apart = length_m > 0.3
     scales = lengths_m / length_m if apart else np.ones(len(a))
     in_camera = np.vstack([normals, apart * (centres_m[1] - centres_m[0]) / length_m])

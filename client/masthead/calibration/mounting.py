@@ -1,4 +1,4 @@
-"""The answer as the rig's lines for the camera."""
+"""Converts a calibration to the camera's lines in the rig file."""
 
 import json
 import os
@@ -21,7 +21,7 @@ _FAR_FROM_RIG_DEG, _FAR_FROM_RIG_M = 10.0, 0.3
 
 @dataclass(frozen=True)
 class Mounting:
-    """The two sensors as the rig has them. With no rig, the LiDAR is the origin."""
+    """The camera and the LiDAR as the rig describes them. With no rig, the LiDAR is the origin."""
 
     camera_name: str = "camera"
     camera: Sensor | None = None
@@ -29,7 +29,7 @@ class Mounting:
 
     @staticmethod
     def from_rig(rig: Rig, camera_name: str | None, lidar_name: str | None) -> "Mounting":
-        """The camera may be one that the rig does not have yet. Raises InputError."""
+        """Pick the two sensors from a rig. The camera may be a new one. Raises InputError."""
         lidars, cameras = rig.of_kind(SensorKind.LIDAR), rig.of_kind(SensorKind.CAMERA)
         if not lidars:
             raise InputError("--rig", "it has no LiDAR, and the camera is placed from the LiDAR's mounting")
@@ -47,7 +47,7 @@ class Mounting:
         return (self.lidar.body_from_sensor if self.lidar else Pose()) @ camera_from_lidar.inverse()
 
     def keys(self, camera_from_lidar: Pose) -> dict[str, Any]:
-        """The camera's keys in the rig, but for its lens."""
+        """Return the camera's keys for the rig, except for its lens."""
         axes = (self.camera and self.camera.axes) or "RDF"
         body_from_housing = self.body_from_camera(camera_from_lidar) @ Pose(rotation_from_axes(axes)).inverse()
         return {
@@ -64,24 +64,24 @@ class Mounting:
                 "Give a --rig with the LiDAR's position_m, rpy_deg and axes before using them."
             )
             return
-        cure = "Check the LiDAR's position_m, rpy_deg and axes in the rig, since their errors pass to the camera."
+        advice = "Check the LiDAR's position_m, rpy_deg and axes in the rig, since their errors pass to the camera."
         body_from_camera = self.body_from_camera(camera_from_lidar)
         try:
             Rig.from_dict({"sensors": {"camera": {**self.keys(camera_from_lidar), "fov_deg": 90}}})
         except InputError as error:
-            yield f"The rig will refuse these lines ({error.cause}). {cure}"
+            yield f"The rig will refuse these lines ({error.cause}). {advice}"
         if body_from_camera.translation_m[2] <= 0:
-            yield f"This puts the camera under the water. {cure}"
+            yield f"This puts the camera under the water. {advice}"
         if self.camera is not None and self.camera.position_m is not None:
             change = self.camera.body_from_sensor.inverse() @ body_from_camera
             turn_deg = np.degrees(Rotation.from_matrix(change.rotation).magnitude())
             shift_m = np.linalg.norm(change.translation_m)
             if turn_deg > _FAR_FROM_RIG_DEG or shift_m > _FAR_FROM_RIG_M:
-                yield f"The camera is {turn_deg:.0f} degrees and {shift_m:.2f} m from where the rig has it. {cure}"
+                yield f"The camera is {turn_deg:.0f} degrees and {shift_m:.2f} m from where the rig has it. {advice}"
 
 
 def lens_keys(lens: Lens, name: str | None, rig_path: Path | None) -> dict[str, Any]:
-    """`calibration`, where a rig can read the file `name` by it, and otherwise the lens in place."""
+    """Return a `calibration` key if a rig can load the lens from the file `name`, and otherwise an inline `lens`."""
     if name is not None:
         path, camera = split_lens_name(name)
         shown = os.path.relpath(path.resolve(), rig_path.parent.resolve()) if rig_path else str(path.resolve())
@@ -94,7 +94,7 @@ def lens_keys(lens: Lens, name: str | None, rig_path: Path | None) -> dict[str, 
 
 
 def rig_lines(camera_name: str, keys: dict[str, Any]) -> str:
-    """Indented to go under `sensors:`."""
+    """Format the camera's keys as YAML, indented to go under `sensors:`."""
     return "".join([f"  {_yaml(camera_name)}:\n", *(f"    {key}: {_yaml(value)}\n" for key, value in keys.items())])
 
 

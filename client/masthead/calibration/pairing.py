@@ -1,4 +1,4 @@
-"""Which image goes with which scan, from the files' names."""
+"""Pairs images with scans by their file names."""
 
 import re
 from collections import defaultdict
@@ -10,7 +10,7 @@ from masthead.messages import InputError
 
 MAX_PAIRS = 200
 MAX_FILES = 1000
-_FURTHEST_NS = 500_000_000
+_MAX_TIME_GAP_NS = 500_000_000
 _WHOLE_OVER_PART = 4  # a whole scan's file is at least this many times the size of a cut-out board's
 _SENSOR_WORDS = {
     "cam", "camera", "cloud", "color", "frame", "image", "img", "lidar", "pcd", "photo", "pointcloud", "points", "rgb",
@@ -29,7 +29,10 @@ class Pair:
 
 
 def pair_files(images: Sequence[Path], scans: Sequence[Path], stamp_of: StampOf) -> tuple[list[Pair], list[str]]:
-    """The pairs in the images' order, and notes on what was left out. Never pairs by order. Raises InputError."""
+    """Return the pairs in the images' order, and notes on what was left out. Raises InputError.
+
+    Files are never paired by their order alone.
+    """
     if max(len(images), len(scans)) > MAX_FILES:
         raise InputError("pairs", f"there are over {MAX_FILES} images or scans; keep one of each for a pose")
     ways = sorted(_ways_to_pair(images, scans, stamp_of), key=len, reverse=True)
@@ -40,15 +43,15 @@ def pair_files(images: Sequence[Path], scans: Sequence[Path], stamp_of: StampOf)
             "same name or number, or Unix times within 0.5 s",
         )
     best, notes = ways[0], []
-    for rival in ways[1:]:
-        if len(rival) < min(3, len(best)) or rival.items() <= best.items():
+    for alternative in ways[1:]:
+        if len(alternative) < min(3, len(best)) or alternative.items() <= best.items():
             continue
-        if not rival.keys() & best.keys():
-            raise _ambiguous("--images", "images", min(best), min(rival))
-        if _mean_bytes(rival) > _mean_bytes(best):
-            best, rival = rival, best
-        whole, part = min(best.values()), min(rival.values())
-        if _mean_bytes(best) < _WHOLE_OVER_PART * _mean_bytes(rival):
+        if not alternative.keys() & best.keys():
+            raise _ambiguous("--images", "images", min(best), min(alternative))
+        if _mean_bytes(alternative) > _mean_bytes(best):
+            best, alternative = alternative, best
+        whole, part = min(best.values()), min(alternative.values())
+        if _mean_bytes(best) < _WHOLE_OVER_PART * _mean_bytes(alternative):
             raise _ambiguous("--scans", "scans", whole, part)
         notes.append(f"Using the whole scans, {_pattern(whole).name}, and not the far smaller {_pattern(part).name}.")
     if len(best) > MAX_PAIRS:
@@ -63,7 +66,7 @@ def pair_files(images: Sequence[Path], scans: Sequence[Path], stamp_of: StampOf)
 
 
 def _ways_to_pair(images: Sequence[Path], scans: Sequence[Path], stamp_of: StampOf) -> Iterator[_Matches]:
-    """By name between folders, by number or time between series, and by having a folder to themselves."""
+    """Yield candidate pairings: by being alone in a folder, by name between folders, and by number or time."""
     image_folders, scan_folders = _grouped(images, _folder), _grouped(scans, _folder)
     yield {
         own[0]: scan_folders[key][0]
@@ -94,7 +97,7 @@ def _folder(path: Path) -> Path:
 
 
 def _pattern(path: Path) -> Path:
-    """What the files of one series share: pose*_full.pcd."""
+    """Return the name pattern that the files of one series share, such as pose*_full.pcd."""
     return path.with_name(re.sub(r"[0-9]+", "*", path.name))
 
 
@@ -104,7 +107,7 @@ def _words(path: Path) -> Hashable:
 
 
 def _counter(series: list[Path]) -> Callable[[Path], Hashable]:
-    """The numbers that change along a series: the 12 of cam0_012, and not the 0."""
+    """Return a key function for the numbers that change along a series: the 12 of cam0_012, and not the 0."""
     numbers = {path: [int(word) for word in re.findall(r"[0-9]+", path.name)] for path in series}
     changing = [len(set(column)) > 1 for column in zip(*numbers.values(), strict=False)]
     return lambda path: tuple(number for number, changes in zip(numbers[path], changing, strict=False) if changes)
@@ -122,7 +125,7 @@ def _by_key(
 
 
 def _by_time(images: list[Path], scans: list[Path], stamp_of: StampOf) -> _Matches:
-    """Each is the other's nearest."""
+    """Pair images and scans that are each other's nearest in time."""
     stamps_ns = {path: stamp_of(path) or 0 for path in images + scans}
 
     def nearest(path: Path, others: list[Path]) -> Path:
@@ -132,7 +135,7 @@ def _by_time(images: list[Path], scans: list[Path], stamp_of: StampOf) -> _Match
         image: scan
         for image in images
         if nearest(scan := nearest(image, scans), images) == image
-        and abs(stamps_ns[image] - stamps_ns[scan]) <= _FURTHEST_NS
+        and abs(stamps_ns[image] - stamps_ns[scan]) <= _MAX_TIME_GAP_NS
     }
 
 

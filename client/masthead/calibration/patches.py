@@ -1,4 +1,4 @@
-"""Flat pieces of a scan that are about the size of the board. Which one is the board is settled later."""
+"""Finds planar patches of a scan that are about the size of the board. Matching decides which one is the board."""
 
 from dataclasses import dataclass
 
@@ -10,8 +10,8 @@ from masthead.geometry import Flags, Floats, Ints
 
 SIZE_RATIOS = (0.45, 2.2)  # wide, for a board partly out of view, a broad margin or a wrong square size
 _THICKNESS_M = 0.05
-_MOST_PATCHES = 40
-_LEAST_POINTS = 15
+_MAX_PATCHES = 40
+_MIN_POINTS = 15
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Patches:
 
 
 def find_patches(points_m: Floats, half_size_m: Floats) -> Patches:
-    """`half_size_m` (2,) is the pattern's. The patches nearest to it in size come first."""
+    """Find patches, those closest to the pattern's size first. `half_size_m` (2,) is the pattern's half size."""
     sides_m = np.sort(2 * half_size_m)
     points_m = points_m[_one_per_cell(points_m, sides_m[0] / 16)]
     found: list[tuple[float, Floats, Floats]] = []
@@ -38,8 +38,8 @@ def find_patches(points_m: Floats, half_size_m: Floats) -> Patches:
         if spreads_m[0] > min(0.6 * _THICKNESS_M, 0.5 * spreads_m[1]) or spreads_m[1] < 0.06 * sides_m[0]:
             continue  # not flat, or a single scan line
         near = np.array(tree.query_ball_point(centre_m, 1.5 * SIZE_RATIOS[1] * sides_m[1] / 2))
-        members = near[_grown(points_m[near], centre_m, normal, sides_m[0] / 10)]
-        mostly_new = len(members) >= _LEAST_POINTS and claimed[members].mean() < 0.8
+        members = near[_grow_region(points_m[near], centre_m, normal, sides_m[0] / 10)]
+        mostly_new = len(members) >= _MIN_POINTS and claimed[members].mean() < 0.8
         claimed[members] = True
         if mostly_new:
             centre_m, normal, spreads_m = principal_plane(points_m[members])
@@ -47,7 +47,7 @@ def find_patches(points_m: Floats, half_size_m: Floats) -> Patches:
             faces_lidar = normal @ centre_m > 0.25 * np.linalg.norm(centre_m)
             if faces_lidar and ratios.min() > SIZE_RATIOS[0] and ratios.max() < SIZE_RATIOS[1]:
                 found.append((float(np.abs(np.log(ratios / 1.1)).sum()), centre_m, normal))
-    best = sorted(found, key=lambda patch: patch[0])[:_MOST_PATCHES]
+    best = sorted(found, key=lambda patch: patch[0])[:_MAX_PATCHES]
     return Patches(*(np.array([patch[part] for patch in best]).reshape(-1, 3) for part in (1, 2)))
 
 
@@ -64,8 +64,8 @@ def _one_per_cell(points_m: Floats, cell_m: float) -> Ints:
     return np.unique(cells @ np.array([2**42, 2**21, 1]), return_index=True)[1]
 
 
-def _grown(points_m: Floats, seed_m: Floats, normal: Floats, cell_m: float) -> Flags:
-    """The points that lie in the seed's plane and are joined to it, across gaps of three cells."""
+def _grow_region(points_m: Floats, seed_m: Floats, normal: Floats, cell_m: float) -> Flags:
+    """Flag the points that lie in the seed's plane and are connected to it, across gaps of up to three cells."""
     centre_m = seed_m
     members = np.zeros(len(points_m), bool)
     for _ in range(3):

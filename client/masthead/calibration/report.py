@@ -30,6 +30,6 @@ def _pose(calibration: Calibration, pair: Pair) -> dict[str, Any]:
     files = {"name": pair.name, "image": str(pair.image), "scan": str(pair.scan)}
     if pair.name in calibration.rejected:
         return {**files, "used": False, "reason": calibration.rejected[pair.name]}
-    sighting = calibration.used[pair.name]
-    found = {"points": len(sighting.scan.points_m), "corners_rms_px": sighting.image.rms_px}
+    observation = calibration.used[pair.name]
+    found = {"points": len(observation.scan.points_m), "corners_rms_px": observation.image.rms_px}
     return {**files, "used": True, **found, **asdict(calibration.residuals[pair.name])}

@@ -1,4 +1,4 @@
-"""The board's plane and edges in a scan, once it is known roughly where to look."""
+"""Measures the board's plane and edges in a scan, given its approximate pose."""
 
 from dataclasses import dataclass
 
@@ -10,22 +10,22 @@ from masthead.calibration.patches import principal_plane
 from masthead.geometry import Flags, Floats, Pose
 
 _SEARCH_DEPTH_M = 0.25
-_LEAST_POINTS = 20
-_ROUGHEST_M = 0.05
+_MIN_POINTS = 20
+_MAX_ROUGHNESS_M = 0.05
 _LINE_GAP_RAD = np.radians(0.15)  # a larger step in elevation starts another scan line
-_WIDEST_LINE_RAD = np.radians(0.6)
+_MAX_LINE_WIDTH_RAD = np.radians(0.6)
 
 
 @dataclass(frozen=True)
 class ScanBoard:
-    """All in the LiDAR's frame."""
+    """The board as measured in one scan, in the LiDAR's frame."""
 
     points_m: Floats
     """(n, 3): the returns from within the pattern."""
     edges_m: Floats
     """(m, 3): where the beams leave the board."""
     headings: Floats
-    """(m, 3): the way that each one's scan line runs, or zero where there are no lines."""
+    """(m, 3): the direction of each edge point's scan line, or zero if the scan has no lines."""
     centre_m: Floats
     normal: Floats
     roughness_m: float
@@ -33,7 +33,10 @@ class ScanBoard:
 
 
 def measure_board(points_m: Floats, lidar_from_board: Pose, half_size_m: Floats) -> ScanBoard:
-    """`half_size_m` (2,) is the pattern's; the backing may be larger. Raises UnusablePoseError."""
+    """Measure the board near the expected pose. Raises UnusablePoseError.
+
+    `half_size_m` (2,) is the pattern's half size; the backing may be larger.
+    """
     board_from_lidar = lidar_from_board.inverse()
     reach_m = half_size_m + max(0.3, 0.6 * half_size_m.max())
     points_m = points_m[(np.abs(board_from_lidar.apply(points_m)) < [*reach_m, 2 * _SEARCH_DEPTH_M]).all(axis=1)]
@@ -41,11 +44,11 @@ def measure_board(points_m: Floats, lidar_from_board: Pose, half_size_m: Floats)
     if expected @ lidar_from_board.translation_m < 0.17 * np.linalg.norm(lidar_from_board.translation_m):
         raise UnusablePoseError("the LiDAR sees the board edge on, or from behind")
 
-    # Points are chosen by where their beams cross the board, which range noise does not move.
+    # Select points by where their beams cross the board, because range noise does not affect that.
     local_m = board_from_lidar.apply(_along_beams(points_m, lidar_from_board.translation_m, expected))
     inner = (np.abs(local_m[:, :2]) < half_size_m).all(axis=1)
     inner &= np.abs(board_from_lidar.apply(points_m)[:, 2]) < _SEARCH_DEPTH_M
-    if inner.sum() < _LEAST_POINTS:
+    if inner.sum() < _MIN_POINTS:
         raise UnusablePoseError(
             f"the scan has {inner.sum()} points where the image shows the board: it moved, is out of the "
             "LiDAR's view or too far, or the files are not a pair"
@@ -54,7 +57,7 @@ def measure_board(points_m: Floats, lidar_from_board: Pose, half_size_m: Floats)
     narrowest_m = principal_plane(_along_beams(face_m, centre_m, normal))[2][1]
     if narrowest_m < 0.2 * half_size_m.min():
         raise UnusablePoseError("too few scan lines cross the board to give its plane: bring it nearer")
-    if roughness_m > _ROUGHEST_M or len(face_m) < 0.6 * inner.sum():
+    if roughness_m > _MAX_ROUGHNESS_M or len(face_m) < 0.6 * inner.sum():
         raise UnusablePoseError("the scan is not flat where the image shows the board")
 
     flat = np.abs((points_m - centre_m) @ normal) < max(0.03, 3.5 * roughness_m)
@@ -92,11 +95,11 @@ def _fit_plane(points_m: Floats) -> tuple[Floats, Floats, Floats, float]:
 
 
 def _edges(flat_m: Floats, inner: Flags, board_from_lidar: Pose, half_size_m: Floats) -> tuple[Floats, Floats]:
-    """The ends of the scan lines that cross the pattern, and their headings. With no lines, the hull's corners."""
+    """Return the ends and directions of the scan lines that cross the pattern, or else the convex hull's corners."""
     elevations_rad = np.arctan2(flat_m[:, 2], np.hypot(flat_m[:, 0], flat_m[:, 1]))
     order = np.argsort(elevations_rad, kind="stable")
     lines = np.split(order, np.flatnonzero(np.diff(elevations_rad[order]) > _LINE_GAP_RAD) + 1)
-    if max(np.ptp(elevations_rad[line]) for line in lines) > _WIDEST_LINE_RAD:
+    if max(np.ptp(elevations_rad[line]) for line in lines) > _MAX_LINE_WIDTH_RAD:
         local_m = board_from_lidar.apply(flat_m)[:, :2]
         near = (np.abs(local_m) < 1.35 * half_size_m).all(axis=1)
         hull_m = flat_m[near][ConvexHull(local_m[near], qhull_options="QJ").vertices]

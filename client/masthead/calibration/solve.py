@@ -1,4 +1,4 @@
-"""From pairs of an image and a scan to a calibration."""
+"""Computes a calibration from pairs of an image and a scan."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ from masthead.calibration import checks
 from masthead.calibration.board import Board, Region
 from masthead.calibration.corners import find_corners
 from masthead.calibration.errors import CalibrationError, UnusablePoseError
-from masthead.calibration.fit import Estimate, Sighting, fit_boards
+from masthead.calibration.fit import BoardObservation, Estimate, fit_boards
 from masthead.calibration.image_board import ImageBoard, locate_board
 from masthead.calibration.matching import MAX_BASELINE_M, match_boards
 from masthead.calibration.outliers import drop_repeats, fit_without_outliers
@@ -19,14 +19,14 @@ from masthead.calibration.scan_board import measure_board
 from masthead.geometry import Bytes, Floats, Lens
 from masthead.messages import InputError
 
-_FURTHEST_MEDIAN_M = 300.0
-_SCALE_GUESSES = (1.0, 3.0, 1 / 3)  # the others serve only to name a square size that is far out
-_FORWARD_LEFT_UP = [2, 0, 1]  # of the optical axes
+_MAX_MEDIAN_M = 300.0
+_SCALE_GUESSES = (1.0, 3.0, 1 / 3)  # the other two only help to report a square size that is far off
+_FORWARD_LEFT_UP = [2, 0, 1]  # indices into the optical frame's axes
 
 
 @dataclass(frozen=True)
-class Shot:
-    """One pose of the board. Nothing moved between the image and the scan."""
+class ImageScanPair:
+    """An image and a scan of one pose of the board. Nothing moved between the two."""
 
     name: str
     grey: Bytes
@@ -42,8 +42,11 @@ class _View:
     points_m: Floats
 
 
-def calibrate(shots: Iterable[Shot], lens: Lens, board: Board, region: Region | None = None) -> Calibration:
-    """Raises CalibrationError where the poses give no answer to trust, and InputError."""
+def calibrate(shots: Iterable[ImageScanPair], lens: Lens, board: Board, region: Region | None = None) -> Calibration:
+    """Estimate the camera's pose relative to the LiDAR.
+
+    Raises CalibrationError if the poses give no reliable result, and InputError.
+    """
     rejected: dict[str, str] = {}
     try:
         return _calibrate(shots, lens, board, region, rejected)
@@ -52,9 +55,9 @@ def calibrate(shots: Iterable[Shot], lens: Lens, board: Board, region: Region | 
 
 
 def _calibrate(
-    shots: Iterable[Shot], lens: Lens, board: Board, region: Region | None, rejected: dict[str, str]
+    shots: Iterable[ImageScanPair], lens: Lens, board: Board, region: Region | None, rejected: dict[str, str]
 ) -> Calibration:
-    views, faults = _look(shots, lens, board)
+    views, faults = _find_boards_in_images(shots, lens, board)
     rejected.update({name: str(fault) for name, fault in faults.items()})
     offered = len(views) + len(faults)
     warnings = [*checks.check_images(len(views), faults, board)]
@@ -62,18 +65,18 @@ def _calibrate(
     list(checks.check_tilts(np.array([view.image.camera_from_board.rotation[:, 2] for view in views])))
 
     estimate = _first_estimate(views, board, region)
-    for _ in range(2):  # the second look at the scans is aimed by the first fit
+    for _ in range(2):  # the second pass measures the scans where the first fit puts the boards
         misses: dict[str, str] = {}
         measured = _measure(views, estimate, board, misses)
         used = drop_repeats(measured, misses)
         repeats = len(measured) - len(used)
-        if len(used) >= checks.LEAST_POSES - 1:
+        if len(used) >= checks.MIN_POSES - 1:
             used, free = fit_without_outliers(used, estimate, misses)
             estimate = free.estimate
     rejected.update(misses)
     warnings += checks.check_agreement(len(used), len(views) - repeats)
     warnings += checks.check_count(len(used), offered)
-    warnings += checks.check_tilts(np.array([sighting.scan.normal for sighting in used]))
+    warnings += checks.check_tilts(np.array([observation.scan.normal for observation in used]))
     warnings += checks.check_scale(free, board)
     fit = fit_boards(used, replace(estimate, scale=1.0), free_scale=False).widened_to(free)
     warnings += checks.check_sigmas(fit)
@@ -85,14 +88,16 @@ def _calibrate(
         square_m=float(board.square_m * free.estimate.scale),
         square_sigma_m=board.square_m * free.scale_sigma,
         board_size_m=2 * fit.estimate.half_size_m,
-        used={sighting.name: sighting for sighting in used},
-        residuals={sighting.name: Residuals.of(sighting, fit.estimate) for sighting in used},
+        used={observation.name: observation for observation in used},
+        residuals={observation.name: Residuals.of(observation, fit.estimate) for observation in used},
         rejected=rejected,
         warnings=tuple(warnings),
     )
 
 
-def _look(shots: Iterable[Shot], lens: Lens, board: Board) -> tuple[list[_View], dict[str, UnusablePoseError]]:
+def _find_boards_in_images(
+    shots: Iterable[ImageScanPair], lens: Lens, board: Board
+) -> tuple[list[_View], dict[str, UnusablePoseError]]:
     """Finds the board in each image, and keeps only the part of each scan that could hold it."""
     views: dict[str, _View] = {}
     faults: dict[str, UnusablePoseError] = {}
@@ -105,12 +110,12 @@ def _look(shots: Iterable[Shot], lens: Lens, board: Board) -> tuple[list[_View],
             raise InputError(shot.name, str(error)) from None
         points_m = np.asarray(shot.xyz_m[np.isfinite(shot.xyz_m).all(axis=1) & shot.xyz_m.any(axis=1)], float)
         ranges_m = np.linalg.norm(points_m, axis=1)
-        if len(ranges_m) and np.median(ranges_m) > _FURTHEST_MEDIAN_M:
+        if len(ranges_m) and np.median(ranges_m) > _MAX_MEDIAN_M:
             raise InputError(shot.name, f"the scan's median range is {np.median(ranges_m):.0f}; it must be in metres")
         try:
             image = locate_board(find_corners(shot.grey, board), own_lens, board)
         except UnusablePoseError as fault:
-            faults[shot.name] = fault.with_traceback(None)  # which would keep the image in memory
+            faults[shot.name] = fault.with_traceback(None)  # the traceback would keep the image in memory
             continue
         reach_m = SIZE_RATIOS[1] * np.linalg.norm(image.camera_from_board.translation_m) + MAX_BASELINE_M
         views[shot.name] = _View(shot.name, image, points_m[ranges_m < reach_m])
@@ -120,7 +125,9 @@ def _look(shots: Iterable[Shot], lens: Lens, board: Board) -> tuple[list[_View],
 def _first_estimate(views: list[_View], board: Board, region: Region | None) -> Estimate:
     side_m = 2 * float(board.half_size_m.max())
     # A rough region may cut through the board, so it is widened.
-    searched = [view.points_m[region.holds(view.points_m, side_m / 2)] if region else view.points_m for view in views]
+    searched = [
+        view.points_m[region.contains(view.points_m, side_m / 2)] if region else view.points_m for view in views
+    ]
     if not any(map(len, searched)):
         raise CalibrationError(
             "the region holds no points of any scan: it is in metres, in the scan's own axes"
@@ -142,8 +149,8 @@ def _first_estimate(views: list[_View], board: Board, region: Region | None) -> 
     )
 
 
-def _measure(views: list[_View], estimate: Estimate, board: Board, rejected: dict[str, str]) -> list[Sighting]:
-    sightings = []
+def _measure(views: list[_View], estimate: Estimate, board: Board, rejected: dict[str, str]) -> list[BoardObservation]:
+    observations = []
     for view in views:
         lidar_from_board = estimate.camera_from_lidar.inverse() @ estimate.camera_from_board(view.image)
         try:
@@ -154,12 +161,15 @@ def _measure(views: list[_View], estimate: Estimate, board: Board, rejected: dic
         image = view.image
         if board.columns == board.rows and len(scan.edges_m):
             image = _long_side_down(image, lidar_from_board.inverse().apply(scan.edges_m))
-        sightings.append(Sighting(view.name, image, scan))
-    return sightings
+        observations.append(BoardObservation(view.name, image, scan))
+    return observations
 
 
 def _long_side_down(image: ImageBoard, edges_m: Floats) -> ImageBoard:
-    """A square pattern looks the same after a quarter turn, and its backing may not."""
+    """Turn the board's frame so that the backing's long side is along y.
+
+    A square pattern looks the same after a quarter turn, but its backing may not.
+    """
     if np.ptp(edges_m[:, 0]) <= np.ptp(edges_m[:, 1]):
         return image
     pose = image.camera_from_board

@@ -9,7 +9,7 @@ import numpy as np
 from rich.progress import track
 from rich.table import Table
 
-from masthead.calibration import Board, Calibration, CalibrationError, Region, Shot, calibrate, inputs
+from masthead.calibration import Board, Calibration, CalibrationError, ImageScanPair, Region, calibrate, inputs
 from masthead.calibration.mounting import Mounting, lens_keys, rig_lines
 from masthead.calibration.overlay import draw_overlay, poses_to_draw
 from masthead.calibration.pairing import Pair, pair_files
@@ -128,13 +128,13 @@ def _rigs_lens_name(request: Request, mounting: Mounting) -> str | None:
     return None if name is None else str(request.rig.parent / Path(name).expanduser())
 
 
-def _read(pair: Pair) -> Shot:
+def _read(pair: Pair) -> ImageScanPair:
     cloud = read_cloud(pair.scan)
     try:
         scan = scan_from_cloud(cloud, SensorKind.LIDAR, "lidar", 0)
     except InputError as error:
         raise InputError(str(pair.scan), error.cause) from None
-    return Shot(pair.name, inputs.read_grey(pair.image), scan.xyz_m)
+    return ImageScanPair(pair.name, inputs.read_grey(pair.image), scan.xyz_m)
 
 
 def _print_rejected(rejected: Mapping[str, str]) -> None:
@@ -146,12 +146,12 @@ def _print_fit(calibration: Calibration) -> None:
     table = Table("Pose", box=None, header_style="bold", pad_edge=False)
     for heading in ("Range m", "Points", "Corners px", "Offset mm", "Tilt deg", "Edges mm", "RMS mm"):
         table.add_column(heading, justify="right")
-    for name, sighting in calibration.used.items():
+    for name, observation in calibration.used.items():
         own = calibration.residuals[name]
-        found = f"{np.linalg.norm(sighting.scan.centre_m):.1f}", str(len(sighting.scan.points_m))
+        found = f"{np.linalg.norm(observation.scan.centre_m):.1f}", str(len(observation.scan.points_m))
         edges = "-" if own.edge_m is None else f"{own.edge_m * 1000:.1f}"
         misses = f"{own.offset_m * 1000:+.1f}", f"{own.tilt_deg:.2f}", edges, f"{own.rms_m * 1000:.1f}"
-        table.add_row(printable(name), *found, f"{sighting.image.rms_px:.2f}", *misses)
+        table.add_row(printable(name), *found, f"{observation.image.rms_px:.2f}", *misses)
     err.print(table)
     _print_rejected(calibration.rejected)
     position = ", ".join(f"{sigma_m * 1000:.0f}" for sigma_m in calibration.position_sigma_m)

@@ -1,4 +1,4 @@
-"""A camera's lens from the files that ROS, Kalibr and OpenCV write."""
+"""Reads a camera's lens from the calibration files that ROS, Kalibr and OpenCV write."""
 
 import json
 import math
@@ -27,7 +27,7 @@ _SPELLINGS = {
 
 
 def lens_from_matrix(width_px: int, height_px: int, k: Sequence[float], model: str, d: Sequence[float]) -> Lens:
-    """From a row-major camera matrix and a distortion model as ROS or Kalibr names it. Raises ValueError."""
+    """Build a lens from a row-major camera matrix and a ROS or Kalibr distortion model. Raises ValueError."""
     if model.lower() not in _MODELS:
         raise ValueError(f"unknown lens model {model!r}; {suggest(model, filter(None, _MODELS))}")
     if len(k) != 9:
@@ -43,7 +43,7 @@ def lens_from_matrix(width_px: int, height_px: int, k: Sequence[float], model: s
 
 
 def load_lens(path: Path, camera: str = "") -> Lens:
-    """`camera` picks one of a Kalibr chain, such as "cam1". Raises InputError."""
+    """Read a lens from a file. `camera` selects one camera of a Kalibr chain, such as "cam1". Raises InputError."""
     try:
         text = read_text(path)
         if re.search(r"^\[image\]", text, re.MULTILINE):
@@ -74,7 +74,7 @@ def _from_ini(text: str) -> Lens:
 
 
 def _from_xml(node: ElementTree.Element) -> Any:
-    """OpenCV's matrices, and its plain values."""
+    """Parse an OpenCV XML node: a matrix or a plain value."""
     if (data := node.findtext("data")) is not None:
         return data.split()
     text = (node.text or "").strip().strip('"')

@@ -1,4 +1,4 @@
-"""The rig file."""
+"""Reads the rig file."""
 
 from os import PathLike
 from pathlib import Path

@@ -1,15 +1,15 @@
-"""How to ask for scenes over a slow link."""
+"""Chooses the scene rate and size for a slow link."""
 
 from typing import Any
 
 from masthead.messages.limits import MIN_BYTES_PER_S
 
-# The link idles while each request crosses it. With this share, 1 Hz holds through a round trip of 0.6 s.
+# The link is idle while each request crosses it. With this share, 1 Hz is sustained at a round trip of 0.6 s.
 _SHARE_OF_LINK = 0.35
 
 
 def pace_for(link_kbps: float | None, rate_hz: float | None = None, usual_rate_hz: float = 0.0) -> dict[str, Any]:
-    """Arguments for `Client.watch`. With no speed given, the link is taken for fast."""
+    """Return keyword arguments for `Client.watch`. With no `link_kbps`, the link is assumed to be fast."""
     if link_kbps is None:
         return {"max_rate_hz": rate_hz or usual_rate_hz}
     budget = max(round(link_kbps * 1000 / 8 * _SHARE_OF_LINK), MIN_BYTES_PER_S)

@@ -10,7 +10,7 @@ from masthead.messages import InputError, limits
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a key given twice, where PyYAML would keep the last in silence."""
+    """A YAML loader that rejects duplicate keys, where PyYAML would silently keep the last."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
         seen = set()
@@ -42,9 +42,9 @@ def read_text(path: Path) -> str:
 
 
 def read_yaml(path: Path, *, may_be_empty: bool = False) -> dict[Any, Any]:
-    """Raises InputError, naming the line."""
+    """Read a YAML mapping. Raises InputError, naming the line."""
     text = re.sub(r"^%YAML:1\.0", "#", read_text(path), flags=re.MULTILINE)  # OpenCV's own spelling of the directive
-    text = text.rstrip().removesuffix("\n---")  # `ros2 topic echo` ends each message so
+    text = text.rstrip().removesuffix("\n---")  # `ros2 topic echo` ends each message with this
     try:
         content = yaml.load(text, _Loader)
     except yaml.MarkedYAMLError as error:
