@@ -56,7 +56,7 @@ def run(request: Request, picture: Path | None, out_path: Path | None) -> None:
         note(text)
     board = _board(request)
     lens, lens_name = _lens(request, mounting)
-    # An earlier run's picture may lie among the images, and is no input.
+    # Only paired images count as inputs, because an earlier run's overlay may be among the others.
     read = [*(pair.image for pair in pairs), *scans, request.rig, request.folder / "params.yaml"]
     read += [inputs.split_lens_name(name)[0] for name in (lens_name, _rigs_lens_name(request, mounting)) if name]
     check_outputs({"--picture": picture, "--out": out_path}, read)
@@ -147,11 +147,11 @@ def _print_fit(calibration: Calibration) -> None:
     for heading in ("Range m", "Points", "Corners px", "Offset mm", "Tilt deg", "Edges mm", "RMS mm"):
         table.add_column(heading, justify="right")
     for name, observation in calibration.used.items():
-        own = calibration.residuals[name]
+        residual = calibration.residuals[name]
         found = f"{np.linalg.norm(observation.scan.centre_m):.1f}", str(len(observation.scan.points_m))
-        edges = "-" if own.edge_m is None else f"{own.edge_m * 1000:.1f}"
-        misses = f"{own.offset_m * 1000:+.1f}", f"{own.tilt_deg:.2f}", edges, f"{own.rms_m * 1000:.1f}"
-        table.add_row(printable(name), *found, f"{observation.image.rms_px:.2f}", *misses)
+        edges = "-" if residual.edge_m is None else f"{residual.edge_m * 1000:.1f}"
+        errors = f"{residual.offset_m * 1000:+.1f}", f"{residual.tilt_deg:.2f}", edges, f"{residual.rms_m * 1000:.1f}"
+        table.add_row(printable(name), *found, f"{observation.image.rms_px:.2f}", *errors)
     err.print(table)
     _print_rejected(calibration.rejected)
     position = ", ".join(f"{sigma_m * 1000:.0f}" for sigma_m in calibration.position_sigma_m)

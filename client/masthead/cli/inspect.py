@@ -31,17 +31,17 @@ def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) ->
         raise InputError(
             str(source), f"no rig is written, since {survey.no_sensors_reason or 'none of its sensors can be used'}"
         )
-    draft.rig()  # so that no file is written which `replay` would refuse
+    draft.rig()  # validate first, so that no file is written that `replay` would reject
     with target.open("w" if force else "x", encoding="utf-8") as file:
         file.write(rig_text(draft))
     if target != (rig_path or Path("rig.yaml")):
         note("rig.yaml is there already, and is kept; --force replaces it.")
-    _say(f"\nWrote {printable(str(target))}.")
+    _print(f"\nWrote {printable(str(target))}.")
     if survey.no_sensors_reason:
         note(f"The recording cannot be replayed: {survey.no_sensors_reason}")
     else:
         options = [] if survey.own_rig else ["--rig", str(target)]
-        _say(printable(f"Next: {shlex.join(['masthead', 'replay', str(source), *options])}"))
+        _print(printable(f"Next: {shlex.join(['masthead', 'replay', str(source), *options])}"))
 
 
 def _height(text: str) -> tuple[str, float]:
@@ -90,35 +90,35 @@ def _ask(question: str) -> str:
 
 def _show_streams(survey: Survey, draft: Draft) -> None:
     length = "" if survey.duration_s is None else f", {survey.duration_s:.1f} s"
-    _say(printable(f"{survey.source}: {survey.form}{length}"), "bold")
+    _print(printable(f"{survey.source}: {survey.form}{length}"), "bold")
     for text in survey.notes:
         note(text)
     if draft.entries:
-        _say("\nSensors", "bold")
+        _print("\nSensors", "bold")
     for entry in draft.entries:
         sampled, style = entry.sampled, "dim" if entry.left_out else ""
-        facts = [entry.kind.value, f"{sampled.count:,} sample{'s' * (sampled.count != 1)}"]
-        facts += [f"{sampled.rate_hz:.1f} Hz"] if sampled.rate_hz else []
-        facts += [f"frame {sampled.stream.frame}"] if sampled.stream.frame else []
+        details = [entry.kind.value, f"{sampled.count:,} sample{'s' * (sampled.count != 1)}"]
+        details += [f"{sampled.rate_hz:.1f} Hz"] if sampled.rate_hz else []
+        details += [f"frame {sampled.stream.frame}"] if sampled.stream.frame else []
         role = f"left out: {entry.left_out}" if entry.left_out else f"in the rig as {entry.name}"
-        _say(printable(f"  {entry.topic}: {', '.join(facts)}"), style)
-        _say(printable(f"    {'; '.join(filter(None, [contents(sampled), role]))}"), style)
+        _print(printable(f"  {entry.topic}: {', '.join(details)}"), style)
+        _print(printable(f"    {'; '.join(filter(None, [contents(sampled), role]))}"), style)
     if survey.others:
-        _say("\nOther topics", "bold")
+        _print("\nOther topics", "bold")
         for topic, description in itertools.islice(survey.others.items(), _MOST_OTHER_TOPICS):
-            _say(printable(f"  {topic}: {description}"))
+            _print(printable(f"  {topic}: {description}"))
         if len(survey.others) > _MOST_OTHER_TOPICS:
-            _say(f"  and {len(survey.others) - _MOST_OTHER_TOPICS} more")
+            _print(f"  and {len(survey.others) - _MOST_OTHER_TOPICS} more")
 
 
 def _show_findings(draft: Draft) -> None:
     for remedy in (Remedy.RIG, Remedy.READER, Remedy.USER):
         if findings := [finding for finding in draft.findings if finding.remedy is remedy]:
-            _say(f"\n{remedy.value}", "bold green" if remedy is Remedy.RIG else "bold yellow")
+            _print(f"\n{remedy.value}", "bold green" if remedy is Remedy.RIG else "bold yellow")
             for finding in findings:
-                _say(printable(f"  {finding.subject}: {finding.fault}"))
-                _say(printable(f"    {finding.advice}"))
+                _print(printable(f"  {finding.subject}: {finding.fault}"))
+                _print(printable(f"    {finding.advice}"))
 
 
-def _say(text: str, style: str = "") -> None:
+def _print(text: str, style: str = "") -> None:
     out.print(text, style=style, soft_wrap=True)

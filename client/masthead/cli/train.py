@@ -26,7 +26,7 @@ def run(
 ) -> None:
     if preset not in PRESETS:
         raise InputError("--preset", suggest(preset, [*PRESETS, "ran"]))
-    cv2.setNumThreads(1)  # its pool would spin against PyTorch's
+    cv2.setNumThreads(1)  # OpenCV's thread pool would compete with PyTorch's
     keep_heap(largest_mb=None)
     sources, recipe = open_sources(data, simulated), Recipe(preset, PRESETS[preset].size_px, **settings)
     folder.mkdir(parents=True, exist_ok=True)

@@ -19,7 +19,7 @@ _FIRST_SEED = 100
 
 
 def run(folder: Path, bundle: Path | None, worlds: int, steps: int, seed: int) -> None:
-    torch.set_num_threads(1)  # the networks are too small to share out
+    torch.set_num_threads(1)  # the networks are too small to gain from more threads
     folder.mkdir(parents=True, exist_ok=True)
     sequences: dict[str, list[Sequence]] = defaultdict(list)
     with closing(Model(Bundle.open(bundle or BUNDLED))) as model, Progress(console=err, transient=True) as progress:

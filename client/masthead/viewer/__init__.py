@@ -1,1 +1,1 @@
-"""Scenes for people: a table for the terminal, and a picture. The table needs only the base install."""
+"""Displays scenes as a terminal table, a picture or a web page. The table needs only the base install."""

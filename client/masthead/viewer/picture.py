@@ -26,7 +26,7 @@ _MAX_LABELS = 30
 
 
 class Picture:
-    """Shown each scene of a run, it draws the last, with the tracks' trails."""
+    """Collects the scenes of a run, and draws the last one with the tracks' trails."""
 
     def __init__(self) -> None:
         self.scene: Scene | None = None

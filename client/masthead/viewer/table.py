@@ -1,4 +1,4 @@
-"""A scene as a table of tracks, the most pressing first."""
+"""Shows a scene as a table of tracks, ordered by collision risk."""
 
 import math
 
@@ -7,7 +7,7 @@ from rich.table import Table
 from rich.text import Text
 
 from masthead.messages import Scene, SensorState, Source, Status, Track
-from masthead.viewer.risk import by_risk, threatens
+from masthead.viewer.risk import by_risk, is_threat
 
 _STYLES = {Status.OK: "bold black on green", Status.DEGRADED: "bold black on yellow", Status.BLIND: "bold white on red"}
 _MAX_ROWS = 15
@@ -21,7 +21,7 @@ def scene_table(scene: Scene) -> RenderableType:
     table.add_column("Seen by", overflow="ellipsis", no_wrap=True, ratio=1)
     tracks = by_risk(scene.tracks)
     for track in tracks[:_MAX_ROWS]:
-        table.add_row(*_cells(track), style="bold red" if threatens(track) else "")
+        table.add_row(*_cells(track), style="bold red" if is_threat(track) else "")
     tentative, hidden = len(scene.tracks) - len(tracks), max(len(tracks) - _MAX_ROWS, 0)
     footer = f"{len(scene.detections)} detections, {tentative} tentative tracks" + f", {hidden} more rows" * (
         hidden > 0
@@ -30,7 +30,7 @@ def scene_table(scene: Scene) -> RenderableType:
 
 
 def printable(text: str) -> str:
-    """Names come from the feeder, and must not drive the terminal."""
+    """Replace unprintable characters, so that names from the feeder cannot send control codes to the terminal."""
     return "".join(character if character.isprintable() else "?" for character in text)
 
 

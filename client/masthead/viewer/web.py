@@ -37,7 +37,8 @@ class _Handler(BaseHTTPRequestHandler):
         super().__init__(*arguments)
 
     def do_GET(self) -> None:
-        # Another site can point its own name at 127.0.0.1, and would then count as this page's origin.
+        # Against DNS rebinding: another site can point its own name at 127.0.0.1, and would then share this page's
+        # origin.
         if not _LOCAL_HOST.fullmatch(self.headers.get("Host", "")):
             return self._send(HTTPStatus.FORBIDDEN, "text/plain", b"Open this page as 127.0.0.1 or localhost.\n")
         url = urlsplit(self.path)
@@ -66,13 +67,13 @@ class _Server(ThreadingTCPServer):
     request_queue_size = 32
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exc_info()[1], ConnectionError):  # a tab that closes is no fault
+        if not isinstance(sys.exc_info()[1], ConnectionError):  # a closed browser tab is not an error
             super().handle_error(request, client_address)
 
 
 @contextmanager
 def serving_page(subscription: Subscription, port: int) -> Iterator[str]:
-    """Gives the page's address. It has no login, so it is for loopback alone."""
+    """Serve the page and yield its URL. It has no login, so it listens on loopback only."""
     folder = files("masthead.viewer") / "page"
     page = {file.name: file.read_bytes() for file in folder.iterdir() if file.name.rpartition(".")[2] in _TYPES}
     try:

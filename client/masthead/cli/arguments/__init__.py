@@ -1,1 +1,1 @@
-"""Each command's arguments. The work is in the `cli` module of the same name, which is imported late."""
+"""Each command's arguments. The work is done in the `cli` module of the same name, which is imported lazily."""

@@ -1,4 +1,4 @@
-"""The command that calibrates."""
+"""Arguments of `masthead calibrate`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""Commands that give figures."""
+"""Arguments of the commands that measure accuracy and speed."""
 
 from pathlib import Path
 from typing import Annotated

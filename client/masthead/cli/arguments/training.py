@@ -1,4 +1,4 @@
-"""The command that makes a model."""
+"""Arguments of `masthead train`."""
 
 from pathlib import Path
 from typing import Annotated

@@ -4,7 +4,7 @@ import { Camera } from "./camera.js";
 import { Chart, TRAIL_S, VECTOR_S } from "./chart.js";
 import { setText, showLatency, showOwnShip, showSensors, showTracks } from "./panels.js";
 import { duration, word } from "./units.js";
-import { judge } from "./verdict.js";
+import { displayStatus } from "./status.js";
 
 const RANGES_M = [10, 20, 40, 60, 100, 200, 400, 1000, 2000, 4000];
 const TICK_MS = 100, RETRY_MS = 500, FETCH_MS = 3000;
@@ -12,10 +12,10 @@ const TICK_MS = 100, RETRY_MS = 500, FETCH_MS = 3000;
 const $ = (id) => document.getElementById(id);
 const chart = new Chart($("chart")), camera = new Camera();
 const settings = { range: RANGES_M.indexOf(100), headUp: false };
-let link = null, latest = null, lastSeen = null, drawn = "";
-let cameS = 0, answeredS = 0;
+let link = null, latest = null, lastSeen = null, drawnKey = "";
+let receivedS = 0, answeredS = 0;
 
-// performance.now() stands still while a laptop sleeps, and Date.now() can be set back. This does neither.
+// A monotonic clock. performance.now() stops while a laptop sleeps, and Date.now() can be set back. This does neither.
 let [clockS, lastDateMs, lastRunMs] = [0, Date.now(), performance.now()];
 function now() {
   const [dateMs, runMs] = [Date.now(), performance.now()];
@@ -30,8 +30,8 @@ async function follow() {
       const askedS = now(), signal = AbortSignal.timeout(FETCH_MS);
       const report = await (await fetch(`scene?after=${link?.count ?? ""}`, { signal })).json();
       if (now() - askedS > FETCH_MS / 1000) throw new Error("the answer waited while this machine slept");
-      [link, answeredS, cameS] = [report.link, now(), now() - report.link.silent_s];
-      if (report.scene) await take(report.scene);
+      [link, answeredS, receivedS] = [report.link, now(), now() - report.link.silent_s];
+      if (report.scene) await acceptScene(report.scene);
     } catch (error) {
       console.warn(error);
       if (link) link.count = null;
@@ -41,12 +41,12 @@ async function follow() {
   }
 }
 
-async function take(scene) {
-  const capturedS = cameS - scene.age_s, threats = new Set(link.threats);
+async function acceptScene(scene) {
+  const capturedS = receivedS - scene.age_s, threats = new Set(link.threats);
   latest = { scene, capturedS };
   if (scene.status !== "STATUS_BLIND" || scene.grid || scene.tracks.length) {
     lastSeen = { scene, capturedS, threats };
-    chart.remember(scene);
+    chart.updateTrails(scene);
     showOwnShip(scene.own_ship);
     showTracks(scene, link.ranked, threats);
     showLatency(scene.stage_seconds);
@@ -56,7 +56,7 @@ async function take(scene) {
 
 function render() {
   const nowS = now(), scene = latest?.scene, ageS = nowS - latest?.capturedS;
-  const { level, title, cause } = judge({ link, scene, ageS, silentS: nowS - cameS, unansweredS: nowS - answeredS });
+  const { level, title, cause } = displayStatus({ link, scene, ageS, silentS: nowS - receivedS, unansweredS: nowS - answeredS });
   const current = level !== "alarm", source = scene ? word(scene.source, "SOURCE_") : "live";
   document.body.dataset.level = level;
   document.title = `${title} · Masthead`;
@@ -73,9 +73,9 @@ function render() {
   const own = lastSeen?.scene.own_ship, canTurn = !own || own.heading_valid;
   const headUp = canTurn ? settings.headUp : !own.position_valid, rangeM = RANGES_M[settings.range];
   const { clientWidth, clientHeight } = $("chart");
-  const looks = [latest?.capturedS, title, headUp, rangeM, clientWidth, clientHeight].join();
-  if (looks === drawn) return;
-  drawn = looks;
+  const viewKey = [latest?.capturedS, title, headUp, rangeM, clientWidth, clientHeight].join();
+  if (viewKey === drawnKey) return;
+  drawnKey = viewKey;
   for (const [id, pressed] of [["north-up", !headUp], ["head-up", headUp]]) {
     Object.assign($(id), { disabled: !canTurn && !pressed, ariaPressed: String(pressed) });
   }

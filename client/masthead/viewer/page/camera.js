@@ -1,4 +1,4 @@
-// A camera's picture, with the boxes, horizon and water that were found in that very picture.
+// A camera's picture, with the boxes, horizon and water that were found in that same picture.
 
 import { line } from "./chart.js";
 import { bytesOf, colour, duration } from "./units.js";
@@ -28,20 +28,20 @@ export class Camera {
 
     const mask = scene.water_masks.find((m) => m.sensor === sensor);
     const [picture, water] = await Promise.all([decoded(thumbnail.jpeg), mask && decoded(mask.png)]);
-    const canvas = document.getElementById("camera"), pen = canvas.getContext("2d"), scale = WIDTH_PX / thumbnail.width_px;
+    const canvas = document.getElementById("camera"), ctx = canvas.getContext("2d"), scale = WIDTH_PX / thumbnail.width_px;
     [canvas.width, canvas.height] = [WIDTH_PX, Math.min(Math.ceil(thumbnail.height_px * scale), 4 * WIDTH_PX)];
-    pen.drawImage(picture, 0, 0, WIDTH_PX, thumbnail.height_px * scale);
-    if (water) tint(pen, water, thumbnail.height_px * scale);
+    ctx.drawImage(picture, 0, 0, WIDTH_PX, thumbnail.height_px * scale);
+    if (water) tint(ctx, water, thumbnail.height_px * scale);
     const place = ({ x, y }) => [x * scale, y * scale];
-    pen.setLineDash(horizon?.seen ? [] : [8, 8]);
-    if (horizon) line(pen, horizon.points_px.map(place), "#ffe066aa", 1.5);
-    pen.setLineDash([]);
-    const firm = new Set(scene.tracks.filter((t) => t.state !== "TRACK_STATE_TENTATIVE").map((t) => t.id));
+    ctx.setLineDash(horizon?.seen ? [] : [8, 8]);
+    if (horizon) line(ctx, horizon.points_px.map(place), "#ffe066aa", 1.5);
+    ctx.setLineDash([]);
+    const confirmed = new Set(scene.tracks.filter((t) => t.state !== "TRACK_STATE_TENTATIVE").map((t) => t.id));
     const named = new Set();
     for (const { image_box: box, track_id: id, label, existence } of scene.detections) {
       if (box?.sensor !== sensor || existence < MIN_EXISTENCE) continue;
-      const text = firm.has(id) && !named.has(id) ? `${id} ${label}`.trim() : "";
-      drawBox(pen, box, text, scale, threats.has(id) ? colour("danger") : firm.has(id) ? "#fff" : "#fff8");
+      const text = confirmed.has(id) && !named.has(id) ? `${id} ${label}`.trim() : "";
+      drawBox(ctx, box, text, scale, threats.has(id) ? colour("danger") : confirmed.has(id) ? "#fff" : "#fff8");
       named.add(id);
     }
     [this.#capturedS, this.#shown, this.#panel.hidden] = [takenS, sensor, false];
@@ -56,21 +56,21 @@ export class Camera {
 
 const decoded = (base64) => createImageBitmap(new Blob([bytesOf(base64)]));
 
-function tint(pen, water, heightPx) {
-  const blue = new OffscreenCanvas(water.width, water.height), brush = blue.getContext("2d");
-  brush.drawImage(water, 0, 0);
-  [brush.globalCompositeOperation, brush.fillStyle] = ["multiply", "#001a40"];
-  brush.fillRect(0, 0, water.width, water.height);
-  pen.globalCompositeOperation = "screen";
-  pen.drawImage(blue, 0, 0, WIDTH_PX, heightPx);
-  pen.globalCompositeOperation = "source-over";
+function tint(ctx, water, heightPx) {
+  const blue = new OffscreenCanvas(water.width, water.height), tintCtx = blue.getContext("2d");
+  tintCtx.drawImage(water, 0, 0);
+  [tintCtx.globalCompositeOperation, tintCtx.fillStyle] = ["multiply", "#001a40"];
+  tintCtx.fillRect(0, 0, water.width, water.height);
+  ctx.globalCompositeOperation = "screen";
+  ctx.drawImage(blue, 0, 0, WIDTH_PX, heightPx);
+  ctx.globalCompositeOperation = "source-over";
 }
 
-function drawBox(pen, box, text, scale, ink) {
+function drawBox(ctx, box, text, scale, ink) {
   const [left, top] = [box.x_min * scale - 2, box.y_min * scale - 2];
-  [pen.strokeStyle, pen.lineWidth, pen.font] = [ink, 2, "600 20px system-ui, sans-serif"];
-  pen.strokeRect(left, top, box.x_max * scale - left + 2, box.y_max * scale - top + 2);
-  [pen.strokeStyle, pen.lineWidth, pen.lineJoin, pen.fillStyle] = ["#000b", 4, "round", ink];
-  pen.strokeText(text, Math.max(left, 2), Math.max(top - 6, 20));
-  pen.fillText(text, Math.max(left, 2), Math.max(top - 6, 20));
+  [ctx.strokeStyle, ctx.lineWidth, ctx.font] = [ink, 2, "600 20px system-ui, sans-serif"];
+  ctx.strokeRect(left, top, box.x_max * scale - left + 2, box.y_max * scale - top + 2);
+  [ctx.strokeStyle, ctx.lineWidth, ctx.lineJoin, ctx.fillStyle] = ["#000b", 4, "round", ink];
+  ctx.strokeText(text, Math.max(left, 2), Math.max(top - 6, 20));
+  ctx.fillText(text, Math.max(left, 2), Math.max(top - 6, 20));
 }

@@ -38,15 +38,15 @@ export function showTracks(scene, ranked, threats) {
   setText("track-count", `${ranked.length > MAX_ROWS ? `${MAX_ROWS} of ` : ""}${ranked.length}`);
 }
 
-/** Unless `heard`, the last word on each sensor is too old to repeat. */
-export function showSensors(scene, heard) {
+/** If `recent` is false, the sensors' states are too old to show. */
+export function showSensors(scene, recent) {
   const items = scene.sensors.map(({ name, state, detail }) => {
     const condition = word(state, "SENSOR_STATE_");
-    if (!heard) return element("li", "unheard", name);
+    if (!recent) return element("li", "outdated", name);
     if (condition === "ok") return element("li", "", detail ? `${name}: ${detail}` : name);
-    return element("li", condition === "slow" ? "unwell slow" : "unwell", `${name}, ${condition}: ${detail}`);
+    return element("li", condition === "slow" ? "faulty slow" : "faulty", `${name}, ${condition}: ${detail}`);
   });
-  const failures = scene.failures.map(({ stage, cause }) => element("li", "unwell", `The ${stage} stage failed: ${cause}`));
+  const failures = scene.failures.map(({ stage, cause }) => element("li", "faulty", `The ${stage} stage failed: ${cause}`));
   document.getElementById("sensors").replaceChildren(...failures, ...items);
 }
 
@@ -62,7 +62,7 @@ export function showLatency({ total, ...stages }) {
   const slowest = Object.entries(stagesMs).sort(([, a], [, b]) => b - a).slice(0, 6);
   setText("stages", slowest.map(([stage, ms]) => `${word(stage, "")}\u00a0${ms.toFixed(ms < 10 ? 1 : 0)}`).join(" · "));
   const canvas = Object.assign(document.getElementById("latencies"), { width: 4 * LATENCY_BARS, height: 64 });
-  const pen = canvas.getContext("2d");
-  pen.fillStyle = colour("free");
-  latenciesMs.forEach((ms, k) => pen.fillRect(4 * (k + LATENCY_BARS - latenciesMs.length), 64, 3, (-64 * ms) / worstMs));
+  const ctx = canvas.getContext("2d");
+  ctx.fillStyle = colour("free");
+  latenciesMs.forEach((ms, k) => ctx.fillRect(4 * (k + LATENCY_BARS - latenciesMs.length), 64, 3, (-64 * ms) / worstMs));
 }

@@ -1,4 +1,4 @@
-// Numbers as a navigator reads them. What is not known is a dash, never a zero.
+// Formats numbers in a navigator's units. An unknown value is a dash, never a zero.
 
 const NONE = "–";
 const KNOTS_PER_MPS = 3600 / 1852;
@@ -29,7 +29,7 @@ export function yawOf({ world_from_body: { rotation: q } }) {
   return Math.atan2(2 * (q.w * q.z + q.x * q.y), 1 - 2 * (q.y * q.y + q.z * q.z));
 }
 
-/** World is the plane that touches the earth at `origin`. */
+/** Formats the boat's position. The world frame is the tangent plane at `origin`. */
 export function positionOf(own) {
   if (!own.position_valid) return NONE;
   const { x, y } = own.world_from_body.translation_m;
