@@ -1,4 +1,4 @@
-"""A seeded simulator of a boat, its sensors and the water round it."""
+"""A seeded simulator of a boat, its sensors and the water around it."""
 
 from masthead.sim import fleet, scenarios
 from masthead.sim.camera import Camera, SimulatedImage

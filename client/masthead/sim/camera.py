@@ -23,7 +23,7 @@ class SimulatedImage(CameraImage):
     sources: Ints = field(default_factory=lambda: np.empty((0, 0), np.int32))
     """The truth for each pixel: an index into the world's bodies, or WATER or SKY."""
     range_m: Floats32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
-    """Along each pixel's ray."""
+    """The true range along each pixel's ray."""
 
     def rgb(self) -> Bytes:
         return np.asarray(cv2.imdecode(np.frombuffer(self.data, np.uint8), cv2.IMREAD_COLOR_RGB), np.uint8)
@@ -45,21 +45,23 @@ class Camera(Instrument):
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedImage:
         time_s, weather = seconds(stamp_ns), world.weather
         pose = world.own_pose_at(time_s) @ self.body_from_housing
-        eye_m, directions = pose.translation_m, _rays(self.lens) @ pose.rotation.T
+        sensor_m, directions = pose.translation_m, _rays(self.lens) @ pose.rotation.T
         bearing_rad, elevation_rad = np.radians([weather.sun_bearing_deg, weather.sun_elevation_deg])
         sun = np.array([math.sin(bearing_rad), math.cos(bearing_rad), math.tan(elevation_rad)]) * math.cos(
             elevation_rad
         )
 
         scenery = world.scenery_at(time_s)
-        hits = scenery.cast(eye_m, eye_m, directions)
-        water_m = np.where(directions[:, 2] < 0, eye_m[2] / np.maximum(-directions[:, 2], 1e-9), np.inf)
-        wet = water_m < hits.range_m
-        colours = _seen(scenery, hits, directions, sun)
-        splashes_m = eye_m + directions[wet] * water_m[wet, None]
-        bounced, shares = _ripple(splashes_m, directions[wet], time_s, 0.004 + 0.25 * world.sea.wave_height_m)
-        mirrored = _seen(scenery, scenery.cast(eye_m, splashes_m, bounced), bounced, sun)
-        colours[wet] = shares[:, None] * mirrored + (1 - shares[:, None]) * np.array([0.05, 0.13, 0.15], np.float32)
+        hits = scenery.cast(sensor_m, sensor_m, directions)
+        water_m = np.where(directions[:, 2] < 0, sensor_m[2] / np.maximum(-directions[:, 2], 1e-9), np.inf)
+        hits_water = water_m < hits.range_m
+        colours = _colours_of(scenery, hits, directions, sun)
+        water_hits_m = sensor_m + directions[hits_water] * water_m[hits_water, None]
+        bounced, shares = _ripple(water_hits_m, directions[hits_water], time_s, 0.004 + 0.25 * world.sea.wave_height_m)
+        mirrored = _colours_of(scenery, scenery.cast(sensor_m, water_hits_m, bounced), bounced, sun)
+        colours[hits_water] = shares[:, None] * mirrored + (1 - shares[:, None]) * np.array(
+            [0.05, 0.13, 0.15], np.float32
+        )
 
         range_m = np.minimum(water_m, hits.range_m).astype(np.float32)
         haze = 1 - np.exp(-3 * np.minimum(range_m, 1500)[:, None] / np.float32(weather.visibility_m))
@@ -70,7 +72,7 @@ class Camera(Instrument):
 
         sources = scenery.owners[hits.solid]
         sources[np.isinf(range_m)] = SKY
-        sources[wet | (sources >= len(world.bodies))] = WATER
+        sources[hits_water | (sources >= len(world.bodies))] = WATER
         return SimulatedImage(
             self.name, stamp_ns, jpeg.tobytes(), sources=sources.reshape(shape), range_m=range_m.reshape(shape)
         )
@@ -84,21 +86,21 @@ def _rays(lens: Lens) -> Floats:
     return rays
 
 
-def _seen(scenery: Scenery, hits: Hits, directions: Floats, sun: Floats) -> Floats32:
+def _colours_of(scenery: Scenery, hits: Hits, directions: Floats, sun: Floats) -> Floats32:
     colours: Floats32 = _shade(scenery.colours, hits.solid, hits.normals, directions, sun)
     return colours
 
 
 @kernel_with(fastmath=True)
-def _shade(paints: Floats, solids: Ints, normals: Floats, directions: Floats, sun: Floats) -> Floats32:
-    """A solid in the sun, or else the sky with its clouds and the sun's glare."""
+def _shade(solid_colours: Floats, solids: Ints, normals: Floats, directions: Floats, sun: Floats) -> Floats32:
+    """Return each ray's colour: a sunlit solid, or else the sky with its clouds and the sun's glare."""
     colours = np.empty((len(solids), 3), np.float32)
     for ray in range(len(solids)):
         x, y, z = directions[ray, 0], directions[ray, 1], max(directions[ray, 2], 0.0)
         if solids[ray] >= 0:
             lit = normals[ray, 0] * sun[0] + normals[ray, 1] * sun[1] + normals[ray, 2] * sun[2]
             for channel in range(3):
-                colours[ray, channel] = paints[solids[ray], channel] * (0.55 + 0.45 * max(lit, 0.0))
+                colours[ray, channel] = solid_colours[solids[ray], channel] * (0.55 + 0.45 * max(lit, 0.0))
             continue
         cloud = max(math.sin(3 * x / (z + 0.2) + 1) * math.sin(2.3 * y / (z + 0.2)), 0.0) * min(8 * z, 0.7)
         glare = 0.003 / (1.002 - (x * sun[0] + y * sun[1] + z * sun[2]))
@@ -109,17 +111,18 @@ def _shade(paints: Floats, solids: Ints, normals: Floats, directions: Floats, su
 
 
 @kernel_with(fastmath=True)
-def _ripple(places: Floats, directions: Floats, time_s: float, slope: float) -> tuple[Floats, Floats32]:
+def _ripple(positions: Floats, directions: Floats, time_s: float, slope: float) -> tuple[Floats, Floats32]:
     """Rays bounced off rippled water, and the share of light that is reflected (Schlick's form)."""
     bounced = np.empty_like(directions)
-    shares = np.empty(len(places), np.float32)
-    for ray in range(len(places)):
-        x, y = places[ray, 0], places[ray, 1]
+    shares = np.empty(len(positions), np.float32)
+    for ray in range(len(positions)):
+        x, y = positions[ray, 0], positions[ray, 1]
         ripple = math.sin(4.1 * x + 2.7 * y + 5 * time_s + 2 * math.sin(0.9 * y - 0.7 * x)) + math.sin(
             1.3 * x - 3.3 * y - 4 * time_s
         )
         grazing = -directions[ray, 2]
-        up = min(abs(grazing + slope * (0.6 + 0.5 * ripple)), 0.999)  # faces that lean towards the eye fill the view
+        # Wave faces tilted towards the camera fill most of the view.
+        up = min(abs(grazing + slope * (0.6 + 0.5 * ripple)), 0.999)
         scale = math.sqrt((1 - up * up) / max(1 - grazing * grazing, 1e-9))
         bounced[ray, 0], bounced[ray, 1], bounced[ray, 2] = scale * directions[ray, 0], scale * directions[ray, 1], up
         shares[ray] = 0.04 + 0.72 * (1 - (grazing + up) / 2) ** 5

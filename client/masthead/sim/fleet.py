@@ -1,4 +1,4 @@
-"""The things that are met on the water."""
+"""Shapes of the vessels, marks and structures found on the water."""
 
 import itertools
 
@@ -93,7 +93,7 @@ def bank(length_m: float = 200.0, seed: int = 0) -> Shape:
 
 
 def whitecap(length_m: float) -> Shape:
-    """A breaking crest, 0.2 m high. It returns light, and is no obstacle."""
+    """A breaking crest, 0.2 m high. It gives LiDAR returns, but is not an obstacle."""
     ridge_m = [(x, y, z) for x in (-length_m / 2, length_m / 2) for y, z in ((-0.5, -0.1), (0, 0.2), (0.5, -0.1))]
     return Shape("whitecap", (Solid(np.array(ridge_m), (0.75, 0.8, 0.82)),), radar_db=-25, afloat=False)
 

@@ -1,4 +1,4 @@
-"""What all simulated sensors share."""
+"""The base class of all simulated sensors."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
@@ -20,11 +20,11 @@ class Instrument(ABC):
     rpy_deg: tuple[float, float, float] = (0.0, 0.0, 0.0)
     rate_hz: float
     delay_s: float = 0.0
-    """From a sample's stamp to its delivery."""
+    """The time from a sample's stamp to its delivery."""
 
     @abstractmethod
     def describe(self) -> Sensor:
-        """Its lines of the rig."""
+        """Return this sensor's entry in the rig."""
 
     @abstractmethod
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> Sample: ...

@@ -1,4 +1,4 @@
-"""A ray-cast LiDAR, with what water does to one: dropouts, crest, wake and spray returns, and mirror images."""
+"""A ray-cast LiDAR with the effects of water: dropouts, returns from crests, wakes and spray, and mirror images."""
 
 import math
 from dataclasses import dataclass, field
@@ -47,11 +47,12 @@ class Lidar(Instrument):
 
     @staticmethod
     def preset(model: str, **changes: Any) -> "Lidar":
-        """Spinning units of "16", "64" and "128" lines, the two-stage "paper"'s, or a non-repeating "rosette"."""
+        """Build a preset: spinning "16", "64" or "128", the two-stage "paper"'s, or a non-repeating "rosette"."""
         return Lidar(**{**_PRESETS[model], **changes})
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "delay_s", max(self.delay_s, 1 / self.rate_hz + 0.005))  # it is stamped at its start
+        # A scan is stamped at its start.
+        object.__setattr__(self, "delay_s", max(self.delay_s, 1 / self.rate_hz + 0.005))
 
     def describe(self) -> Sensor:
         if not self.repeating:
@@ -77,8 +78,12 @@ class Lidar(Instrument):
 
         range_m, sources = self._echoes(world, time_s, origins_m, directions, delays_s, rng)
         if world.own_shape is not None:
-            eye_m = self.body_from_housing.translation_m
-            own_m = Scenery([(world.own_shape, Pose(), np.zeros(3))]).cast(eye_m, eye_m, in_body.reshape(-1, 3)).range_m
+            sensor_m = self.body_from_housing.translation_m
+            own_m = (
+                Scenery([(world.own_shape, Pose(), np.zeros(3))])
+                .cast(sensor_m, sensor_m, in_body.reshape(-1, 3))
+                .range_m
+            )
             blocked = np.isfinite(own_m)
             range_m[blocked], sources[blocked] = own_m[blocked], OWN_HULL
         _add_weather(world, origins_m, directions, range_m, sources, rng)
@@ -91,12 +96,12 @@ class Lidar(Instrument):
 
     @cached_property
     def _spinning_beams(self) -> Floats:
-        """(columns, lines, 3), sweeping clockwise."""
+        """Beam directions (columns, lines, 3), sweeping clockwise."""
         azimuths_deg = self.fov_deg * (0.5 - (np.arange(self.columns) + 0.5) / self.columns)
         return _unit_vectors(azimuths_deg[:, None], np.linspace(*self.vertical_fov_deg, self.lines)[None, :])
 
     def _rosette_beams(self, times_s: Floats) -> Floats:
-        """Two prisms that turn against each other, at rates with no common period."""
+        """Beam directions from two counter-rotating prisms, whose rates have no common period."""
         traced_deg = (
             self.fov_deg / 4 * (np.exp(1j * math.tau * 121.6 * times_s) + np.exp(-1j * math.tau * 77.73 * times_s))
         )
@@ -127,26 +132,30 @@ class Lidar(Instrument):
         ]
         range_m[solid] = hits.range_m[solid]
 
-        wet = np.flatnonzero((water_m <= hits.range_m) & (water_m < self.range_m))
-        splashes_m = origins_m[wet] + directions[wet] * water_m[wet, None]
-        foam = _in_wake(world, time_s, splashes_m[:, :2])
-        crest = 1 + np.tanh(4 * splashes_m[:, 2] / max(world.sea.wave_height_m, 1e-6))
-        share = world.sea.return_share * crest * np.minimum((directions[wet, 2] / 0.25) ** 2, 1)
-        returned = rng.random(len(wet)) < np.where(foam, _WAKE_RETURN_SHARE * np.exp(-water_m[wet] / 40), share)
-        foam_m = np.minimum(rng.exponential(0.04, len(wet)), 0.25) * foam  # churned water stands above the surface
-        range_m[wet[returned]] = (water_m[wet] + foam_m / directions[wet, 2])[returned]
-        sources[wet] = WATER
+        hits_water = np.flatnonzero((water_m <= hits.range_m) & (water_m < self.range_m))
+        water_hits_m = origins_m[hits_water] + directions[hits_water] * water_m[hits_water, None]
+        foam = _in_wake(world, time_s, water_hits_m[:, :2])
+        crest = 1 + np.tanh(4 * water_hits_m[:, 2] / max(world.sea.wave_height_m, 1e-6))
+        share = world.sea.return_share * crest * np.minimum((directions[hits_water, 2] / 0.25) ** 2, 1)
+        returned = rng.random(len(hits_water)) < np.where(
+            foam, _WAKE_RETURN_SHARE * np.exp(-water_m[hits_water] / 40), share
+        )
+        foam_m = (
+            np.minimum(rng.exponential(0.04, len(hits_water)), 0.25) * foam
+        )  # churned water stands above the surface
+        range_m[hits_water[returned]] = (water_m[hits_water] + foam_m / directions[hits_water, 2])[returned]
+        sources[hits_water] = WATER
 
-        mirrored = ~returned & (rng.random(len(wet)) < _MIRROR_SHARE * math.exp(-world.sea.wave_height_m / 0.1))
-        rays = wet[mirrored]
-        beyond = scenery.cast(origins_m[0], splashes_m[mirrored], directions[rays] * (1, 1, -1), delays_s[rays])
+        mirrored = ~returned & (rng.random(len(hits_water)) < _MIRROR_SHARE * math.exp(-world.sea.wave_height_m / 0.1))
+        rays = hits_water[mirrored]
+        beyond = scenery.cast(origins_m[0], water_hits_m[mirrored], directions[rays] * (1, 1, -1), delays_s[rays])
         path_m = water_m[rays] + beyond.range_m
         seen = self._detected(0.3 * scenery.reflectivities[beyond.solid], path_m, rng)
         range_m[rays[seen]], sources[rays[seen]] = path_m[seen], MIRROR
         return range_m, sources
 
     def _detected(self, brightness: Floats, range_m: Floats, rng: np.random.Generator) -> Flags:
-        """At its full range, the unit gets half of its beams back from a surface of 10% reflectivity."""
+        """Draw which beams return. At full range, half of them return from a surface of 10% reflectivity."""
         signal = brightness / 0.1 * (self.range_m / range_m) ** 2
         share: Floats = (1 - _DROPOUT_SHARE) * signal**3 / (1 + signal**3)
         return rng.random(len(range_m)) < share
@@ -159,13 +168,13 @@ def _unit_vectors(azimuths_deg: Floats, elevations_deg: Floats) -> Floats:
     )
 
 
-def _in_wake(world: World, time_s: float, places_m: Floats) -> Flags:
-    """Foam lies for three seconds behind a vessel under way."""
-    foam = np.zeros(len(places_m), np.bool_)
+def _in_wake(world: World, time_s: float, positions_m: Floats) -> Flags:
+    """Flag the positions that are in foam, which lasts for three seconds behind a moving vessel."""
+    foam = np.zeros(len(positions_m), np.bool_)
     for body in world.bodies:
         if body.course.speed_mps > 2:
             pose, footprint_m = body.pose_at(world.sea, time_s), body.shape.footprint_m
-            x_m, y_m = ((places_m - pose.translation_m[:2]) @ pose.rotation[:2, :2]).T
+            x_m, y_m = ((positions_m - pose.translation_m[:2]) @ pose.rotation[:2, :2]).T
             astern_m = footprint_m[:, 0].min() - x_m
             width_m = footprint_m[:, 1].max() + 0.1 * astern_m
             foam |= (astern_m > 0) & (astern_m < 3 * body.course.speed_mps) & (np.abs(y_m) < width_m)
@@ -175,13 +184,13 @@ def _in_wake(world: World, time_s: float, places_m: Floats) -> Flags:
 def _add_weather(
     world: World, origins_m: Floats, directions: Floats, range_m: Floats, sources: Ints, rng: np.random.Generator
 ) -> None:
-    """Drops take a beam for themselves. Rain is spread evenly; spray comes as a puff."""
+    """Replace some returns with water drops: rain is spread evenly, and spray comes in one cluster."""
     rays = rng.integers(len(range_m), size=world.weather.rain_returns)
     drops_m = 8 * np.sqrt(rng.uniform(0.015, 1, len(rays)))
     if world.weather.spray and rng.random() < 0.4:
         aim = directions[rng.integers(len(directions))]
-        puff = np.flatnonzero(directions @ aim > math.cos(math.radians(8)))
-        puff = rng.choice(puff, min(len(puff), 40), replace=False)
-        rays, drops_m = np.append(rays, puff), np.append(drops_m, rng.uniform(2.5, 5) + rng.normal(0, 0.4, len(puff)))
+        spray = np.flatnonzero(directions @ aim > math.cos(math.radians(8)))
+        spray = rng.choice(spray, min(len(spray), 40), replace=False)
+        rays, drops_m = np.append(rays, spray), np.append(drops_m, rng.uniform(2.5, 5) + rng.normal(0, 0.4, len(spray)))
     in_air = (drops_m < range_m[rays]) & (origins_m[rays, 2] + drops_m * directions[rays, 2] > 0)
     range_m[rays[in_air]], sources[rays[in_air]] = drops_m[in_air], WEATHER

@@ -15,9 +15,9 @@ _SURGE_RADPS = math.tau / 30
 @dataclass(frozen=True)
 class Sea:
     wave_height_m: float = 0.0
-    """Significant: four standard deviations of the surface."""
+    """The significant wave height: four standard deviations of the surface."""
     return_share: float = 0.0
-    """Of the LiDAR's steepest beams. Calm, clear water gives 0."""
+    """The share of the LiDAR's steepest beams that return from the water. Calm, clear water gives 0."""
     whitecaps: int = 0
     """How many there are at a time within 25 m. Each lives 0.5 s."""
     seed: int = 0
@@ -30,12 +30,12 @@ class Sea:
         vectors = wavenumbers * np.array([np.cos(directions_rad), np.sin(directions_rad)])
         return vectors, np.sqrt(GRAVITY_MPS2 * wavenumbers), rng.uniform(0, math.tau, 5)
 
-    def height_m(self, places_m: Floats, times_s: Floats | float) -> Floats:
-        """The surface at places (n, 2)."""
+    def height_m(self, positions_m: Floats, times_s: Floats | float) -> Floats:
+        """Return the surface's height at positions (n, 2)."""
         if not self.wave_height_m:
-            return np.zeros(len(places_m))
+            return np.zeros(len(positions_m))
         vectors, rates_radps, phases_rad = self._waves
-        angles_rad = places_m @ vectors - np.outer(times_s, rates_radps) + phases_rad
+        angles_rad = positions_m @ vectors - np.outer(times_s, rates_radps) + phases_rad
         shares = np.array([0.25, 0.35, 0.45, 0.5, 0.6])  # their squares sum to 1
         heights_m: Floats = np.sin(angles_rad.astype(np.float32)) @ shares * (self.wave_height_m / 4 * math.sqrt(2))
         return heights_m
@@ -43,25 +43,25 @@ class Sea:
 
 @dataclass(frozen=True)
 class Course:
-    """A start in world, a compass heading and a speed."""
+    """A path in the world frame: a start position, a compass heading and a speed."""
 
     x_m: float = 0.0
     y_m: float = 0.0
     heading_deg: float = 90.0
     speed_mps: float = 0.0
     legs: tuple[tuple[float, float], ...] = ()
-    """Each a duration in seconds and a turn to starboard in degrees a second. Straight on after the last."""
+    """Pairs of a duration in seconds and a turn rate to starboard in deg/s. After the last, the path is straight."""
     surge_share: float = 0.0
-    """Its speed swells and falls by this share, every half minute."""
+    """The speed varies by this share, with a period of 30 s."""
 
     def speed_at(self, time_s: float) -> float:
         return self.speed_mps * (1 + self.surge_share * math.sin(_SURGE_RADPS * time_s))
 
     def at(self, times_s: Floats) -> tuple[Floats, Floats]:
-        """Places (n, 2) and yaws (n,)."""
+        """Return positions (n, 2) and yaws (n,)."""
         if self.surge_share:
             times_s = times_s + self.surge_share * (1 - np.cos(_SURGE_RADPS * times_s)) / _SURGE_RADPS
-        places_m = np.tile([float(self.x_m), float(self.y_m)], (len(times_s), 1))
+        positions_m = np.tile([float(self.x_m), float(self.y_m)], (len(times_s), 1))
         yaws_rad = np.full(len(times_s), math.radians(90 - self.heading_deg))
         start_s = 0.0
         for index, (duration_s, turn_degps) in enumerate((*self.legs, (math.inf, 0.0))):
@@ -69,14 +69,14 @@ class Course:
             turn_rad = -math.radians(turn_degps) * spent_s
             chord_m = self.speed_mps * spent_s * np.sinc(turn_rad / math.tau)
             midway_rad = yaws_rad + turn_rad / 2
-            places_m += np.column_stack([chord_m * np.cos(midway_rad), chord_m * np.sin(midway_rad)])
+            positions_m += np.column_stack([chord_m * np.cos(midway_rad), chord_m * np.sin(midway_rad)])
             yaws_rad, start_s = yaws_rad + turn_rad, start_s + duration_s
-        return places_m, yaws_rad
+        return positions_m, yaws_rad
 
 
 @dataclass(frozen=True)
 class OwnBoat:
-    """Follows its course, and moves with the waves in all six degrees of freedom."""
+    """The boat that carries the sensors. It follows its course, and the waves move it in six degrees of freedom."""
 
     course: Course = field(default_factory=Course)
     roll_deg: float = 0.0
@@ -91,7 +91,7 @@ class OwnBoat:
             angle_rad = math.tau * times_s / period_s + phase_rad + sea.seed
             return 0.8 * np.sin(angle_rad) + 0.2 * np.sin(1.7 * angle_rad)
 
-        places_m, yaws_rad = self.course.at(times_s)
+        positions_m, yaws_rad = self.course.at(times_s)
         # A hull spans the short waves, so it follows the surface only in part.
         heave_m = 0.6 * sea.wave_height_m / 2 * rocking(2.9, 0.7)
         drift_m = 0.3 * sea.wave_height_m / 2 * np.column_stack([rocking(2.9, 2.3), rocking(3.4, 4.0)])
@@ -100,7 +100,7 @@ class OwnBoat:
             math.radians(self.pitch_deg) * rocking(2.6, 1.9),
             yaws_rad + math.radians(self.swing_deg) * rocking(7.0, 3.1),
         )
-        return rotations, np.column_stack([places_m + drift_m, heave_m])
+        return rotations, np.column_stack([positions_m + drift_m, heave_m])
 
     def pose_at(self, sea: Sea, time_s: float) -> Pose:
         rotations, translations_m = self.poses_at(sea, np.array([time_s]))

@@ -1,4 +1,4 @@
-"""A simulated imaging radar: a few noisy points an object, sea clutter, multipath and quantized Doppler."""
+"""A simulated imaging radar: a few noisy points per object, sea clutter, multipath and quantized Doppler."""
 
 import math
 from dataclasses import dataclass
@@ -36,8 +36,8 @@ class Radar(Instrument):
         pose = world.own_pose_at(time_s) @ self.body_from_housing
         own_mps = self._velocity_mps(world, time_s)
         echoes = np.vstack([self._echoes(world, time_s, pose, own_mps, rng), self._clutter(world, pose, own_mps, rng)])
-        twice = echoes[(echoes[:, 3] < _MULTIPATH_RANGE_M) & (rng.random(len(echoes)) < 0.15)]
-        echoes = np.vstack([echoes, twice * (1, 1, 1, 2, 2, 1) - (0, 0, 0, 0, 0, _MULTIPATH_LOSS_DB)])
+        multipath = echoes[(echoes[:, 3] < _MULTIPATH_RANGE_M) & (rng.random(len(echoes)) < 0.15)]
+        echoes = np.vstack([echoes, multipath * (1, 1, 1, 2, 2, 1) - (0, 0, 0, 0, 0, _MULTIPATH_LOSS_DB)])
 
         count = len(echoes)
         x, y, z = (echoes[:, :3] @ pose.rotation).T
@@ -87,7 +87,7 @@ class Radar(Instrument):
         )
 
     def _clutter(self, world: World, pose: Pose, own_mps: Floats, rng: np.random.Generator) -> Floats:
-        """Weak, fleeting echoes from the waves nearby, and a few false alarms at any range."""
+        """Weak, short-lived echoes from nearby waves, and a few false alarms at any range."""
         waves = rng.poisson(20 * world.sea.wave_height_m)
         range_m = np.append(4 + rng.exponential(10, waves), rng.uniform(5, self.range_m, rng.poisson(1)))
         azimuth_rad = pose.yaw_rad + math.radians(self.fov_deg) * rng.uniform(-0.5, 0.5, len(range_m))

@@ -11,7 +11,7 @@ from masthead.jit import kernel_with
 from masthead.sim.solids import Shape
 
 _SECTORS = 256
-_SLACK_M = 2.0  # for how far the eye and a vessel move during one sweep
+_SLACK_M = 2.0  # allows for the motion of the sensor and of a vessel during one sweep
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Hits:
 
 
 class Scenery:
-    """Shapes where they are at one instant. Per-solid arrays end in a row for "no solid", so -1 indexes them."""
+    """Shapes at their poses at one instant. Per-solid arrays end in a row for "no solid", so that -1 is valid."""
 
     def __init__(self, placed: list[tuple[Shape, Pose, Floats]]) -> None:
         """Each shape comes with its pose and its velocity (3,)."""
@@ -45,11 +45,11 @@ class Scenery:
         self.colours = np.array([*(solid.colour for solid in solids), (0, 0, 0)], np.float64)
         self.reflectivities = np.array([*(solid.reflectivity for solid in solids), 0.0])
 
-    def cast(self, eye_m: Floats, origins_m: Floats, directions: Floats, delays_s: Floats | None = None) -> Hits:
-        """Rays (n, 3) must run straight away from `eye_m` as seen from above, as a mirrored ray does too."""
+    def cast(self, sensor_m: Floats, origins_m: Floats, directions: Floats, delays_s: Floats | None = None) -> Hits:
+        """Cast rays (n, 3). Seen from above, each must point straight away from `sensor_m`, as a mirrored ray does."""
         return Hits(
             *_cast(
-                np.array(eye_m, np.float64),
+                np.array(sensor_m, np.float64),
                 np.array(np.broadcast_to(origins_m, directions.shape), np.float64, order="C"),
                 np.array(directions, np.float64, order="C"),
                 np.zeros(len(directions)) if delays_s is None else np.array(delays_s, np.float64),
@@ -60,13 +60,13 @@ class Scenery:
 
 @kernel_with(error_model="numpy")
 def _cast(
-    eye: Floats, origins: Floats, directions: Floats, delays: Floats,
+    sensor: Floats, origins: Floats, directions: Floats, delays: Floats,
     planes: Floats, starts: Any, spheres: Floats, velocities: Floats,
 ) -> tuple[Floats, Ints, Floats]:  # fmt: skip
     members = np.empty((_SECTORS, len(spheres)), np.int32)
     counts = np.zeros(_SECTORS, np.int32)
     for solid in range(len(spheres)):
-        dx, dy = spheres[solid, 0] - eye[0], spheres[solid, 1] - eye[1]
+        dx, dy = spheres[solid, 0] - sensor[0], spheres[solid, 1] - sensor[1]
         ratio = (spheres[solid, 3] + _SLACK_M) / math.hypot(dx, dy)
         half = math.asin(ratio) if ratio < 1 else math.pi
         first = int((math.atan2(dy, dx) - half + 2 * math.tau) / math.tau * _SECTORS)
@@ -82,7 +82,7 @@ def _cast(
         sector = int((math.atan2(dy, dx) + math.tau) / math.tau * _SECTORS) % _SECTORS
         for member in range(counts[sector]):
             solid = members[sector, member]
-            # Moving the ray back is the same as moving the solid on.
+            # Moving the ray backwards is equivalent to moving the solid forwards.
             x = origins[ray, 0] - velocities[solid, 0] * delays[ray]
             y = origins[ray, 1] - velocities[solid, 1] * delays[ray]
             z = origins[ray, 2]

@@ -17,7 +17,7 @@ _CLEARANCE_M = 3.0
 
 
 def harbour() -> World:
-    """Northwards along a quay and through a pair of buoys, in a chop. The first body crosses ahead."""
+    """The boat heads north along a quay and between two buoys, in small waves. The first body crosses ahead."""
     return World(
         bodies=(
             Body(fleet.motorboat(8), Course(42, 62, heading_deg=265, speed_mps=3.5)),
@@ -36,7 +36,7 @@ def harbour() -> World:
 def assorted(
     seed: int, *, adjacent: bool = False, fov_deg: float = 360.0, near_m: float = 8.0, shore_share: float = 0.35
 ) -> World:
-    """Eight to fourteen things within 100 m and `fov_deg` of the bow, in any weather.
+    """A random world of 8 to 14 objects within 100 m and within `fov_deg` around the bow, in random weather.
 
     If `adjacent`, two more pairs lie side by side or end to end, 0.5 to 1.5 m apart.
     """
@@ -47,20 +47,20 @@ def assorted(
     course = Course(0, 0, heading_deg, rng.uniform(0, 3), legs=((60, rng.uniform(-8, 8)),))
     own = OwnBoat(course, roll_deg=1 + 23 * wave_height_m, pitch_deg=0.5 + 8 * wave_height_m, swing_deg=2)
 
-    def somewhere(near_m: float, far_m: float) -> Course:
+    def random_course(near_m: float, far_m: float) -> Course:
         bearing_rad = math.radians(heading_deg + fov_deg * rng.uniform(-0.5, 0.5))
         range_m = rng.uniform(near_m, far_m)
         return Course(range_m * math.sin(bearing_rad), range_m * math.cos(bearing_rad), rng.uniform(0, 360))
 
     bodies: list[Body] = []
     if rng.random() < shore_share:
-        _place(bodies, lambda: [_shore(somewhere(25, 70), rng)])
+        _place(bodies, lambda: [_shore(random_course(25, 70), rng)])
     for _ in range(2 if adjacent else 0):
-        _place(bodies, lambda: _pair(somewhere(12, 60), rng))
+        _place(bodies, lambda: _pair(random_course(12, 60), rng))
     for _ in range(rng.integers(8, 15)):
-        shape, top_speed_mps = anything(rng)
+        shape, top_speed_mps = random_shape(rng)
         speed_mps = top_speed_mps * rng.random() * (rng.random() < 0.5)
-        _place(bodies, lambda: [Body(shape, replace(somewhere(near_m, 100), speed_mps=speed_mps))])  # noqa: B023
+        _place(bodies, lambda: [Body(shape, replace(random_course(near_m, 100), speed_mps=speed_mps))])  # noqa: B023
     own_shape = fleet.own_catamaran() if rng.random() < 0.3 else None
     return World(tuple(bodies), own, sea, _weather(heading_deg, wave_height_m, rng), own_shape)
 
@@ -77,8 +77,8 @@ def _weather(heading_deg: float, wave_height_m: float, rng: np.random.Generator)
     )
 
 
-def anything(rng: np.random.Generator) -> tuple[Shape, float]:
-    """A shape and its top speed."""
+def random_shape(rng: np.random.Generator) -> tuple[Shape, float]:
+    """Return a random shape and its top speed."""
     colour = (fleet.WHITE, fleet.RED, fleet.GREEN, fleet.YELLOW, fleet.NAVY)[rng.integers(5)]
     choices: list[tuple[float, Callable[[], Shape], float]] = [
         (0.28, lambda: fleet.motorboat(rng.uniform(4, 14), colour), 6.0),
@@ -108,7 +108,7 @@ def _shore(at: Course, rng: np.random.Generator) -> Body:
 def _pair(at: Course, rng: np.random.Generator) -> list[Body]:
     shapes: list[Shape] = []
     while len(shapes) < 2:
-        shapes += [shape for shape in [anything(rng)[0]] if shape.kind not in ("ship", "swimmer", "debris")]
+        shapes += [shape for shape in [random_shape(rng)[0]] if shape.kind not in ("ship", "swimmer", "debris")]
     axis = int(rng.random() < 0.7)  # end to end, or side by side
     apart_m = shapes[0].footprint_m[:, axis].max() - shapes[1].footprint_m[:, axis].min() + rng.uniform(0.5, 1.5)
     bearing_rad = math.radians(at.heading_deg - 90 * axis)

@@ -23,7 +23,7 @@ def standard_sensors() -> list[Instrument]:
 
 
 class Simulator:
-    """The same world, sensors and seed give the same samples. Leaving a sensor out changes no other's."""
+    """Generates samples. The same world, sensors and seed give the same ones, and sensors do not affect each other."""
 
     def __init__(
         self,
@@ -46,7 +46,7 @@ class Simulator:
         self.rig = Rig(sensors=described, hull=hull, air_draught_m=air_draught_m)
 
     def samples(self, duration_s: float, most: Mapping[str, int] | None = None) -> Iterator[Sample]:
-        """In the order of their delivery. A sensor named in `most` falls silent after that many."""
+        """Yield samples in the order of delivery. A sensor named in `most` stops after that many samples."""
 
         def schedule(index: int, sensor: Instrument) -> Iterator[tuple[float, int, int]]:
             due = round(duration_s * sensor.rate_hz)

@@ -1,4 +1,4 @@
-"""Convex solids, from which every simulated thing is built. x is forward, y to port, and z = 0 the waterline."""
+"""Convex solids, from which every simulated object is built. x is forward, y to port, and z = 0 the waterline."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +9,7 @@ from scipy.spatial import ConvexHull
 from masthead.geometry import Floats
 
 Colour = tuple[float, float, float]
-_DRAUGHT_M = -0.5  # every hull goes on under the water, so no wave shows its bottom
+_DRAUGHT_M = -0.5  # every hull extends below the water, so that no wave exposes its bottom
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class Shape:
     kind: str
     solids: tuple[Solid, ...]
     radar_db: float
-    """Its echo, against a small boat's 0."""
+    """The strength of its radar echo, relative to a small boat's."""
     afloat: bool = True
 
     @cached_property
@@ -75,7 +75,7 @@ def column(
 
 
 def hull(length_m: float, beam_m: float, freeboard_m: float, colour: Colour, stern: float = 0.85) -> Solid:
-    """Pointed at the bow and flared towards the deck. `stern` is the transom's share of the beam."""
+    """A hull, pointed at the bow and flared towards the deck. `stern` is the transom's share of the beam."""
     stations = [(-0.5, stern), (-0.25, 1.0), (0.15, 1.0), (0.35, 0.65), (0.5, 0.02)]
     deck_m = np.array([(x * length_m, side * y * beam_m / 2) for x, y in stations for side in (-1, 1)])
     keel_m = deck_m * (0.94, 0.8) - (0.02 * length_m, 0)

@@ -1,4 +1,4 @@
-"""A crowded roadstead, for trackers: many targets that cross, turn and hide each other, and never collide."""
+"""A crowded anchorage (roadstead) for testing trackers: targets cross, turn and hide each other, but never collide."""
 
 import math
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.sim import fleet
 from masthead.sim.motion import Course, OwnBoat, Sea
-from masthead.sim.scenarios import anything
+from masthead.sim.scenarios import random_shape
 from masthead.sim.world import Body, Weather, World
 
 _RADIUS_M = 95.0
@@ -17,7 +17,7 @@ _STEP_S = 0.5
 
 
 def roadstead(seed: int, duration_s: float = 30.0, count: int = 80) -> World:
-    """The first body is a shore. Of the `count` others, about half are under way, and half of those turn."""
+    """Build the world. The first body is a shore. About half of the `count` others move, and half of those turn."""
     rng = np.random.default_rng([seed, 11])
     wave_height_m = rng.choice([0.05, 0.15, 0.3])
     sea = Sea(wave_height_m, wave_height_m * rng.uniform(0.3, 1.0), 3 * (wave_height_m > 0.2), seed)
@@ -32,12 +32,12 @@ def roadstead(seed: int, duration_s: float = 30.0, count: int = 80) -> World:
     bodies = [Body(shore, Course(east_m, north_m, math.degrees(side_rad) + 90))]
     taken = [_discs(bodies[0], times_s), (course.at(times_s)[0][:, None], _OWN_CLEARANCE_M)]
     while len(bodies) <= count:
-        shape, top_speed_mps = anything(rng)
+        shape, top_speed_mps = random_shape(rng)
         under_way = rng.random() < 0.8
         for _ in range(40):
             body = Body(shape, _course(middle_m, top_speed_mps * under_way, duration_s, rng))
-            places_m, radius_m = discs = _discs(body, times_s)
-            gaps_m = (np.abs((places_m[:, :, None] - at[:, None]) @ (1, 1j)).min() - radius for at, radius in taken)
+            positions_m, radius_m = discs = _discs(body, times_s)
+            gaps_m = (np.abs((positions_m[:, :, None] - at[:, None]) @ (1, 1j)).min() - radius for at, radius in taken)
             if all(gap_m > radius_m + _CLEARANCE_M for gap_m in gaps_m):
                 bodies.append(body)
                 taken.append(discs)
@@ -47,7 +47,7 @@ def roadstead(seed: int, duration_s: float = 30.0, count: int = 80) -> World:
 
 
 def _course(middle_m: Floats, top_speed_mps: float, duration_s: float, rng: np.random.Generator) -> Course:
-    """It is within the roadstead half way through."""
+    """Return a random course that is inside the roadstead halfway through the run."""
     legs = ((rng.uniform(0, duration_s), 0.0), (rng.uniform(5, 15), rng.uniform(-9, 9))) if rng.random() < 0.5 else ()
     course = Course(0, 0, rng.uniform(0, 360), top_speed_mps * rng.uniform(0.3, 1), legs * (top_speed_mps > 0))
     course = replace(course, surge_share=rng.choice([0, 0.15]))
@@ -57,10 +57,10 @@ def _course(middle_m: Floats, top_speed_mps: float, duration_s: float, rng: np.r
 
 
 def _discs(body: Body, times_s: Floats) -> tuple[Floats, float]:
-    """Centres (times, discs, 2) along its length, and a radius with which they cover it."""
+    """Cover a body with discs along its length. Returns their centres (times, discs, 2) and their radius."""
     low_m, high_m = body.shape.footprint_m.min(axis=0), body.shape.footprint_m.max(axis=0)
     radius_m = max((high_m[1] - low_m[1]) / 2, 0.5)
     along = np.linspace(low_m[0], high_m[0], math.ceil(body.shape.length_m / radius_m / 1.5) + 1)
-    places_m, yaws_rad = body.course.at(times_s)
+    positions_m, yaws_rad = body.course.at(times_s)
     offsets = np.exp(1j * yaws_rad)[:, None] * (along + 1j * (low_m[1] + high_m[1]) / 2)
-    return places_m[:, None] + np.stack([offsets.real, offsets.imag], axis=-1), radius_m
+    return positions_m[:, None] + np.stack([offsets.real, offsets.imag], axis=-1), radius_m

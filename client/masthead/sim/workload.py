@@ -1,4 +1,4 @@
-"""A full frame for timing: a 1080p JPEG, 120,000 LiDAR points, 400 radar points, an IMU and 30 things to track."""
+"""A full-sized frame for timing: a 1080p JPEG, 120,000 LiDAR points, 400 radar points, an IMU and 30 objects."""
 
 import math
 from collections.abc import Iterator
@@ -22,11 +22,11 @@ from masthead.sim.world import START_NS, Body, World
 IMAGE_PX, LIDAR_POINTS, RADAR_POINTS = (1920, 1080), 120_000, 400
 _PERIOD_NS = 100_000_000
 _DISTINCT_FRAMES = 5
-_GRAIN, _JPEG_QUALITY = 3.0, 90  # a real camera's file is as large, and as slow to decode
+_GRAIN, _JPEG_QUALITY = 3.0, 90  # makes the JPEG as large, and as slow to decode, as a real camera's
 
 
 class Workload:
-    """All is moored, so that a few frames can be played over and over. There are also three quays."""
+    """Frames of moored objects and three quays. Nothing moves, so a few frames can be played in a loop."""
 
     def __init__(self, moored_count: int = 27) -> None:
         lidar = Lidar(lines=128, vertical_fov_deg=(-22.5, 11.0), columns=1900)

@@ -1,4 +1,4 @@
-"""All that is true in a simulation."""
+"""The simulated world and its ground truth."""
 
 import math
 from dataclasses import dataclass, field
@@ -26,11 +26,11 @@ def seconds(stamp_ns: int) -> float:
 @dataclass(frozen=True)
 class Weather:
     rain_returns: int = 0
-    """In each LiDAR scan, within 8 m."""
+    """The number of rain returns in each LiDAR scan, all within 8 m."""
     spray: bool = False
     visibility_m: float = 10_000.0
     exposure: float = 1.0
-    """Under 0.1 is night; 3 burns the picture out."""
+    """Under 0.1 is night; 3 is heavily overexposed."""
     sun_bearing_deg: float = 200.0
     sun_elevation_deg: float = 45.0
     """A low sun ahead glares off the water."""
@@ -38,7 +38,7 @@ class Weather:
 
 @dataclass(frozen=True, eq=False)
 class Truth:
-    """One body at one time, in world. Its index among the world's bodies is its track's identity."""
+    """The true state of one body at one time, in the world frame. Its index in `World.bodies` is its track identity."""
 
     kind: str
     box: OrientedBox
@@ -56,15 +56,15 @@ class Body:
     course: Course
 
     def pose_at(self, sea: Sea, time_s: float) -> Pose:
-        places_m, yaws_rad = self.course.at(np.array([time_s]))
-        # Small things ride the waves, and large ones lie across several.
+        positions_m, yaws_rad = self.course.at(np.array([time_s]))
+        # Small objects follow the waves; large ones span several, and move less.
         riding = self.shape.afloat * min(1.0, 3 / self.shape.length_m)
-        heave_m = riding * float(sea.height_m(places_m, time_s)[0])
+        heave_m = riding * float(sea.height_m(positions_m, time_s)[0])
         roll_rad = riding * 0.2 * sea.wave_height_m * math.sin(2 * time_s + self.course.x_m)
-        return Pose(rotation_from_rpy(roll_rad, 0.0, yaws_rad[0]), np.append(places_m[0], heave_m))
+        return Pose(rotation_from_rpy(roll_rad, 0.0, yaws_rad[0]), np.append(positions_m[0], heave_m))
 
     def velocity_at(self, time_s: float) -> Floats:
-        """(3,), without the waves' share."""
+        """Return the velocity (3,), without the motion due to waves."""
         yaw_rad = self.course.at(np.array([time_s]))[1][0]
         speed_mps = self.course.speed_at(time_s)
         return np.array([speed_mps * math.cos(yaw_rad), speed_mps * math.sin(yaw_rad), 0.0])
@@ -76,7 +76,7 @@ class Body:
         return Truth(self.shape.kind, box, self.outline_at(time_s), self.velocity_at(time_s)[:2])
 
     def outline_at(self, time_s: float) -> Floats:
-        """Its footprint in world, (n, 2)."""
+        """Return the footprint in the world frame, (n, 2)."""
         footprint_m = self.shape.footprint_m
         in_world_m: Floats = self.pose_at(Sea(), time_s).apply(np.pad(footprint_m, ((0, 0), (0, 1))))[:, :2]
         return in_world_m
@@ -89,26 +89,26 @@ class World:
     sea: Sea = field(default_factory=Sea)
     weather: Weather = field(default_factory=Weather)
     own_shape: Shape | None = None
-    """What the LiDAR sees of the boat that carries it."""
+    """The parts of the own boat that the LiDAR can see."""
 
     def own_pose_at(self, time_s: float) -> Pose:
         return self.own.pose_at(self.sea, time_s)
 
     def scenery_at(self, time_s: float) -> Scenery:
-        """Its owners count the bodies first. Those after them are whitecaps."""
+        """Return all shapes at that time. In `owners`, the bodies come first and the whitecaps after them."""
         placed = [(body.shape, body.pose_at(self.sea, time_s), body.velocity_at(time_s)) for body in self.bodies]
         for index in range(self.sea.whitecaps):
             born = math.floor(time_s / _WHITECAP_LIFE_S + index / self.sea.whitecaps)
             rng = np.random.default_rng([self.sea.seed, index, born + 1000])
             range_m, bearing_rad = 25 * math.sqrt(rng.uniform(0.03, 1)), rng.uniform(0, math.tau)
             own_m = self.own.course.at(np.array([born * _WHITECAP_LIFE_S]))[0][0]
-            place_m = own_m + range_m * np.array([math.cos(bearing_rad), math.sin(bearing_rad)])
-            pose = Pose(rotation_from_rpy(0.0, 0.0, self.sea.seed + rng.normal(0, 0.3)), np.append(place_m, 0.0))
+            position_m = own_m + range_m * np.array([math.cos(bearing_rad), math.sin(bearing_rad)])
+            pose = Pose(rotation_from_rpy(0.0, 0.0, self.sea.seed + rng.normal(0, 0.3)), np.append(position_m, 0.0))
             placed.append((_WHITECAPS[index % len(_WHITECAPS)], pose, np.zeros(3)))
         return Scenery(placed)
 
     def range_to_water_m(self, origins_m: Floats, directions: Floats, time_s: float) -> Floats:
-        """Along each ray (n, 3). The wave is taken where the ray would meet calm water."""
+        """Return the range to the water along each ray (n, 3), using the wave height where it would meet calm water."""
         range_m = np.full(len(directions), np.inf)
         down = directions[:, 2] < -1e-6
         origins_m, directions = np.broadcast_to(origins_m, directions.shape)[down], directions[down]
