@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-Floats = NDArray[np.float64 | Any]  # float32 where it came off the wire
+Floats = NDArray[np.float64 | Any]  # may be float32 if it was decoded from a message
 Floats32 = NDArray[np.float32]
 Ints = NDArray[np.signedinteger[Any]]
 Bytes = NDArray[np.uint8]

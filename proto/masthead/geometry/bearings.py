@@ -8,7 +8,7 @@ from masthead.geometry.arrays import Floats
 
 
 def wrap_rad(angle_rad: float) -> float:
-    """The same direction in (-pi, pi]."""
+    """Wrap an angle to (-pi, pi]."""
     return math.pi - (math.pi - angle_rad) % math.tau
 
 
@@ -17,7 +17,7 @@ def yaw_from_heading(heading_rad: float) -> float:
 
 
 def heading_from_yaw(yaw_rad: float) -> float:
-    """In [0, 2 pi)."""
+    """Convert a yaw to a compass heading in [0, 2 pi)."""
     return (math.pi / 2 - yaw_rad) % math.tau
 
 

@@ -12,7 +12,7 @@ from masthead.geometry.pose import rotation_from_rpy
 
 _COEFFICIENT_COUNTS = {"pinhole": (0, 4, 5, 8, 12, 14), "fisheye": (0, 4)}
 _WIDEST_OFF_AXIS_DEG = {"pinhole": 85.0, "fisheye": 115.0}
-_SETTLED = 1e-8  # focal lengths
+_TOLERANCE = 1e-8  # in focal lengths
 _FISHEYE_FROM_DEG = 140.0  # no rectilinear lens on a boat is wider
 
 
@@ -51,9 +51,9 @@ class Lens:
         center_px = (width_px - 1) / 2, (height_px - 1) / 2
         return Lens(width_px, height_px, focal_px, focal_px, *center_px, "fisheye" if fisheye else "pinhole")
 
-    @lru_cache(maxsize=64)  # noqa: B019  # each new lens would work out its table again
+    @lru_cache(maxsize=64)  # noqa: B019  # each new Lens would compute its table again
     def scaled_to(self, width_px: int, height_px: int) -> "Lens":
-        """This lens for a resized image. Another shape means a crop, which no scale describes."""
+        """Return this lens for a resized image. A different aspect ratio means a crop, and raises ValueError."""
         if (width_px, height_px) == (self.width_px, self.height_px):
             return self
         sx, sy = width_px / self.width_px, height_px / self.height_px
@@ -74,7 +74,10 @@ class Lens:
         )
 
     def project(self, points: Floats) -> Floats:
-        """Pixels (n, 2) of camera-frame points (n, 3). NaN where the lens cannot see, such as astern."""
+        """Project camera-frame points (n, 3) to pixels (n, 2).
+
+        Gives NaN where the lens cannot see, such as behind it.
+        """
         x, y, z = axes = np.ascontiguousarray(points.T)
         off_axis, widest = np.sqrt(x * x + y * y), self._radial_table[1][-1]
         if self.model == "fisheye":
@@ -98,10 +101,10 @@ class Lens:
             radius = np.maximum(np.hypot(*radial_part), 1e-12)
             angle_rad = np.interp(radius, distorted, angles_rad)
             guess = radial_part * (np.interp(radius, distorted, ideal) / radius)
-            left_over = target - self._distort(guess)
-            if not np.abs(left_over).max(initial=0.0) > _SETTLED:
+            residual = target - self._distort(guess)
+            if not np.abs(residual).max(initial=0.0) > _TOLERANCE:
                 break
-            radial_part = radial_part + left_over
+            radial_part = radial_part + residual
         sideways = guess * (np.sin(angle_rad) / np.maximum(np.hypot(*guess), 1e-12))
         return np.column_stack([*sideways, np.cos(angle_rad)])
 
@@ -125,7 +128,7 @@ class Lens:
         return gain / (1 + r2 * (k[5] + r2 * (k[6] + r2 * k[7]))) if any(k[5:8]) else gain
 
     def _distort(self, ideal: Floats) -> Floats:
-        """Both are (2, n), in focal lengths."""
+        """Apply the distortion to ideal points (2, n). Input and output are in focal lengths."""
         if not any(self.distortion):
             return ideal
         x, y = ideal

@@ -77,7 +77,7 @@ def rotation_from_quaternion(xyzw: Sequence[float] | Floats) -> Floats:
 
 
 def quaternion_from_rotation(rotation: Floats) -> Floats:
-    """Returns x, y, z, w."""
+    """Return the quaternion as x, y, z, w."""
     half_rad = np.array(rpy_from_rotation(rotation)) / 2
     (cr, cp, cy), (sr, sp, sy) = np.cos(half_rad), np.sin(half_rad)
     return np.array(
