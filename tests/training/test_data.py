@@ -36,7 +36,7 @@ def test_the_full_layout_gives_boxes_water_and_depth(waterscenes):
     (source,) = open_sources([waterscenes], 0)
     assert (len(source.train), len(source.validation)) == (2, 1)
     example = source.train[0].load()
-    (buoy,) = example.things
+    (buoy,) = example.objects
     assert example.size_px == (960, 540) and buoy.label == "buoy" and buoy.mask.all()
     np.testing.assert_allclose(buoy.box_px, [300, 280, 330, 310], atol=1e-6)
     assert (example.surface[290, 310], example.surface[400, 10]) == (OBSTACLE, WATER)
@@ -68,7 +68,7 @@ def test_a_yolo_export_brings_its_own_classes(tmp_path):
     (tmp_path / "train/labels/a.txt").write_text("1 0.5 0.5 0.2 0.4\r\n")
     (source,) = open_sources([tmp_path], 0)
     example = source.train[0].load()
-    assert source.classes == ("buoy", "swan") and example.things[0].label == "swan"
+    assert source.classes == ("buoy", "swan") and example.objects[0].label == "swan"
     assert (example.surface[50, 100], example.surface[90, 10]) == (OBSTACLE, UNKNOWN)
     assert Augmenter([source], (768, 448), 0).draw((384, 224), np.random.default_rng(0)).size_px == (384, 224)
 
@@ -78,7 +78,7 @@ def test_boxes_and_depth_follow_the_pixels(waterscenes, seed):
     example = open_sources([waterscenes], 0)[0].train[0].load()
     view = reframe(example, (384, 224), 1.5, np.array([315.0, 295.0]), np.random.default_rng(seed))
     left, top, width, height = cv2.boundingRect((view.rgb[..., 0] > 128).view(np.uint8))
-    np.testing.assert_allclose(view.things[0].box_px, [left, top, left + width, top + height], atol=2)
+    np.testing.assert_allclose(view.objects[0].box_px, [left, top, left + width, top + height], atol=2)
     assert np.nanmedian(np.diff(view.drop_px[::10], axis=0)) == pytest.approx(10, abs=0.8)
 
 
@@ -88,7 +88,7 @@ def test_augmenting_is_repeatable_and_leaves_the_examples_alone(waterscenes):
     first, second = ([augmenter.draw((384, 224), np.random.default_rng(n)) for n in range(150)] for _ in range(2))
     assert all((a.rgb == b.rgb).all() for a, b in zip(first, second, strict=True))
     assert (sources[0].train[0].load().surface == before).all()
-    assert max(len(view.things) for view in first) > 1, "nothing was pasted"
+    assert max(len(view.objects) for view in first) > 1, "nothing was pasted"
 
 
 def test_a_box_of_the_wrong_class_counts_only_for_any_class():

@@ -15,12 +15,12 @@ from masthead.training.data.example import UNKNOWN
 from masthead.training.data.simulated import open_simulated
 from masthead.training.data.waterscenes import CLASSES
 from masthead.training.export import export
-from masthead.training.learner import Learner
+from masthead.training.inference import InferenceNetwork
 from masthead.training.losses import Objective
 from masthead.training.network import PRESETS, GeoRvf, anchors
 from masthead.training.network.depthwise import DepthwiseConv
 from masthead.training.recipe import Recipe
-from masthead.training.served import Served
+from masthead.training.trainer import Trainer
 from masthead.training.validation import validate
 from tests.support import masthead, read_scenes
 
@@ -30,7 +30,7 @@ SMALL_PX = 256, 128
 @pytest.fixture(scope="module")
 def views():
     rng, examples = np.random.default_rng(0), [entry.load() for entry in open_simulated(3).train]
-    return [reframe(example, SMALL_PX, 1.0, example.things[0].box_px[:2], rng) for example in examples]
+    return [reframe(example, SMALL_PX, 1.0, example.objects[0].box_px[:2], rng) for example in examples]
 
 
 def test_the_paper_preset_is_the_papers_size():
@@ -43,16 +43,16 @@ def test_the_paper_preset_is_the_papers_size():
 
 def test_the_paper_preset_overfits_exports_and_serves(views, tmp_path):
     recipe = Recipe("paper", SMALL_PX, steps=320, batch=3, learning_rate=0.004)
-    learner, batch = Learner(recipe, len(CLASSES), torch.device("cpu"), pretrained=False), collate(views, CLASSES)
-    losses = torch.stack([learner.learn(batch) for _ in range(recipe.steps)])
+    trainer, batch = Trainer(recipe, len(CLASSES), torch.device("cpu"), pretrained=False), collate(views, CLASSES)
+    losses = torch.stack([trainer.step(batch) for _ in range(recipe.steps)])
     assert (losses[-1] < 0.6 * losses[0]).all()
-    look = partial(run_network, Served(learner.averaged, SMALL_PX).run, SMALL_PX)
+    look = partial(run_network, InferenceNetwork(trainer.averaged, SMALL_PX).run, SMALL_PX)
     scores = validate(lambda view: look(view.rgb, view.returns), views, CLASSES)
     assert scores["mAP50"] > 0.85 and scores["water IoU"] > 0.95
 
     shape = Preprocessing(width_px=640, height_px=640)
     manifest = Manifest(name="paper", version="test", licence="", classes=CLASSES, preprocessing=shape)
-    bundle = export(Served(learner.averaged, (640, 640)), manifest, tmp_path / "bundle")
+    bundle = export(InferenceNetwork(trainer.averaged, (640, 640)), manifest, tmp_path / "bundle")
     assert b"site-packages" not in bundle.graph(half=False)
     result = masthead("demo", "--seconds", 0.5, "--model", bundle.folder, "--out", tmp_path / "scenes.jsonl")
     assert result.returncode == 0, result.stderr

@@ -52,7 +52,7 @@ def run(
             preprocessing=Preprocessing(width_px=recipe.input_px[0], height_px=recipe.input_px[1]),
         )
         with err.status("Exporting"):
-            bundle = export(trained.served, manifest, folder / "bundle")
+            bundle = export(trained.inference, manifest, folder / "bundle")
         out.print(f"The curves are in {folder / 'curves.png'}. Serve it with --model {bundle.folder}", soft_wrap=True)
 
 

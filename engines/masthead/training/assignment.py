@@ -1,4 +1,4 @@
-"""Which anchors answer for which object: those near it that already describe it best."""
+"""Label assignment: each object gets the nearby anchors whose predictions already fit it best."""
 
 import torch
 from torch import Tensor
@@ -20,9 +20,9 @@ def overlap(a_px: Tensor, b_px: Tensor) -> tuple[Tensor, Tensor]:
 
 @torch.no_grad()
 def assign(objects: Tensor, boxes_px: Tensor, logits: Tensor, anchors_px: Tensor) -> tuple[Tensor, Tensor]:
-    """Pairs of a row of `objects` and an anchor in that object's image. No anchor is in two pairs."""
+    """Return pairs of a row of `objects` and an anchor in that object's image. No anchor is in two pairs."""
     image, truth_px = objects[:, 0].long(), objects[:, None, 3:]
-    # An object smaller than a cell may hold no anchor, so the measure is distance in strides, not being inside.
+    # An object smaller than a cell may contain no anchor, so use the distance in strides and not containment.
     strides = ((truth_px[..., :2] + truth_px[..., 2:]) / 2 - anchors_px[:, :2]).norm(dim=-1) / anchors_px[:, 2]
     strides, near = strides.topk(min(100, len(anchors_px)), largest=False)
     iou, generalized = overlap(boxes_px[image[:, None], near], truth_px)

@@ -16,7 +16,7 @@ from masthead.training.data.example import OBSTACLE, UNKNOWN, WATER, Example
 from masthead.training.network.geo_rvf import DEPTH_STRIDE, WATER_STRIDE
 from masthead.training.recipe import Recipe
 
-_OBSTACLE_WEIGHT = 4.0  # an obstacle taken for water is the worst mistake
+_OBSTACLE_WEIGHT = 4.0  # an obstacle mistaken for water is the worst error
 
 
 class Batch(NamedTuple):
@@ -34,7 +34,7 @@ class Batch(NamedTuple):
 
 @dataclass(frozen=True)
 class Batches(Dataset[Batch]):
-    """A step's batch depends only on the seed, the rank and the step, so a resumed run goes on as it would have."""
+    """The batch for each step. It depends only on the seed, the rank and the step, so a resumed run is reproducible."""
 
     augmenter: Augmenter
     recipe: Recipe
@@ -49,9 +49,9 @@ class Batches(Dataset[Batch]):
 
 def collate(views: list[Example], classes: tuple[str, ...]) -> Batch:
     objects = [
-        (index, classes.index(thing.label), thing.identity, *thing.box_px)
+        (index, classes.index(obj.label), obj.identity, *obj.box_px)
         for index, view in enumerate(views)
-        for thing in view.things
+        for obj in view.objects
     ]
     return Batch(
         torch.from_numpy(np.stack([with_heat(view.rgb, view.returns) for view in views])),
@@ -77,5 +77,5 @@ def _log_drop(view: Example) -> Floats:
         middle = DEPTH_STRIDE // 2
         drop_px[0] = sum(view.drop_px[row::DEPTH_STRIDE, middle::DEPTH_STRIDE] for row in (middle - 1, middle)) / 2
     column, row = np.clip(view.returns[:, :2] // DEPTH_STRIDE, 0, (columns - 1, rows - 1)).astype(int).T
-    np.fmax.at(drop_px[1], (row, column), view.returns[:, 3])  # the camera sees the nearest
+    np.fmax.at(drop_px[1], (row, column), view.returns[:, 3])  # the camera sees the nearest return in a cell
     return np.log(drop_px)

@@ -1,4 +1,4 @@
-"""A trained network as a model bundle."""
+"""Exports a trained network as a model bundle."""
 
 import copy
 import logging
@@ -20,23 +20,23 @@ from masthead.engines.outputs import OUTPUT_NAMES
 from masthead.engines.runner import INPUT_NAME
 from masthead.geometry import Bytes
 from masthead.training.data.simulated import open_simulated
-from masthead.training.network.blocks import Unit
-from masthead.training.served import Served
+from masthead.training.inference import InferenceNetwork
+from masthead.training.network.blocks import ConvBlock
 
 _OPSET = 18
 _MIN_HALVED_SIZE = 16
 
 
-def export(served: Served, manifest: Manifest, folder: Path) -> Bundle:
-    """Replaces the bundle in `folder`, once both new graphs have given PyTorch's output under ONNX Runtime."""
+def export(inference: InferenceNetwork, manifest: Manifest, folder: Path) -> Bundle:
+    """Replace the bundle in `folder`, after checking that both new graphs match PyTorch's output in ONNX Runtime."""
     unfinished = folder.with_name(f"{folder.name}.part")
     shutil.rmtree(unfinished, ignore_errors=True)
     unfinished.mkdir(parents=True)
-    served, pixels = _folded(served), _reference_pixels(served.input_px)
-    describe_bundle(unfinished, manifest, pixels, served.run(pixels))
-    onnx.save(_stored_in_half(_graph(served, pixels)), unfinished / GRAPH)
-    served.network.half()
-    onnx.save(_graph(served, pixels), unfinished / HALF_GRAPH)
+    inference, pixels = _folded(inference), _reference_pixels(inference.input_px)
+    describe_bundle(unfinished, manifest, pixels, inference.run(pixels))
+    onnx.save(_stored_in_half(_graph(inference, pixels)), unfinished / GRAPH)
+    inference.network.half()
+    onnx.save(_graph(inference, pixels), unfinished / HALF_GRAPH)
 
     bundle = Bundle.open(unfinished)
     for half in (False, True):
@@ -45,29 +45,29 @@ def export(served: Served, manifest: Manifest, folder: Path) -> Bundle:
     return Bundle.open(unfinished.rename(folder))
 
 
-def _folded(served: Served) -> Served:
-    """With each batch norm inside its convolution, and weights that half precision holds exactly."""
-    served = copy.deepcopy(served).cpu().eval()
-    for unit in served.modules():
-        if isinstance(unit, Unit):
+def _folded(inference: InferenceNetwork) -> InferenceNetwork:
+    """Return a copy with each batch norm folded into its convolution, and weights rounded to half precision."""
+    inference = copy.deepcopy(inference).cpu().eval()
+    for unit in inference.modules():
+        if isinstance(unit, ConvBlock):
             unit[0], unit[1] = nn.utils.fuse_conv_bn_eval(unit[0], unit[1]), nn.Identity()  # type: ignore[type-var,arg-type]
-    served.network.half().float().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-    return served.requires_grad_(False)
+    inference.network.half().float().to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
+    return inference.requires_grad_(False)
 
 
 def _reference_pixels(input_px: tuple[int, int]) -> Bytes:
-    """A simulated harbour, so that a bundle holds none of the images that it was trained on."""
+    """Return a simulated reference image, so that a bundle contains none of the real training images."""
     example = open_simulated(1).train[0].load()
     rgb = np.asarray(cv2.resize(example.rgb, input_px), np.uint8)
     return with_heat(rgb, example.returns[:, :3] * (*np.divide(input_px, example.size_px), 1))
 
 
-def _graph(served: Served, pixels: Bytes) -> onnx.ModelProto:
+def _graph(inference: InferenceNetwork, pixels: Bytes) -> onnx.ModelProto:
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", FutureWarning)
         program = torch.onnx.export(
-            served, (torch.from_numpy(pixels)[None],), input_names=[INPUT_NAME], output_names=OUTPUT_NAMES,
+            inference, (torch.from_numpy(pixels)[None],), input_names=[INPUT_NAME], output_names=OUTPUT_NAMES,
             opset_version=_OPSET, dynamo=True, verbose=False,
         )  # fmt: skip
     assert program is not None
@@ -80,7 +80,10 @@ def _graph(served: Served, pixels: Bytes) -> onnx.ModelProto:
 
 
 def _stored_in_half(model: onnx.ModelProto) -> onnx.ModelProto:
-    """Halves the file. The runtime widens the weights again as it loads, so nothing else changes."""
+    """Store the weights as float16, to halve the file.
+
+    The runtime casts them back on load, so results do not change.
+    """
     casts = []
     for tensor in model.graph.initializer:
         values, name = numpy_helper.to_array(tensor), tensor.name

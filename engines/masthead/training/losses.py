@@ -11,7 +11,7 @@ from masthead.training.network import Prediction
 from masthead.training.network.geo_rvf import APPEARANCE_SIZE, APPEARANCE_STRIDE, MIN_LOG_SIGMA
 
 TASKS = ("detection", "water", "depth", "scale")
-# Eq. 4 settles each weight at 1 / loss, so the task that is nearly solved would shout down the hard one.
+# Eq. 4 drives each weight to 1 / loss, so without these a nearly solved task would dominate a hard one.
 _PRIORITIES = (4.0, 0.6, 0.5, 0.4)
 _RADAR_LOG_SIGMA = 0.03
 
@@ -44,7 +44,7 @@ class Objective(nn.Module):
         row, anchor = assign(objects, prediction.boxes_px, logits, anchors_px)
         image, label = objects[row, 0].long(), objects[row, 1].long()
         iou, generalized = overlap(prediction.boxes_px[image, anchor], objects[row, 3:])
-        # An anchor's confidence is taught to be its box's overlap, so the best box is also the surest.
+        # The confidence target is the box's IoU, so that the best box also has the highest score.
         quality = iou.detach().clamp(min=0.05)
         wanted = torch.zeros_like(logits).index_put((image, anchor), quality)
         existence = (
@@ -56,7 +56,7 @@ class Objective(nn.Module):
         return total + 0.02 * self._appearance(prediction.appearance, objects)
 
     def _appearance(self, vectors: Tensor, objects: Tensor) -> Tensor:
-        """Each labelled object is a class of its own, to be known again under any augmentation."""
+        """Re-identification loss: each labelled object is its own class, to be recognized under any augmentation."""
         column, row = ((objects[:, 3:5] + objects[:, 5:]) / 2 // APPEARANCE_STRIDE).long().T
         scores = 10 * normalize(vectors[objects[:, 0].long(), :, row, column]) @ normalize(self.identify.weight).T
         return cross_entropy(scores, objects[:, 2].long(), reduction="sum") / max(len(objects), 1)
@@ -69,7 +69,7 @@ def _water(logits: Tensor, share: Tensor, weight: Tensor) -> Tensor:
 def _depth(prediction: Prediction, log_drop: Tensor, labelled: Tensor, label_sigma: float) -> Tensor:
     """The cross-entropy of the label's distribution with the network's, offset so that it is never negative.
 
-    The network's is Laplace's, whose tails forgive a return that belongs to something behind.
+    The network predicts a Laplace distribution, whose heavy tails tolerate a return from something further back.
     """
     error, log_sigma = prediction.log_drop[labelled] - log_drop[labelled], prediction.log_sigma[labelled]
     spread = (error**2 + label_sigma**2 + 1e-6).sqrt()

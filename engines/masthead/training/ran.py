@@ -1,4 +1,4 @@
-"""Trains the association networks: each learns to make a target's next value as likely as it can."""
+"""Trains the association networks (RANs), each by maximizing the likelihood of a target's next value."""
 
 from collections.abc import Callable
 
@@ -22,7 +22,7 @@ class TrainableRan(nn.Module):
         self.cell, self.output = nn.GRUCell(FEATURES, HIDDEN), nn.Linear(HIDDEN, HISTORY + 3)
 
     def forward(self, values: Tensor, steps_s: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
-        """For values (n, length, size): the mean and the variance that it expects of each but the first."""
+        """Predict the mean and variance of each of `values` (n, length, size) except the first."""
         hidden, mean = values.new_zeros(len(values), HIDDEN), values[:, 0]
         history, means, variances = values[:, :1].expand(-1, HISTORY, -1), [], []
         for index in range(values.shape[1] - 1):
@@ -74,15 +74,15 @@ def train_ran(
 def _draw(
     sequence: tuple[Floats, Floats, Floats], rng: np.random.Generator, motion: bool
 ) -> tuple[Floats, Floats, Floats]:
-    """A stretch of a sequence, with looks left out as by a slower sensor or a flickering target."""
+    """Sample part of a sequence, skipping measurements as a slower sensor or a flickering target would."""
     times_s, values, noise = sequence
     span = min(round((_LENGTH + 1) * rng.choice([1, 1.5, 4, 12])), len(times_s))
     picked = rng.integers(len(times_s) - span + 1) + np.sort(rng.choice(span, _LENGTH + 1, replace=False))
     values, noise, steps_s = values[picked], noise[picked], np.maximum(np.diff(times_s[picked]), MIN_STEP_S)
     if motion:
-        if rng.random() < 0.25:  # as a marine radar's plots
+        if rng.random() < 0.25:  # add noise like that of a marine radar's plots
             sigma_m = rng.uniform(0.5, 7)
             values, noise = values + rng.normal(0, sigma_m, values.shape), noise + 2 * sigma_m**2
         values, noise = np.diff(values, axis=0) / steps_s[:, None], noise[1:] / steps_s**2
-    steps_s[0] = 1.0  # as the tracker gives a first value
+    steps_s[0] = 1.0  # the step that the tracker uses for a first value
     return values[-_LENGTH:], steps_s, noise[-_LENGTH:]

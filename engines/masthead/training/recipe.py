@@ -1,4 +1,4 @@
-"""How long a network is trained, on what sizes and how fast."""
+"""The training hyperparameters, and the schedules of image size and learning rate."""
 
 import math
 from dataclasses import dataclass
@@ -16,13 +16,16 @@ class Recipe:
     input_px: tuple[int, int]
     steps: int
     batch: int
-    """Crops a step, in each process."""
+    """Crops per step, in each process."""
     learning_rate: float
     seed: int = 0
     compiled: bool = False
 
     def views_at(self, step: int) -> tuple[tuple[int, int], int]:
-        """Their size and number. Crops hold more objects for the time; whole frames are what the network will meet."""
+        """Return the size and number of views at a step.
+
+        Crops give more objects for the same compute. Training ends on whole frames, which the network sees in service.
+        """
         if step >= _WHOLE_FRAMES_FROM * self.steps:
             return self.input_px, max(round(self.batch * 0.375), 2)
         return (min(_CROP_PX[0], self.input_px[0]), min(_CROP_PX[1], self.input_px[1])), self.batch

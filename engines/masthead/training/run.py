@@ -18,10 +18,10 @@ from masthead.training.augment import Augmenter
 from masthead.training.batches import Batches
 from masthead.training.curves import History, draw_curves
 from masthead.training.data.example import Source
-from masthead.training.learner import Learner
+from masthead.training.inference import InferenceNetwork
 from masthead.training.losses import TASKS
 from masthead.training.recipe import Recipe
-from masthead.training.served import Served
+from masthead.training.trainer import Trainer
 from masthead.training.validation import validate
 
 _LOG_EVERY, _SAVE_EVERY, _VALIDATE_EVERY = 50, 250, 2000
@@ -30,37 +30,37 @@ _MAX_VALIDATED = 500  # frames, while training
 
 @dataclass(frozen=True)
 class Trained:
-    served: Served
+    inference: InferenceNetwork
     classes: tuple[str, ...]
     history: History
 
 
 def is_leader() -> bool:
-    """Of torchrun's processes, only the first reports and writes."""
+    """Whether this is torchrun's first process, the only one that reports and writes files."""
     return os.environ.get("RANK", "0") == "0"
 
 
 def train(
     sources: list[Source], recipe: Recipe, folder: Path, *, pretrained: bool, report: Callable[[History], None]
 ) -> Trained:
-    """Goes on from the folder's checkpoint, if it has one."""
+    """Train a network, resuming from the folder's checkpoint if it has one."""
     classes = tuple(dict.fromkeys(label for source in sources for label in source.classes))
     checkpoint, history = folder / "checkpoint.pt", History()
     run = {"preset": recipe.preset, "classes": classes}
-    with _joined() as (device, rank):
+    with _process_group() as (device, rank):
         saved = _read_checkpoint(checkpoint, run, device) if checkpoint.exists() else None
-        learner = Learner(recipe, len(classes), device, pretrained=pretrained and not saved)
+        trainer = Trainer(recipe, len(classes), device, pretrained=pretrained and not saved)
         if saved:
-            learner.load_state_dict(saved["learner"])
+            trainer.load_state_dict(saved["learner"])
             history = History(**saved["history"])
-        trained = Trained(Served(learner.averaged, recipe.input_px), classes, history)
+        trained = Trained(InferenceNetwork(trainer.averaged, recipe.input_px), classes, history)
 
         batches = Batches(Augmenter(sources, recipe.input_px, recipe.seed), recipe, classes, rank)
-        steps = range(learner.steps_done, recipe.steps)
+        steps = range(trainer.steps_done, recipe.steps)
         recent = []
-        for batch in DataLoader(batches, None, sampler=steps, num_workers=_loaders(device)):
-            recent.append(learner.learn(batch))
-            step, last = learner.steps_done, learner.steps_done == recipe.steps
+        for batch in DataLoader(batches, None, sampler=steps, num_workers=_worker_count(device)):
+            recent.append(trainer.step(batch))
+            step, last = trainer.steps_done, trainer.steps_done == recipe.steps
             if step % _LOG_EVERY == 0 or last:
                 means = torch.stack(recent).nanmean(0).tolist()
                 history.losses[step], recent = dict(zip(TASKS, means, strict=True)), []
@@ -69,7 +69,7 @@ def train(
             if rank == 0 and (step % _SAVE_EVERY == 0 or last):
                 folder.mkdir(parents=True, exist_ok=True)
                 unfinished = checkpoint.with_suffix(".part")
-                torch.save({"run": run, "learner": learner.state_dict(), "history": asdict(history)}, unfinished)
+                torch.save({"run": run, "learner": trainer.state_dict(), "history": asdict(history)}, unfinished)
                 unfinished.replace(checkpoint)
                 draw_curves(history, folder / "curves.png")
             if rank == 0 and not recent:
@@ -88,8 +88,8 @@ def _read_checkpoint(path: Path, run: object, device: torch.device) -> dict[str,
 
 
 @contextmanager
-def _joined() -> Iterator[tuple[torch.device, int]]:
-    """This process's device and rank, among torchrun's processes or alone."""
+def _process_group() -> Iterator[tuple[torch.device, int]]:
+    """Join torchrun's process group, if there is one, and yield this process's device and rank."""
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", "0")))
@@ -104,13 +104,13 @@ def _joined() -> Iterator[tuple[torch.device, int]]:
         torch.distributed.destroy_process_group()
 
 
-def _loaders(device: torch.device) -> int:
-    """A GPU needs every spare core to keep it fed. On a CPU they would take from the training itself."""
+def _worker_count(device: torch.device) -> int:
+    """Return the number of data loader workers. A GPU needs every spare core; on a CPU they would slow the training."""
     return min((os.cpu_count() or 1) // torch.cuda.device_count(), 12) if device.type == "cuda" else 0
 
 
 def _score(trained: Trained, sources: list[Source]) -> dict[str, float]:
     entries = list(itertools.chain.from_iterable(source.validation for source in sources))
     examples = (entry.load() for entry in entries[:: len(entries) // _MAX_VALIDATED + 1])
-    run, input_px = trained.served.run, trained.served.input_px
+    run, input_px = trained.inference.run, trained.inference.input_px
     return validate(lambda example: run_network(run, input_px, example.rgb, example.returns), examples, trained.classes)

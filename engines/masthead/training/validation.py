@@ -20,14 +20,14 @@ Boxes = list[tuple[int, str, Floats, float]]
 
 
 def validate(
-    see: Callable[[Example], NetworkOutput], examples: Iterable[Example], classes: Sequence[str]
+    predict: Callable[[Example], NetworkOutput], examples: Iterable[Example], classes: Sequence[str]
 ) -> dict[str, float]:
     truth: Boxes = []
     found: Boxes = []
-    pixels = np.zeros((UNKNOWN + 1, 2), np.int64)  # what is there, against whether it is called water
+    pixels = np.zeros((UNKNOWN + 1, 2), np.int64)  # true surface class, by whether it is predicted to be water
     for number, example in enumerate(examples):
-        output = see(example)
-        truth += [(number, thing.label, thing.box_px, 1.0) for thing in example.things]
+        output = predict(example)
+        truth += [(number, obj.label, obj.box_px, 1.0) for obj in example.objects]
         boxes_px = output.boxes * (example.size_px * 2)
         found += [(number, classes[c], b, s) for c, b, s in zip(output.classes, boxes_px, output.scores, strict=True)]
         water = cv2.resize(output.water, example.size_px) > 0.5
@@ -40,7 +40,7 @@ def validate(
 
 
 def box_scores(truth: Boxes, found: Boxes) -> dict[str, float]:
-    """Over the classes that the truth holds."""
+    """Return the AP scores over the classes that appear in the ground truth."""
     labels = sorted({label for _, label, _, _ in truth})
     if not labels:
         return {}
@@ -54,7 +54,7 @@ def box_scores(truth: Boxes, found: Boxes) -> dict[str, float]:
 
 
 def _precision(truth: Boxes, found: Boxes, labels: list[str], classed: bool) -> Floats:
-    """(IoU thresholds, recalls, classes)."""
+    """Return COCO's precision array: (IoU thresholds, recalls, classes)."""
     frames = [{"id": number} for number in {number for number, *_ in truth + found}]
 
     def as_coco(boxes: Boxes) -> Any:

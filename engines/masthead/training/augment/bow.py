@@ -1,4 +1,4 @@
-"""The own boat's bow or floats, drawn at the foot of the view. They are neither water nor an object."""
+"""Draws the own boat's bow or floats at the bottom of the view. They are labelled as neither water nor an object."""
 
 import math
 
@@ -11,9 +11,9 @@ from masthead.training.data.example import OTHER, Example
 
 
 def add_bow(view: Example, other: Example, rng: np.random.Generator) -> None:
-    """`other` lends the deck the look of something built."""
+    """Draw a bow on `view`. The deck's texture is taken from `other`."""
     width_px, height_px = view.size_px
-    free_px = height_px - max([np.median(view.waterline_px()), *(thing.box_px[3] for thing in view.things)])
+    free_px = height_px - max([np.median(view.waterline_px()), *(obj.box_px[3] for obj in view.objects)])
     if free_px < 25:
         return
     deck, drawn = built_surface(view.size_px, other, rng), np.zeros((height_px, width_px), np.uint8)
@@ -27,7 +27,7 @@ def add_bow(view: Example, other: Example, rng: np.random.Generator) -> None:
         shape = 1 - np.abs(across) ** rng.uniform(1, 4)
         edge_px = np.column_stack([(middle + half_beam * across) * width_px, height_px - rise_px * shape])
         cv2.fillPoly(drawn, [edge_px.astype(np.int32)], (255,))
-        _fit_out(deck, drawn, edge_px, free_px - rise_px, rng)
+        _draw_details(deck, drawn, edge_px, free_px - rise_px, rng)
 
     weight = cv2.blur(drawn, (3, 3)).astype(np.float32) / 255
     view.rgb = np.asarray(cv2.blendLinear(cv2.blur(deck, (3, 3)), view.rgb, weight, 1 - weight), np.uint8)
@@ -36,8 +36,8 @@ def add_bow(view: Example, other: Example, rng: np.random.Generator) -> None:
         view.drop_px[drawn > 0] = math.nan
 
 
-def _paint(rng: np.random.Generator) -> list[float]:
-    """Most boats are white, aluminium or black."""
+def _paint_colour(rng: np.random.Generator) -> list[float]:
+    """Return a random paint colour. Most boats are white, aluminium or black."""
     colour = rng.uniform(15, 245) * rng.uniform(0.92, 1.08, 3) if rng.random() < 0.75 else rng.uniform(0, 255, 3)
     return [float(level) for level in colour]
 
@@ -49,13 +49,13 @@ def built_surface(size_px: tuple[int, int], other: Example, rng: np.random.Gener
     left = rng.integers(columns - width)
     patch = np.asarray(cv2.resize(other.rgb[foot - height : foot, left : left + width], size_px), np.uint8)
     texture = rng.uniform(0, 1) ** 2
-    deck = tinted(patch, texture, rng.uniform(0, 1), (1 - texture) * np.array(_paint(rng)))
+    deck = tinted(patch, texture, rng.uniform(0, 1), (1 - texture) * np.array(_paint_colour(rng)))
     shading = 1 + np.float32(rng.uniform(0, 0.25)) * smooth_noise(size_px, (5, 5), rng)
     return np.clip(deck * shading[..., None], 0, 255).astype(np.uint8)
 
 
-def _fit_out(deck: Bytes, drawn: Bytes, edge_px: Floats, headroom_px: float, rng: np.random.Generator) -> None:
-    """A gunwale, seams and hatches, and sometimes a rail on stanchions."""
+def _draw_details(deck: Bytes, drawn: Bytes, edge_px: Floats, headroom_px: float, rng: np.random.Generator) -> None:
+    """Draw the deck's details: a gunwale, seams and hatches, and sometimes a rail on posts."""
 
     def line(points_px: Floats, colour: list[float], thickness: np.integer, *, solid: bool) -> None:
         cv2.polylines(deck, [points_px.astype(np.int32)], False, colour, int(thickness))
@@ -64,14 +64,16 @@ def _fit_out(deck: Bytes, drawn: Bytes, edge_px: Floats, headroom_px: float, rng
 
     foot_px = (edge_px[0] + edge_px[-1]) / 2
     for _ in range(rng.integers(4)):
-        line(foot_px + (edge_px - foot_px) * rng.uniform(0.4, 0.97), _paint(rng), rng.integers(1, 9), solid=False)
+        line(
+            foot_px + (edge_px - foot_px) * rng.uniform(0.4, 0.97), _paint_colour(rng), rng.integers(1, 9), solid=False
+        )
     for _ in range(rng.integers(7)):
         start_px = foot_px + (edge_px[rng.integers(len(edge_px))] - foot_px) * rng.uniform(0.2, 0.9)
-        line(start_px + rng.normal(0, 25, (2, 2)), _paint(rng), rng.integers(1, 16), solid=False)
+        line(start_px + rng.normal(0, 25, (2, 2)), _paint_colour(rng), rng.integers(1, 16), solid=False)
     if rng.random() < 0.6:
-        line(edge_px, _paint(rng), rng.integers(2, 10), solid=True)
+        line(edge_px, _paint_colour(rng), rng.integers(2, 10), solid=True)
     if rng.random() < 0.35:
-        steel, thickness = _paint(rng), rng.integers(3, 9)
+        steel, thickness = _paint_colour(rng), rng.integers(3, 9)
         rail_px = edge_px - (0, min(rng.uniform(12, 50), headroom_px))
         line(rail_px, steel, thickness, solid=True)
         for index in range(rng.integers(4), len(edge_px), rng.integers(4, 9)):

@@ -1,4 +1,4 @@
-"""Another view of an example: moved, zoomed, rolled, mirrored and bent as by a wide lens."""
+"""Geometric augmentation: shift, zoom, roll, mirror and the distortion of a wide lens."""
 
 import math
 from dataclasses import replace
@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Floats, planar_rotation
-from masthead.training.data.example import UNKNOWN, Example, Thing
+from masthead.training.data.example import UNKNOWN, Example, LabelledObject
 
 _PAD = (114, 114, 114)
 _MIN_SIDE_PX = 1.5
@@ -17,7 +17,7 @@ _MIN_SHARE_IN_VIEW, _ENOUGH_IN_VIEW_PX = 0.3, 24
 def reframe(
     example: Example, size_px: tuple[int, int], zoom: float, aim_px: Floats, rng: np.random.Generator
 ) -> Example:
-    """A view of that size, centred as near `aim_px` as the image allows. It shares no array with the example."""
+    """Return a view of that size, centred as near `aim_px` as possible. It shares no array with the example."""
     stretch = math.exp(rng.uniform(-0.08, 0.12) if rng.random() < 0.8 else rng.uniform(-0.2, 0.3))
     scales = zoom * np.array([stretch**-0.5, stretch**0.5])
     roll_rad = math.radians(rng.normal(0, 1.5) if rng.random() < 0.85 else rng.uniform(-14, 14))
@@ -41,24 +41,24 @@ def reframe(
     def sampled(pixels: np.ndarray, method: int, outside: tuple[float, ...]) -> np.ndarray:
         return cv2.remap(pixels, maps[0], maps[1], method, borderMode=cv2.BORDER_CONSTANT, borderValue=outside)
 
-    things = [replace(thing, outline_px=moved(thing.outline_px), mask=None) for thing in example.things]
+    objects = [replace(obj, outline_px=moved(obj.outline_px), mask=None) for obj in example.objects]
     returns = np.column_stack([moved(example.returns[:, :2]), example.returns[:, 2:] * (1, scales[1])])
     drop_px = example.drop_px
     return Example(
         sampled(example.rgb, cv2.INTER_LINEAR, _PAD),
         sampled(example.surface, cv2.INTER_NEAREST, (UNKNOWN,)),
-        in_view(things, size_px),
+        in_view(objects, size_px),
         returns[((returns[:, :2] >= 0) & (returns[:, :2] < size_px)).all(axis=1)],
         None if drop_px is None else sampled(drop_px, cv2.INTER_NEAREST, (math.nan,)) * np.float32(scales[1]),
     )
 
 
-def in_view(things: list[Thing], size_px: tuple[int, int]) -> list[Thing]:
-    """Cut to the view, less those of which too little is left to know them by."""
+def in_view(objects: list[LabelledObject], size_px: tuple[int, int]) -> list[LabelledObject]:
+    """Clip objects to the view, and drop those with too little left to recognize."""
     kept = []
-    for thing in things:
-        outline_px = thing.outline_px.clip(0, size_px)
-        whole_px, left_px = np.ptp(thing.outline_px, axis=0), np.ptp(outline_px, axis=0)
+    for obj in objects:
+        outline_px = obj.outline_px.clip(0, size_px)
+        whole_px, left_px = np.ptp(obj.outline_px, axis=0), np.ptp(outline_px, axis=0)
         if (left_px >= np.clip(_MIN_SHARE_IN_VIEW * whole_px, _MIN_SIDE_PX, _ENOUGH_IN_VIEW_PX)).all():
-            kept.append(replace(thing, outline_px=outline_px))
+            kept.append(replace(obj, outline_px=outline_px))
     return kept

@@ -1,4 +1,4 @@
-"""Other cameras and other light: colour, exposure, haze, drops on the glass, blur and noise."""
+"""Photometric augmentation: colour, exposure, haze, drops on the lens, blur and noise."""
 
 import cv2
 import numpy as np
@@ -7,7 +7,7 @@ from masthead.geometry import Bytes
 from masthead.training.augment.waters import smooth_noise, tinted
 
 
-def rephotograph(rgb: Bytes, rng: np.random.Generator) -> Bytes:
+def random_photometric(rgb: Bytes, rng: np.random.Generator) -> Bytes:
     strength = rng.choice([0.4, 1.0])
     saturation = 0.0 if rng.random() < 0.03 else np.exp(rng.normal(0.1, 0.45) * strength)
     pixels: np.ndarray = tinted(rgb, np.exp(rng.normal(0, 0.09 * strength, 3)), saturation)

@@ -1,4 +1,4 @@
-"""Plain built things in the water, of no class. Without them, a near and featureless dock is taken for water."""
+"""Draws plain, unclassified structures in the water. Without them, a near, featureless dock is mistaken for water."""
 
 import math
 
@@ -10,25 +10,25 @@ from masthead.training.data.example import OBSTACLE, WATER, Example, window
 
 
 def add_pontoon(view: Example, other: Example, rng: np.random.Generator) -> None:
-    """A row of blocks in perspective, with its reflection. Does nothing if it would hide a labelled thing."""
+    """Draw a row of blocks in perspective, with its reflection. Does nothing if it would hide a labelled object."""
     width_px, height_px = view.size_px
     shore_px = float(np.median(view.waterline_px()))
     if height_px - shore_px < 30:
         return
-    # Each end's foot, and the height of a block there: both grow with the drop below the shore.
+    # The base of each end, and a block's height there. Both grow with the distance below the shoreline.
     drops_px = (height_px - shore_px) * np.clip(rng.uniform(0.1, 0.9) * np.exp(rng.normal(0, 0.35, 2)), 0.05, 1.2)
     ends_px = width_px * (rng.uniform(0, 1) + np.array([-0.5, 0.5]) * rng.uniform(0.1, 1.0))
     feet_px = np.column_stack([ends_px, shore_px + drops_px])
     rise_px = np.outer(drops_px, [0, -rng.uniform(0.2, 0.9)])
     back_px = np.outer(drops_px, [rng.uniform(-0.6, 0.6), -rng.uniform(0.02, 0.25)])
-    side, top, ghost = (
+    side, top, reflection = (
         np.vstack([start_px, (start_px + step_px)[::-1]]).astype(np.int32)
         for start_px, step_px in ((feet_px, rise_px), (feet_px + rise_px, back_px), (feet_px, -rise_px))
     )
     drawn = np.zeros((height_px, width_px), np.uint8)
-    for face, number in ((ghost, 1), (side, 2), (top, 3)):
+    for face, number in ((reflection, 1), (side, 2), (top, 3)):
         cv2.fillConvexPoly(drawn, face, (number,))
-    if any((drawn[window(thing.box_px)] > 1).mean() > 0.2 for thing in view.things):
+    if any((drawn[window(obj.box_px)] > 1).mean() > 0.2 for obj in view.objects):
         return
 
     light = rng.uniform(0.35, 1.0)

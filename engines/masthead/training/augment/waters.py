@@ -1,4 +1,4 @@
-"""Other waters and seasons: mirror calm, another image's waves, dark water and snow."""
+"""Water and season augmentation: mirror-like calm, another image's waves, dark water and snow."""
 
 import cv2
 import numpy as np
@@ -11,7 +11,7 @@ _MIN_WATER_ROWS = 40
 
 
 def _blend(view: Example, rgb: np.ndarray, where: Flags, share: float = 1.0) -> None:
-    """With a soft edge, as a lens would give."""
+    """Blend `rgb` into the view with a soft edge, as a lens would give."""
     weight = cv2.blur(where.astype(np.float32), (1, 3)) * np.float32(share)
     view.rgb = np.asarray(cv2.blendLinear(rgb, view.rgb, weight, 1 - weight), np.uint8)
 
@@ -26,7 +26,7 @@ def tinted(rgb: Bytes, gain: Floats | float, saturation: float = 1.0, offset: Fl
 
 
 def calm(view: Example, rng: np.random.Generator) -> None:
-    """The water mirrors whatever stands above its edge."""
+    """Make the water mirror whatever is above its edge."""
     width_px, height_px = view.size_px
     edge_px = view.waterline_px()
     wet = np.flatnonzero(edge_px < height_px)
@@ -38,7 +38,7 @@ def calm(view: Example, rng: np.random.Generator) -> None:
         smooth_noise(view.size_px, (12, height_px // 3), rng) * np.float32(rng.uniform(0, 1) ** 2 * 0.05) * below_px
     )
     x = np.arange(width_px, dtype=np.float32) + ripple
-    # Where the view ends too soon above, its top goes back and forth: water is never the mirror of water.
+    # If there are too few rows above the edge, repeat them back and forth, so that water never mirrors water.
     up_px = np.abs((below_px + ripple + edge_px) % np.maximum(2 * edge_px, 1) - edge_px)
     y = edge_px - 1 - up_px
     mirrored = cv2.remap(view.rgb, x, y, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)
@@ -48,7 +48,7 @@ def calm(view: Example, rng: np.random.Generator) -> None:
 
 
 def borrow_water(view: Example, other: Example, rng: np.random.Generator) -> None:
-    """The water becomes the open water at the foot of another image."""
+    """Replace the water with the open water at the bottom of another image."""
     open_rows = (other.surface[::-1, ::4] == WATER).mean(axis=1) > 0.98
     count, top = int(np.append(open_rows, False).argmin()), int(view.waterline_px().min())
     width_px, height_px = view.size_px
@@ -63,7 +63,7 @@ def borrow_water(view: Example, other: Example, rng: np.random.Generator) -> Non
 
 
 def recolour_water(view: Example, rng: np.random.Generator) -> None:
-    """Mostly darker than the silty canals of the data: peat-black, slate or deep blue."""
+    """Recolour the water, mostly darker than the data's muddy canals: black, grey or deep blue."""
     gain = rng.uniform(0.12, 1.0) * np.exp(rng.normal(0, 0.1, 3) + rng.uniform(0, 0.35) * np.array([-1, 0, 1]))
     contrast = rng.uniform(0.7, 2.5)
     mean = np.array(cv2.mean(view.rgb, (view.surface == WATER).view(np.uint8))[:3]).mean()
@@ -72,7 +72,7 @@ def recolour_water(view: Example, rng: np.random.Generator) -> None:
 
 
 def snow(view: Example, rng: np.random.Generator) -> None:
-    """It lies on the bank, and on the lighter parts of what stands behind."""
+    """Add snow on the bank, and on the lighter parts of what is behind it."""
     above_px = view.waterline_px().astype(np.float32) - np.arange(view.size_px[1], dtype=np.float32)[:, None]
     grey = cv2.cvtColor(view.rgb, cv2.COLOR_RGB2GRAY)
     lying = (
@@ -84,5 +84,5 @@ def snow(view: Example, rng: np.random.Generator) -> None:
 
 
 def has_waterline(view: Example) -> bool:
-    """Whether it is labelled well enough, round the water's edge, for the water to be changed."""
+    """Whether the water's edge is labelled well enough for the water to be changed."""
     return bool((view.surface[::4, view.size_px[0] // 4 : -view.size_px[0] // 4 : 4] == UNKNOWN).mean() < 0.08)

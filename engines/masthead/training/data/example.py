@@ -12,30 +12,32 @@ OTHER, WATER, OBSTACLE, UNKNOWN = 0, 1, 2, 3
 """What a pixel shows. An obstacle is a labelled object; shore and sky are other."""
 
 IDENTITIES = 4096
-"""Appearance is learnt by telling objects apart. In a large set several share a number, which bounds the cost."""
+"""The number of identity classes for learning appearance. In a large set objects share them, which bounds the cost."""
 
 _ANGLES_RAD = np.linspace(0, 2 * np.pi, 16, endpoint=False)
 _DIRECTIONS = np.column_stack([np.cos(_ANGLES_RAD), np.sin(_ANGLES_RAD)])
 
 
 @dataclass(frozen=True, eq=False)
-class Thing:
+class LabelledObject:
+    """One labelled object in an image."""
+
     label: str
     identity: int
     outline_px: Floats
     """(16, 2) points on its edge, which give a tight box however the image is turned."""
     mask: Flags | None = None
-    """Its own pixels within `window`, until the image is warped."""
+    """Its mask within `window(box_px)`. None once the image has been warped."""
 
     @staticmethod
-    def of(label: str, name: str, box_px: Floats, pixels: Flags | None = None) -> "Thing":
-        """`pixels` marks, over the whole image, those that are this object's if they lie in its box."""
+    def of(label: str, name: str, box_px: Floats, pixels: Flags | None = None) -> "LabelledObject":
+        """Build an object from its box. `pixels` is a whole-image mask, of which the part inside the box is used."""
         identity, outline, mask = zlib.crc32(name.encode()) % IDENTITIES, _DIRECTIONS, None
         if pixels is not None and (inside := pixels[window(box_px)]).any():
             mask, points = inside.copy(), np.argwhere(inside)[:, ::-1]
             outline = points[(points @ _DIRECTIONS.T).argmax(axis=0)] + 0.5 * _DIRECTIONS
         outline = (outline - outline.min(axis=0)) / np.ptp(outline, axis=0)
-        return Thing(label, identity, box_px[:2] + outline * (box_px[2:] - box_px[:2]), mask)
+        return LabelledObject(label, identity, box_px[:2] + outline * (box_px[2:] - box_px[:2]), mask)
 
     @property
     def box_px(self) -> Floats:
@@ -53,11 +55,11 @@ def window(box_px: Floats) -> tuple[slice, slice]:
 class Example:
     rgb: Bytes
     surface: Bytes
-    things: list[Thing]
+    objects: list[LabelledObject]
     returns: Floats = field(default_factory=lambda: np.empty((0, 4)))
-    """Radar: x and y in pixels, range, and the drop in pixels where the return can be trusted for it, else NaN."""
+    """Radar returns (n, 4): x and y in pixels, range, and the drop in pixels (NaN where it is not reliable)."""
     drop_px: Floats32 | None = None
-    """For each pixel; NaN where it is not known. engines/depth.py says what a drop is."""
+    """Each pixel's drop, or NaN where it is not known. engines/depth.py defines the drop."""
 
     @property
     def size_px(self) -> tuple[int, int]:
@@ -73,7 +75,7 @@ class Example:
 @dataclass(frozen=True)
 class Entry:
     labels: tuple[str, ...]
-    """Of its things, known without loading it."""
+    """The labels of its objects, known without loading the image."""
     load: Callable[[], Example]
 
 
@@ -84,5 +86,5 @@ class Source:
     train: list[Entry]
     validation: list[Entry] = field(default_factory=list)
     licence: str | None = None
-    """What its terms make of weights that are trained on it."""
+    """The licence that applies to weights trained on it."""
     real: bool = True

@@ -1,4 +1,4 @@
-"""The files that labelled folders have in common."""
+"""Reads the image, mask and box files that the labelled formats share."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ _ENOUGH_PX = 960, 540
 
 
 def read_image(path: Path) -> Bytes:
-    """In RGB, halved for as long as it stays larger than any preset's input."""
+    """Read an image as RGB, downscaled as far as it can be while staying larger than any preset's input."""
     try:
         with Image.open(path) as image:
             image.draft("RGB", _ENOUGH_PX)
@@ -23,7 +23,7 @@ def read_image(path: Path) -> Bytes:
 
 
 def read_mask(path: Path, size_px: tuple[int, int]) -> Bytes:
-    """Palette indices or grey levels, at that size."""
+    """Read a mask's palette indices or grey levels, resized to `size_px`."""
     try:
         with Image.open(path) as image:
             if image.mode not in ("P", "L"):
@@ -34,7 +34,7 @@ def read_mask(path: Path, size_px: tuple[int, int]) -> Bytes:
 
 
 def read_boxes(path: Path, classes: tuple[str, ...]) -> list[tuple[str, Floats]]:
-    """YOLO's lines of class, centre and size, as labels and corners in shares of the image. No file is no object."""
+    """Read a YOLO label file as labels and box corners in shares of the image. A missing file means no objects."""
     boxes = []
     for number, line in enumerate(read_text(path).splitlines() if path.exists() else (), start=1):
         if not line.strip():

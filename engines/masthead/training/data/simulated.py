@@ -1,4 +1,4 @@
-"""Simulated frames, through many lenses and from many heights. They alone have depth for every pixel."""
+"""Simulated frames with varied lenses and camera heights. Only these have a depth label for every pixel."""
 
 from dataclasses import replace
 from functools import cache, partial
@@ -11,7 +11,7 @@ from masthead.geometry import Floats, Lens
 from masthead.sim import Camera, Radar, World, scenarios
 from masthead.sim import camera as simulated_camera
 from masthead.sim.world import START_NS
-from masthead.training.data.example import OBSTACLE, OTHER, WATER, Entry, Example, Source, Thing
+from masthead.training.data.example import OBSTACLE, OTHER, WATER, Entry, Example, LabelledObject, Source
 from masthead.training.data.waterscenes import CLASSES, returns_with_drop
 
 _LABEL_OF_KIND = {
@@ -30,7 +30,7 @@ def open_simulated(count: int) -> Source:
 
 @cache
 def _lens(fov_deg: int) -> tuple[Lens, Floats]:
-    """With each pixel's range times drop from 1 m up."""
+    """Return a lens, and each pixel's range times drop for a camera 1 m above the water."""
     lens = Lens.from_fov(fov_deg, 640, 360)
     pixels = np.mgrid[:360, :640][::-1].reshape(2, -1).T.astype(np.float64)
     return lens, range_times_drop(lens, pixels, lens.unproject(pixels), 1.0).reshape(360, 640)
@@ -49,13 +49,13 @@ def _render(seed: int) -> Example:
     camera = Camera(lens=lens, position_m=(1.8, 0.0, height_m), rpy_deg=(0.0, rng.uniform(-3, 8), 0.0))
     image, radar = camera.sample(world, stamp_ns, rng), Radar()
 
-    things = []
+    objects = []
     for index, body in enumerate(world.bodies):
         pixels = image.sources == index
         if body.shape.kind in _LABEL_OF_KIND and pixels.sum() >= _MIN_PIXELS:
             left, top, width, height = cv2.boundingRect(pixels.view(np.uint8))
             box_px = np.array([left, top, left + width, top + height], np.float64)
-            things.append(Thing.of(_LABEL_OF_KIND[body.shape.kind], f"{seed} {index}", box_px, pixels))
+            objects.append(LabelledObject.of(_LABEL_OF_KIND[body.shape.kind], f"{seed} {index}", box_px, pixels))
     sky, water = image.sources == simulated_camera.SKY, image.sources == simulated_camera.WATER
     surface = np.select([sky, water], [OTHER, WATER], OBSTACLE).astype(np.uint8)
     drop_px = np.where(sky, np.nan, height_m * range_times_drop_m / np.minimum(image.range_m, _MAX_RANGE_M))
@@ -64,4 +64,4 @@ def _render(seed: int) -> Example:
     points_m = camera_from_radar.apply(radar.sample(world, stamp_ns, rng).xyz_m)
     returns = returns_with_drop(points_m, camera.lens, height_m)
     returns[surface[returns[:, 1].astype(int), returns[:, 0].astype(int)] != OBSTACLE, 3] = np.nan
-    return Example(image.rgb(), surface, things, returns, drop_px.astype(np.float32))
+    return Example(image.rgb(), surface, objects, returns, drop_px.astype(np.float32))

@@ -13,14 +13,14 @@ _TOLERANCE, _MIN_DROP = 0.005, 0.015
 
 
 def label_depth(example: Example) -> None:
-    """Keeps the drops of the returns that lie on something, and gives the water its own where the horizon is found."""
+    """Keep the drop only for radar returns on an object, and label the water's drop if the horizon is found."""
     rows, columns = example.surface.shape
     x, y, _, drop_px = example.returns.T
     waterline_px = example.waterline_px()[x.astype(int)]
     seen = example.surface[y.astype(int), x.astype(int)]
     at_waterline = (-_BELOW_WATERLINE * rows < waterline_px - y) & (waterline_px - y < _ABOVE_WATERLINE * rows)
 
-    # The nearest return in a strip is the one at the water's edge. The horizon lies its drop above that edge.
+    # The nearest return in a strip is at the water's edge. The horizon is above that edge by the return's drop.
     order = np.flatnonzero(at_waterline)[np.argsort(-drop_px[at_waterline])]
     nearest = order[np.unique((x[order] * _STRIPS / columns).astype(int), return_index=True)[1]]
     line = _horizon(x[nearest], waterline_px[nearest] - drop_px[nearest], _TOLERANCE * rows, columns)

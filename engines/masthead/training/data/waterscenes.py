@@ -12,7 +12,7 @@ from masthead.geometry import Floats, Lens
 from masthead.messages import InputError
 from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in
 from masthead.recordings.waterscenes import read_radar
-from masthead.training.data.example import OBSTACLE, OTHER, UNKNOWN, WATER, Entry, Example, Source, Thing
+from masthead.training.data.example import OBSTACLE, OTHER, UNKNOWN, WATER, Entry, Example, LabelledObject, Source
 from masthead.training.data.files import read_boxes, read_image, read_mask
 from masthead.training.data.water_plane import label_depth
 
@@ -21,7 +21,11 @@ _SURFACE_OF_INDEX = np.array([OTHER, *[OBSTACLE] * len(CLASSES), WATER, *[UNKNOW
 
 
 def open_waterscenes(folder: Path) -> Source:
-    """train.txt and val.txt list the frames of each split. Without train.txt, all the others are trained on."""
+    """Open a WaterScenes folder.
+
+    train.txt and val.txt list the frames of each split. Without train.txt, all frames that no other split lists are
+    trained on.
+    """
     images = {path.stem: path for path in files_in(folder / "image", IMAGE_SUFFIXES)}
     validation, test = (_listed(folder / f"{split}.txt", images) for split in ("val", "test"))
     train = _listed(folder / "train.txt", images) or sorted(images.keys() - {*validation, *test})
@@ -34,7 +38,7 @@ def open_waterscenes(folder: Path) -> Source:
 
 
 def _listed(path: Path, images: dict[str, Path]) -> list[str]:
-    """Each line is a frame's ID, or a path to its image."""
+    """Read a split file, in which each line is a frame's ID or a path to its image."""
     names = []
     for line in filter(None, map(str.strip, read_text(path).splitlines() if path.exists() else ())):
         names.append(line if line in images else PureWindowsPath(line).stem)
@@ -47,15 +51,15 @@ def _load(folder: Path, image: Path, boxes: list[tuple[str, Floats]]) -> Example
     rgb = read_image(image)
     size_px = rgb.shape[1], rgb.shape[0]
     indices = read_mask(folder / "semantic" / "SegmentationClass" / f"{image.stem}.png", size_px)
-    things = [
-        Thing.of(label, f"{image.name} {number}", box * (size_px * 2), indices == 1 + CLASSES.index(label))
+    objects = [
+        LabelledObject.of(label, f"{image.name} {number}", box * (size_px * 2), indices == 1 + CLASSES.index(label))
         for number, (label, box) in enumerate(boxes)
     ]
     rig, scan = read_radar(folder, image)
     body_from_camera = rig.sensors["camera"].body_from_sensor
     points_m = (body_from_camera.inverse() @ rig.sensors["radar"].body_from_sensor).apply(scan.xyz_m)
     returns = returns_with_drop(points_m, rig.sensors["camera"].lens_for(*size_px), body_from_camera.translation_m[2])
-    example = Example(rgb, _SURFACE_OF_INDEX[indices], things, returns)
+    example = Example(rgb, _SURFACE_OF_INDEX[indices], objects, returns)
     label_depth(example)
     return example
 

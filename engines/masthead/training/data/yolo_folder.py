@@ -9,14 +9,24 @@ from masthead.client.yaml_file import read_yaml
 from masthead.geometry import Floats
 from masthead.messages import InputError
 from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in
-from masthead.training.data.example import OBSTACLE, OTHER, UNKNOWN, WATER, Entry, Example, Source, Thing, window
+from masthead.training.data.example import (
+    OBSTACLE,
+    OTHER,
+    UNKNOWN,
+    WATER,
+    Entry,
+    Example,
+    LabelledObject,
+    Source,
+    window,
+)
 from masthead.training.data.files import read_boxes, read_image, read_mask
 
 _DARKEST_UNKNOWN = 32  # lower levels are class numbers
 
 
 def open_yolo_folder(folder: Path) -> Source:
-    """data.yaml names the classes. images/ and labels/ lie beside it, or under train/ and valid/."""
+    """Open a YOLO export. data.yaml names the classes; images/ and labels/ are next to it, or in train/ and valid/."""
     names = read_yaml(folder / "data.yaml").get("names")
     if isinstance(names, dict) and set(names) == set(range(len(names))):
         names = [names[index] for index in range(len(names))]
@@ -45,10 +55,12 @@ def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path) -> Example:
         if 0 < levels.max() < _DARKEST_UNKNOWN:
             raise InputError(str(mask), f"water must be 255, and the highest level here is {levels.max()}")
         surface[levels == 255], surface[levels == 0] = WATER, OTHER
-    things = [Thing.of(label, f"{image.name} {n}", box * (size_px * 2)) for n, (label, box) in enumerate(boxes)]
-    for thing in things:
-        # A box does not say which of its pixels are the object's, but its middle is.
-        box_px = thing.box_px
+    objects = [
+        LabelledObject.of(label, f"{image.name} {n}", box * (size_px * 2)) for n, (label, box) in enumerate(boxes)
+    ]
+    for obj in objects:
+        # A box does not say which of its pixels are the object's, so only its middle is labelled as an obstacle.
+        box_px = obj.box_px
         surface[window(box_px)] = UNKNOWN
         surface[window(0.75 * box_px + 0.25 * np.roll(box_px, 2))] = OBSTACLE
-    return Example(rgb, surface, things)
+    return Example(rgb, surface, objects)

@@ -6,14 +6,14 @@ from masthead.training.network.depthwise import DepthwiseConv
 
 
 def channel_means(features: Tensor) -> Tensor:
-    """(n, channels, 1, 1)."""
+    """Return each channel's spatial mean, (n, channels, 1, 1)."""
     if features.requires_grad:
-        # Taken channels last, so that its gradient is laid out as the features are and adds to theirs quickly.
+        # Reduce in channels-last order, so that the gradient has the features' layout and is added to theirs quickly.
         return features.permute(0, 2, 3, 1).mean((1, 2))[..., None, None]
     return features.mean((2, 3), keepdim=True)
 
 
-class Unit(nn.Sequential):
+class ConvBlock(nn.Sequential):
     """A convolution, its batch norm and its activation. `activation=None` leaves the output linear."""
 
     def __init__(
@@ -35,11 +35,11 @@ class Unit(nn.Sequential):
 
 
 class AdaptiveFeatures(nn.Module):
-    """Geo-RVF's AFM: local features, plus the same weighted by what the whole image says of each channel."""
+    """Geo-RVF's AFM: local features, plus the same features weighted by global channel attention."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.local = Unit(channels, channels, 3)
+        self.local = ConvBlock(channels, channels, 3)
         self.attention = nn.Conv2d(channels, channels, 1)
 
     def forward(self, features: Tensor) -> Tensor:

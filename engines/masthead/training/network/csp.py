@@ -1,9 +1,9 @@
-"""The `paper` preset's backbone: cross-stage partial blocks (Wang et al., 2020), trained from nothing."""
+"""The `paper` preset's backbone: cross-stage partial blocks (Wang et al., 2020), trained from scratch."""
 
 import torch
 from torch import Tensor, nn
 
-from masthead.training.network.blocks import Backbone, Unit
+from masthead.training.network.blocks import Backbone, ConvBlock
 
 _CHANNELS = (32, 64, 128, 640)
 _DEPTHS = (1, 2, 2, 4)
@@ -12,7 +12,7 @@ _DEPTHS = (1, 2, 2, 4)
 class _Residual(nn.Module):
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.change = nn.Sequential(Unit(channels, channels), Unit(channels, channels, 3))
+        self.change = nn.Sequential(ConvBlock(channels, channels), ConvBlock(channels, channels, 3))
 
     def forward(self, features: Tensor) -> Tensor:
         change: Tensor = self.change(features)
@@ -20,14 +20,14 @@ class _Residual(nn.Module):
 
 
 class _CrossStage(nn.Module):
-    """Half the channels go through the residual blocks, and half go round them."""
+    """A cross-stage partial block: half the channels go through the residual blocks, and half bypass them."""
 
     def __init__(self, channels: int, depth: int) -> None:
         super().__init__()
         half = channels // 2
-        self.through = nn.Sequential(Unit(channels, half), *(_Residual(half) for _ in range(depth)))
-        self.round = Unit(channels, half)
-        self.join = Unit(channels, channels)
+        self.through = nn.Sequential(ConvBlock(channels, half), *(_Residual(half) for _ in range(depth)))
+        self.round = ConvBlock(channels, half)
+        self.join = ConvBlock(channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
         joined: Tensor = self.join(torch.cat([self.through(features), self.round(features)], 1))
@@ -35,12 +35,12 @@ class _CrossStage(nn.Module):
 
 
 class _Pyramid(nn.Module):
-    """Maxima over three window sizes, so that the last stage sees the whole of a near ship."""
+    """Spatial pyramid pooling over three window sizes, so that the last stage sees the whole of a near ship."""
 
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.narrow = Unit(channels, channels)
-        self.join = Unit(4 * channels, channels)
+        self.narrow = ConvBlock(channels, channels)
+        self.join = ConvBlock(4 * channels, channels)
 
     def forward(self, features: Tensor) -> Tensor:
         pooled = [self.narrow(features)]
@@ -52,9 +52,9 @@ class _Pyramid(nn.Module):
 
 def csp() -> Backbone:
     stages = [
-        nn.Sequential(Unit(inputs, channels, 3, 2), _CrossStage(channels, depth))
+        nn.Sequential(ConvBlock(inputs, channels, 3, 2), _CrossStage(channels, depth))
         for inputs, channels, depth in zip((16, *_CHANNELS[:-1]), _CHANNELS, _DEPTHS, strict=True)
     ]
-    stages[0].insert(0, Unit(4, 16, 3, 2))
+    stages[0].insert(0, ConvBlock(4, 16, 3, 2))
     stages[-1].append(_Pyramid(_CHANNELS[-1]))
     return Backbone(stages, _CHANNELS)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from masthead.training.network.blocks import AdaptiveFeatures, Backbone, Unit
+from masthead.training.network.blocks import AdaptiveFeatures, Backbone, ConvBlock
 from masthead.training.network.depthwise import DepthwiseConv
 
 BOX_STRIDES = (4, 8, 16)
@@ -22,7 +22,7 @@ _SPREAD = (58.4, 57.1, 57.4, 100.0)
 
 
 class Prediction(NamedTuple):
-    """For a batch of n, in float32. There is one anchor for each cell of each of BOX_STRIDES."""
+    """The network's outputs for a batch of n, in float32. There is one anchor for each cell of each of BOX_STRIDES."""
 
     object_logits: Tensor  # (n, anchors)
     class_logits: Tensor  # (n, anchors, classes)
@@ -43,14 +43,14 @@ def anchors(width_px: int, height_px: int) -> Tensor:
 
 
 class _Neck(nn.Module):
-    """Carries what the coarse levels know down to the fine ones."""
+    """A top-down feature pyramid, which passes context from the coarse levels to the fine ones."""
 
     def __init__(self, inputs: tuple[int, ...]) -> None:
         super().__init__()
-        self.lateral = nn.ModuleList(Unit(a, b) for a, b in zip(inputs, _NECK_CHANNELS, strict=True))
-        self.narrow = nn.ModuleList(Unit(a, b) for a, b in zip(_NECK_CHANNELS[1:], _NECK_CHANNELS, strict=False))
+        self.lateral = nn.ModuleList(ConvBlock(a, b) for a, b in zip(inputs, _NECK_CHANNELS, strict=True))
+        self.narrow = nn.ModuleList(ConvBlock(a, b) for a, b in zip(_NECK_CHANNELS[1:], _NECK_CHANNELS, strict=False))
         self.fuse = nn.ModuleList(AdaptiveFeatures(channels) for channels in _NECK_CHANNELS)
-        # Ships and shores are long and level, and a reflection is told from its object by what lies above and below.
+        # Ships and shores are long and horizontal, and vertical context separates a reflection from its object.
         widest = _NECK_CHANNELS[-1]
         self.across = DepthwiseConv(widest, (1, 11))
         self.down = DepthwiseConv(widest, (7, 1))
@@ -68,7 +68,7 @@ def _head(inputs: int, hidden: int, biases: list[float], spread: float = 0.01) -
     last = nn.Conv2d(hidden, len(biases), 1)
     nn.init.normal_(last.weight, std=spread)
     last.bias = nn.Parameter(torch.tensor(biases))
-    return nn.Sequential(Unit(inputs, hidden, 3), last)
+    return nn.Sequential(ConvBlock(inputs, hidden, 3), last)
 
 
 class GeoRvf(nn.Module):

@@ -6,7 +6,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
-from masthead.training.network.blocks import Backbone, Unit, channel_means
+from masthead.training.network.blocks import Backbone, ConvBlock, channel_means
 
 _IMAGENET_WEIGHTS = "timm/mobilenetv3_large_100.ra_in1k"
 
@@ -20,7 +20,7 @@ _STAGES = (
 _TIMM_GROUP_STARTS = (0, 1, 3, 6, 10, 12)
 
 
-class _Excite(nn.Module):
+class _SqueezeExcite(nn.Module):
     def __init__(self, channels: int, squeezed: int) -> None:
         super().__init__()
         self.gate = nn.Sequential(
@@ -38,10 +38,10 @@ class _Bottleneck(nn.Module):
     ) -> None:
         super().__init__()
         kernel, expanded, outputs, squeezed = row
-        self.expand = Unit(inputs, expanded, activation=activation) if expanded != inputs else nn.Identity()
-        self.spatial = Unit(expanded, expanded, kernel, stride, depthwise=True, activation=activation)
-        self.excite = _Excite(expanded, squeezed) if squeezed else nn.Identity()
-        self.project = Unit(expanded, outputs, activation=None)
+        self.expand = ConvBlock(inputs, expanded, activation=activation) if expanded != inputs else nn.Identity()
+        self.spatial = ConvBlock(expanded, expanded, kernel, stride, depthwise=True, activation=activation)
+        self.excite = _SqueezeExcite(expanded, squeezed) if squeezed else nn.Identity()
+        self.project = ConvBlock(expanded, outputs, activation=None)
         self.residual = stride == 1 and inputs == outputs
 
     def forward(self, features: Tensor) -> Tensor:
@@ -50,7 +50,7 @@ class _Bottleneck(nn.Module):
 
 
 class _Stem(nn.Module):
-    """Down to stride 4. The radar joins at its end, so that the colour layers can stay as ImageNet left them.
+    """The layers down to stride 4. The radar is added at the end, so the colour layers keep their ImageNet weights.
 
     They find edges and colours, which are the same on any water, and training them would take a third of the time.
     """
@@ -58,7 +58,7 @@ class _Stem(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         self.colour = nn.Sequential(
-            Unit(3, 16, 3, 2, activation=nn.Hardswish),
+            ConvBlock(3, 16, 3, 2, activation=nn.Hardswish),
             _Bottleneck(16, (3, 16, 16, 0), 1, nn.ReLU),
             _Bottleneck(16, (3, 64, 24, 0), 2, nn.ReLU),
         ).requires_grad_(False)
@@ -99,6 +99,6 @@ def load_imagenet(backbone: Backbone) -> None:
             units = {"conv_dw": block.spatial, "conv_pw": block.project}
         for number, (convolution, unit) in enumerate(units.items(), start=1):
             load_unit(unit, f"{name}.{convolution}", f"{name}.bn{number}")
-        if isinstance(block.excite, _Excite):
+        if isinstance(block.excite, _SqueezeExcite):
             load(block.excite.gate[0], f"{name}.se.conv_reduce")
             load(block.excite.gate[2], f"{name}.se.conv_expand")

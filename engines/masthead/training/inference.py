@@ -1,4 +1,4 @@
-"""The network as a bundle holds it: one image in, and the tensors that docs/training.md lists out."""
+"""The network in the form that is exported: one image in, and out the tensors that docs/training.md lists."""
 
 import numpy as np
 import torch
@@ -9,20 +9,28 @@ from masthead.geometry import Bytes
 from masthead.training.network import GeoRvf, anchors
 
 
-class Served(nn.Module):
+class InferenceNetwork(nn.Module):
     def __init__(self, network: GeoRvf, input_px: tuple[int, int]) -> None:
         super().__init__()
         self.network, self.input_px = network, input_px
         self.anchors_px = nn.Buffer(anchors(*input_px).to(network.mean.device), persistent=False)
 
     def forward(self, pixels: Tensor) -> tuple[Tensor, ...]:
-        said = self.network(pixels, self.anchors_px)
+        prediction = self.network(pixels, self.anchors_px)
         existence, classes, water = (
-            said.object_logits.sigmoid(),
-            said.class_logits.softmax(-1),
-            said.water_logits.sigmoid(),
+            prediction.object_logits.sigmoid(),
+            prediction.class_logits.softmax(-1),
+            prediction.water_logits.sigmoid(),
         )
-        return existence, classes, said.boxes_px, said.appearance, water, said.log_drop, said.log_sigma.exp()
+        return (
+            existence,
+            classes,
+            prediction.boxes_px,
+            prediction.appearance,
+            water,
+            prediction.log_drop,
+            prediction.log_sigma.exp(),
+        )
 
     @torch.no_grad()
     def run(self, pixels: Bytes) -> Tensors:

@@ -1,4 +1,4 @@
-"""A network in training: its optimizer, its running average and one step."""
+"""The training step, with the optimizer and the moving average of the weights."""
 
 import copy
 from typing import Any
@@ -19,7 +19,7 @@ _AVERAGED_STEPS, _AVERAGE_EVERY = 600, 4
 _MAX_GRADIENT = 20.0
 
 
-class _Scored(nn.Module):
+class _NetworkWithLoss(nn.Module):
     def __init__(self, network: GeoRvf, bfloat16: bool) -> None:
         super().__init__()
         self.network, self.objective, self._bfloat16 = network, Objective(), bfloat16
@@ -33,7 +33,7 @@ class _Scored(nn.Module):
         return losses
 
 
-class Learner:
+class Trainer:
     def __init__(self, recipe: Recipe, classes: int, device: torch.device, *, pretrained: bool) -> None:
         preset = PRESETS[recipe.preset]
         torch.manual_seed(recipe.seed)
@@ -42,15 +42,18 @@ class Learner:
             preset.pretrain(network.backbone)
         self.steps_done = 0
         self._recipe, self._device = recipe, device
-        self._scored = _Scored(network, _has_bfloat16(device))
-        self._scored.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._with_loss = _NetworkWithLoss(network, _has_bfloat16(device))
+        self._with_loss.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaged = copy.deepcopy(network).requires_grad_(False).eval()
-        """The weights of the last few hundred steps. They are steadier than any one step's, and are what is served."""
+        """A moving average of the weights over the last few hundred steps.
+
+        It is more stable, and is what is exported.
+        """
         if recipe.compiled:
             network.compile(dynamic=False)
 
         groups: dict[tuple[float, float], list[Tensor]] = {}
-        for name, parameter in self._scored.named_parameters():
+        for name, parameter in self._with_loss.named_parameters():
             if parameter.requires_grad:
                 share = _PRETRAINED_RATE if preset.pretrain and name.startswith("network.backbone") else 1.0
                 groups.setdefault((share, _WEIGHT_DECAY * (parameter.ndim > 1)), []).append(parameter)
@@ -59,18 +62,18 @@ class Learner:
             betas=(0.9, 0.99),
             fused=True,
         )
-        self._shared: nn.Module = self._scored
+        self._distributed: nn.Module = self._with_loss
         if torch.distributed.is_initialized():
-            self._shared = DistributedDataParallel(self._scored, gradient_as_bucket_view=True)
+            self._distributed = DistributedDataParallel(self._with_loss, gradient_as_bucket_view=True)
 
-    def learn(self, batch: Batch) -> Tensor:
-        """One step, which changes nothing if its gradient overflows. Returns each task's loss."""
+    def step(self, batch: Batch) -> Tensor:
+        """Run one step and return each task's loss. The update is skipped if the gradient overflows."""
         for group in self._optimizer.param_groups:
             group["lr"] = group["share"] * self._recipe.rate_at(self.steps_done)
         self._optimizer.zero_grad()
-        total, losses = self._shared(batch.to(self._device))
+        total, losses = self._distributed(batch.to(self._device))
         total.backward()
-        if nn.utils.clip_grad_norm_(self._scored.parameters(), _MAX_GRADIENT, foreach=True).isfinite():
+        if nn.utils.clip_grad_norm_(self._with_loss.parameters(), _MAX_GRADIENT, foreach=True).isfinite():
             self._optimizer.step()
         self.steps_done += 1
         if self.steps_done % _AVERAGE_EVERY == 0 or self.steps_done == self._recipe.steps:
@@ -82,7 +85,7 @@ class Learner:
         span = max(min(_AVERAGED_STEPS, self.steps_done / 10), _AVERAGE_EVERY)
         old, new = (
             [tensor for tensor in network.state_dict().values() if tensor.is_floating_point()]
-            for network in (self.averaged, self._scored.network)
+            for network in (self.averaged, self._with_loss.network)
         )
         get_ema_multi_avg_fn(1 - _AVERAGE_EVERY / span)(old, new, None)  # type: ignore[no-untyped-call]
 
@@ -95,11 +98,11 @@ class Learner:
             part.load_state_dict(state[name])
 
     def _parts(self) -> dict[str, nn.Module | torch.optim.Optimizer]:
-        return {"scored": self._scored, "averaged": self.averaged, "optimizer": self._optimizer}
+        return {"scored": self._with_loss, "averaged": self.averaged, "optimizer": self._optimizer}
 
 
 def _has_bfloat16(device: torch.device) -> bool:
-    """Where it is emulated, it is slower than float32."""
+    """Whether the device has native bfloat16. Emulated bfloat16 is slower than float32."""
     if device.type == "cuda":
         return bool(torch.cuda.is_bf16_supported(including_emulation=False))
     return bool(torch.cpu._is_avx512_bf16_supported())
