@@ -25,7 +25,7 @@ from stonesoup.types.state import GaussianState
 from stonesoup.updater.kalman import KalmanUpdater
 
 from masthead.engines.ran_file import load_rans
-from masthead.evaluation.autoferry import autoferry_moments, find_scenarios
+from masthead.evaluation.autoferry import autoferry_scoring_frames, find_scenarios
 from masthead.evaluation.track_scores import TrackScorer
 from masthead.evaluation.tracked import autoferry_run
 from masthead.messages import ContactScan, Frame, Rig, TrackState
@@ -74,7 +74,7 @@ def stone_soup_reports(detections):
 
 
 def on_autoferry(folder):
-    runs = {"Stone Soup": lambda path: list(autoferry_moments(path, stone_soup_reports(path)))}
+    runs = {"Stone Soup": lambda path: list(autoferry_scoring_frames(path, stone_soup_reports(path)))}
     for association in ("kalman", "motion"):  # bare plots have no appearance
         toolkit = Toolkit(PerceptionConfig(association=association), rans=load_rans())
         runs[f"Masthead, {association}"] = lambda path, toolkit=toolkit: autoferry_run(path, toolkit)

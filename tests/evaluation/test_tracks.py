@@ -4,7 +4,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from masthead.evaluation.track_scores import Moment, TrackScorer
+from masthead.evaluation.track_scores import ScoringFrame, TrackScorer
 from tests.support import masthead
 
 
@@ -21,7 +21,7 @@ def run(ids, ghost=False):
         ]
         truth_m = np.array([[0.0, 0], [100, 0]])
         near = np.abs(truth_m[:, :1] - [track.position_m[0] for track in tracks]) < 2
-        yield Moment(time_s, truth_m, np.array([[2.0, 0], [0, 0]]), np.array([True, False]), tracks, near)
+        yield ScoringFrame(time_s, truth_m, np.array([[2.0, 0], [0, 0]]), np.array([True, False]), tracks, near)
 
 
 def test_figures_worked_by_hand():

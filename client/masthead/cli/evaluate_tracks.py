@@ -49,8 +49,8 @@ def run(
             if source
             else (simulated_run(seed, toolkit, duration_s) for seed in seeds)
         )
-        for moments in track(runs, "Scoring", total=len(scenarios or seeds), console=err, transient=True):
-            scorer.add_run(moments)
+        for scoring_frames in track(runs, "Scoring", total=len(scenarios or seeds), console=err, transient=True):
+            scorer.add_run(scoring_frames)
 
     origin = (
         f"{len(scenarios)} real scenarios" if source else f"{len(seeds)} simulated roadsteads from seed {first_seed}"

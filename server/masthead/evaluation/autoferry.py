@@ -1,4 +1,4 @@
-"""Autoferry's true tracks, and its scoring: once a second, within 200 m of own ship, matched at 25 m."""
+"""Scores tracks on Autoferry's ground truth: once a second, within 200 m of own ship, matched within 25 m."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from masthead.evaluation.track_scores import Moment, firm
+from masthead.evaluation.track_scores import ScoringFrame, confirmed
 from masthead.geometry import Floats
 from masthead.messages import InputError, Track
 
@@ -17,11 +17,11 @@ Report = tuple[float, Floats, Sequence[Track]]
 
 
 def find_scenarios(folder: Path) -> list[Path]:
-    """The detections of one scenario's folder, or of a folder of them."""
+    """Find the detection files in one scenario's folder, or in a folder of scenarios."""
     return sorted([*folder.glob("*_detections.json"), *folder.glob("*/*_detections.json")])
 
 
-def autoferry_moments(detections: Path, reports: Iterable[Report]) -> Iterator[Moment]:
+def autoferry_scoring_frames(detections: Path, reports: Iterable[Report]) -> Iterator[ScoringFrame]:
     path = detections.with_name(detections.name.replace("_detections", "_groundTruth"))
     try:
         rows = [
@@ -37,8 +37,8 @@ def autoferry_moments(detections: Path, reports: Iterable[Report]) -> Iterator[M
             continue
         due_s = np.floor(time_s) + 1
         positions_m = np.array([[np.interp(time_s, times_s, axis) for axis in axes] for times_s, *axes in vessels])
-        tracks = [track for track in firm(tracks) if np.linalg.norm(track.position_m - own_m) < _MAX_RANGE_M]
-        places_m = np.array([track.position_m for track in tracks]).reshape(-1, 2)
+        tracks = [track for track in confirmed(tracks) if np.linalg.norm(track.position_m - own_m) < _MAX_RANGE_M]
+        track_positions_m = np.array([track.position_m for track in tracks]).reshape(-1, 2)
         counted = np.linalg.norm(positions_m - own_m, axis=1) < _MAX_RANGE_M
-        near = (np.linalg.norm(positions_m[:, None] - places_m, axis=2) < _MATCH_M) & counted[:, None]
-        yield Moment(time_s, positions_m, None, counted, tracks, near)
+        near = (np.linalg.norm(positions_m[:, None] - track_positions_m, axis=2) < _MATCH_M) & counted[:, None]
+        yield ScoringFrame(time_s, positions_m, None, counted, tracks, near)

@@ -31,7 +31,7 @@ _Boxes = list[list[float]]  # centre x, y, z; length, width, height; yaw
 
 
 def labelled_cases(folder: Path) -> Iterator[Case]:
-    """Raises InputError."""
+    """Yield a case for each labelled scan in the folder. Raises InputError."""
     for scan, labels in _files(folder):
         try:
             boxes = np.array(_read_boxes(scan, labels), np.float64).reshape(-1, 7)
@@ -84,7 +84,11 @@ def _kitti_boxes(labels: Path) -> _Boxes:
 
 
 def _above_road(xyz_m: Floats) -> Flags:
-    """The road is the opening of each square metre's lowest return, which follows slopes and passes under cars."""
+    """Flag the points above the road.
+
+    The road is the morphological opening of each square metre's lowest return, which follows slopes and passes under
+    cars.
+    """
     cells = tuple(np.clip(xyz_m[:, :2] + _HALF_SIDE_M, 0, 2 * _HALF_SIDE_M - 1).astype(int).T)
     lowest_m = np.full((2 * _HALF_SIDE_M,) * 2, np.inf)
     np.minimum.at(lowest_m, cells, xyz_m[:, 2])

@@ -18,11 +18,11 @@ _WHOLE_SHARE = 0.8
 
 @dataclass(frozen=True)
 class Outcome:
-    """A true object, a detection, or the two together."""
+    """One result of matching: a missed object, a false detection, or a matched pair."""
 
     real: bool
     range_m: float
-    """To its nearest return."""
+    """The range of its nearest return."""
     conditions: frozenset[str]
     existence: float | None = None
     """None for an object that was missed."""
@@ -30,11 +30,14 @@ class Outcome:
     whole: bool = False
     """The detection holds 80% of the object's returns, and 80% of its own are the object's."""
     small: bool = False
-    """A false detection of under MIN_RETURNS returns, which is counted apart."""
+    """A false detection of under MIN_RETURNS returns, which is counted separately."""
 
 
 def match(case: Case, labels: Ints) -> list[Outcome]:
-    """Objects count if they gave MIN_RETURNS returns within MAX_RANGE_M, even if water removal took them all."""
+    """Match clusters to objects.
+
+    An object counts if it gave MIN_RETURNS returns within MAX_RANGE_M, even if water removal dropped them all.
+    """
     scan, returns = case.prepared.scan, case.prepared.returns
     ranges_m = np.hypot(scan.points_m[0], scan.points_m[1])
     object_count, count = len(case.centers_m), int(labels.max(initial=-1)) + 1

@@ -1,4 +1,4 @@
-"""An evaluation as one PNG."""
+"""Plots an evaluation as one PNG."""
 
 from pathlib import Path
 

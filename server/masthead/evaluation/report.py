@@ -1,4 +1,4 @@
-"""Gathers the figures of many cases."""
+"""Accumulates the scores of many cases."""
 
 from collections import Counter
 from dataclasses import asdict

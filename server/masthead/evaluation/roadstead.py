@@ -1,4 +1,4 @@
-"""The truth about a simulated roadstead, for scoring tracks."""
+"""Ground truth of a simulated roadstead, for scoring tracks."""
 
 import math
 from collections.abc import Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.evaluation.track_scores import Moment, firm
+from masthead.evaluation.track_scores import ScoringFrame, confirmed
 from masthead.geometry import Flags, Floats
 from masthead.messages import Frame, Track
 from masthead.sim import Radar, SimulatedScan, World
@@ -30,24 +30,29 @@ class Truth:
     counted: Flags
     with_radar: Flags
 
-    def against(self, tracks: Sequence[Track]) -> Moment:
-        tracks = [track for track in firm(tracks) if math.dist(track.position_m, self.own_m) < _MAX_RANGE_M + 10]
+    def against(self, tracks: Sequence[Track]) -> ScoringFrame:
+        tracks = [track for track in confirmed(tracks) if math.dist(track.position_m, self.own_m) < _MAX_RANGE_M + 10]
         places = np.array([track.position_m for track in tracks]).reshape(-1, 2) @ (1, 1j)
         offsets = (places - (self.boxes[:, :2] @ (1, 1j))[:, None]) * np.exp(-1j * self.boxes[:, 4:])
         outside_m = np.abs([offsets.real, offsets.imag]) - self.boxes[:, 2:4].T[..., None] / 2
         near = np.hypot(*outside_m.clip(0)) < _MATCH_M
-        return Moment(self.time_s, self.boxes[:, :2], self.velocities_mps, self.counted, tracks, near, self.with_radar)
+        return ScoringFrame(
+            self.time_s, self.boxes[:, :2], self.velocities_mps, self.counted, tracks, near, self.with_radar
+        )
 
 
-class Witness:
-    """A target counts within 100 m, until 2 s after a scan last had five returns from it. The shore never does."""
+class TruthRecorder:
+    """Builds each frame's ground truth, and decides which targets count.
+
+    A target counts within 100 m, until 2 s after a scan last had five returns from it. The shore never counts.
+    """
 
     def __init__(self, world: World) -> None:
         self._world = world
         self._seen_s = np.full(len(world.bodies), -np.inf)
 
     def truth(self, frame: Frame) -> Truth:
-        """Give it every frame, in order."""
+        """Return the ground truth at a frame. Call it for every frame, in order."""
         time_s, world = seconds(frame.stamp_ns), self._world
         for scan in frame.lidar_scans:
             assert isinstance(scan, SimulatedScan)

@@ -1,4 +1,4 @@
-"""What only a whole scene can show: cells wrongly called free, and contours in the image."""
+"""Checks that need a whole scene: cells wrongly marked free, and contours in the image."""
 
 from collections import Counter
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ _MIN_MASK_PX = 64
 
 @dataclass(frozen=True)
 class ImageMatch:
-    """The IoU of an object's true mask with its box, and with its contour where it got one, else its box again."""
+    """The IoU of an object's true mask with its box, and with its contour (or the box again if it has none)."""
 
     box_iou: float
     contour_iou: float
@@ -25,7 +25,11 @@ class ImageMatch:
 
 
 def count_cells(grid: Grid, world: World, time_s: float) -> Counter[str]:
-    """A cell is on a solid if its centre is. Only solids as large as the smallest obstacle are promised."""
+    """Count the free cells, and those whose centre is on a solid.
+
+    Only solids at least as large as the smallest obstacle are guaranteed to be found, so smaller ones are counted
+    separately.
+    """
     obstacle_m = PerceptionConfig().smallest_obstacle_m
     free_m = (np.argwhere(grid.free)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
     wrong = {"false_clear": np.zeros(len(free_m), np.bool_), "free_over_smaller": np.zeros(len(free_m), np.bool_)}
@@ -33,15 +37,15 @@ def count_cells(grid: Grid, world: World, time_s: float) -> Counter[str]:
         pose = body.pose_at(world.sea, time_s)
         for solid in body.shape.solids:
             if solid.vertices_m[:, 2].min() < 0:
-                promised = min(solid.vertices_m[:, 2].max(), *np.ptp(solid.vertices_m[:, :2], axis=0)) >= obstacle_m
-                wrong["false_clear" if promised else "free_over_smaller"] |= _under(
+                guaranteed = min(solid.vertices_m[:, 2].max(), *np.ptp(solid.vertices_m[:, :2], axis=0)) >= obstacle_m
+                wrong["false_clear" if guaranteed else "free_over_smaller"] |= _under(
                     pose.apply(solid.vertices_m), free_m
                 )
     return Counter({"free": len(free_m), **{name: int(flags.sum()) for name, flags in wrong.items()}})
 
 
 def match_images(case: SimulatedCase, scene: Scene) -> list[ImageMatch]:
-    """For each object with a mask large enough to have a shape, and a detection whose box overlaps it."""
+    """Score each object that has a large enough mask, and a detection whose box overlaps it."""
     boxed = [(detection, _box_px(detection)) for detection in scene.detections if detection.image_box]
     boxes = [fill(corners_px, case.image.sources.shape) for _, corners_px in boxed]
     matches = []

@@ -16,7 +16,7 @@ _BAND_EDGES_M = (0, 20, 40, 60, 80, math.inf)
 
 @dataclass(frozen=True)
 class Score:
-    """A figure is None where there is nothing to take it from."""
+    """Detection scores. A score is None if there is no data to compute it from."""
 
     objects: int
     precision: float | None
@@ -35,7 +35,7 @@ def score(outcomes: Sequence[Outcome]) -> Score:
     if not any(real):
         return Score(0, 0.0 if counted else None, None, None, None, None, None, small_count)
     precision, recall, f1, _ = precision_recall_fscore_support(real, found, average="binary", zero_division=0)
-    # scikit-learn knows only of what was detected, so its recall is scaled by ours.
+    # scikit-learn sees only the detections and not the missed objects, so its recall is scaled by ours.
     ranking = average_precision_score(*_ranked(counted)) if recall else 0.0
     errors_m = [outcome.error_m for outcome in counted if math.isfinite(outcome.error_m)]
     return Score(
@@ -63,7 +63,7 @@ def by_condition(outcomes: Sequence[Outcome]) -> dict[str, Score]:
 
 
 def curve(outcomes: Sequence[Outcome]) -> tuple[Floats, Floats]:
-    """Recall and precision, as the least existence that counts is lowered."""
+    """Return recall and precision as the existence threshold is lowered."""
     counted = [outcome for outcome in outcomes if not outcome.small]
     recall = score(counted).recall
     if not recall:

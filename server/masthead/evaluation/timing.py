@@ -26,7 +26,7 @@ class Timing:
 
 
 def time_frames(address: str, rig: Rig, frames: Iterator[Frame], count: int, on_frame: Callable[[], object]) -> Timing:
-    """`count` frames one at a time for the latency, and then half as many back to back for the rate."""
+    """Measure latency on `count` frames sent one at a time, then throughput on half as many sent back to back."""
     seconds: dict[str, list[float]] = defaultdict(list)
     with (
         Client(address, allow_replay=True, allow_expired=True) as client,
@@ -56,23 +56,23 @@ def frames_timed(count: int) -> int:
 
 
 def _rate(feeder: Feeder, frames: Iterator[Frame], on_frame: Callable[[], object]) -> float:
-    """The next frame always waits, so the daemon never idles."""
-    under_way: deque[Future[Reply]] = deque()
+    """Measure frames per second, with the next frame always queued so that the daemon is never idle."""
+    in_flight: deque[Future[Reply]] = deque()
     count, start_s = 0, time.perf_counter()
     for frame in frames:
-        under_way.append(feeder.post(frame))
-        if len(under_way) > 1:
-            _scene_of(under_way.popleft())
+        in_flight.append(feeder.post(frame))
+        if len(in_flight) > 1:
+            _scene_of(in_flight.popleft())
         count += 1
         on_frame()
-    _scene_of(under_way.pop())
+    _scene_of(in_flight.pop())
     return count / (time.perf_counter() - start_s)
 
 
 def _scene_of(future: Future[Reply]) -> Scene:
-    """A frame that failed would be timed as a quick one."""
+    """Return the reply's scene. Raises if the frame failed, since a failed frame would be timed as a fast one."""
     reply = future.result()
-    troubles = [*map(str, reply.faults), *(failure.cause for failure in (reply.scene or Scene()).failures)]
-    if reply.scene is None or troubles:
-        raise MastheadError(f"a frame failed, so there is nothing to time: {'; '.join(troubles) or reply.dropped}")
+    errors = [*map(str, reply.faults), *(failure.cause for failure in (reply.scene or Scene()).failures)]
+    if reply.scene is None or errors:
+        raise MastheadError(f"a frame failed, so there is nothing to time: {'; '.join(errors) or reply.dropped}")
     return reply.scene

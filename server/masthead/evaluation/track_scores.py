@@ -14,8 +14,8 @@ _CHI2_95 = 5.991  # with 2 degrees of freedom
 
 
 @dataclass(frozen=True, eq=False)
-class Moment:
-    """The truth at one time. Each row is one target, and is the same target at every time of a run."""
+class ScoringFrame:
+    """The ground truth and the tracks at one time. Each row is the same target throughout a run."""
 
     time_s: float
     positions_m: Floats
@@ -26,7 +26,7 @@ class Moment:
     near: Flags
     """(targets, tracks): close enough to be matched."""
     with_radar: Flags | None = None
-    """The target lies where the boat's radar looks, if it has one fitted."""
+    """Whether each target is in the radar's field of view, whether or not the boat has a radar."""
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class TrackScore:
     switches: int
     fragmentations: int
     time_to_confirm_s: float | None
-    """The median, from when a target first counts."""
+    """The median time from when a target first counts until a track matches it."""
     false_tracks_per_hour: float
     speed_rmse_mps: float | None
     speed_rmse_in_radar_sector_mps: float | None
@@ -46,7 +46,8 @@ class TrackScore:
     velocity_in_95: float | None
 
 
-def firm(tracks: Sequence[Track]) -> list[Track]:
+def confirmed(tracks: Sequence[Track]) -> list[Track]:
+    """Return the tracks that are not tentative, including those that are coasting."""
     return [track for track in tracks if track.state is not TrackState.TENTATIVE]
 
 
@@ -57,42 +58,42 @@ class TrackScorer:
         self._errors: list[tuple[float, float, float, bool]] = []
         self._false_tracks, self._seconds = 0, 0.0
 
-    def add_run(self, moments: Sequence[Moment]) -> None:
+    def add_run(self, frames: Sequence[ScoringFrame]) -> None:
         run = motmetrics.MOTAccumulator()
         first_s: dict[int, float] = {}
-        on_something: dict[int, list[bool]] = {}
-        for frame, moment in enumerate(moments):
-            targets = np.flatnonzero(moment.counted)
-            columns = np.flatnonzero(~_excused(moment)).tolist()
-            places_m = np.array([moment.tracks[column].position_m for column in columns]).reshape(-1, 2)
-            apart_m = np.linalg.norm(moment.positions_m[targets, None] - places_m, axis=2)
-            ids = [moment.tracks[column].id for column in columns]
-            run.update(targets, ids, np.where(moment.near[targets][:, columns], apart_m, np.nan), frame)
-            first_s = dict.fromkeys(targets.tolist(), moment.time_s) | first_s
-            for track, near in zip(moment.tracks, moment.near.sum(axis=0).tolist(), strict=True):
-                on_something.setdefault(track.id, []).append(near > 0)
+        near_a_target: dict[int, list[bool]] = {}
+        for index, frame in enumerate(frames):
+            targets = np.flatnonzero(frame.counted)
+            columns = np.flatnonzero(~_ignored_tracks(frame)).tolist()
+            track_positions_m = np.array([frame.tracks[column].position_m for column in columns]).reshape(-1, 2)
+            apart_m = np.linalg.norm(frame.positions_m[targets, None] - track_positions_m, axis=2)
+            ids = [frame.tracks[column].id for column in columns]
+            run.update(targets, ids, np.where(frame.near[targets][:, columns], apart_m, np.nan), index)
+            first_s = dict.fromkeys(targets.tolist(), frame.time_s) | first_s
+            for track, near in zip(frame.tracks, frame.near.sum(axis=0).tolist(), strict=True):
+                near_a_target.setdefault(track.id, []).append(near > 0)
         events = run.mot_events
         matches = events[events.Type.isin(["MATCH", "SWITCH"])]
-        for (frame, _), target, track_id in zip(matches.index, matches.OId.astype(int), matches.HId, strict=True):
-            moment = moments[frame]
+        for (index, _), target, track_id in zip(matches.index, matches.OId.astype(int), matches.HId, strict=True):
+            frame = frames[index]
             if target in first_s:
-                self._delays_s.append(moment.time_s - first_s.pop(target))
-            self._note_errors(moment, target, next(track for track in moment.tracks if track.id == track_id))
+                self._delays_s.append(frame.time_s - first_s.pop(target))
+            self._note_errors(frame, target, next(track for track in frame.tracks if track.id == track_id))
         self._runs.append(run)
-        self._false_tracks += sum(2 * sum(near) < len(near) for near in on_something.values())
-        self._seconds += moments[-1].time_s - moments[0].time_s
+        self._false_tracks += sum(2 * sum(near) < len(near) for near in near_a_target.values())
+        self._seconds += frames[-1].time_s - frames[0].time_s
 
-    def _note_errors(self, moment: Moment, target: int, track: Track) -> None:
-        if moment.velocities_mps is None:
+    def _note_errors(self, frame: ScoringFrame, target: int, track: Track) -> None:
+        if frame.velocities_mps is None:
             return
-        velocity_mps = moment.velocities_mps[target]
-        offset_m, slip_mps = track.position_m - moment.positions_m[target], track.velocity_mps - velocity_mps
+        velocity_mps = frame.velocities_mps[target]
+        offset_m, velocity_error_mps = track.position_m - frame.positions_m[target], track.velocity_mps - velocity_mps
         self._errors.append(
             (
                 math.hypot(*track.velocity_mps) - math.hypot(*velocity_mps),
                 offset_m @ np.linalg.solve(track.covariance[:2, :2], offset_m),
-                slip_mps @ np.linalg.solve(track.covariance[2:, 2:], slip_mps),
-                moment.with_radar is not None and moment.with_radar[target],
+                velocity_error_mps @ np.linalg.solve(track.covariance[2:, 2:], velocity_error_mps),
+                frame.with_radar is not None and frame.with_radar[target],
             )
         )
 
@@ -119,5 +120,6 @@ class TrackScorer:
         )
 
 
-def _excused(moment: Moment) -> Flags:
-    return np.asarray(moment.near[~moment.counted].any(axis=0) & ~moment.near[moment.counted].any(axis=0))
+def _ignored_tracks(frame: ScoringFrame) -> Flags:
+    """Flag the tracks that are near only targets that do not count."""
+    return np.asarray(frame.near[~frame.counted].any(axis=0) & ~frame.near[frame.counted].any(axis=0))

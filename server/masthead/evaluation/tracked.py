@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from masthead.evaluation.autoferry import autoferry_moments
-from masthead.evaluation.roadstead import Witness
-from masthead.evaluation.track_scores import Moment
+from masthead.evaluation.autoferry import autoferry_scoring_frames
+from masthead.evaluation.roadstead import TruthRecorder
+from masthead.evaluation.track_scores import ScoringFrame
 from masthead.messages import Source
 from masthead.recordings import open_recording
 from masthead.server.runtime.toolkit import Toolkit
@@ -23,18 +23,18 @@ def roadstead_simulator(seed: int, *, camera: bool, duration_s: float = DURATION
     )
 
 
-def simulated_run(seed: int, toolkit: Toolkit, duration_s: float = DURATION_S) -> list[Moment]:
+def simulated_run(seed: int, toolkit: Toolkit, duration_s: float = DURATION_S) -> list[ScoringFrame]:
     simulator = roadstead_simulator(seed, camera=toolkit.model is not None, duration_s=duration_s)
-    witness, session = Witness(simulator.world), Session(simulator.rig, toolkit)
+    recorder, session = TruthRecorder(simulator.world), Session(simulator.rig, toolkit)
     scenes = ((frame, session.step(frame).scene) for frame in simulator.frames(duration_s))
-    return [witness.truth(frame).against(scene.tracks) for frame, scene in scenes][::SCORED_EVERY]
+    return [recorder.truth(frame).against(scene.tracks) for frame, scene in scenes][::SCORED_EVERY]
 
 
-def autoferry_run(detections: Path, toolkit: Toolkit) -> list[Moment]:
+def autoferry_run(detections: Path, toolkit: Toolkit) -> list[ScoringFrame]:
     takes = list(open_recording(detections).takes)
     if not takes:
         return []
     session = Session(takes[0].rig, toolkit, Source.REPLAY)
     scenes = (session.step(take.frame).scene for take in takes)
     reports = ((scene.stamp_ns / 1e9, scene.own_ship.position_m, scene.tracks) for scene in scenes)
-    return list(autoferry_moments(detections, reports))
+    return list(autoferry_scoring_frames(detections, reports))
