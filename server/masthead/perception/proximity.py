@@ -1,6 +1,6 @@
 """Range-adaptive Euclidean clustering on the water plane, by union-find over a grid.
 
-The grid is squeezed with range: across the line of sight a cell is sqrt(near_m^2 + growth_m * range) wide,
+Cells grow with range: across the line of sight a cell is sqrt(near_m^2 + growth_m * range) wide,
 and along it up to twice that. So it follows a sensor's spreading beams with no trigonometry and no seam.
 Points less than a cell apart are always linked; points more than two cells apart, never directly.
 """
@@ -18,7 +18,7 @@ _BORDER = 3  # spare cells, so that neighbours need no bounds check
 
 
 class ProximityGrid:
-    """Holds a scratch table, so one thread at a time."""
+    """A grid whose cells grow with range. It has a scratch table, so only one thread may use it at a time."""
 
     def __init__(self, near_m: float, growth_m: float, max_range_m: float) -> None:
         self.near_m = near_m

@@ -17,7 +17,7 @@ _SIDE_NOISE_M = 0.05
 
 @dataclass(frozen=True, eq=False)
 class Shapes:
-    """One row for each object."""
+    """The outlines and boxes of objects, one row for each."""
 
     point_count: Ints
     z_range_m: Floats  # (k, 2)
@@ -30,7 +30,7 @@ class Shapes:
 
 
 def fit_shapes(points_m: Floats32, labels: Ints, count: int) -> Shapes:
-    """Points are (3, n). Each label below `count` needs a point; a negative label is passed over."""
+    """Fit shapes to points (3, n). Each label below `count` needs a point; negative labels are ignored."""
     point_count, bounds = _bounds(points_m, labels, count)
     rims, rim_starts = _rims(points_m, labels, point_count, bounds)
     vertices_m, starts, boxes = _hulls_and_boxes(rims, rim_starts, bounds)
@@ -152,9 +152,10 @@ def _hull(ring: Floats, hull: Floats) -> int:
 
 @kernel_no_alloc
 def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
-    """Of the boxes along the hull's edges, the one whose sides lie closest to the points.
+    """Fit a box: of those aligned with an edge of the convex hull, the one whose sides are closest to the points.
 
-    Least area would do as well along the diagonal of an L, which is how a hull looks from its quarter.
+    Minimum area is not used, because a box along the diagonal of an L has the same area, and a vessel seen from one
+    corner is an L.
     """
     best = np.inf
     stride = 1 + len(ring) // 24
@@ -170,7 +171,7 @@ def _fit_box(ring: Floats, hull: Floats, box: Floats) -> None:
         for i in range(0, len(ring), stride):
             u, v = ring[i, 0] * cos + ring[i, 1] * sin, ring[i, 1] * cos - ring[i, 0] * sin
             closeness += 1 / max(min(u - u0, u1 - u, v - v0, v1 - v), _SIDE_NOISE_M)
-        cost = math.sqrt(math.sqrt((u1 - u0) * (v1 - v0) + 1e-6)) / closeness  # area decides between equals
+        cost = math.sqrt(math.sqrt((u1 - u0) * (v1 - v0) + 1e-6)) / closeness  # the area breaks ties
         if cost < best:
             best = cost
             u, v = (u0 + u1) / 2, (v0 + v1) / 2

@@ -1,4 +1,4 @@
-"""Cuts a shore that bends round the water, so that no convex outline covers open water or the boat itself."""
+"""Splits a shore that curves around the water, so that no convex outline covers open water or the boat itself."""
 
 import math
 
@@ -15,13 +15,14 @@ _MIN_SHORE_M = 12.0
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
-    """Changes `labels` in place, and returns the new count."""
+    """Split concave shores. Changes `labels` in place, and returns the new count."""
     return _cut(returns.points_m, returns.sectors, labels, count)
 
 
 @kernel
 def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
-    # Only where an object is in front is its near side known: elsewhere a boat may hide all but the trees behind.
+    # An object's near side is known only where it is the nearest: elsewhere a boat may hide all but the trees behind
+    # it.
     nearest, least = np.full(SECTORS, -1, np.int32), np.full(SECTORS, np.inf, np.float32)
     for i in range(len(labels)):
         range2 = points[0, i] ** 2 + points[1, i] ** 2
@@ -51,7 +52,7 @@ def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
 
 @kernel
 def _in_sweep_order(seen: Ints) -> Ints:
-    """Rising sectors, restarted after their widest gap."""
+    """Reorder ascending sectors to start after their widest gap."""
     start, widest = 0, seen[0] + SECTORS - seen[-1]
     for k in range(1, len(seen)):
         if seen[k] - seen[k - 1] > widest:

@@ -1,4 +1,4 @@
-"""Where pieces meet in the table, and what the beams showed of the space between them."""
+"""Finds which pieces are adjacent in the table, and what the beams showed of the space between them."""
 
 import math
 from typing import Any
@@ -11,8 +11,8 @@ from masthead.perception.kernels import at_least_0, f32, u32
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
-# The columns of a border: the two pieces; their least distance from above, and the range there; the beams
-# that went through between them, and that something nearer stopped; how often one is right above the other.
+# The columns of a border: the two pieces; their smallest horizontal distance, and the range there; the number of beams
+# that passed between them, and that something nearer blocked; how often each is directly above the other.
 FIRST, SECOND, GAP, RANGE, OPEN_BEAMS, HIDDEN_BEAMS, FIRST_ABOVE, SECOND_ABOVE = range(8)
 
 _REACH_M = 8.0
@@ -20,21 +20,21 @@ _MAX_HIDDEN_M = 30.0
 _MAX_HIDDEN_BEAMS = 400
 _MAX_OPEN_BEAMS = 3
 _NEARER_M = 0.5
-_APART_COST = 3  # a loose piece goes to what it touches in the table, before what is merely near
+_APART_COST = 3  # a loose piece joins what it touches in the table before what is only nearby
 _SORTING_BINS = 2000
 _PLAN_CELLS = 2
-_BORDERS_A_PIECE = 24
+_BORDERS_PER_PIECE = 24
 
 
 def find_borders(
     table: Table, pieces: Ints, count: int, down: int, grid: ProximityGrid, cells: Ints
 ) -> tuple[Floats, Ints]:
-    """One row for each pair of pieces that meet, nearest first, and the length of each piece's foot in beams.
+    """Return a row for each pair of adjacent pieces, nearest first, and each piece's bottom edge length in beams.
 
-    `down` is -1, or 1 for a scanner that hangs upside down. `grid` and `cells` are stage one's.
+    `down` is -1, or 1 for a scanner mounted upside down. `grid` and `cells` are stage one's.
     """
     returns = table.returns
-    borders = np.empty((_BORDERS_A_PIECE * count, 8), np.float32)
+    borders = np.empty((_BORDERS_PER_PIECE * count, 8), np.float32)
     slots = np.zeros(2 ** math.ceil(math.log2(2 * len(borders))) + 1, np.int32)  # a hash table, then its count
     feet = np.zeros(count, np.int32)
     piece_table = _piece_table(table.cells, pieces)
@@ -122,8 +122,8 @@ def _walk(
             beneath = u32(np.int64(beneath) + (down * width & table[beneath] >> 31))
         if pieces[beneath] != own:
             feet[u32(own)] += 1
-            if pieces[beneath] >= 0 and _apart(points, table[cell], table[beneath]) < _REACH_M:
-                at = _meet(points, ranges, table[cell], table[beneath], own, pieces[beneath], borders, slots)
+            if pieces[beneath] >= 0 and _horizontal_distance(points, table[cell], table[beneath]) < _REACH_M:
+                at = _record_border(points, ranges, table[cell], table[beneath], own, pieces[beneath], borders, slots)
                 if at >= 0:
                     borders[u32(at), FIRST_ABOVE + (own > pieces[beneath])] += 1
 
@@ -142,9 +142,9 @@ def _along_row(
 ) -> None:
     i, own = table[row_start + column], pieces[row_start + column]
     beam_m = ranges[i] * math.tau / (width - 2 * BORDER)
-    most_hidden = min(_MAX_HIDDEN_M / beam_m, _MAX_HIDDEN_BEAMS)
+    max_hidden = min(_MAX_HIDDEN_M / beam_m, _MAX_HIDDEN_BEAMS)
     open_beams, hidden_beams, last = 0, 0, own
-    while open_beams <= _MAX_OPEN_BEAMS + 0.3 * hidden_beams and hidden_beams <= most_hidden:
+    while open_beams <= _MAX_OPEN_BEAMS + 0.3 * hidden_beams and hidden_beams <= max_hidden:
         column = column + 1 if column + 1 < width - BORDER else BORDER
         j, other = table[u32(row_start + column)], pieces[u32(row_start + column)]
         if other == own:
@@ -152,8 +152,8 @@ def _along_row(
         nearer = j == OWN_HULL or (j >= 0 and ranges[u32(j)] < ranges[i] - _NEARER_M)
         if other >= 0 and other != last:
             last = other
-            if _apart(points, i, j) < min(_REACH_M + 2 * hidden_beams * beam_m, _MAX_HIDDEN_M):
-                at = _meet(points, ranges, i, j, own, other, borders, slots)
+            if _horizontal_distance(points, i, j) < min(_REACH_M + 2 * hidden_beams * beam_m, _MAX_HIDDEN_M):
+                at = _record_border(points, ranges, i, j, own, other, borders, slots)
                 if at >= 0 and open_beams < borders[at, OPEN_BEAMS]:
                     borders[at, OPEN_BEAMS], borders[at, HIDDEN_BEAMS] = open_beams, hidden_beams
                 if not nearer:
@@ -174,7 +174,7 @@ def _from_above(
     borders: Floats,
     slots: Ints,
 ) -> None:
-    """Pieces in nearby cells of stage one's grid meet too, though the table may hold nothing between them."""
+    """Add borders between pieces in nearby cells of stage one's grid, even if they are not adjacent in the table."""
     count, last_cell, last_piece = 0, -1, -1
     for i in range(len(cells)):
         if pieces[i] < 0 or (cells[i] == last_cell and pieces[i] == last_piece):
@@ -185,7 +185,7 @@ def _from_above(
             point_of_cell[u32(last_cell)], firsts[count] = i + 1, i
             count += 1
         elif pieces[u32(j)] != last_piece:
-            _meet(points, ranges, i, j, last_piece, pieces[j], borders, slots)
+            _record_border(points, ranges, i, j, last_piece, pieces[j], borders, slots)
     for i in firsts[:count]:
         found, own = 0, pieces[u32(i)]
         for row in range(_PLAN_CELLS + 1):
@@ -194,19 +194,21 @@ def _from_above(
                 firsts[u32(count + found)] = j
                 found += (j >= 0) & (pieces[u32(at_least_0(j))] != own)
         for j in firsts[count : count + found]:
-            _meet(points, ranges, i, j, own, pieces[u32(j)], borders, slots)
+            _record_border(points, ranges, i, j, own, pieces[u32(j)], borders, slots)
     for i in firsts[:count]:
         point_of_cell[cells[i]] = 0
 
 
 @inlined
-def _apart(points: Floats32, i: Any, j: Any) -> float:
+def _horizontal_distance(points: Floats32, i: Any, j: Any) -> float:
     dx, dy = points[0, u32(i)] - points[0, u32(j)], points[1, u32(i)] - points[1, u32(j)]
     return math.sqrt(dx * dx + dy * dy)
 
 
 @inlined
-def _meet(points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, borders: Floats, slots: Ints) -> int:
+def _record_border(
+    points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, borders: Floats, slots: Ints
+) -> int:
     """Records that returns i and j of pieces a and b meet. Gives their border's row, or -1 if there is no room."""
     first, second, mask = min(a, b), max(a, b), len(slots) - 2
     slot = u32((first * 7919 + second * 104_729) & mask)
@@ -214,7 +216,7 @@ def _meet(points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, bo
     while slots[slot] and ((borders[at, FIRST] != f32(first)) | (borders[at, SECOND] != f32(second))):
         slot = u32((slot + 1) & mask)
         at = u32(slots[slot] - 1)
-    gap = _apart(points, i, j)
+    gap = _horizontal_distance(points, i, j)
     if not slots[slot]:
         at = u32(slots[-1])
         if at == len(borders):

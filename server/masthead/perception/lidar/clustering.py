@@ -9,15 +9,15 @@ from masthead.perception.camera import Band, in_any_band
 from masthead.perception.kernels import take
 from masthead.perception.lidar.bays import cut_bays
 from masthead.perception.lidar.borders import find_borders
-from masthead.perception.lidar.facts import measure_pieces
 from masthead.perception.lidar.joins import join_pieces
-from masthead.perception.lidar.leftovers import place_leftovers
 from masthead.perception.lidar.levelling import MAX_RANGE_M
 from masthead.perception.lidar.links import link
 from masthead.perception.lidar.pattern import Spacing
+from masthead.perception.lidar.piece_stats import measure_pieces
 from masthead.perception.lidar.pieces import relabel, solid_pieces
 from masthead.perception.lidar.returns import Returns
 from masthead.perception.lidar.table import build_table
+from masthead.perception.lidar.unassigned import assign_remaining
 from masthead.perception.lidar.water import Water
 from masthead.perception.proximity import ProximityGrid
 
@@ -44,11 +44,11 @@ class Clusterer:
 
         linked, count = link(table, clusters, self._noise_m)
         pieces, count = solid_pieces(table, linked, count, self._footprints)
-        count = place_leftovers(table, pieces, count, clusters, linked, cells, self._coarse)
+        count = assign_remaining(table, pieces, count, clusters, linked, cells, self._coarse)
         if count > 1:
             borders, feet = find_borders(table, pieces, count, self._down, self._coarse, cells)
             facts = measure_pieces(points_m, pieces, feet, water.plane)
             parent = join_pieces(borders, facts, table.spacing, 2 * water.sigma_rad)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
         count = cut_bays(table.returns, pieces, count)
-        return take(pieces, table.stand_in), count
+        return take(pieces, table.representative), count

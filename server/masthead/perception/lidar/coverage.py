@@ -33,7 +33,7 @@ class BeamCoverage:
         self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
     ) -> Beams | None:
         """None where the scan can clear nothing."""
-        if self._sensor.position_m is None or not pattern.sighted:
+        if self._sensor.position_m is None or not pattern.has_returns:
             return None
         window_m = self._smallest_obstacle_m - water.margin_m
         reach_m = min(

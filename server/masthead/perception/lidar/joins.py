@@ -1,4 +1,4 @@
-"""Joins stage two's pieces into objects, so that it shreds no hull, mast or quay.
+"""Joins stage two's pieces into objects, so that no hull, mast or quay stays split.
 
 Two pieces that each stand on the water stay apart, however close. A gap is bridged only where something
 explains it: the spacing of the beams, a nearer object, or a piece that could not float by itself.
@@ -22,7 +22,8 @@ from masthead.perception.lidar.borders import (
     SECOND,
     SECOND_ABOVE,
 )
-from masthead.perception.lidar.facts import (
+from masthead.perception.lidar.pattern import Spacing
+from masthead.perception.lidar.piece_stats import (
     BOTTOM,
     FEET,
     LENGTH,
@@ -33,10 +34,9 @@ from masthead.perception.lidar.facts import (
     Y,
     across_ray_m,
     bounds_gap_m,
+    merge_stats,
     off_axis_m,
-    pool,
 )
-from masthead.perception.lidar.pattern import Spacing
 
 _RAISED_M = 0.6
 _ALOFT_M = 0.7
@@ -92,7 +92,7 @@ def _join_at_borders(
             or gap_m < _by_hiding(border, facts[a], facts[b], spacing)
         ):
             unite(parent, a, b)
-            pool(facts[min(a, b)], facts[max(a, b)])
+            merge_stats(facts[min(a, b)], facts[max(a, b)])
             count -= 1
     return count
 
@@ -111,7 +111,7 @@ def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_ste
     main, minor = (a, b) if a[POINTS] >= b[POINTS] else (b, a)
     range_m, size_m, height_m = border[RANGE], min(main[LENGTH], _LARGE_M), minor[TOP] - minor[BOTTOM]
     beam_m, (open_beams, hidden_beams) = range_m * spacing.horizontal_rad, _beams_between(border)
-    gap_m: float = 1.0 + 5.6 * beam_m if spacing.wanders else 0.0
+    gap_m: float = 1.0 + 5.6 * beam_m if spacing.non_repeating else 0.0
     if minor[POINTS] < SPARSE_POINTS:
         gap_m = max(gap_m, 0.7 + 0.053 * range_m + 0.05 * size_m)
     if minor[TOP] < _AWASH_M and height_m < _AWASH_M:

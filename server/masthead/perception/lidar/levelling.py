@@ -1,4 +1,4 @@
-"""Takes a scan from the sensor's axes to world's, each point with the boat's pose at its own time."""
+"""Deskews a scan and rotates it to the world's axes, using the boat's pose at each point's own time."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -14,8 +14,8 @@ from masthead.perception.ownship import Motion
 MISSING, HULL, RETURN = 0, 1, 2
 MAX_RANGE_M = 1000.0
 _MIN_RANGE_M = 0.05
-_POSES_A_SCAN = 128  # turning at 30 deg/s, a 10 Hz scan is then good to 0.012 deg
-_SWEEP = np.linspace(0, 1, _POSES_A_SCAN + 1)
+_POSES_PER_SCAN = 128  # turning at 30 deg/s, a 10 Hz scan is then good to 0.012 deg
+_SWEEP = np.linspace(0, 1, _POSES_PER_SCAN + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +34,7 @@ class LevelledScan:
 
 
 def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motion: Motion) -> LevelledScan:
-    """`hull_boxes_m` is (k, 6): each box's lowest and highest corner in body."""
+    """Deskew and level a scan. `hull_boxes_m` is (k, 6): each box's lowest and highest corner in the body frame."""
     xyz_m = read_only(scan.xyz_m, np.float32)
     timed = scan.time_offset_s is not None and len(xyz_m) > 0
     offsets_s = read_only(scan.time_offset_s if timed else np.empty(0), np.float32)  # type: ignore[arg-type]
@@ -46,7 +46,7 @@ def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motio
     middle = len(times_s) // 2
     transforms = np.empty((len(times_s), 3, 4), f32)
     transforms[..., :3], transforms[..., 3] = rotations @ body_from_sensor.rotation, scanners_m - scanners_m[middle]
-    poses_per_s = _POSES_A_SCAN / max(last_s - first_s, 1e-6)
+    poses_per_s = _POSES_PER_SCAN / max(last_s - first_s, 1e-6)
     points_m, states = _transform(
         xyz_m.reshape(-1), offsets_s, f32(first_s), f32(poses_per_s), transforms.reshape(-1, 12)
     )

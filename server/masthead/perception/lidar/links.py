@@ -13,7 +13,7 @@ from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.table import Table
 
 _MASK_SEMI_AXES = (3.0, 3.5)  # rows, columns
-_BESIDE = ((0, 1), (0, 2), (1, 1), (-1, 1), (0, 3))  # (row, column) steps within the mask, warmest first
+_BESIDE = ((0, 1), (0, 2), (1, 1), (-1, 1), (0, 3))  # (row, column) steps in the mask, highest weight first
 _ABOVE = ((1, 0), (1, 1), (1, -1), (2, 0), (3, 0))
 _STEPS = len(_BESIDE)
 _LAMBDA_RAD = (math.radians(25), math.radians(25))  # beside, above
@@ -24,7 +24,7 @@ _STITCH_CELLS = 8
 
 
 def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
-    """Labels for pieces of surface. Links stay within stage one's clusters, but for a surface that carries on."""
+    """Label pieces of surface. Links stay within stage one's clusters, except along a surface that continues."""
     returns = table.returns
     steps, reaches, tangents2 = _mask(table.spacing, table.width)
     parent = np.arange(len(returns), dtype=np.int32)
@@ -37,7 +37,7 @@ def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
 
 @lru_cache(maxsize=64)
 def _mask(spacing: Spacing, width: int) -> tuple[Ints, Floats32, Floats32]:
-    """Beside and above: the steps through the table, each one's reach a metre of range, and the least tan^2."""
+    """Return, for beside and above: the steps in the table, their reach per metre of range, and the least tan^2."""
     steps, reaches = np.empty((2, _STEPS), np.int32), np.empty((2, _STEPS), np.float32)
     radius_per_m = [
         math.sin(step_rad) / math.sin(max(lambda_rad - step_rad, step_rad))  # the paper's Eq. 7
@@ -97,9 +97,10 @@ def _link(
             steep = max(along - noise, f32(0)) ** 2 * tangents2[direction] <= abs(distance2 - along * along)
             if (distance2 <= radius * radius) & steep & (clusters[i] == clusters[u32(j)]):
                 unite(parent, i, j)
-                if k == 0 and cell % _STITCH_CELLS:  # a row holds together, so a few stitches tie it to the next
+                # A row is already linked, so a few links to the next row are enough.
+                if k == 0 and cell % _STITCH_CELLS:
                     break
-            elif direction == 0 and k == 0:  # a hull at a grazing angle: far-apart returns that carry on
+            elif direction == 0 and k == 0:  # a hull at a grazing angle: far-apart returns on one plane
                 before, after = table[u32(cell - 1)], table[u32(cell + 2)]
                 if _continues(ranges, before, i, j, noise) and _continues(ranges, i, j, after, noise):
                     for other in (before, j, after):

@@ -1,4 +1,4 @@
-"""Where a LiDAR's beams point: as the rig declares, or as its returns have shown."""
+"""A LiDAR's beam pattern, as declared in the rig or learned from its returns."""
 
 import math
 from typing import NamedTuple
@@ -13,7 +13,7 @@ from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
 
 ELEVATION_BINS = 3600
-_ASSUMED_SPACING_DEG = (0.4, 2.0)  # a 16-line unit's: too coarse links too much, but shreds nothing
+_ASSUMED_SPACING_DEG = (0.4, 2.0)  # a 16-line unit's; too coarse a value merges objects, but splits none
 _MIN_RETURNS = 10
 _ESTIMATES = 9
 _SAMPLED_RETURNS = 8000
@@ -22,23 +22,23 @@ _WEDGE_RAD = math.radians(4)
 _PROBES = 31
 _MAX_SLANT = 0.15
 _MAX_WEDGE_RETURNS = 8000
-_TWIN_RAD = math.radians(0.03)  # a second echo of the same beam
+_SAME_BEAM_RAD = math.radians(0.03)  # a second echo of the same beam
 
 
 class Spacing(NamedTuple):
-    """Between neighbouring beams."""
+    """The angles between neighbouring beams."""
 
     horizontal_rad: float
     vertical_rad: float
-    wanders: bool = False
-    """The pattern has no rows. It is dense along its traces, and a hole between them is no gap in an object."""
+    non_repeating: bool = False
+    """The pattern has no rows. It is dense along its traces, and a hole between them is not a gap in an object."""
 
 
-_WANDERING = Spacing(math.radians(1), math.radians(1), wanders=True)
+_NON_REPEATING = Spacing(math.radians(1), math.radians(1), non_repeating=True)
 
 
 class Pattern:
-    """Rows come from elevation, never from the ring field, so a scan gives the same objects without one."""
+    """One LiDAR's beam pattern. Rows come from elevation, so the result does not depend on the ring field."""
 
     def __init__(self, sensor: Sensor) -> None:
         horizontal_deg, vertical_deg = sensor.resolution_deg or _ASSUMED_SPACING_DEG
@@ -48,8 +48,11 @@ class Pattern:
         self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sensor.fov_deg or 0) / 2
         """Which degrees are swept, from -pi."""
         self.furthest_m = 0.0
-        self.sighted = False
-        """The last scan reached past the scanner's own window. A blinded one is as empty as a calm sea."""
+        self.has_returns = False
+        """Whether the last scan had returns beyond the scanner's own window.
+
+        A blocked scanner looks like a calm sea.
+        """
         self._sensor = sensor
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._estimates_rad: list[Floats] = []
@@ -61,8 +64,8 @@ class Pattern:
 
     @property
     def regular(self) -> bool:
-        """Known to sweep the same rows in every scan. A wandering pattern can pass round a boat."""
-        return bool(self._sensor.resolution_deg or self._estimates_rad) and not self.spacing.wanders
+        """Whether it is known to sweep the same rows in every scan. A non-repeating pattern can miss a boat."""
+        return bool(self._sensor.resolution_deg or self._estimates_rad) and not self.spacing.non_repeating
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
@@ -72,12 +75,12 @@ class Pattern:
         azimuths = self.azimuths.copy() if self._sensor.fov_deg else self.azimuths
         elevations = self.elevations.copy() if self._sensor.vertical_fov_deg else self.elevations
         self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, elevations))
-        self.sighted = stride * int(np.count_nonzero(polar[2] > _MIN_LEARNING_RANGE_M)) >= _MIN_RETURNS
+        self.has_returns = stride * int(np.count_nonzero(polar[2] > _MIN_LEARNING_RANGE_M)) >= _MIN_RETURNS
         if not self._sensor.resolution_deg and len(self._estimates_rad) < _ESTIMATES:
             self._learn_spacing(scan, polar[0, polar[2] > _MIN_LEARNING_RANGE_M])
 
     def _learn_spacing(self, scan: LevelledScan, azimuths_rad: Floats32) -> None:
-        """From every return in the wedge that holds the most."""
+        """Estimate the spacing from all returns in the azimuth wedge that has the most."""
         fullest = np.bincount(((azimuths_rad + 4) / _WEDGE_RAD).astype(np.intp), minlength=1).argmax()
         wedge_from_sensor = rotation_from_rpy(0.0, 0.0, 4 - (fullest + 0.5) * _WEDGE_RAD) @ self._housing_from_sensor
         members = _in_wedge(scan.xyz_m, scan.states, wedge_from_sensor)
@@ -85,7 +88,7 @@ class Pattern:
         if np.isfinite(estimate_rad).all():
             self._estimates_rad.append(estimate_rad)
             horizontal_rad, vertical_rad, slant = np.median(self._estimates_rad, axis=0).tolist()
-            self.spacing = _WANDERING if slant > _MAX_SLANT else Spacing(horizontal_rad, vertical_rad)
+            self.spacing = _NON_REPEATING if slant > _MAX_SLANT else Spacing(horizontal_rad, vertical_rad)
 
 
 @kernel
@@ -130,8 +133,8 @@ def _estimate_spacing(polar: Floats32) -> Floats:
         i = probe * len(azimuths) // _PROBES
         for j in range(len(azimuths)):
             across, up = abs(azimuths[j] - azimuths[i]), abs(elevations[j] - elevations[i])
-            if _TWIN_RAD < across < beside[probe] and across > up:
+            if _SAME_BEAM_RAD < across < beside[probe] and across > up:
                 beside[probe], slant[probe] = across, up / across
-            if _TWIN_RAD < up < above[probe] and up >= across:
+            if _SAME_BEAM_RAD < up < above[probe] and up >= across:
                 above[probe] = up
     return np.array([np.sort(beside)[_PROBES // 2], np.sort(above)[_PROBES // 2], np.sort(slant)[_PROBES // 2]])

@@ -1,4 +1,4 @@
-"""Sorts the table's linked returns into solid pieces and leftovers."""
+"""Sorts the table's linked returns into solid pieces and unassigned returns."""
 
 import numpy as np
 
@@ -53,14 +53,14 @@ def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
 
 @kernel
 def _stack(pieces: Ints, solid: Flags, cells: Ints, piece_of_cell: Ints) -> Ints:
-    """Pieces that stand on one spot are one: a mast over its deck, or a wall seen by far-apart beams."""
+    """Merge pieces at the same x and y, such as a mast over its deck, or a wall seen by far-apart beams."""
     parent = np.arange(len(solid), dtype=np.int32)
     members, count = np.empty(len(cells) + 1, u32), 0
     for i in range(len(cells)):
         members[u32(count)] = i
         count += solid[u32(pieces[i])]
     others = np.empty(count, np.int32)
-    for k in range(count):  # apart from the joining, so that these scattered reads overlap
+    for k in range(count):  # a separate loop from the merging, so that these scattered reads overlap
         cell = u32(cells[members[k]])
         others[k], piece_of_cell[cell] = piece_of_cell[cell] - 1, pieces[members[k]] + 1
     for k in range(count):

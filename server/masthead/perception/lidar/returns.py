@@ -1,4 +1,4 @@
-"""A chosen part of a scan, with the angles that later steps need."""
+"""A subset of a scan's returns, with the angles that later steps need."""
 
 import math
 from dataclasses import dataclass

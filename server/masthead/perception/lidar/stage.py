@@ -14,10 +14,10 @@ from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage, Sector
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import BeamCoverage
-from masthead.perception.lidar.leftovers import RAIN_RANGE_M
 from masthead.perception.lidar.levelling import LevelledScan, level
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.returns import Returns, select
+from masthead.perception.lidar.unassigned import RAIN_RANGE_M
 from masthead.perception.lidar.water import Water, above_water, find_water
 from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
@@ -90,7 +90,7 @@ class LidarStage:
         if self._air_draught_m is None:
             return indices, indices[:0]
         x_m, y_m, z_m = scan.points_m[:, indices]
-        needed_m = self._air_draught_m + _OVERHEAD_CLEARANCE_M + water.doubt_m(np.hypot(x_m, y_m))
+        needed_m = self._air_draught_m + _OVERHEAD_CLEARANCE_M + water.height_error_m(np.hypot(x_m, y_m))
         overhead = z_m - water.height_at(x_m, y_m) > needed_m
         return indices[~overhead], indices[overhead]
 
@@ -111,7 +111,7 @@ def existence(shapes: Shapes, prepared: PreparedScan) -> Floats:
     water, spacing = prepared.water, prepared.spacing
     x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
     range_m = np.hypot(x_m, y_m)
-    crest_m = water.height_at(x_m, y_m) + _WAVE_HEIGHT_M + water.doubt_m(range_m)
+    crest_m = water.height_at(x_m, y_m) + _WAVE_HEIGHT_M + water.height_error_m(range_m)
     beam_sr = spacing.horizontal_rad * spacing.vertical_rad
     return _existence(shapes.point_count, shapes.boxes, shapes.z_range_m, range_m, crest_m, beam_sr)
 

@@ -1,4 +1,4 @@
-"""Follows a surface that returns widely but is no plane, such as a swell, outwards from the scanner."""
+"""Follows a water surface that gives many returns but is not planar, such as a swell, outwards from the scanner."""
 
 import math
 

@@ -18,19 +18,19 @@ OWN_HULL = -2
 
 # Finer columns than this separate nothing more, and cost time. Rows are bounded only to bound the table's size.
 _MIN_COLUMN_RAD, _MIN_ROW_RAD = math.radians(0.3), math.radians(0.08)
-_TWIN_M, _TWIN_PER_M = 0.1, 0.012
+_MERGE_M, _MERGE_PER_M = 0.1, 0.012
 # No scanner gives this many in one sweep. A cloud that does is merged more loosely, which bounds the cost.
-_MAX_STAND_INS, _LOOSENESS = 150_000, (1, 16, 256)
+_MAX_REPRESENTATIVES, _LOOSENESS = 150_000, (1, 16, 256)
 
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """Returns that share a cell and lie close together are stood in for by one of them."""
+    """A range image. Returns that share a cell and are close together are represented by one of them."""
 
     returns: Returns
-    """The stand-ins, which all else here indexes."""
-    stand_in: Ints
-    """For each of the returns that the table was built from."""
+    """The representative returns. All other fields index these."""
+    representative: Ints
+    """For each return that the table was built from, the index of its representative."""
     cells: Ints
     """Flat. One return of each cell, or -1 for none, or OWN_HULL."""
     cell_of_return: Ints
@@ -39,8 +39,10 @@ class Table:
 
 
 def build_table(returns: Returns, spacing: Spacing) -> Table:
-    beams_a_column = math.ceil(_MIN_COLUMN_RAD / spacing.horizontal_rad)
-    spacing = Spacing(beams_a_column * spacing.horizontal_rad, max(spacing.vertical_rad, _MIN_ROW_RAD), spacing.wanders)
+    beams_per_column = math.ceil(_MIN_COLUMN_RAD / spacing.horizontal_rad)
+    spacing = Spacing(
+        beams_per_column * spacing.horizontal_rad, max(spacing.vertical_rad, _MIN_ROW_RAD), spacing.non_repeating
+    )
     columns = max(round(math.tau / spacing.horizontal_rad), 8)
     lowest_rad, highest_rad = returns.polar[1].min(initial=f32(0)), returns.polar[1].max(initial=f32(0))
     rows_per_rad = f32(1 / spacing.vertical_rad)
@@ -49,17 +51,17 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
         _cells(polar, lowest_rad, rows_per_rad, columns) for polar in (returns.polar, returns.hull_polar)
     )
     for looseness in _LOOSENESS:
-        kept, stand_in = _fill(cells, all_cells, hull_cells, returns.polar[2], f32(looseness))
-        if len(kept) <= _MAX_STAND_INS:
+        kept, representative = _fill(cells, all_cells, hull_cells, returns.polar[2], f32(looseness))
+        if len(kept) <= _MAX_REPRESENTATIVES:
             break
-    stand_ins = Returns(
+    representatives = Returns(
         take(returns.indices, kept),
         gather(returns.points_m, kept),
         gather(returns.polar, kept),
         take(returns.sectors, kept),
         returns.hull_polar,
     )
-    return Table(stand_ins, stand_in, cells.ravel(), take(all_cells, kept), cells.shape[1], spacing)
+    return Table(representatives, representative, cells.ravel(), take(all_cells, kept), cells.shape[1], spacing)
 
 
 @kernel
@@ -69,22 +71,22 @@ def _fill(table: Ints, cells: Ints, hull_cells: Ints, ranges: Floats32, loosenes
     for cell in hull_cells:
         if 0 <= cell < len(flat):
             flat[cell] = OWN_HULL
-    kept, stand_in = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
+    kept, representative = np.empty(len(cells), np.int32), np.empty(len(cells), np.int32)
     kept_ranges = np.empty(len(cells), np.float32)
     count = 0
     for i in range(len(cells)):
         slot = flat[u32(cells[i])]
-        twin_m = looseness * (f32(_TWIN_M) + f32(_TWIN_PER_M) * ranges[i])
-        if slot < 0 or abs(ranges[i] - kept_ranges[u32(slot)]) > twin_m:
+        merge_m = looseness * (f32(_MERGE_M) + f32(_MERGE_PER_M) * ranges[i])
+        if slot < 0 or abs(ranges[i] - kept_ranges[u32(slot)]) > merge_m:
             slot = flat[u32(cells[i])] = count
             kept[u32(count)], kept_ranges[u32(count)] = i, ranges[i]
             count += 1
-        stand_in[i] = slot
+        representative[i] = slot
     columns = table.shape[1] - 2 * BORDER
     for row in range(len(table)):
         for k in range(BORDER):
             table[row, k], table[row, BORDER + columns + k] = table[row, columns + k], table[row, BORDER + k]
-    return kept[:count], stand_in
+    return kept[:count], representative
 
 
 @kernel

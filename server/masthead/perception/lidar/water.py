@@ -50,8 +50,8 @@ class Water:
         z_m: Floats = self.plane[0] * x_m + self.plane[1] * y_m + self.plane[2]
         return z_m
 
-    def doubt_m(self, range_m: Floats) -> Floats:
-        """How far off the plane's height may be at a range."""
+    def height_error_m(self, range_m: Floats) -> Floats:
+        """Return the bound on the error of the plane's height at a range."""
         return 2 * self.sigma_rad * np.maximum(range_m - self.measured_to_m, 0.0)
 
 
@@ -65,7 +65,7 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
     candidates = _candidates(scan.points_m, scan.states, lowest_m, highest_m, max_slope)
     if len(candidates) >= _MIN_INLIERS:
         fitted = _fit(candidates, lowest_m, highest_m, max_slope)
-        # Some plane will always cut a few decks and shores. The water is much of what is flat and low.
+        # Some plane always cuts a few decks and shores, so require a large share of the flat, low candidates.
         if fitted and fitted[1] > len(candidates) * (_MIN_INLIER_SHARE if height_known else 0.5):
             return replace(fitted[0], swell_m=follow_surface(scan.points_m, scan.states, fitted[0].plane))
     if not height_known:
@@ -74,14 +74,15 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
 
 
 def above_water(scan: LevelledScan, water: Water) -> tuple[Ints, Ints]:
-    """Indices of the returns that are not surely water or a mirror image, and of those that are only by the swell.
+    """Return the indices of the returns above the water, and of those that only the swell model removed.
 
-    The second kind could be a beach, so nothing behind them is clear.
+    The first kind are all that are not surely water or a mirror image. The second kind could be a beach, so nothing
+    behind them is marked free.
     """
     slope_x, slope_y, z_m = water.plane.astype(f32)
-    lowest_m, doubt = f32(z_m + water.margin_m), f32(2 * water.sigma_rad)
+    lowest_m, tilt_error = f32(z_m + water.margin_m), f32(2 * water.sigma_rad)
     return _above(
-        scan.points_m, scan.states, slope_x, slope_y, lowest_m, doubt, f32(water.measured_to_m), water.swell_m
+        scan.points_m, scan.states, slope_x, slope_y, lowest_m, tilt_error, f32(water.measured_to_m), water.swell_m
     )
 
 
@@ -185,7 +186,7 @@ def _above(
     slope_x: np.float32,
     slope_y: np.float32,
     lowest: np.float32,
-    doubt: np.float32,
+    tilt_error: np.float32,
     measured_to: np.float32,
     swell: Floats32,
 ) -> tuple[Ints, Ints]:
@@ -193,8 +194,8 @@ def _above(
     clearances, cells = np.empty(len(states), f32), np.empty(len(states), u32)
     edge, side = f32(HALF_SIDE), np.int32(2 * HALF_SIDE + 1)
     for i in range(len(states)):
-        # Far off, a small tilt puts a whole object under the plane. There the benefit of the doubt is its.
-        slack = doubt * fast_max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
+        # At long range a small tilt error puts a whole object under the plane, so the threshold is lowered there.
+        slack = tilt_error * fast_max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
         clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
         clearances[i] = clearance if states[i] == RETURN else f32(-np.inf)
         row = np.int32(fast_min(fast_max(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))

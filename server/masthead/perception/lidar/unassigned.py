@@ -1,4 +1,4 @@
-"""Gives the returns that stage two left over to a surface, to a sparse piece of their own, or to clutter."""
+"""Assigns each return that stage two left unassigned to a surface, to a new sparse piece, or to clutter."""
 
 import math
 
@@ -13,45 +13,49 @@ from masthead.perception.proximity import ProximityGrid
 RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
 _MAX_COSINE = 0.5  # to the surface's normal
 _NEIGHBOURS = 11
-_TOUCHING_M = 0.3  # this close, direction is noise
+_TOUCHING_M = 0.3  # closer than this, the direction between two points is mostly noise
 _SPOT_PER_M = 0.027
 _REACH_M, _REACH_PER_M = 0.5, 0.03
 
 
-def place_leftovers(
+def assign_remaining(
     table: Table, pieces: Ints, count: int, clusters: Ints, linked: Ints, cells: Ints, grid: ProximityGrid
 ) -> int:
     """Fills in the pieces that are -1, and returns the new count. Those that stay -1 are clutter.
 
     `clusters`, `cells` and `grid` are stage one's, and `linked` are the table's labels.
     """
-    returns, leftovers = table.returns, nonzero_indices(pieces < 0)
+    returns, unassigned = table.returns, nonzero_indices(pieces < 0)
     normals = _normals(returns.points_m, pieces, count)
     width = table.width
     steps = np.array([0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2], np.int32)
-    _adopt(
+    _assign_by_plane(
         returns.points_m,
         returns.polar[2],
         pieces,
-        leftovers,
+        unassigned,
         normals,
         table.cells,
         table.cell_of_return,
         steps,
         np.empty_like(steps),
     )
-    _adopt_from_above(returns.points_m, returns.polar[2], pieces, leftovers, cells, grid.scratch, grid.side)
-    return _gather_sparse(returns.polar[2], pieces, count, leftovers, clusters, linked)
+    _assign_by_position(returns.points_m, returns.polar[2], pieces, unassigned, cells, grid.scratch, grid.side)
+    return _gather_sparse(returns.polar[2], pieces, count, unassigned, clusters, linked)
 
 
 @kernel
-def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, leftovers: Ints, clusters: Ints, linked: Ints) -> int:
-    """A cluster with nothing solid in it is one piece. In any other, leftovers may belong to different objects."""
+def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, unassigned: Ints, clusters: Ints, linked: Ints) -> int:
+    """Make new pieces of the remaining returns beyond rain range.
+
+    A cluster with no solid piece becomes one piece. In other clusters the returns may belong to different objects, so
+    they are grouped by their links.
+    """
     has_solid = np.zeros(len(pieces) + 1, np.bool_)  # by cluster, from 1
     for i in range(len(pieces)):
         has_solid[u32(clusters[i] + 1 & ~(pieces[i] >> 31))] = True
     new_pieces = np.full((2, len(pieces)), -1, np.int32)
-    for i in leftovers:
+    for i in unassigned:
         if pieces[i] < 0 and ranges[i] > RAIN_RANGE_M:
             key = (1, linked[i]) if has_solid[clusters[i] + 1] else (0, clusters[i])
             if new_pieces[key] < 0:
@@ -62,7 +66,7 @@ def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, leftovers: Ints, 
 
 @kernel
 def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
-    """Each object's least-squares plane normal. A line of points gets one that is level."""
+    """Return each object's least-squares plane normal. A line of points gets a horizontal one."""
     sums = np.zeros((count + 1, 10))
     for i in range(len(labels)):
         k = u32(at_least_0(labels[i]))
@@ -92,23 +96,23 @@ def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
 
 
 @kernel_no_alloc
-def _adopt(
+def _assign_by_plane(
     points: Floats32,
     ranges: Floats32,
     pieces: Ints,
-    leftovers: Ints,
+    unassigned: Ints,
     normals: Floats,
     table: Ints,
     cells: Ints,
     steps: Ints,
     near: Ints,
 ) -> None:
-    """The paper's Eq. 12: of the pieces next to a leftover in the table, it joins the one whose plane it lies in."""
-    for leftover in leftovers:
-        i = u32(leftover)
+    """Assign each return to the neighbouring piece in the table whose plane it lies in (the paper's Eq. 12)."""
+    for index in unassigned:
+        i = u32(index)
         best, reach = _MAX_COSINE, _REACH_M + _REACH_PER_M * ranges[i]
         count, cell, own_range = 0, cells[i], ranges[i]
-        for k in range(_NEIGHBOURS):  # without a branch: in foliage, half would be guessed wrong
+        for k in range(_NEIGHBOURS):  # branch-free: in foliage, half of the branches would be mispredicted
             other = table[u32(cell + steps[k])]
             near[u32(count)] = j = u32(at_least_0(other))
             count += ((other | pieces[j]) >= 0) & (abs(own_range - ranges[j]) <= reach)
@@ -126,13 +130,13 @@ def _adopt(
 
 
 @kernel_no_alloc
-def _adopt_from_above(
-    points: Floats32, ranges: Floats32, pieces: Ints, leftovers: Ints, cells: Ints, point_of_cell: Ints, side: int
+def _assign_by_position(
+    points: Floats32, ranges: Floats32, pieces: Ints, unassigned: Ints, cells: Ints, point_of_cell: Ints, side: int
 ) -> None:
-    """Rigging and foliage are too porous for the table. There a leftover joins what stands on nearly the same spot."""
+    """Assign each return to a piece at nearly the same x and y. Rigging and foliage are too porous for the table."""
     for i in range(len(pieces)):
-        point_of_cell[u32(cells[i] & ~(pieces[i] >> 31))] = i + 1  # cell 0 is spare, and takes the leftovers
-    for i in leftovers:
+        point_of_cell[u32(cells[i] & ~(pieces[i] >> 31))] = i + 1  # cell 0 is spare, and absorbs the unassigned returns
+    for i in unassigned:
         if pieces[i] >= 0:
             continue
         least2 = (_SPOT_PER_M * ranges[i]) ** 2

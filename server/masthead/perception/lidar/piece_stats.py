@@ -1,4 +1,4 @@
-"""A row of facts about each piece, which pools as pieces join."""
+"""A row of statistics for each piece, which can be merged as pieces join."""
 
 import math
 
@@ -8,41 +8,42 @@ from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.kernels import fast_max, fast_min, u32
 
-# Least values, greatest values, sums, and last the length. Heights are above the water; FEET is in beams.
+# The columns: minima, maxima, sums, and last the length. Heights are above the water. FEET is the length of the piece's
+# bottom edge, in beams.
 BOTTOM, WEST, SOUTH, TOP, EAST, NORTH, POINTS, FEET, X, Y, XX, XY, YY, LENGTH = range(14)
 SPARSE_POINTS = 6
 
 
 @kernel
 def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floats) -> Floats:
-    facts = np.zeros((len(feet), 14))
-    facts[:, :TOP], facts[:, TOP:POINTS], facts[:, FEET] = np.inf, -np.inf, feet
+    stats = np.zeros((len(feet), 14))
+    stats[:, :TOP], stats[:, TOP:POINTS], stats[:, FEET] = np.inf, -np.inf, feet
     for i in range(len(pieces)):
         if pieces[i] >= 0:
             k, x, y = u32(pieces[i]), np.float64(points[0, i]), np.float64(points[1, i])
             height = points[2, i] - water_plane[0] * x - water_plane[1] * y - water_plane[2]
             for axis, value in enumerate((height, x, y)):
-                facts[k, BOTTOM + axis] = fast_min(value, facts[k, BOTTOM + axis])
-                facts[k, TOP + axis] = fast_max(value, facts[k, TOP + axis])
-            facts[k, POINTS] += 1
+                stats[k, BOTTOM + axis] = fast_min(value, stats[k, BOTTOM + axis])
+                stats[k, TOP + axis] = fast_max(value, stats[k, TOP + axis])
+            stats[k, POINTS] += 1
             for term, value in enumerate((x, y, x * x, x * y, y * y)):
-                facts[k, X + term] += value
-    facts[:, LENGTH] = np.hypot(facts[:, EAST] - facts[:, WEST], facts[:, NORTH] - facts[:, SOUTH])
-    return facts
+                stats[k, X + term] += value
+    stats[:, LENGTH] = np.hypot(stats[:, EAST] - stats[:, WEST], stats[:, NORTH] - stats[:, SOUTH])
+    return stats
 
 
 @kernel_no_alloc
-def pool(kept: Floats, other: Floats) -> None:
+def merge_stats(kept: Floats, other: Floats) -> None:
     main, minor = (kept, other) if kept[POINTS] >= other[POINTS] else (other, kept)
-    # A scrap of the hull must not set its cabin down on the water.
+    # A small fragment of the hull must not lower a cabin's bottom to the water.
     stray = main[POINTS] >= SPARSE_POINTS and minor[POINTS] < max(SPARSE_POINTS, main[POINTS] / 4)
     kept[BOTTOM] = main[BOTTOM] if stray else min(kept[BOTTOM], other[BOTTOM])
-    for fact in range(WEST, TOP):
-        kept[fact] = min(kept[fact], other[fact])
-    for fact in range(TOP, POINTS):
-        kept[fact] = max(kept[fact], other[fact])
-    for fact in range(POINTS, LENGTH):
-        kept[fact] += other[fact]
+    for column in range(WEST, TOP):
+        kept[column] = min(kept[column], other[column])
+    for column in range(TOP, POINTS):
+        kept[column] = max(kept[column], other[column])
+    for column in range(POINTS, LENGTH):
+        kept[column] += other[column]
     kept[LENGTH] = math.hypot(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
 
 
@@ -66,7 +67,7 @@ def bounds_gap_m(a: Floats, b: Floats) -> float:
 
 @kernel_no_alloc
 def across_ray_m(piece: Floats) -> float:
-    """Its width as the scanner sees it, if its returns are spread evenly."""
+    """Return a piece's width across the line of sight, assuming that its returns are spread evenly."""
     x, y = piece[X] / piece[POINTS], piece[Y] / piece[POINTS]
     variance = (piece[XX] * y * y - 2 * piece[XY] * x * y + piece[YY] * x * x) / (piece[POINTS] * (x * x + y * y))
     return math.sqrt(12 * max(variance, 0.0))
