@@ -10,7 +10,7 @@ from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Senso
 from masthead.recordings.calibrated import camera_from_calibration, read_matrices
 from masthead.recordings.clouds import scan_from_cloud
 from masthead.recordings.loose_files import ASSUMED_PERIOD_NS, IMAGE_SUFFIXES, KITTI_LIDAR, files_in
-from masthead.recordings.recording import Recording, Take, match_streams, with_sensor_names
+from masthead.recordings.recording import RecordedFrame, Recording, match_streams, with_sensor_names
 from masthead.recordings.scan_files import read_cloud
 
 _STREAMS = {"velodyne": SensorKind.LIDAR, "image_2": SensorKind.CAMERA}
@@ -32,7 +32,7 @@ def camera_from_lidar(matrices: dict[str, Floats]) -> Floats:
     return rectification @ matrices["Tr" if "Tr" in matrices else "Tr_velo_to_cam"].reshape(3, 4)
 
 
-def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[Take]:
+def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
     scans = files_in(folder / "velodyne", [".bin"])
     images = {path.stem: path for path in files_in(folder / "image_2", IMAGE_SUFFIXES)}
     sequence = (folder / "calib.txt").is_file()
@@ -45,7 +45,7 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
             samples.append(CameraImage("image_2", stamp_ns, image.read_bytes()))
             rig = given_rig or Rig(sensors={"velodyne": KITTI_LIDAR, "image_2": _camera(calibration, image)})
         frame = Frame.of(stamp_ns, with_sensor_names(samples, sensors), fresh_start=not sequence)
-        yield Take(rig, frame, (index + 1) / len(scans))
+        yield RecordedFrame(rig, frame, (index + 1) / len(scans))
 
 
 def _camera(calibration: Path, image: Path) -> Sensor:

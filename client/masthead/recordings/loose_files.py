@@ -6,7 +6,7 @@ from pathlib import Path
 
 from masthead.messages import CameraImage, Frame, InputError, Rig, Sample, Sensor, SensorKind, limits
 from masthead.recordings.clouds import guess_kind, scan_from_cloud
-from masthead.recordings.recording import Recording, Take, TimeWindow, match_streams, stamp_from_name
+from masthead.recordings.recording import RecordedFrame, Recording, TimeWindow, match_streams, stamp_from_name
 from masthead.recordings.scan_files import is_nuscenes, read_cloud, stamp_of_file
 from masthead.recordings.units import in_si_units
 
@@ -65,7 +65,7 @@ def read_sample(path: Path, kind: SensorKind, name: str, stamp_ns: int) -> Sampl
         raise InputError(str(path), error.cause) from None
 
 
-def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str]) -> Iterator[Take]:
+def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str]) -> Iterator[RecordedFrame]:
     sensor = rig.sensors[name]
     for index, (stamp_ns, path) in enumerate(timed):
         try:
@@ -77,7 +77,7 @@ def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str])
             return
         fresh = not 0 < stamp_ns - timed[index - 1][0] <= limits.MAX_FRAME_GAP_S * 1e9
         frame = Frame.of(stamp_ns + sensor.clock_offset_ns, [sample], fresh_start=fresh)
-        yield Take(rig, frame, (index + 1) / len(timed))
+        yield RecordedFrame(rig, frame, (index + 1) / len(timed))
 
 
 def _assumed_sensor(path: Path, kind: SensorKind, notes: list[str]) -> Sensor:

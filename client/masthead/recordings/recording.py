@@ -16,7 +16,7 @@ _MAX_DURATION_S = 4e9
 
 
 @dataclass(frozen=True)
-class Take:
+class RecordedFrame:
     """A frame and its rig. In a data set of single frames, the rig can change from frame to frame."""
 
     rig: Rig
@@ -27,7 +27,7 @@ class Take:
 
 @dataclass(frozen=True)
 class Recording:
-    takes: Iterator[Take]
+    takes: Iterator[RecordedFrame]
     """Read as it is consumed, so memory does not grow with the recording."""
     notes: list[str] = field(default_factory=list)
     """What the reader assumed or corrected. It can grow while `takes` is read."""
@@ -55,7 +55,7 @@ class TimeWindow:
         start_ns = first_ns + round(self.start_s * 1e9)
         return start_ns, min(start_ns + math.ceil((self.duration_s or _MAX_DURATION_S) * 1e9), last_ns + 1)
 
-    def select(self, takes: Iterable[Take]) -> Iterator[Take]:
+    def select(self, takes: Iterable[RecordedFrame]) -> Iterator[RecordedFrame]:
         """Yield only the frames inside the window, for a reader that cannot seek."""
         first_ns, at_s = None, 0.0
         for take in takes:
@@ -107,7 +107,7 @@ def with_sensor_names(samples: Iterable[Sample], sensors: Mapping[str, str]) -> 
     return [replace(sample, sensor=sensors[sample.sensor]) for sample in samples if sample.sensor in sensors]
 
 
-def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[Take]:
+def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[RecordedFrame]:
     """Group (sample, progress) pairs into frames.
 
     After a pause or a backward jump in time, the frame is marked `after_gap`, so that no frame is lost.
@@ -118,7 +118,7 @@ def synchronized(rig: Rig, samples: Iterable[tuple[Sample, float]]) -> Iterator[
             if last_ns is not None and not 0 < frame.stamp_ns - last_ns <= limits.MAX_FRAME_GAP_S * 1e9:
                 frame = _after_pause(frame, rig)
             last_ns = frame.stamp_ns
-            yield Take(rig, frame, progress)
+            yield RecordedFrame(rig, frame, progress)
 
 
 def _after_pause(frame: Frame, rig: Rig) -> Frame:

@@ -9,7 +9,7 @@ from masthead.geometry import Floats
 from masthead.messages import CameraImage, Frame, InputError, RadarScan, Rig, Sample, Sensor, SensorKind
 from masthead.recordings.calibrated import camera_from_calibration, read_matrices
 from masthead.recordings.loose_files import ASSUMED_PERIOD_NS, IMAGE_SUFFIXES, files_in
-from masthead.recordings.recording import Recording, Take, match_streams, stamp_from_name, with_sensor_names
+from masthead.recordings.recording import RecordedFrame, Recording, match_streams, stamp_from_name, with_sensor_names
 from masthead.recordings.table_file import read_columns
 
 _STREAMS = {"radar": SensorKind.RADAR, "camera": SensorKind.CAMERA}
@@ -40,7 +40,7 @@ def _columns(table: Path) -> dict[str, Floats]:
     return read_columns(table, ("x", "y", "z", "doppler"), ("power", "rcs", "comp_height", "timestamp"))
 
 
-def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[Take]:
+def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
     tables = files_in(folder / "radar", [".csv"])
     images = {path.stem: path for path in files_in(folder / "image", IMAGE_SUFFIXES)}
     last_ns = None
@@ -54,7 +54,7 @@ def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iter
         rig = given_rig or _rig(columns, folder / "calib" / f"{table.stem}.txt", image)
         follows = captured_ns and last_ns and 0 < captured_ns - last_ns <= _SAME_RUN_NS
         last_ns = captured_ns
-        yield Take(
+        yield RecordedFrame(
             rig,
             Frame.of(stamp_ns, with_sensor_names(samples, sensors), fresh_start=not follows),
             (index + 1) / len(tables),
