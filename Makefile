@@ -7,18 +7,33 @@ PROTO_OUT ?= proto
 TENSORRT := $(VENV)/tensorrt
 # What the bundled model was trained with.
 TORCH ?= torch==2.13.0
+# A file's tests stay on one worker, since they share daemons.
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+QUICK := tests/geometry tests/messages tests/perception tests/client/test_rig_file.py tests/client/test_synchronizer.py \
+	tests/recordings/test_bags.py tests/recordings/test_files.py tests/recordings/test_ros.py tests/sim/test_geometry.py \
+	tests/server/test_contacts.py tests/server/test_continuity.py tests/server/test_feed.py \
+	tests/server/test_sensor_faults.py
 
-.PHONY: demo test test-bounds test-training test-tensorrt jetson-check lint proto proto-check benchmark
+.PHONY: demo test quick test-subset test-bounds test-training test-tensorrt jetson-check lint proto proto-check benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/masthead demo
 
-test: $(VENV)/.installed
-	$(BIN)/pytest
+test: $(VENV)/.installed tests/node/node_modules
+	$(PYTEST)
 
-# The kernels are compiled apart, since Numba's cache does not know of the check.
+# Under a minute once the kernels are compiled.
+quick: $(VENV)/.installed
+	$(BIN)/ruff check .
+	$(PYTEST) $(QUICK)
+
+# For a second version of Python: the quick tests, and those that lean most on asyncio, threads and processes.
+test-subset: $(VENV)/.installed
+	$(PYTEST) $(QUICK) tests/client tests/engines tests/server/test_age.py tests/server/test_daemon.py \
+		tests/server/test_failing_stages.py tests/server/test_places.py tests/recordings/test_real_files.py
+
+# The kernels get a cache of their own, since the check is no part of its key.
 test-bounds: $(VENV)/.installed
-	rm -rf build/checked-kernels
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest tests/server/test_malformed.py
 
 test-training: $(VENV)/.training
@@ -70,9 +85,14 @@ benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/tracker_vs_stonesoup.py
 
 $(VENV)/.installed: pyproject.toml
+	@echo 'Installing the dependencies in $(VENV). This takes a minute or two.'
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[dev]'
 	touch $@
+
+# Without npm, the tests that need Node are skipped.
+tests/node/node_modules: tests/node/package.json
+	if command -v npm > /dev/null; then npm install --silent --no-package-lock --prefix tests/node && touch $@; fi
 
 $(VENV)/.training: $(VENV)/.installed
 	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[train]'
