@@ -104,17 +104,18 @@ class Pipeline:
         # Fusion. If it fails, the tracks coast: no sensor counts as having missed them.
         fused = start(self._fusion, measurements).result()
         fused, searched = (fused, coverage) if fused else (FusedObjects(), [])
-        outlines = start(self._outlines, fused.objects, views)
 
         # World.
         tracker_input = TrackerInput(motion, change, fused.objects, measurements, searched, periods_s)
         tracked = start(self._tracker, tracker_input).result() or TrackerOutput()
-        grid = start(
+        mapping = start(
             self._grid, motion, change, measurements, coverage, tracked.tracks, periods_s, blind=status is Status.BLIND
-        ).result()
+        )
 
-        # The scene to publish.
-        detections = report_detections(fused, outlines.result() or {}, tracked.track_ids, motion)
+        # The scene to publish. It is put together while the grid is made.
+        outlines = start(self._outlines, fused.objects, views).result() if views else None
+        detections = report_detections(fused, outlines or {}, tracked.track_ids, motion)
+        grid = mapping.result() or Grid()
         scene = Scene(
             stamp_ns=frame.stamp_ns,
             status=Status.DEGRADED if runner.failures and status is Status.OK else status,
@@ -122,7 +123,7 @@ class Pipeline:
             sensors=sensors,
             detections=detections,
             tracks=tracked.tracks,
-            grid=grid or Grid(),
+            grid=grid,
             water_masks=tuple(camera.water_mask for camera in cameras if camera.water_mask),
             depth_maps=tuple(camera.depth_map for camera in cameras if camera.depth_map),
             horizons=tuple(horizons.values()),

@@ -23,8 +23,6 @@ _OUT_OF_VIEW = ImageOutline(None, np.empty((0, 2)))
 
 
 def outline_in_images(objects: list[FusedObject], views: list[View]) -> dict[FusedObject, ImageOutline]:
-    if not views:
-        return {}
     boxes = image_boxes(objects, views)
     return dict(zip(objects, map(ImageOutline, boxes, image_contours(objects, boxes, views)), strict=True))
 
