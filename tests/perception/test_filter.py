@@ -5,7 +5,7 @@ import pytest
 from scipy.optimize import approx_fprime
 
 from masthead.perception.tracking import filter as ekf
-from masthead.perception.tracking.approach import closest_approach, landfall
+from masthead.perception.tracking.approach import approach_to_shore, closest_approach
 
 STATES = np.random.default_rng(0).normal(0, [20, 20, 3, 3, 0.1], (20, 5))
 
@@ -57,9 +57,9 @@ def test_a_boat_that_casts_off_is_soon_under_way():
     def place_at(time_s):
         return np.array([0.25 * max(time_s - 20, 0) ** 2, 0.0])
 
-    assert follow(place_at, 20, 0.1, 0.2).resting > 0.9
+    assert follow(place_at, 20, 0.1, 0.2).rest_probability > 0.9
     motion = follow(place_at, 24, 0.1, 0.2)
-    assert motion.resting < 0.01 and motion.state[2] == pytest.approx(2, abs=0.5)
+    assert motion.rest_probability < 0.01 and motion.state[2] == pytest.approx(2, abs=0.5)
 
 
 def test_a_bearing_moves_a_target_across_the_line_of_sight_only():
@@ -83,9 +83,11 @@ def test_the_closest_approach_and_its_sigmas_match_sampling(seed):
     )
 
 
-def test_landfall_is_where_the_course_meets_the_outline():
+def test_the_approach_to_shore_is_where_the_course_meets_the_outline():
     quay_m = np.array([[-50.0, 20], [50, 20], [50, 26], [-50, 26]])
-    assert landfall(quay_m, np.array([1.0, 2.0])).time_s == pytest.approx(10)
-    near_miss = landfall(quay_m + np.array([50.7, 0]), np.array([0.0, 2.0]))
+    assert approach_to_shore(quay_m, np.array([1.0, 2.0])).time_s == pytest.approx(10)
+    near_miss = approach_to_shore(quay_m + np.array([50.7, 0]), np.array([0.0, 2.0]))
     assert near_miss.distance_m == pytest.approx(0.7) and 10 <= near_miss.time_s <= 13
-    assert [landfall(quay_m, np.array(own_mps)) for own_mps in ([3.0, 0.0], [0.0, -2.0], [0.0, 0.05])] == [None] * 3
+    assert [approach_to_shore(quay_m, np.array(own_mps)) for own_mps in ([3.0, 0.0], [0.0, -2.0], [0.0, 0.05])] == [
+        None
+    ] * 3

@@ -10,7 +10,7 @@ from masthead.messages import CameraImage
 from masthead.perception import InlineRunner, PerceptionConfig, Pipeline
 from masthead.perception.checks import SensorTiming
 from masthead.perception.shapes import nearest_boxes
-from masthead.perception.tracking.learned import Cue, appearance_cues
+from masthead.perception.tracking.learned import Feature, appearance_features
 from masthead.perception.tracking.measuring import measure
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
 from masthead.sim.camera import SimulatedImage
@@ -25,14 +25,21 @@ _LIDARS = ("64", "16", "128")
 @dataclass
 class Sequence:
     times_s: list[float] = field(default_factory=list)
-    cues: list[Cue] = field(default_factory=list)
+    features: list[Feature] = field(default_factory=list)
 
     def arrays(self) -> tuple[Floats, Floats, Floats]:
-        return np.array(self.times_s), np.array([c.values for c in self.cues]), np.array([c.noise for c in self.cues])
+        return (
+            np.array(self.times_s),
+            np.array([f.values for f in self.features]),
+            np.array([f.noise for f in self.features]),
+        )
 
 
 def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION_S) -> dict[str, list[Sequence]]:
-    """By network. Those of motion hold positions, and their variances."""
+    """Simulates one world, and returns the sequences for each network, by its name.
+
+    The "motion" sequences hold positions and their variances.
+    """
     world = roadstead(seed, duration_s)
     lidar = Lidar.preset(_LIDARS[seed % len(_LIDARS)], columns=1024)
     simulator = Simulator(world, [lidar, Radar(rate_hz=10), Camera(rate_hz=2.5), Imu(), Gnss()], seed)
@@ -40,24 +47,26 @@ def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION
     timing = {name: SensorTiming.nominal(name, sensor) for name, sensor in simulator.rig.sensors.items()}
     found: dict[tuple[str, int], Sequence] = {}
     for frame in simulator.frames(duration_s):
-        given = pipeline.step(
+        inputs = pipeline.step(
             replace(frame, images=tuple(map(_decoded, frame.images))), timing, InlineRunner()
         ).tracker_input
-        assert given is not None
+        assert inputs is not None
         truths = [body.truth_at(world.sea, seconds(frame.stamp_ns)).box for body in world.bodies[1:]]
         boxes = np.array([(*box.center_m, box.length_m, box.width_m, box.yaw_rad) for box in truths])
-        objects = sorted((fused for fused in given.objects if fused.tracked), key=lambda fused: fused.existence)
-        middles = np.array([(*fused.box[:2], 0, 0, 0) for fused in objects]).reshape(-1, 5)
-        surest = dict(
-            zip(nearest_boxes(middles, np.full(len(objects), _MATCH_M), boxes).tolist(), objects, strict=True)
+        objects = sorted((fused for fused in inputs.objects if fused.tracked), key=lambda fused: fused.existence)
+        centers = np.array([(*fused.box[:2], 0, 0, 0) for fused in objects]).reshape(-1, 5)
+        best_by_body = dict(
+            zip(nearest_boxes(centers, np.full(len(objects), _MATCH_M), boxes).tolist(), objects, strict=True)
         )
-        for body, fused in surest.items():
-            measured = measure(fused, given.motion.time_s)
-            cues = appearance_cues(fused) | {"motion": Cue(measured.position_m, float(measured.covariance_m2.trace()))}
-            for name, cue in cues.items() if body >= 0 else ():
+        for body, fused in best_by_body.items():
+            measured = measure(fused, inputs.motion.time_s)
+            features = appearance_features(fused) | {
+                "motion": Feature(measured.position_m, float(measured.covariance_m2.trace()))
+            }
+            for name, feature in features.items() if body >= 0 else ():
                 sequence = found.setdefault((name, body), Sequence())
-                sequence.times_s.append(given.motion.time_s + measured.lead_s)
-                sequence.cues.append(cue)
+                sequence.times_s.append(inputs.motion.time_s + measured.lead_s)
+                sequence.features.append(feature)
     return {name: [s for (kind, _), s in found.items() if kind == name] for name in ("motion", "shape", "looks")}
 
 

@@ -21,11 +21,11 @@ class WorldChange:
     velocity_mps: Floats
 
     @cached_property
-    def of_states(self) -> tuple[Floats, Floats]:
+    def state_transform(self) -> tuple[Floats, Floats]:
         """The matrix and the offset that carry a position, a velocity and a rate of turn."""
-        turn = np.eye(5)
-        turn[:2, :2] = turn[2:4, 2:4] = self.rotation
-        return turn, np.array([*self.translation_m, *self.velocity_mps, 0.0])
+        matrix = np.eye(5)
+        matrix[:2, :2] = matrix[2:4, 2:4] = self.rotation
+        return matrix, np.array([*self.translation_m, *self.velocity_mps, 0.0])
 
 
 @dataclass(frozen=True, eq=False)

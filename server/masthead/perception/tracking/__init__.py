@@ -1,4 +1,4 @@
-"""Objects followed over time."""
+"""Tracks objects over time."""
 
 from masthead.perception.tracking.tracker import Tracker, TrackerInput, TrackerOutput
 

@@ -1,4 +1,4 @@
-"""What happens if the own boat and a target both keep their velocity."""
+"""The closest point of approach, assuming that the own boat and the target both keep their velocity."""
 
 import math
 
@@ -10,14 +10,14 @@ from masthead.messages import ClosestApproach
 
 _SIGNIFICANT_SIGMAS = 2.0
 _OUTLINE_SIGMA_M = 0.5
-_MIN_WAY_MPS = 0.2
+_MIN_OWN_SPEED_MPS = 0.2
 _NEARER_SHARE = 0.7
 
 
 def closest_approach(offset_m: Floats, relative_mps: Floats, covariance: Floats) -> ClosestApproach | None:
-    """Centre to centre. None unless it is closing by more than the error in its velocity."""
-    figures = _closest(offset_m, relative_mps, covariance)
-    return None if math.isnan(figures[0]) else ClosestApproach(*figures)
+    """The closest approach, centre to centre. None unless the target closes by more than its velocity's error."""
+    values = _closest(offset_m, relative_mps, covariance)
+    return None if math.isnan(values[0]) else ClosestApproach(*values)
 
 
 @kernel
@@ -28,10 +28,10 @@ def _closest(offset: Floats, relative: Floats, covariance: Floats) -> tuple[floa
     speed = math.hypot(relative[0], relative[1])
     time, ax, ay = closing / speed**2, relative[0] / speed, relative[1] / speed
     miss = offset[1] * ax - offset[0] * ay
-    # Each is linearized in the position and the velocity.
-    of_miss = -ay, ax, -ay * time, ax * time
-    of_time = ax, ay, ax * time - ay * miss / speed, ay * time + ax * miss / speed
-    return abs(miss), time, _sigma(of_miss, covariance), _sigma(of_time, covariance) / speed
+    # The gradients of the miss distance and of the time, with respect to the position and the velocity.
+    miss_gradient = -ay, ax, -ay * time, ax * time
+    time_gradient = ax, ay, ax * time - ay * miss / speed, ay * time + ax * miss / speed
+    return abs(miss), time, _sigma(miss_gradient, covariance), _sigma(time_gradient, covariance) / speed
 
 
 @inlined
@@ -43,12 +43,15 @@ def _sigma(row: tuple[float, float, float, float], covariance: Floats) -> float:
     return math.sqrt(max(variance, 0.0))
 
 
-def landfall(outline_m: Floats, own_mps: Floats) -> ClosestApproach | None:
-    """To a shore's outline, measured from the boat, since its centre means nothing. None if it comes no nearer."""
+def approach_to_shore(outline_m: Floats, own_mps: Floats) -> ClosestApproach | None:
+    """The closest approach to a shore's outline. None if the boat's course brings it no nearer.
+
+    A shore's centre has no meaning, so the outline is used. `outline_m` is relative to the boat.
+    """
     speed_mps = math.hypot(*own_mps)
-    if speed_mps < _MIN_WAY_MPS:
+    if speed_mps < _MIN_OWN_SPEED_MPS:
         return None
-    start = outline_m @ (1, 1j) * (own_mps @ (1, -1j)) / speed_mps  # ahead, and to port
+    start = outline_m @ (1, 1j) * (own_mps @ (1, -1j)) / speed_mps  # real is ahead, imaginary is to port
     edge = np.roll(start, 1) - start
     crosses = (start.imag > 0) != ((start + edge).imag > 0)
     crossings_m = start[crosses].real - edge[crosses].real * start[crosses].imag / edge[crosses].imag

@@ -1,4 +1,4 @@
-"""Which object feeds which target: gate first, then one global assignment, in log-probability."""
+"""Associates objects with targets: gating, then one global assignment. Costs are negative log-probabilities."""
 
 from dataclasses import dataclass
 
@@ -16,14 +16,16 @@ _UNMATCHED_COST = 50.0
 
 @dataclass(frozen=True, eq=False)
 class Candidates:
+    """The pairs of a target and an object that passed the gate."""
+
     target: Ints
     object: Ints
     cost: Floats
-    """Minus the log-probability of the pair."""
+    """The negative log-probability of the pair."""
 
 
 def gate(predicted_m: Floats, predicted_m2: Floats, measured_m: Floats, measured_m2: Floats) -> Candidates:
-    """Positions are (n, 2) and covariances (n, 2, 2)."""
+    """Finds the pairs that are close enough to match. Positions are (n, 2) and covariances (n, 2, 2)."""
     neighbours = min(_NEIGHBOURS, len(measured_m))
     objects = KDTree(measured_m).query(predicted_m, k=neighbours)[1].ravel()
     targets = np.repeat(np.arange(len(predicted_m)), neighbours)
@@ -36,7 +38,7 @@ def gate(predicted_m: Floats, predicted_m2: Floats, measured_m: Floats, measured
 
 
 def assign(candidates: Candidates, cost: Floats, target_count: int, object_count: int) -> list[tuple[int, int]]:
-    """Pairs of (target, object)."""
+    """Returns the (target, object) pairs of the assignment with the lowest total cost."""
     # Each target gets a spare column that means "missed". The solver needs every cost above zero.
     spare = np.arange(target_count)
     cost = np.minimum(cost, 2 * _UNMATCHED_COST)

@@ -16,12 +16,12 @@ from masthead.perception.ownship import WorldChange
 
 _STARTING_SPEED_SIGMA_MPS, _STARTING_TURN_SIGMA_RADPS = 4.0, 0.04
 _ACCELERATION_M2PS3, _TURNING_RAD2PS3, _TURN_MEMORY_S = 0.01, 3e-4, 15.0
-_AGILITY_PER_S = 0.001  # times the square of the speed
-_MOORED_SHARE = 0.1  # of the process noise, for what is surely at rest
+_SPEED_NOISE_PER_S = 0.001  # process noise that is proportional to the square of the speed
+_MOORED_SHARE = 0.1  # of the process noise, for a target that is certainly at rest
 _MANOEUVRE_GAIN, _MANOEUVRE_SIGMAS, _MANOEUVRE_MEMORY_S = 20.0, 2.0, 1.5
 _MANOEUVRE_S_PER_M = 2.0
 _REPORTED_VELOCITY_SIGMA_MPS = 0.3  # An outside tracker's velocity lags a manoeuvre, so it is not taken as exact.
-# The speeds of what swings on a mooring, what drifts or is paddled, and what is driven; and how common each is.
+# Typical speeds, and prior probabilities, of three kinds of target: moored, drifting or paddled, and powered.
 _SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 
 
@@ -29,8 +29,8 @@ _SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 class Doppler:
     radial_speed_mps: float
     sigma_mps: float
-    eye_m: Floats
-    """The radar, moved by the offset from the part that it saw to the object's centre."""
+    sensor_m: Floats
+    """The radar's position, shifted by the offset from the part that it detected to the object's centre."""
 
 
 @dataclass(slots=True, eq=False)
@@ -38,7 +38,7 @@ class Measurement:
     position_m: Floats
     covariance_m2: Floats
     lead_s: float
-    """How long after the filter's time it was taken; negative for a late sample."""
+    """The measurement's time minus the filter's time. Negative for a late sample."""
     doppler: Doppler | None = None
     velocity_mps: Floats | None = None
 
@@ -47,33 +47,33 @@ class Measurement:
 class Bearing:
     azimuth_rad: float
     sigma_rad: float
-    eye_m: Floats
+    sensor_m: Floats
     lead_s: float
 
 
 class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
     x: Floats
     P: Floats
-    moved: Floats
+    predicted_x: Floats
 
     def predict_x(self, u: object = 0) -> None:
-        self.x = self.moved
+        self.x = self.predicted_x
 
     def correct(self, errors: Floats, jacobian: Floats, noise: Floats) -> None:
-        """What `update` gives, compiled: it took a third of a tracker's step."""
+        """A compiled equivalent of filterpy's `update`, which took a third of the tracker's time."""
         self.x, self.P = _correct(self.x, self.P, errors, jacobian, noise)
 
 
-_BLANK = _TurningEkf(dim_x=5, dim_z=2)  # to copy, which is quicker than building one
+_TEMPLATE = _TurningEkf(dim_x=5, dim_z=2)  # copying this is faster than building a new filter
 _STARTING_COVARIANCE = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
 
 
 class MotionFilter:
     def __init__(self, first: Measurement) -> None:
-        self._ekf = copy.copy(_BLANK)
+        self._ekf = copy.copy(_TEMPLATE)
         self._ekf.x, self._ekf.P = np.array([*first.position_m.tolist(), 0.0, 0.0, 0.0]), _STARTING_COVARIANCE
-        self._pushed = np.zeros(4)
-        """The late corrections to vx and vy, the variance that chance gives them, and the agility that they earned."""
+        self._manoeuvre_stats = np.zeros(4)
+        """For manoeuvre detection: recent corrections to vx and vy, their expected variance, and the noise scale."""
         self.update(first)
 
     @property
@@ -88,18 +88,22 @@ class MotionFilter:
         return covariance
 
     @property
-    def resting(self) -> float:
+    def rest_probability(self) -> float:
         """The probability that it is at rest."""
-        return _resting(self.state, self.covariance)
+        return _rest_probability(self.state, self.covariance)
 
     def position_at(self, lead_s: float) -> Floats:
         x_m, y_m, vx_mps, vy_mps, _ = self.state.tolist()
         return np.array([x_m + lead_s * vx_mps, y_m + lead_s * vy_mps])
 
     def predict(self, step_s: float, drift_m2ps: float) -> None:
-        """`drift_m2ps` is how fast the centre of what is seen wanders over the object, which is no motion."""
-        agility = _agility(self._pushed, self.state, self.covariance, step_s)
-        self._ekf.moved, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, agility, drift_m2ps)
+        """Predicts the state `step_s` ahead.
+
+        `drift_m2ps` is process noise for the centre of the visible part, which wanders over the object without any real
+        motion.
+        """
+        noise_scale = _process_noise_scale(self._manoeuvre_stats, self.state, self.covariance, step_s)
+        self._ekf.predicted_x, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, noise_scale, drift_m2ps)
         self._ekf.predict()
 
     def update(self, measured: Measurement) -> None:
@@ -113,19 +117,22 @@ class MotionFilter:
         self._correct(values, *linearize(self.state, measured), noise)
 
     def update_bearing(self, bearing: Bearing) -> None:
-        offset_m = self.position_at(bearing.lead_s) - bearing.eye_m
+        offset_m = self.position_at(bearing.lead_s) - bearing.sensor_m
         across = np.array([-offset_m[1], offset_m[0]]) / max(offset_m @ offset_m, 1.0)
         error_rad = math.remainder(bearing.azimuth_rad - math.atan2(offset_m[1], offset_m[0]), math.tau)
         jacobian = np.array([[*across, *(bearing.lead_s * across), 0.0]])
         self._correct(np.array([error_rad]), np.zeros(1), jacobian, np.array([[bearing.sigma_rad**2]]))
 
     def _correct(self, values: Floats, expected: Floats, jacobian: Floats, noise: Floats) -> None:
-        """Corrections that keep pushing the velocity one way, more than chance would, mean a manoeuvre."""
-        state, covariance = self.state, self.covariance  # the update replaces them, so these stay as they were
-        self._ekf.correct(values - expected, jacobian, noise)
-        _push(self._pushed, state, covariance, self.state, self.covariance)
+        """Updates the state, and records the correction to the velocity.
 
-    def doppler_surprise(self, measured: Measurement) -> float:
+        Corrections that keep the same direction, more than noise would explain, indicate a manoeuvre.
+        """
+        state, covariance = self.state, self.covariance  # the update does not change these arrays in place
+        self._ekf.correct(values - expected, jacobian, noise)
+        _add_correction(self._manoeuvre_stats, state, covariance, self.state, self.covariance)
+
+    def doppler_error_sigmas(self, measured: Measurement) -> float:
         """How many standard deviations the Doppler is from what this filter expects."""
         if measured.doppler is None:
             return 0.0
@@ -137,9 +144,9 @@ class MotionFilter:
         """Shifts the position, and leaves the velocity unchanged."""
         self._ekf.x[:2] += offset_m
 
-    def carry(self, change: WorldChange) -> None:
-        turn, offset = change.of_states
-        self._ekf.x, self._ekf.P = turn @ self.state + offset, turn @ self.covariance @ turn.T
+    def change_world(self, change: WorldChange) -> None:
+        matrix, offset = change.state_transform
+        self._ekf.x, self._ekf.P = matrix @ self.state + offset, matrix @ self.covariance @ matrix.T
 
 
 def linearize(state: Floats, measured: Measurement) -> tuple[Floats, Floats]:
@@ -147,14 +154,14 @@ def linearize(state: Floats, measured: Measurement) -> tuple[Floats, Floats]:
     if measured.doppler is None:
         expected, jacobian = _linearize(state, measured.lead_s, measured.position_m)
         return expected[:2], jacobian[:2]
-    return _linearize(state, measured.lead_s, measured.doppler.eye_m)
+    return _linearize(state, measured.lead_s, measured.doppler.sensor_m)
 
 
 @kernel
-def _linearize(state: Floats, lead: float, eye: Floats) -> tuple[Floats, Floats]:
+def _linearize(state: Floats, lead: float, sensor: Floats) -> tuple[Floats, Floats]:
     x, y, vx, vy = state[0] + lead * state[2], state[1] + lead * state[3], state[2], state[3]
-    distance = max(math.hypot(x - eye[0], y - eye[1]), 0.1)
-    cos, sin = (x - eye[0]) / distance, (y - eye[1]) / distance
+    distance = max(math.hypot(x - sensor[0], y - sensor[1]), 0.1)
+    cos, sin = (x - sensor[0]) / distance, (y - sensor[1]) / distance
     radial = cos * vx + sin * vy
     by_x, by_y = (vx - cos * radial) / distance, (vy - sin * radial) / distance
     rows = (
@@ -169,7 +176,7 @@ def _linearize(state: Floats, lead: float, eye: Floats) -> tuple[Floats, Floats]
 def _correct(
     state: Floats, covariance: Floats, errors: Floats, jacobian: Floats, noise: Floats
 ) -> tuple[Floats, Floats]:
-    """Each row is made independent of those after it, and then taken as a measurement of its own."""
+    """A sequential Kalman update: each row is decorrelated from the later rows, then applied as a scalar."""
     new, covariance, errors, rows, noise = state.copy(), covariance.copy(), errors.copy(), jacobian.copy(), noise.copy()
     for row in range(len(errors)):
         for later in range(row + 1, len(errors)):
@@ -177,63 +184,68 @@ def _correct(
             errors[later] -= share * errors[row]
             rows[later] -= share * rows[row]
             noise[later] -= share * noise[row]
-        shared, variance, error = np.zeros(5), noise[row, row], errors[row]
+        cross_covariance, variance, error = np.zeros(5), noise[row, row], errors[row]
         for i, j in np.ndindex(5, 5):
-            shared[i] += covariance[i, j] * rows[row, j]
+            cross_covariance[i] += covariance[i, j] * rows[row, j]
         for i in range(5):
-            variance, error = variance + rows[row, i] * shared[i], error - rows[row, i] * (new[i] - state[i])
+            variance, error = variance + rows[row, i] * cross_covariance[i], error - rows[row, i] * (new[i] - state[i])
         for i in range(5):
-            new[i] += shared[i] * error / variance
+            new[i] += cross_covariance[i] * error / variance
             for j in range(5):
-                covariance[i, j] -= shared[i] * shared[j] / variance
+                covariance[i, j] -= cross_covariance[i] * cross_covariance[j] / variance
     return new, covariance
 
 
 @kernel
-def _push(pushed: Floats, state: Floats, covariance: Floats, new_state: Floats, new_covariance: Floats) -> None:
+def _add_correction(
+    stats: Floats, state: Floats, covariance: Floats, new_state: Floats, new_covariance: Floats
+) -> None:
     for axis in range(2, 4):
-        pushed[axis - 2] += new_state[axis] - state[axis]
-        pushed[2] += covariance[axis, axis] - new_covariance[axis, axis]
+        stats[axis - 2] += new_state[axis] - state[axis]
+        stats[2] += covariance[axis, axis] - new_covariance[axis, axis]
 
 
 @kernel
-def _agility(pushed: Floats, state: Floats, covariance: Floats, step: float) -> float:
-    """The factor on this step's process noise. It also ages `pushed`."""
-    manoeuvring = pushed[0] ** 2 + pushed[1] ** 2 > _MANOEUVRE_SIGMAS**2 * pushed[2] + 1e-12
-    pushed[3] = _MANOEUVRE_GAIN if manoeuvring else pushed[3] * math.exp(-step / _MANOEUVRE_MEMORY_S)
-    # Under a coarse sensor a manoeuvre takes longer to show.
-    fade = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
-    pushed[0], pushed[1], pushed[2] = fade * pushed[0], fade * pushed[1], fade * fade * pushed[2]
-    return float(max(pushed[3], 1 - (1 - _MOORED_SHARE) * _resting(state, covariance)))
+def _process_noise_scale(stats: Floats, state: Floats, covariance: Floats, step: float) -> float:
+    """Returns the factor on this step's process noise, and decays `stats` in place."""
+    manoeuvring = stats[0] ** 2 + stats[1] ** 2 > _MANOEUVRE_SIGMAS**2 * stats[2] + 1e-12
+    stats[3] = _MANOEUVRE_GAIN if manoeuvring else stats[3] * math.exp(-step / _MANOEUVRE_MEMORY_S)
+    # With a coarse sensor, a manoeuvre takes longer to detect.
+    decay = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
+    stats[0], stats[1], stats[2] = decay * stats[0], decay * stats[1], decay * decay * stats[2]
+    return float(max(stats[3], 1 - (1 - _MOORED_SHARE) * _rest_probability(state, covariance)))
 
 
 @kernel
-def _turn(state: Floats, step: float, agility: float, drift: float) -> tuple[Floats, Floats, Floats]:
+def _turn(state: Floats, step: float, noise_scale: float, drift: float) -> tuple[Floats, Floats, Floats]:
     """The state after a steady turn, with the step's Jacobian and noise."""
     half = state[4] * step / 2
     cos, sin, cos2, sin2 = math.cos(half), math.sin(half), math.cos(2 * half), math.sin(2 * half)
     dx, dy = step * (cos * state[2] - sin * state[3]), step * (sin * state[2] + cos * state[3])
     vx, vy = cos2 * state[2] - sin2 * state[3], sin2 * state[2] + cos2 * state[3]
-    fade = math.exp(-step / _TURN_MEMORY_S)
+    decay = math.exp(-step / _TURN_MEMORY_S)
     jacobian = np.array(
         (
             (1.0, 0.0, step * cos, -step * sin, -dy * step / 2),
             (0.0, 1.0, step * sin, step * cos, dx * step / 2),
             (0.0, 0.0, cos2, -sin2, -vy * step),
             (0.0, 0.0, sin2, cos2, vx * step),
-            (0.0, 0.0, 0.0, 0.0, fade),
+            (0.0, 0.0, 0.0, 0.0, decay),
         )
     )
-    noise, density = np.zeros((5, 5)), agility * (_ACCELERATION_M2PS3 + _AGILITY_PER_S * min(vx * vx + vy * vy, 100.0))
+    noise, density = (
+        np.zeros((5, 5)),
+        noise_scale * (_ACCELERATION_M2PS3 + _SPEED_NOISE_PER_S * min(vx * vx + vy * vy, 100.0)),
+    )
     for axis in range(2):
         noise[axis, axis], noise[axis + 2, axis + 2] = density * step**3 / 3 + drift * step, density * step
         noise[axis, axis + 2] = noise[axis + 2, axis] = density * step**2 / 2
-    noise[4, 4] = math.sqrt(agility) * _TURNING_RAD2PS3 * step
-    return np.array((state[0] + dx, state[1] + dy, vx, vy, fade * state[4])), jacobian, noise
+    noise[4, 4] = math.sqrt(noise_scale) * _TURNING_RAD2PS3 * step
+    return np.array((state[0] + dx, state[1] + dy, vx, vy, decay * state[4])), jacobian, noise
 
 
 @kernel
-def _resting(state: Floats, covariance: Floats) -> float:
+def _rest_probability(state: Floats, covariance: Floats) -> float:
     logs = np.empty(len(_SPEEDS_MPS))
     for kind, spread in enumerate(_SPEEDS_MPS):
         xx, xy, yy = covariance[2, 2] + spread**2, covariance[2, 3], covariance[3, 3] + spread**2

@@ -1,4 +1,4 @@
-"""What a fused object says of its target's position and speed, and how surely."""
+"""Converts a fused object to a measurement of position and speed, with its covariance."""
 
 import math
 
@@ -10,8 +10,8 @@ from masthead.perception.fusion import FusedObject
 from masthead.perception.tracking.filter import Doppler, Measurement
 
 _DOPPLER_SIGMA_MPS = 0.15
-_MIN_RANGE_M = 0.5  # what surrounds a sensor has its centre there, and is not measured without error
-_HEADING_SIGMA_RAD = math.radians(0.1)  # from one look to the next
+_MIN_RANGE_M = 0.5  # an object that surrounds the sensor has its centre at range 0, but its error is not 0
+_HEADING_SIGMA_RAD = math.radians(0.1)  # from one scan to the next
 _PERSISTENT_ERROR_FACTOR = 3.0  # The filter must not average away an error that lasts for many frames.
 
 
@@ -20,12 +20,17 @@ def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:
     """The covariance with those standard deviations, along and across a direction."""
     cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
     a, b = along_m**2, across_m**2
-    shared = (a - b) * cos * sin
-    return np.array(((a * cos * cos + b * sin * sin, shared), (shared, a * sin * sin + b * cos * cos)))
+    cross_covariance = (a - b) * cos * sin
+    return np.array(
+        ((a * cos * cos + b * sin * sin, cross_covariance), (cross_covariance, a * sin * sin + b * cos * cos))
+    )
 
 
 def measure(fused: FusedObject, time_s: float) -> Measurement:
-    """With the sensor's own error alone. Where on the object it looked is the target's to allow for."""
+    """The object's measurement, with only the sensor's own error.
+
+    `Target` adds the error that comes from not knowing which part of the object was detected.
+    """
     view = fused.viewpoint
     dx_m, dy_m = (fused.box[:2] - view.position_m).tolist()
     along_m, across_m = (
@@ -37,7 +42,7 @@ def measure(fused: FusedObject, time_s: float) -> Measurement:
         along_m *= _PERSISTENT_ERROR_FACTOR
     doppler, part = None, fused.doppler_part
     if part is not None and part.radial_speed_mps is not None:
-        eye_m = part.viewpoint.position_m + fused.box[:2] - part.box[:2]
-        doppler = Doppler(part.radial_speed_mps, _DOPPLER_SIGMA_MPS, eye_m)
+        sensor_m = part.viewpoint.position_m + fused.box[:2] - part.box[:2]
+        doppler = Doppler(part.radial_speed_mps, _DOPPLER_SIGMA_MPS, sensor_m)
     covariance_m2 = ellipse(along_m, across_m, math.atan2(dy_m, dx_m))
     return Measurement(fused.box[:2], covariance_m2, view.time_s - time_s, doppler, fused.velocity_mps)

@@ -1,4 +1,4 @@
-"""What a LiDAR could not see, because something nearer was in the way."""
+"""Occlusion: the areas that a LiDAR could not see because something nearer was in the way."""
 
 import math
 from dataclasses import dataclass
@@ -16,9 +16,9 @@ _MARGIN_M = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Shadows:
-    eye_m: Floats
+    sensor_m: Floats
     nearest_m: Floats32
-    """The nearest return in each sector of azimuth, or beside it."""
+    """The range of the nearest return in each sector of azimuth or its two neighbours."""
     furthest_m: float
     own_mps: Floats
 
@@ -27,7 +27,7 @@ class Shadows:
         return Shadows(scan.viewpoint.position_m, *_nearest(scan.returns_m, scan.is_clutter), own_mps)
 
     def hides(self, position_m: Floats, radius_m: float) -> bool:
-        return _hides(self.nearest_m, position_m[0] - self.eye_m[0], position_m[1] - self.eye_m[1], radius_m)
+        return _hides(self.nearest_m, position_m[0] - self.sensor_m[0], position_m[1] - self.sensor_m[1], radius_m)
 
 
 @inlined
@@ -37,14 +37,14 @@ def sector(x: float, y: float) -> int:
 
 
 @inlined
-def shaded(nearest: Floats32, x: float, y: float) -> bool:
+def in_shadow(nearest: Floats32, x: float, y: float) -> bool:
     return bool(nearest[sector(x, y)] < math.hypot(x, y) - _MARGIN_M)
 
 
 @kernel
 def _hides(nearest: Floats32, x: float, y: float, radius: float) -> bool:
     scale = max(1 - radius / max(math.hypot(x, y), 0.1), 1e-3)
-    return shaded(nearest, scale * x, scale * y)
+    return in_shadow(nearest, scale * x, scale * y)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""Predict, associate, update, delete, initiate."""
+"""The multi-target tracker: predict, associate, update, delete, initiate."""
 
 import itertools
 import math
@@ -16,13 +16,13 @@ from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.measurements import Identity, Measurements, Shape
 from masthead.perception.ownship import Motion, WorldChange
-from masthead.perception.tracking import parts
+from masthead.perception.tracking import merging
 from masthead.perception.tracking.association import Candidates, assign, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.learned import LearnedAssociation
-from masthead.perception.tracking.life import Life
+from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.report import report_tracks
 from masthead.perception.tracking.shadows import Shadows
@@ -31,12 +31,12 @@ from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 MAX_TRACKS = 2000
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
 _SAME_IDENTITY_COST = -20.0  # It outweighs any difference in position within the gate.
-_SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far from its centre a view of only part of a thing may lie
+_SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
 @dataclass(frozen=True, eq=False)
 class TrackerInput:
-    """All that one frame tells the tracker."""
+    """The tracker's input for one frame."""
 
     motion: Motion
     change: WorldChange | None
@@ -51,7 +51,7 @@ class TrackerInput:
 class TrackerOutput:
     tracks: tuple[Track, ...] = ()
     track_ids: Mapping[FusedObject, int] = field(default_factory=dict)
-    """The track that each object fed."""
+    """The ID of the track that each object was assigned to."""
 
 
 class Tracker:
@@ -62,21 +62,25 @@ class Tracker:
         self._ids = ids or itertools.count(1)
         self._time_s = 0.0
 
-    def step(self, given: TrackerInput) -> TrackerOutput:
-        motion = given.motion
+    def step(self, inputs: TrackerInput) -> TrackerOutput:
+        motion = inputs.motion
         for target in self.targets:
-            target.predict(motion.time_s - self._time_s, given.change)
+            target.predict(motion.time_s - self._time_s, inputs.change)
         self._time_s = motion.time_s
-        chains = find_chains([o for o in given.objects if o.tracked], partial(parts.known_apart, self.targets))
+        chains = find_chains(
+            [o for o in inputs.objects if o.tracked], partial(merging.confirmed_vessel_boxes, self.targets)
+        )
         measured = {fused: measure(fused, motion.time_s) for fused in chains}
         pairs = self._associate(measured)
         owners = {fused: target for target, fused in pairs.items()}
-        spare = {fused: measurement for fused, measurement in measured.items() if fused not in owners}
-        owners |= parts.owners_of_parts(spare, pairs)
-        self._update(pairs, owners, measured, given)
-        heirs = self._delete(given.periods_s)
-        owners |= self._initiate({fused: measurement for fused, measurement in spare.items() if fused not in owners})
-        owners = {fused: heirs.get(target, target) for fused, target in owners.items()}
+        unmatched = {fused: measurement for fused, measurement in measured.items() if fused not in owners}
+        owners |= merging.owners_of_parts(unmatched, pairs)
+        self._update(pairs, owners, measured, inputs)
+        merged_into = self._delete(inputs.periods_s)
+        owners |= self._initiate(
+            {fused: measurement for fused, measurement in unmatched.items() if fused not in owners}
+        )
+        owners = {fused: merged_into.get(target, target) for fused, target in owners.items()}
         self._keep_identities_unique(owners)
         return TrackerOutput(
             report_tracks(self.targets, motion.time_s, motion.own_ship, motion.north_up),
@@ -98,10 +102,10 @@ class Tracker:
             np.array([measurement.position_m for _, measurement in objects]),
             np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
         )
-        cost = self._learned.weigh(candidates, targets, objects, self._time_s)
+        cost = self._learned.costs(candidates, targets, objects, self._time_s)
         cost += _size_costs(candidates, targets, objects)
         cost += _identity_costs(candidates, targets, objects)
-        cost += np.array([_youth_cost(target.life) for target in targets])[candidates.target]
+        cost += np.array([_age_cost(target.lifecycle) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
         }
@@ -111,13 +115,13 @@ class Tracker:
         pairs: dict[Target, FusedObject],
         owners: dict[FusedObject, Target],
         measured: dict[FusedObject, Measurement],
-        given: TrackerInput,
+        inputs: TrackerInput,
     ) -> None:
-        own_mps = np.zeros(2) if (velocity_mps := given.motion.own_ship.velocity_mps) is None else velocity_mps.copy()
-        shadows = {scan.viewpoint.sensor: Shadows.of(scan, own_mps) for scan in given.measurements if scan.dense}
+        own_mps = np.zeros(2) if (velocity_mps := inputs.motion.own_ship.velocity_mps) is None else velocity_mps.copy()
+        shadows = {scan.viewpoint.sensor: Shadows.of(scan, own_mps) for scan in inputs.measurements if scan.dense}
         missed = [target for target in self.targets if target not in pairs]
-        covered = parts.covered([target for target in missed if target.life.confirmed], pairs)
-        sharing, pieces = set(covered.values()), {target: [fused] for target, fused in pairs.items()}
+        merged = merging.merged_into_others([target for target in missed if target.lifecycle.confirmed], pairs)
+        sharing, pieces = set(merged.values()), {target: [fused] for target, fused in pairs.items()}
         for fused, target in owners.items():
             if fused is not pairs[target] and fused.shape is pairs[target].shape:
                 pieces[target].append(fused)
@@ -127,77 +131,92 @@ class Tracker:
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
         self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
         for target in missed:
-            if target not in covered:
-                target.life.miss([each.sensor for each in given.coverage if _could_see(each, target, shadows)])
-        for target in parts.echoes(list(self.targets), self._time_s) + parts.riders(list(self.targets)):
-            target.life.doubt()
-        for scan in given.measurements:
+            if target not in merged:
+                target.lifecycle.miss([each.sensor for each in inputs.coverage if _could_see(each, target, shadows)])
+        for target in merging.ghosts(list(self.targets), self._time_s) + merging.extra_clusters(list(self.targets)):
+            target.lifecycle.delay_confirmation()
+        for scan in inputs.measurements:
             if len(scan.bearings_rad):
-                apply_bearings([target for target in self.targets if target.life.confirmed], scan, self._time_s)
+                apply_bearings([target for target in self.targets if target.lifecycle.confirmed], scan, self._time_s)
 
     def _delete(self, periods_s: Mapping[str, float]) -> dict[Target, Target]:
-        """Returns the target that each double lives on in."""
-        self.targets = {t: state for t in self.targets if (state := t.life.state(self._time_s, periods_s))}
-        heirs: dict[Target, Target] = {}
+        """Deletes lost targets and merges duplicates. Maps each merged target to the target that absorbed it."""
+        self.targets = {t: state for t in self.targets if (state := t.lifecycle.state(self._time_s, periods_s))}
+        merged_into: dict[Target, Target] = {}
         targets = list(self.targets)
-        for grow, found in ((False, parts.doubles(targets, self._time_s)), (True, parts.in_company(targets))):
+        for grow, found in (
+            (False, merging.duplicates(targets, self._time_s)),
+            (True, merging.same_hull_pairs(targets)),
+        ):
             for kept, other in found:
-                alive = kept in self.targets and other in self.targets and other not in heirs.values()
+                alive = kept in self.targets and other in self.targets and other not in merged_into.values()
                 if alive and not kept.identity.conflicts_with(other.identity):
                     kept.absorb(other, grow=grow)
-                    heirs[other] = kept
+                    merged_into[other] = kept
                     del self.targets[other]
-        return heirs
+        return merged_into
 
     def _initiate(self, unmatched: dict[FusedObject, Measurement]) -> dict[FusedObject, Target]:
-        born = {}
+        created = {}
         for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
-            born[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
+            created[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
             self.targets[target] = TrackState.TENTATIVE
-        self._learned.learn([(target, fused, unmatched[fused]) for fused, target in born.items()], self._time_s)
-        return born
+        self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
+        return created
 
     def _keep_identities_unique(self, owners: Mapping[FusedObject, Target]) -> None:
-        """An MMSI belongs to the track that its newest report fed."""
+        """Leaves each MMSI on only the track that its newest report was assigned to."""
         holders = {mmsi: target for fused, target in owners.items() if (mmsi := fused.identity.mmsi) is not None}
         for target in self.targets if holders else ():
             if target.identity.mmsi is not None and holders.get(target.identity.mmsi, target) is not target:
                 target.identity = Identity()
 
 
-def _youth_cost(life: Life) -> float:
-    """A new track must not steal from one that has long been known."""
-    return _YOUNG_COST * math.exp((life.born_s - life.seen_s) / _YOUNG_S) if life.confirmed else _TENTATIVE_COST
+def _age_cost(lifecycle: Lifecycle) -> float:
+    """A cost that falls with a track's age, so that a new track does not take an old track's object."""
+    return (
+        _YOUNG_COST * math.exp((lifecycle.created_s - lifecycle.last_hit_s) / _YOUNG_S)
+        if lifecycle.confirmed
+        else _TENTATIVE_COST
+    )
 
 
 def _size_costs(
     candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
 ) -> Floats:
-    """A long target's gate holds all that floats near it. It prefers its own size, and refuses what moves apart."""
-    costs, long_m = np.zeros(len(candidates.cost)), np.array([target.extent.length_m for target in targets])
-    for index in np.flatnonzero(long_m[candidates.target] > SHORE_LENGTH_M).tolist():
+    """Costs that make a long target prefer an object of its own size.
+
+    A long target's gate contains everything that floats near it. A much shorter object whose Doppler disagrees is
+    refused.
+    """
+    costs, lengths_m = np.zeros(len(candidates.cost)), np.array([target.extent.length_m for target in targets])
+    for index in np.flatnonzero(lengths_m[candidates.target] > SHORE_LENGTH_M).tolist():
         target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
         shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
         shorter *= fused.shape is not Shape.POINT
-        costs[index] = math.inf if shorter > 1 and target.moves_apart_from(measured) else 2 * shorter
+        costs[index] = math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
     return costs
 
 
 def _identity_costs(
     candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
 ) -> Floats:
-    """An object with an MMSI prefers the track with the same one, and never feeds a track with another."""
-    of_targets = np.array([target.identity.mmsi or 0 for target in targets])[candidates.target]
-    of_objects = np.array([fused.identity.mmsi or 0 for fused, _ in objects])[candidates.object]
-    costs = np.where(of_targets == of_objects, _SAME_IDENTITY_COST, math.inf)
-    return np.where((of_targets > 0) & (of_objects > 0), costs, 0.0)
+    """Costs that make an object with an MMSI prefer the track with the same one, and never match another MMSI."""
+    target_mmsis = np.array([target.identity.mmsi or 0 for target in targets])[candidates.target]
+    object_mmsis = np.array([fused.identity.mmsi or 0 for fused, _ in objects])[candidates.object]
+    costs = np.where(target_mmsis == object_mmsis, _SAME_IDENTITY_COST, math.inf)
+    return np.where((target_mmsis > 0) & (object_mmsis > 0), costs, 0.0)
 
 
 def _could_see(coverage: Coverage, target: Target, shadows: Mapping[str, Shadows]) -> bool:
-    """Only a sensor that has seen a target can miss it. A tentative target counts as missed even when it is hidden."""
+    """Whether a scan without the target counts as a miss.
+
+    Only a sensor that has detected the target before can miss it. A tentative target counts as missed even when it is
+    hidden.
+    """
     sector, position_m = coverage.sector, target.filter.state[:2]
-    if coverage.sensor not in target.life.seen_by or not target.life.confirmed:
-        return coverage.sensor in target.life.seen_by
+    if coverage.sensor not in target.lifecycle.last_hit_by_sensor or not target.lifecycle.confirmed:
+        return coverage.sensor in target.lifecycle.last_hit_by_sensor
     if sector.half_width_rad:
         x_m, y_m = position_m - coverage.position_m
         if abs(math.remainder(math.atan2(y_m, x_m) - sector.middle_rad, math.tau)) > sector.half_width_rad:

@@ -1,0 +1,166 @@
+"""Handles split and merged detections: one object detected as several, and several detected as one."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from masthead.geometry import Floats
+from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import Shape
+from masthead.perception.shapes import nearest_boxes
+from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
+
+_DUPLICATE_AFTER_S = 0.15, 1.5
+_UNDER_WAY_MPS = 0.7
+_HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
+_GHOST_RADIUS_M = 0.7
+_MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
+_NEIGHBOURS = 4
+
+
+def _boxes(items: Sequence[Target | FusedObject]) -> Floats:
+    return np.array([item.box for item in items], np.float64).reshape(-1, 5)
+
+
+def owners_of_parts(
+    unmatched: dict[FusedObject, Measurement], pairs: dict[Target, FusedObject]
+) -> dict[FusedObject, Target]:
+    """Assigns unmatched objects to the confirmed targets that they are parts of.
+
+    An object is a part of a target if it lies on that target, within its own error, and is no larger.
+    """
+    targets = [target for target in pairs if target.lifecycle.confirmed] if unmatched else []
+    # A shore's box includes its bays and whatever floats in them. So an object that a LiDAR separates is never treated
+    # as part of a shore.
+    hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
+    owners = {}
+    for exact, candidates in ((True, hulls), (False, slender)):
+        if not (objects := [fused for fused in unmatched if (fused.shape is Shape.OUTLINE) == exact]):
+            continue
+        reach_m = (
+            0.3
+            + 2 * np.linalg.det(np.reshape([unmatched[fused].covariance_m2 for fused in objects], (-1, 2, 2))) ** 0.25
+        )
+        for fused, owner in zip(
+            objects, nearest_boxes(_boxes(objects), reach_m, _boxes(candidates)).tolist(), strict=True
+        ):
+            fits = owner >= 0 and fused.box[2] <= candidates[owner].extent.length_m + 1
+            fits = fits and not fused.identity.conflicts_with(candidates[owner].identity)
+            if fits and not candidates[owner].doppler_disagrees(unmatched[fused]):
+                owners[fused] = candidates[owner]
+    return owners
+
+
+def _is_slender(target: Target) -> bool:
+    length_m = target.extent.length_m
+    return length_m < SHORE_LENGTH_M or bool(2 * target.extent.halves_m.min() < 3 + length_m / 6)
+
+
+def _is_hull(target: Target) -> bool:
+    """Whether the target could be a vessel: it is short, or it is slender and clearly moving."""
+    return target.extent.length_m < SHORE_LENGTH_M or (_is_slender(target) and target.filter.rest_probability < 0.01)
+
+
+def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
+    """The boxes of vessels that already have their own track, and so must not be joined into a chain."""
+    return _boxes(
+        [t for t in targets if t.lifecycle.confirmed and not t.lifecycle.is_weak and t.extent.length_m < SHORE_LENGTH_M]
+    )
+
+
+def ghosts(targets: list[Target], time_s: float) -> list[Target]:
+    """Finds new targets that are probably multipath echoes.
+
+    Such a target is on a confirmed target's bearing at twice its range. Only one sensor detects it, as a weak cluster
+    or as a plot with no shape.
+    """
+    new = [
+        t
+        for t in targets
+        if not t.lifecycle.confirmed and len(t.lifecycle.last_hit_by_sensor) == 1 and t.identity.mmsi is None
+    ]
+    new = [t for t in new if time_s - t.lifecycle.created_s < _MAX_GHOST_AGE_S]
+    new = [t for t in new if (t.observation.shape is Shape.CLUSTER and t.lifecycle.is_weak) or _is_plot(t)]
+    halfway = np.array(
+        [[*(t.filter.state[:2] + t.observation.viewpoint.position_m) / 2, 0, 0, 0] for t in new]
+    ).reshape(-1, 5)
+    known = _boxes([target for target in targets if target.lifecycle.confirmed and _is_slender(target)] if new else [])
+    sources = nearest_boxes(
+        halfway, np.array([_GHOST_RADIUS_M + t.observation.viewpoint.range_sigma_m for t in new]), known
+    )
+    return [target for target, source in zip(new, sources.tolist(), strict=True) if source >= 0]
+
+
+def extra_clusters(targets: list[Target]) -> list[Target]:
+    """Finds new radar or camera targets that lie on a confirmed hull, and so are extra clusters of that hull."""
+    new = [t for t in targets if not t.lifecycle.confirmed and t.observation.shape in (Shape.CLUSTER, Shape.WIDTH)]
+    hulls = _boxes([target for target in targets if target.lifecycle.confirmed and _is_hull(target)] if new else [])
+    under = nearest_boxes(_boxes(new) * (1, 1, 0, 0, 0), np.full(len(new), 0.3), hulls)
+    return [target for target, hull in zip(new, under.tolist(), strict=True) if hull >= 0]
+
+
+def _is_plot(target: Target) -> bool:
+    return target.observation.shape is Shape.POINT
+
+
+def merged_into_others(missed: list[Target], pairs: dict[Target, FusedObject]) -> dict[Target, Target]:
+    """Maps each missed target whose centre lies in another target's matched object to that other target."""
+    if not missed:
+        return {}
+    points, detected = _boxes(missed) * (1, 1, 0, 0, 0), list(pairs)
+    owners = nearest_boxes(points, np.full(len(missed), 0.3), _boxes(list(pairs.values()))).tolist()
+    return {target: detected[owner] for target, owner in zip(missed, owners, strict=True) if owner >= 0}
+
+
+def duplicates(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]:
+    """Finds (kept, duplicate) pairs: a missed target that lies on a detected one and has a similar velocity."""
+    detected = [target for target in targets if target.lifecycle.last_hit_s == time_s and _is_hull(target)]
+    # An older target waits longer, because its detection may only have merged with its neighbour's for a while.
+    min_s, max_s = _DUPLICATE_AFTER_S
+    missed = [
+        t
+        for t in targets
+        if time_s - t.lifecycle.last_hit_s
+        > min(max((t.lifecycle.last_hit_s - t.lifecycle.created_s) / 3, min_s), max_s)
+    ]
+    if not missed:
+        return []
+    reach_m = np.array([min(math.sqrt(target.filter.covariance[:2, :2].trace()), 5.0) for target in missed])
+    owners = nearest_boxes(_boxes(missed), reach_m, _boxes(detected)).tolist()
+    pairs = [(detected[owner], target) for target, owner in zip(missed, owners, strict=True) if owner >= 0]
+    return [(kept, duplicate) for kept, duplicate in pairs if _velocity_difference_sigmas(kept, duplicate) < 2]
+
+
+def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:
+    """Finds pairs that are the two ends of one hull: they move at the same velocity, one close behind the other."""
+    moving = [
+        t for t in targets if t.lifecycle.confirmed and math.hypot(*t.filter.state.tolist()[2:4]) > _UNDER_WAY_MPS
+    ]
+    if len(moving) < 2:
+        return []
+    states = np.array([target.filter.state for target in moving])
+    first = np.repeat(np.arange(len(moving)), min(_NEIGHBOURS, len(moving) - 1))
+    second = KDTree(states[:, :2]).query(states[:, :2], k=range(2, min(_NEIGHBOURS + 2, len(moving) + 1)))[1].ravel()
+    course = (states[first, 2:4] + states[second, 2:4]) @ (1, 1j)
+    offset_m = (states[second, :2] - states[first, :2]) @ (1, 1j) * course.conj() / np.maximum(np.abs(course), 1e-6)
+    sizes_m = _boxes(moving)[:, 2:4]
+    gap_m = np.abs(offset_m.real) - (sizes_m[first, 0] + sizes_m[second, 0]) / 2
+    plots = np.array([_is_plot(target) for target in moving])
+    max_lateral_m = np.where(plots[first], 6.0, 0.7 + np.maximum(sizes_m[first, 1], sizes_m[second, 1]))
+    close = (gap_m < np.where(plots[first], _PLOT_GAP_M, _HULL_GAP_M)) & (np.abs(offset_m.imag) < max_lateral_m)
+    pairs = [(moving[a], moving[b]) for a, b in zip(first[close], second[close], strict=True)]
+    return [
+        (a, b)
+        for a, b in pairs
+        if a.lifecycle.created_s <= b.lifecycle.created_s and _velocity_difference_sigmas(a, b) < 1
+    ]
+
+
+def _velocity_difference_sigmas(a: Target, b: Target) -> float:
+    """The difference in velocity, in standard deviations, with a small allowance for a hull that turns."""
+    difference_mps = a.filter.state[2:4] - b.filter.state[2:4]
+    variance = 0.1 + (a.filter.covariance[2:4, 2:4] + b.filter.covariance[2:4, 2:4]).trace()
+    return math.sqrt(difference_mps @ difference_mps / variance)
