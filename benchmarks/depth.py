@@ -21,8 +21,8 @@ from masthead.perception.camera import View
 from masthead.perception.camera.boxes import find_boxes, without_objects
 from masthead.perception.camera.correction import Correction
 from masthead.perception.camera.depth import measure_depth
+from masthead.perception.camera.image_points import by_network
 from masthead.perception.camera.lifting import lift
-from masthead.perception.camera.marks import by_network
 from masthead.perception.camera.panorama import COLUMNS
 from masthead.perception.camera.stage import radar_in_view
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY
@@ -42,7 +42,7 @@ CONFIG = PerceptionConfig()
 
 
 def measure(model, rig, frame):
-    """The view, its depth, and every mark's inverse range by each method."""
+    """The view, its depth, and every image point's inverse range by each method."""
     motion = Navigator(rig).update(frame)
     radars = [RadarStage("radar", rig).measure(frame.radar_scans[0], motion)]
     view = View.of(frame.images[0], rig.sensors["camera"], motion)
@@ -50,14 +50,14 @@ def measure(model, rig, frame):
     water = without_objects(output.water, output)
     depth = measure_depth(view, output, water, find_boxes(view, output, water), [radars[0].measurements])
 
-    seen, at, anchor = depth.seen, depth.anchors.mark, depth.anchors.inverse_range
+    vision, at, anchor = depth.vision, depth.anchors.point, depth.anchors.inverse_range
     nearest_m = np.array([depth.returns.distance_m[max(a, 0) : b + 1].min(initial=np.inf) for a, b in depth.columns])
-    weighed = seen.per_m.copy()
-    weighed[at] += (anchor.per_m - weighed[at]) / (1 + (anchor.sigma_per_m / seen.sigma_per_m[at]) ** 2)
+    weighed = vision.per_m.copy()
+    weighed[at] += (anchor.per_m - weighed[at]) / (1 + (anchor.sigma_per_m / vision.sigma_per_m[at]) ** 2)
     methods = {
-        "Network alone": by_network(depth.marks, view, output).per_m,
-        "Vision: network and water plane": seen.per_m,
-        "+ hard radar": np.where(np.isfinite(nearest_m), 1 / nearest_m, seen.per_m),
+        "Network alone": by_network(depth.points, view, output).per_m,
+        "Vision: network and water plane": vision.per_m,
+        "+ hard radar": np.where(np.isfinite(nearest_m), 1 / nearest_m, vision.per_m),
         "+ probabilistic radar": weighed,
         "+ diffusion": depth.correction.inverse_range.per_m,
     }
@@ -71,11 +71,11 @@ def distance_m(per_m):
 
 def true_waterlines_m(image, depth):
     """The distance of what stands at each waterline that the camera found, or NaN where nothing does."""
-    x, y = np.rint(depth.marks.pixels[depth.far]).astype(int).T
+    x, y = np.rint(depth.points.pixels[depth.far]).astype(int).T
     rows, x = np.clip(y[:, None] + np.arange(-4, 3), 0, len(image.sources) - 1), x.clip(0, image.sources.shape[1] - 1)
     range_m = np.where(image.sources[rows, x[:, None]] >= 0, image.range_m[rows, x[:, None]], np.inf).min(axis=1)
-    level_m = range_m * depth.marks.level_share[depth.far]
-    return np.where(depth.stretches.blocked & (level_m < MAX_RANGE_M), level_m, np.nan)
+    level_m = range_m * depth.points.horizontal_share[depth.far]
+    return np.where(depth.runs.blocked & (level_m < MAX_RANGE_M), level_m, np.nan)
 
 
 def water_overlap(world, camera, image, view, depth, per_m):
@@ -130,9 +130,9 @@ def real(model, folder, split, withhold):
         view, depth, methods = measure(model, take.rig, replace(frame, radar_scans=(kept,)))
         truth_m = take.rig.sensors["radar"].body_from_sensor.apply(scan.xyz_m[withheld & (labels >= 0)])
         places = (truth_m - view.world_from_camera.translation_m)[:, :2] @ (1, 1j)
-        columns = np.floor(depth.stretches.sectors.place(np.angle(places)))
+        columns = np.floor(depth.runs.sectors.place(np.angle(places)))
         for column in np.unique(columns):
-            edges = np.flatnonzero((depth.stretches.column == column) & depth.stretches.blocked)
+            edges = np.flatnonzero((depth.runs.column == column) & depth.runs.blocked)
             if len(edges) == 1 and (nearest_m := np.abs(places[columns == column]).min()) < MAX_RANGE_M:
                 for name, per_m in methods.items():
                     errors_m[name].append(abs(distance_m(per_m[edges[0]]) - nearest_m))

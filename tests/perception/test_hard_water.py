@@ -139,8 +139,8 @@ def test_the_band_widens_stage_one_for_far_returns_near_the_horizon():
         [[80, 0, 1], [80, 2.8, 1], [80, 20, 9], [80, 22.8, 9], [20, 0, 0], [-80, 0, 1]], np.float32
     ).T.copy()
     grid = ProximityGrid(0.5, 0.02, 200)
-    assert band.holds(points_m).tolist() == [True, True, False, False, False, False]
-    assert [grid.label(grid.cells(points_m), wide)[1] for wide in (None, band.holds(points_m))] == [6, 5]
+    assert band.contains(points_m).tolist() == [True, True, False, False, False, False]
+    assert [grid.label(grid.cells(points_m), wide)[1] for wide in (None, band.contains(points_m))] == [6, 5]
 
 
 def test_on_calm_water_hulls_and_their_mirror_images_do_not_tilt_the_surface_over_a_pontoon():

@@ -1,4 +1,4 @@
-"""Which radar or LiDAR return, if any, is the thing that the camera sees at a waterline (Geo-RVF's Eq. 2)."""
+"""Finds anchors: the radar or LiDAR return, if any, from what the camera sees at a waterline (Geo-RVF's Eq. 2)."""
 
 import math
 from dataclasses import dataclass
@@ -12,12 +12,12 @@ from masthead.perception.kernels import fast_atan2
 from masthead.perception.measurements import InverseRange, Measurements
 
 _BINS, _NEAREST_M, _FURTHEST_M = 96, 1.0, 400.0  # of distance, each 6% beyond the last
-_MAX_LIDAR_RISE_M = 1.5  # above the scanner; higher may be a bridge or a bough, over open water
-_SET_BACK_M = 0.4  # a hull flares, and a bank slopes, so no return is quite at the waterline
-_NO_RETURN = 0.02  # the weight of there being none, against 1 for a return just where vision expects it
-_HORIZON = 0.15
-_TAIL = 4.0
-_BEHIND = 0.1  # what is left of a return's weight for each plausible one before it
+_MAX_LIDAR_RISE_M = 1.5  # above the scanner; a higher return may be a bridge or a branch over open water
+_SET_BACK_M = 0.4  # hulls and banks slope, so no return is exactly at the waterline
+_NO_RETURN_WEIGHT = 0.02  # that no return matches; a return exactly where vision expects it has weight 1
+_HORIZON_WEIGHT = 0.15
+_DOF = 4.0  # the degrees of freedom of Student's t
+_OCCLUDED_WEIGHT = 0.1  # the factor on a return's weight for each plausible return in front of it
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,13 +29,13 @@ class Returns:
     sigma_m: Floats32
 
     @staticmethod
-    def of(scans: list[Measurements], eye_m: Floats, sectors: Sectors) -> "Returns":
+    def of(scans: list[Measurements], camera_m: Floats, sectors: Sectors) -> "Returns":
         distance_m, sigma_m = np.full((2, COLUMNS, _BINS), np.inf, np.float32)
         for scan in scans:
             view = scan.viewpoint
             top_m = _MAX_LIDAR_RISE_M if scan.dense else math.inf
             _bin(
-                distance_m, sigma_m, scan.returns_m, scan.is_clutter, view.position_m - eye_m, top_m,
+                distance_m, sigma_m, scan.returns_m, scan.is_clutter, view.position_m - camera_m, top_m,
                 (sectors.first_rad % math.tau, sectors.width_rad), (view.range_sigma_m, view.bearing_sigma_rad),
             )  # fmt: skip
         return Returns(distance_m, sigma_m)
@@ -43,16 +43,21 @@ class Returns:
 
 @dataclass(frozen=True, eq=False)
 class Anchors:
-    mark: Ints
+    point: Ints
+    """The index of each image point that has an anchor."""
     inverse_range: InverseRange
-    """The return's. Its sigma grows with the doubt that it is the right return."""
+    """The return's inverse range. Its sigma grows with the chance that it is the wrong return."""
 
 
-def find_anchors(returns: Returns, columns: Ints, seen: InverseRange) -> Anchors:
-    """`columns` (n, 2) are the first and last sector of each mark. A mark with none has the first after the last."""
-    found = _choose(returns.distance_m, returns.sigma_m, columns, seen.per_m, seen.sigma_per_m)
-    mark = np.flatnonzero(np.isfinite(found[:, 1]))
-    return Anchors(mark, InverseRange(found[mark, 0], found[mark, 1]))
+def find_anchors(returns: Returns, columns: Ints, vision: InverseRange) -> Anchors:
+    """Matches image points with returns.
+
+    `columns` (n, 2) holds the first and last sector to search for each point. A point is skipped if its first sector is
+    after its last.
+    """
+    found = _choose(returns.distance_m, returns.sigma_m, columns, vision.per_m, vision.sigma_per_m)
+    point = np.flatnonzero(np.isfinite(found[:, 1]))
+    return Anchors(point, InverseRange(found[point, 0], found[point, 1]))
 
 
 @kernel
@@ -82,33 +87,36 @@ def _bin(
 
 
 @kernel
-def _choose(distances: Floats32, sigmas: Floats32, columns: Ints, seen: Floats, seen_sigma: Floats) -> Floats:
-    """For each mark, the best return's inverse range and sigma. Returns in bins side by side are of one surface."""
+def _choose(distances: Floats32, sigmas: Floats32, columns: Ints, vision_per_m: Floats, vision_sigma: Floats) -> Floats:
+    """For each point, the best return's inverse range and sigma. Returns in adjacent bins count as one surface."""
     found = np.full((len(columns), 2), np.inf)
-    for mark in range(len(columns)):
-        # What may be only the horizon may have no return at all.
-        total = _NO_RETURN + _HORIZON * (seen_sigma[mark] / max(seen[mark], seen_sigma[mark])) ** 4
+    for point in range(len(columns)):
+        # A point that may be just the horizon is more likely to have no return.
+        total = (
+            _NO_RETURN_WEIGHT
+            + _HORIZON_WEIGHT * (vision_sigma[point] / max(vision_per_m[point], vision_sigma[point])) ** 4
+        )
         best, prior, last_step = 0.0, 1.0, -3
         for step in range(_BINS):
             distance, sigma = np.inf, 0.0
-            for column in range(max(columns[mark, 0], 0), min(columns[mark, 1] + 1, COLUMNS)):
+            for column in range(max(columns[point, 0], 0), min(columns[point, 1] + 1, COLUMNS)):
                 if distances[column, step] < distance:
                     distance, sigma = distances[column, step], sigmas[column, step]
             if distance == np.inf:
                 continue
             variance = (sigma**2 + _SET_BACK_M**2) / distance**4
-            # Student's t: on real water, vision is now and then far more wrong than it says.
-            fit = (1 + (1 / distance - seen[mark]) ** 2 / (seen_sigma[mark] ** 2 + variance) / _TAIL) ** (
-                -(_TAIL + 1) / 2
-            )
-            if fit < _NO_RETURN / 3:
+            # Student's t, because on real water vision's error is sometimes far larger than its sigma.
+            likelihood = (
+                1 + (1 / distance - vision_per_m[point]) ** 2 / (vision_sigma[point] ** 2 + variance) / _DOF
+            ) ** (-(_DOF + 1) / 2)
+            if likelihood < _NO_RETURN_WEIGHT / 3:
                 continue
             if step > last_step + 1:
-                total += prior * fit
-                if prior * fit > best:
-                    best, found[mark, 0], found[mark, 1] = prior * fit, 1 / distance, variance
-                prior *= 1 - (1 - _BEHIND) * min(4 * fit, 1.0)
+                total += prior * likelihood
+                if prior * likelihood > best:
+                    best, found[point, 0], found[point, 1] = prior * likelihood, 1 / distance, variance
+                prior *= 1 - (1 - _OCCLUDED_WEIGHT) * min(4 * likelihood, 1.0)
             last_step = step
         if best:
-            found[mark, 1] = math.sqrt(found[mark, 1] + (seen_sigma[mark] * (total - best) / best) ** 2)
+            found[point, 1] = math.sqrt(found[point, 1] + (vision_sigma[point] * (total - best) / best) ** 2)
     return found

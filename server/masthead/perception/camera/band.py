@@ -1,4 +1,4 @@
-"""The band about the sky-sea boundary in which far objects lie, as directions in world."""
+"""The band around the sky-sea boundary in which far objects lie, as directions in world."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -13,7 +13,7 @@ from masthead.perception.camera.view import View
 from masthead.perception.kernels import fast_atan2
 
 _SHARE_OF_HEIGHT = 1 / 8
-_FAR_M = 40.0  # nearer, returns are dense, and a wider radius would only join what lies side by side
+_FAR_M = 40.0  # nearer returns are dense, and a wider radius would only join separate objects
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,10 @@ class Band:
     left_slope: float
     right_slope: float
     half_height: float
-    """As a slope too."""
+    """Half the band's height, as a slope."""
 
     @staticmethod
-    def about(horizon: Horizon, view: View) -> "Band":
+    def around(horizon: Horizon, view: View) -> "Band":
         left, right = view.lens.unproject(horizon.points_px[[0, -1]]) @ view.world_from_camera.rotation.T
         if view.world_from_camera.rotation[2, 1] > 0:  # upside down
             left, right = right, left
@@ -36,13 +36,16 @@ class Band:
         half_height = _SHARE_OF_HEIGHT / 2 * view.lens.height_px / view.lens.fy_px
         return Band(left_rad, (left_rad - right_rad) % math.tau, slopes[0], slopes[1], half_height)
 
-    def holds(self, points_m: Floats32) -> Flags:
-        """For (3, n) points from a sensor. Only far ones count, so its offset from the camera does not matter."""
-        return _holds(points_m, self.left_rad, self.span_rad, self.left_slope, self.right_slope, self.half_height)
+    def contains(self, points_m: Floats32) -> Flags:
+        """Which of (3, n) points, measured from a sensor, are in the band.
+
+        Only far points count, so the sensor's offset from the camera does not matter.
+        """
+        return _contains(points_m, self.left_rad, self.span_rad, self.left_slope, self.right_slope, self.half_height)
 
 
 @kernel
-def _holds(points: Floats32, left: float, span: float, left_slope: float, right_slope: float, half: float) -> Flags:
+def _contains(points: Floats32, left: float, span: float, left_slope: float, right_slope: float, half: float) -> Flags:
     x, y, z, inside = points[0], points[1], points[2], np.empty(points.shape[1], np.bool_)
     for i in range(len(inside)):
         distance, turned = np.sqrt(x[i] * x[i] + y[i] * y[i]), left - fast_atan2(y[i], x[i])
@@ -54,8 +57,8 @@ def _holds(points: Floats32, left: float, span: float, left_slope: float, right_
 
 def horizon_bands(horizons: Mapping[View, Horizon]) -> list[Band]:
     """A band for each horizon that is in view."""
-    return [Band.about(horizon, view) for view, horizon in horizons.items() if len(horizon.points_px) >= 2]
+    return [Band.around(horizon, view) for view, horizon in horizons.items() if len(horizon.points_px) >= 2]
 
 
 def in_any_band(bands: Sequence[Band], points_m: Floats32) -> Flags | None:
-    return np.logical_or.reduce([band.holds(points_m) for band in bands]) if bands else None
+    return np.logical_or.reduce([band.contains(points_m) for band in bands]) if bands else None

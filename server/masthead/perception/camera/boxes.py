@@ -1,4 +1,4 @@
-"""The network's boxes as bearings, each with a mark at its foot."""
+"""Converts the network's boxes to bearings, each with an image point at its foot."""
 
 from dataclasses import dataclass
 
@@ -6,28 +6,28 @@ import numpy as np
 
 from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.perception.camera.marks import Marks, sample
+from masthead.perception.camera.image_points import ImagePoints, sample
 from masthead.perception.camera.view import View
 
 LIKELY_EXISTENCE = 0.3
-"""A box below this is reported, but no track or cell rests on it alone."""
+"""A box with a lower existence is reported, but cannot by itself make a track or mark a cell."""
 
-_BENEATH = 0.012  # of the image's height
+_WATER_TEST_OFFSET = 0.012  # of the image's height: how far below a box to test for water
 
 
 @dataclass(frozen=True, eq=False)
 class Boxes:
     index: Ints
-    """Into the output's objects."""
+    """Each box's index in the network's output."""
     corners_px: Floats  # (n, 4)
-    feet: Marks
+    feet: ImagePoints
     half_width_rad: Floats
     host: Ints
-    """The box that each stands in, as a person does in a boat. One that is afloat is its own host."""
+    """The index of the box that each stands in, as a person does in a boat. A box that is afloat is its own host."""
 
 
 def find_boxes(view: View, output: NetworkOutput, water: Floats32) -> Boxes:
-    """Those on the own boat, where `water` is NaN, are left out."""
+    """The network's boxes, except those on the own boat, where `water` is NaN."""
     size_px = np.array([view.lens.width_px, view.lens.height_px])
     corners_px = output.boxes * np.tile(size_px, 2)
     insides_px = corners_px[:, None, :2] + np.array([[0.5, 0.15], [0.2, 0.5], [0.8, 0.5]]) * _sizes(corners_px)[:, None]
@@ -44,9 +44,9 @@ def find_boxes(view: View, output: NetworkOutput, water: Floats32) -> Boxes:
     )
     turn = (one_side[:, 0] + 1j * one_side[:, 1]) * (other_side[:, 0] - 1j * other_side[:, 1])
 
-    beneath_px = np.column_stack([middle_x, foot_y + downward * _BENEATH * size_px[1]])
+    beneath_px = np.column_stack([middle_x, foot_y + downward * _WATER_TEST_OFFSET * size_px[1]])
     afloat = view.contains(beneath_px) & (sample(water, view, beneath_px) > 0.5)
-    feet = Marks(pixels[::3], foot, afloat)
+    feet = ImagePoints(pixels[::3], foot, afloat)
     return Boxes(index, corners_px, feet, np.abs(np.angle(turn)) / 2, _hosts(corners_px, feet, output.existence[index]))
 
 
@@ -54,7 +54,7 @@ def _sizes(corners: Floats) -> Floats:
     return corners[:, 2:] - corners[:, :2]
 
 
-def _hosts(corners_px: Floats, feet: Marks, existence: Floats) -> Ints:
+def _hosts(corners_px: Floats, feet: ImagePoints, existence: Floats) -> Ints:
     area = _sizes(corners_px).prod(axis=1)
     within = ((corners_px[:, :2] < feet.pixels[:, None]) & (feet.pixels[:, None] < corners_px[:, 2:])).all(axis=2)
     carries = (
@@ -65,7 +65,10 @@ def _hosts(corners_px: Floats, feet: Marks, existence: Floats) -> Ints:
 
 
 def without_objects(water: Floats32, output: NetworkOutput) -> Floats32:
-    """A buoy of a few pixels gets a box where the coarser mask shows only water. The box wins."""
+    """The water map, cleared under likely boxes that it missed.
+
+    A buoy of a few pixels gets a box where the coarser mask shows only water.
+    """
     water = water.copy()
     cells = output.boxes[output.existence >= LIKELY_EXISTENCE] * (water.shape[::-1] * 2)
     firsts, lasts = np.floor(cells[:, :2]).astype(int), np.ceil(cells[:, 2:]).astype(int)

@@ -1,4 +1,4 @@
-"""One image's waterlines and objects, ranged by vision and then by the returns that lie on them."""
+"""Ranges one image's waterlines and objects, first by vision and then with the returns that lie on them."""
 
 from dataclasses import dataclass
 
@@ -9,29 +9,30 @@ from masthead.geometry import Floats32, Ints
 from masthead.perception.camera.anchors import Anchors, Returns, find_anchors
 from masthead.perception.camera.boxes import LIKELY_EXISTENCE, Boxes
 from masthead.perception.camera.correction import Correction, correct
-from masthead.perception.camera.marks import Marks, by_vision
-from masthead.perception.camera.panorama import Stretches, find_stretches
+from masthead.perception.camera.image_points import ImagePoints, by_vision
+from masthead.perception.camera.panorama import WaterRuns, find_water_runs
 from masthead.perception.camera.view import View
 from masthead.perception.measurements import InverseRange, Measurements
 
 
 @dataclass(frozen=True, eq=False)
 class Depth:
-    stretches: Stretches
-    marks: Marks
-    """The stretches' far ends, then their near ends, then the boxes' feet."""
+    runs: WaterRuns
+    points: ImagePoints
+    """The runs' far ends, then their near ends, then the boxes' feet."""
     columns: Ints
-    """(marks, 2): the sectors in which each may find an anchor."""
+    """(points, 2): the first and last sector in which each point may find an anchor."""
     box_columns: Ints
-    """(boxes, 2): the first and last sector of every box, however faint."""
+    """(boxes, 2): the first and last sector of every box, however low its existence."""
     returns: Returns
-    seen: InverseRange
+    vision: InverseRange
+    """Each point's inverse range by vision alone."""
     anchors: Anchors
     correction: Correction
 
     @property
     def far(self) -> slice:
-        return slice(len(self.stretches.column))
+        return slice(len(self.runs.column))
 
     @property
     def near(self) -> slice:
@@ -43,24 +44,24 @@ class Depth:
 
 
 def measure_depth(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, scans: list[Measurements]) -> Depth:
-    stretches = find_stretches(view, water)
-    marks, sectors = Marks.joined(stretches.far, stretches.near, boxes.feet), stretches.sectors
+    runs = find_water_runs(view, water)
+    points, sectors = ImagePoints.joined(runs.far, runs.near, boxes.feet), runs.sectors
     middle, half = sectors.place(boxes.feet.azimuth_rad), boxes.half_width_rad / sectors.width_rad
-    spans = [np.tile(stretches.column, (2, 2)).T, np.floor(np.column_stack([middle - half, middle + half]))]
+    spans = [np.tile(runs.column, (2, 2)).T, np.floor(np.column_stack([middle - half, middle + half]))]
     likely = output.existence[boxes.index] >= LIKELY_EXISTENCE
-    solid = np.concatenate([stretches.blocked, np.zeros_like(stretches.blocked), likely])
+    solid = np.concatenate([runs.blocked, np.zeros_like(runs.blocked), likely])
     columns = np.ascontiguousarray(np.where(solid[:, None], np.vstack(spans), (0, -1)), np.int64)
 
-    seen = by_vision(marks, view, output)
+    vision = by_vision(points, view, output)
     returns = Returns.of(scans, view.world_from_camera.translation_m[:2], sectors)
-    anchors = find_anchors(returns, columns, seen)
+    anchors = find_anchors(returns, columns, vision)
     return Depth(
-        stretches,
-        marks,
+        runs,
+        points,
         columns,
         spans[1].astype(np.int64),
         returns,
-        seen,
+        vision,
         anchors,
-        correct(marks.azimuth_rad, seen, anchors),
+        correct(points.azimuth_rad, vision, anchors),
     )

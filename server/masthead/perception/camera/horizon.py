@@ -15,9 +15,9 @@ from masthead.perception.kernels import f32, read_only, u32
 
 _COLUMNS = 48
 _ROWS = 96
-_SEARCH_DEG = (2.5, 12.0)  # to each side: the least allows for a camera mounted a little off
-_MIN_CONTRAST = 2.0  # grey levels a row
-_EDGES_A_COLUMN = 2
+_SEARCH_DEG = (2.5, 12.0)  # to each side; the minimum allows for a small mounting error
+_MIN_CONTRAST = 2.0  # grey levels per row
+_EDGES_PER_COLUMN = 2
 _MIN_SUPPORT = 0.5  # of the columns
 _TOLERANCE_ROWS = 1.0
 
@@ -65,7 +65,7 @@ def _strongest(rgb: Bytes, pixels: Floats, inside: Flags, scales: tuple[float, f
     for at in np.flatnonzero(inside):
         x, y = (pixels[at, 0] + 0.5) * scales[0] - 0.5, max((pixels[at, 1] + 0.5) * scales[1] - 0.5, 0.0)
         top, bottom, down = u32(min(int(y), height - 1)), u32(min(int(y) + 1, height - 1)), f32(y - int(y))
-        for shift in (-3, 0, 3):  # side by side, since the horizon is long and a wave's glint is short
+        for shift in (-3, 0, 3):  # sums three columns, since the horizon is wide and a wave's glint is narrow
             place = min(max(x + shift, 0.0), width - 1)
             left, right, across = u32(int(place)), u32(min(int(place) + 1, width - 1)), f32(place - int(place))
             for colour in range(3):
@@ -74,8 +74,8 @@ def _strongest(rgb: Bytes, pixels: Floats, inside: Flags, scales: tuple[float, f
                 strip[at // _COLUMNS, at % _COLUMNS, colour] += np.floor(upper + (lower - upper) * down + f32(0.5))
 
     rows, strong, gradient = (
-        np.zeros((_EDGES_A_COLUMN, _COLUMNS)),
-        np.zeros((_EDGES_A_COLUMN, _COLUMNS)),
+        np.zeros((_EDGES_PER_COLUMN, _COLUMNS)),
+        np.zeros((_EDGES_PER_COLUMN, _COLUMNS)),
         np.zeros(_ROWS),
     )
     for column in range(_COLUMNS):
@@ -90,16 +90,19 @@ def _strongest(rgb: Bytes, pixels: Floats, inside: Flags, scales: tuple[float, f
                 step / 18 * (inside[(row + 2) * _COLUMNS + column] and inside[(row - 2) * _COLUMNS + column])
             )
         peaks = gradient * ((gradient >= np.roll(gradient, 1)) & (gradient > np.roll(gradient, -1)))
-        for edge in range(_EDGES_A_COLUMN):
+        for edge in range(_EDGES_PER_COLUMN):
             row = int(peaks.argmax())
-            # It must be twice the median.
+            # A strong peak is also more than twice the column's median gradient.
             stands_out = peaks[row] > _MIN_CONTRAST and 2 * (2 * gradient < peaks[row]).sum() > _ROWS
             rows[edge, column], strong[edge, column], peaks[row] = row - (_ROWS - 1) / 2, stands_out, -1
     return rows, strong
 
 
 def _fit(azimuths_rad: Floats, rows: Floats, strong: Floats) -> Floats | None:
-    """A tilted horizon is a sinusoid in the strip. Tries one through pairs of edges, then refines the best."""
+    """Fits the horizon to the edges, and returns its row in each column. None if too few columns agree.
+
+    A tilted horizon is a sinusoid in the strip. Sinusoids through pairs of edges are tried, and the best is refined.
+    """
     cos, sin = np.cos(azimuths_rad), np.sin(azimuths_rad)
     support, a, b = _best_sinusoid(cos, sin, rows, strong)
     return a * cos + b * sin if support >= _MIN_SUPPORT * _COLUMNS else None
@@ -107,23 +110,23 @@ def _fit(azimuths_rad: Floats, rows: Floats, strong: Floats) -> Floats | None:
 
 @kernel
 def _best_sinusoid(cos: Floats, sin: Floats, rows: Floats, strong: Floats) -> tuple[int, float, float]:
-    """The columns that agree with it, and its two terms."""
-    most, best_a, best_b = -1, 0.0, 0.0
-    for pair in range(_EDGES_A_COLUMN**2):
+    """Returns the number of columns that agree with the best sinusoid, and its cosine and sine coefficients."""
+    best_support, best_a, best_b = -1, 0.0, 0.0
+    for pair in range(_EDGES_PER_COLUMN**2):
         for i in range(_COLUMNS // 2):
             j = i + _COLUMNS // 2
-            first, second = rows[pair // _EDGES_A_COLUMN, i], rows[pair % _EDGES_A_COLUMN, j]
+            first, second = rows[pair // _EDGES_PER_COLUMN, i], rows[pair % _EDGES_PER_COLUMN, j]
             determinant = cos[i] * sin[j] - sin[i] * cos[j]
             a, b = (first * sin[j] - second * sin[i]) / determinant, (second * cos[i] - first * cos[j]) / determinant
             support = 0
             for k in range(_COLUMNS):
                 agrees = False
-                for edge in range(_EDGES_A_COLUMN):
+                for edge in range(_EDGES_PER_COLUMN):
                     agrees |= (abs(a * cos[k] + b * sin[k] - rows[edge, k]) <= _TOLERANCE_ROWS) & (strong[edge, k] > 0)
                 support += agrees
-            if support > most:
-                most, best_a, best_b = support, a, b
+            if support > best_support:
+                best_support, best_a, best_b = support, a, b
     weights = strong * (np.abs(best_a * cos + best_b * sin - rows) <= _TOLERANCE_ROWS)
     cc, cs, ss = (weights * cos * cos).sum(), (weights * cos * sin).sum(), (weights * sin * sin).sum()
     cr, sr = (weights * cos * rows).sum(), (weights * sin * rows).sum()
-    return most, (ss * cr - cs * sr) / (cc * ss - cs * cs), (cc * sr - cs * cr) / (cc * ss - cs * cs)
+    return best_support, (ss * cr - cs * sr) / (cc * ss - cs * cs), (cc * sr - cs * cr) / (cc * ss - cs * cs)

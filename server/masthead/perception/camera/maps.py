@@ -10,19 +10,19 @@ from masthead.geometry import Bytes, Floats, Floats32, Lens
 from masthead.messages import DepthMap, WaterMask
 from masthead.perception.camera.boxes import LIKELY_EXISTENCE, Boxes
 from masthead.perception.camera.depth import Depth
-from masthead.perception.camera.marks import Marks, by_vision, sample
+from masthead.perception.camera.image_points import ImagePoints, by_vision, sample
 from masthead.perception.camera.view import View
 from masthead.perception.measurements import InverseRange
 
-_MASK_ZOOM = 4  # the probabilities place an edge within a cell
+_MASK_ZOOM = 4  # the probabilities locate an edge more finely than one cell
 _MAX_RANGE_CM = 65535
 
 Polygon = tuple[tuple[float, float], ...]
 
 
 @lru_cache(maxsize=64)
-def own_boat(polygon: Polygon, shape: tuple[int, ...]) -> Floats32:
-    """To add to a water map: NaN inside the polygon, whose corners are shares of the image, and 0 outside."""
+def own_boat_mask(polygon: Polygon, shape: tuple[int, ...]) -> Floats32:
+    """A mask to add to a water map: NaN inside the polygon, and 0 outside. Corners are shares of the image."""
     inside = np.zeros(shape, np.uint8)
     if polygon:
         cv2.fillPoly(inside, [np.rint(np.array(polygon) * shape[::-1] - 0.5).astype(np.int32)], (1,))
@@ -37,21 +37,26 @@ def water_mask(view: View, water: Floats32) -> WaterMask:
 
 
 def depth_map(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, depth: Depth) -> DepthMap:
-    """Of the water, its edges and the objects. The network is taught nothing of the sky, so the rest is left out."""
+    """The depth map of the water, its edges and the objects.
+
+    The rest is left out, because the network is not trained on the sky.
+    """
     shape = output.log_drop.shape
     pixels, rays = _cell_centers(view.lens, shape)
-    wet = np.flatnonzero(sample(water, view, pixels) > 0.5)
-    marks = Marks(pixels[wet], rays[wet] @ view.world_from_camera.rotation.T, np.ones(len(wet), np.bool_))
-    seen = by_vision(marks, view, output)
+    on_water = np.flatnonzero(sample(water, view, pixels) > 0.5)
+    points = ImagePoints(
+        pixels[on_water], rays[on_water] @ view.world_from_camera.rotation.T, np.ones(len(on_water), np.bool_)
+    )
+    vision = by_vision(points, view, output)
     range_m = np.zeros(shape)
-    range_m.flat[wet] = _range_m(
-        InverseRange(depth.correction.tilted(marks.azimuth_rad, seen), seen.sigma_per_m), marks
+    range_m.flat[on_water] = _range_m(
+        InverseRange(depth.correction.tilted(points.azimuth_rad, vision), vision.sigma_per_m), points
     )
 
-    ranged_m = _range_m(depth.correction.inverse_range, depth.marks)
+    ranged_m = _range_m(depth.correction.inverse_range, depth.points)
     cells_per_px = np.array(shape[::-1]) / (view.lens.width_px, view.lens.height_px)
-    edges = np.flatnonzero(depth.stretches.blocked)
-    column, row = np.clip((depth.marks.pixels[edges] + 0.5) * cells_per_px, 0, np.array(shape[::-1]) - 1).astype(int).T
+    edges = np.flatnonzero(depth.runs.blocked)
+    column, row = np.clip((depth.points.pixels[edges] + 0.5) * cells_per_px, 0, np.array(shape[::-1]) - 1).astype(int).T
     range_m[row, column] = ranged_m[edges]
     feet_m = ranged_m[depth.feet][boxes.host]
     corners = (boxes.corners_px * np.tile(cells_per_px, 2) + (0, 0, 1, 1)).astype(int).tolist()
@@ -63,8 +68,8 @@ def depth_map(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, 
     return DepthMap(view.sensor, _png(np.where(range_cm > _MAX_RANGE_CM, 0, range_cm).astype(np.uint16)))
 
 
-def _range_m(inverse_range: InverseRange, marks: Marks) -> Floats:
-    return inverse_range.is_ranged * inverse_range.distance_m() / marks.level_share
+def _range_m(inverse_range: InverseRange, points: ImagePoints) -> Floats:
+    return inverse_range.is_ranged * inverse_range.distance_m() / points.horizontal_share
 
 
 @lru_cache(maxsize=64)

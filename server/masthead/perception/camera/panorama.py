@@ -9,14 +9,14 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints, Lens
 from masthead.jit import kernel
-from masthead.perception.camera.marks import Marks, sample
+from masthead.perception.camera.image_points import ImagePoints, sample
 from masthead.perception.camera.view import View
 
 COLUMNS = 128
 _ROWS = 160
 _KNOTS = 48, 16  # the lens is smooth, so only these directions are projected
 _STEEPEST_RAD = math.radians(60)
-_MAX_STRETCHES = 4  # a column
+_MAX_RUNS = 4  # per column
 _SURELY_WATER = 0.8
 
 
@@ -28,7 +28,7 @@ class Sectors:
     width_rad: float
 
     def place(self, azimuth_rad: Floats) -> Floats:
-        """In columns. Directions out of view are below 0 or from COLUMNS up."""
+        """The position of each azimuth, in columns. Directions out of view are below 0, or COLUMNS and above."""
         half_rad = COLUMNS * self.width_rad / 2
         turned_rad: Floats = (azimuth_rad - self.first_rad - half_rad + math.pi) % math.tau - math.pi
         return (turned_rad + half_rad) / self.width_rad
@@ -38,45 +38,49 @@ class Sectors:
 
 
 @dataclass(frozen=True, eq=False)
-class Stretches:
-    """Each unbroken run of water along a column, from its near end to its far one."""
+class WaterRuns:
+    """The unbroken runs of water along each column, each from its near end to its far end."""
 
     sectors: Sectors
     column: Ints
-    near: Marks
-    far: Marks
+    near: ImagePoints
+    far: ImagePoints
     blocked: Flags
-    """The far end is a waterline or the horizon, and not just where the view ends."""
-    doubted_slope: Floats
-    """How much more steeply than the far end one looks at the furthest water that the network is sure of."""
+    """Whether the far end is a waterline or the horizon, and not just the edge of the view."""
+    uncertain_slope: Floats
+    """The downward slope of the ray to the furthest confident water, minus that of the ray to the far end."""
 
 
-def find_stretches(view: View, water: Floats32) -> Stretches:
-    """`water` is each cell's probability, and NaN where the own boat hides the water."""
-    rim = _rim_rays(view.lens) @ view.world_from_camera.rotation.T
+def find_water_runs(view: View, water: Floats32) -> WaterRuns:
+    """Finds the runs in `water`, which is each cell's probability, or NaN where the own boat hides the water."""
+    border = _border_rays(view.lens) @ view.world_from_camera.rotation.T
     axis = view.world_from_camera.rotation[:, 2]
     ahead_rad = math.atan2(axis[1], axis[0])
-    turns_rad = (np.arctan2(rim[:, 1], rim[:, 0]) - ahead_rad + math.pi) % math.tau - math.pi
-    rim_rad = -np.arcsin(rim[:, 2].clip(-1, 1))
-    top_rad = max(-3 * view.attitude_sigma_rad - math.radians(3), rim_rad.min())
-    step_rad = max(min(rim_rad.max(), _STEEPEST_RAD) - top_rad, 0.01) / _ROWS
-    seen_rad = turns_rad[rim_rad >= min(top_rad, rim_rad.max())]
-    sectors = Sectors(ahead_rad + seen_rad.min(), max(np.ptp(seen_rad), 0.01) / COLUMNS)
+    turns_rad = (np.arctan2(border[:, 1], border[:, 0]) - ahead_rad + math.pi) % math.tau - math.pi
+    border_rad = -np.arcsin(border[:, 2].clip(-1, 1))
+    top_rad = max(-3 * view.attitude_sigma_rad - math.radians(3), border_rad.min())
+    step_rad = max(min(border_rad.max(), _STEEPEST_RAD) - top_rad, 0.01) / _ROWS
+    visible_rad = turns_rad[border_rad >= min(top_rad, border_rad.max())]
+    sectors = Sectors(ahead_rad + visible_rad.min(), max(np.ptp(visible_rad), 0.01) / COLUMNS)
 
     pixels = _pixels(view, sectors, top_rad, step_rad)
     levelled = np.where(view.contains(pixels), sample(water, view, pixels), np.float32("nan"))
     column, blocked, rows = _runs(np.ascontiguousarray(levelled.T))
     near_rad, sure_rad, far_rad = top_rad + (rows.T + 0.5) * step_rad
 
-    def marks(depression_rad: Floats) -> Marks:
+    def points_at(depression_rad: Floats) -> ImagePoints:
         directions = _directions(sectors.azimuth_rad(column + 0.5), depression_rad)
-        return Marks(np.nan_to_num(view.project_directions(directions)), directions, np.ones(len(column), np.bool_))
+        return ImagePoints(
+            np.nan_to_num(view.project_directions(directions)), directions, np.ones(len(column), np.bool_)
+        )
 
-    return Stretches(sectors, column, marks(near_rad), marks(far_rad), blocked, np.tan(sure_rad) - np.tan(far_rad))
+    return WaterRuns(
+        sectors, column, points_at(near_rad), points_at(far_rad), blocked, np.tan(sure_rad) - np.tan(far_rad)
+    )
 
 
 @lru_cache(maxsize=64)
-def _rim_rays(lens: Lens) -> Floats:
+def _border_rays(lens: Lens) -> Floats:
     along = np.linspace(0, 1, 17)
     shares = np.vstack([np.column_stack([along, 0 * along + side])[:, ::order] for side in (0, 1) for order in (1, -1)])
     return lens.unproject(shares * (lens.width_px - 1, lens.height_px - 1))
@@ -90,7 +94,7 @@ def _directions(azimuth_rad: Floats, depression_rad: Floats) -> Floats:
 
 
 def _pixels(view: View, sectors: Sectors, top_rad: float, step_rad: float) -> Floats:
-    """(rows, columns, 2), far outside the image where the lens cannot see."""
+    """The image pixel of each cell, (rows, columns, 2). It is far outside the image where the lens cannot see."""
     across, down = np.linspace(0.5, COLUMNS - 0.5, _KNOTS[0]), np.linspace(0.5, _ROWS - 0.5, _KNOTS[1])
     knots = view.project_directions(_directions(sectors.azimuth_rad(across), top_rad + step_rad * down[:, None]))
     knots = np.fmax(knots, -1e7).astype(np.float32).reshape(_KNOTS[1], _KNOTS[0], 2)
@@ -101,13 +105,16 @@ def _pixels(view: View, sectors: Sectors, top_rad: float, step_rad: float) -> Fl
 
 @kernel
 def _runs(water: Floats32) -> tuple[Ints, Flags, Floats]:
-    """`water` is (columns, rows). Gives each run's column, whether it is blocked, and its near, sure and far rows."""
-    most = len(water) * _MAX_STRETCHES
-    columns, blocked, ends = np.empty(most, np.int64), np.empty(most, np.bool_), np.empty((most, 3))
+    """Returns each run's column, whether it is blocked, and its near, last confident and far rows.
+
+    `water` is (columns, rows).
+    """
+    capacity = len(water) * _MAX_RUNS
+    columns, blocked, ends = np.empty(capacity, np.int64), np.empty(capacity, np.bool_), np.empty((capacity, 3))
     count = 0
     for column in range(len(water)):
         row, found = water.shape[1] - 1, 0
-        while row >= 0 and found < _MAX_STRETCHES:
+        while row >= 0 and found < _MAX_RUNS:
             near = row
             while row >= 0 and 0.5 < water[column, row] <= _SURELY_WATER:  # the blurred edge of what lies nearer
                 row -= 1

@@ -1,4 +1,4 @@
-"""An object's contour in the image: the salient region in and about its box.
+"""An object's contour in the image: the salient region in and around its box.
 
 The paper's Eq. 14 telescopes to one difference of Gaussians, of which the wide one is the mean colour in
 Eq. 15. That mean inverts when an object fills its box, so the background comes from the widened border,
@@ -23,21 +23,21 @@ _WORKING_PX = 64  # a larger region is shrunk to this, which bounds the cost
 _MIN_CONTRAST = 4.0  # in Lab, 0 to 255
 _MIN_SHARE = 0.15  # of the box; a smaller region is a glint, or a lamp at night
 _MIN_PART = 0.1  # of the largest region
-_THRESHOLD = 0.35  # of Otsu's, which would split a hull from its cabin
+_THRESHOLD = 0.35  # of Otsu's threshold, which by itself would split a hull from its cabin
 
 
 class _Span(NamedTuple):
     """One axis of the region that is worked on."""
 
-    taken: slice
+    pixels: slice
     size: int
     scale: float
     first: int
     last: int
-    """The box's ends in the region."""
+    """`first` and `last` are the box's ends in the region."""
 
     @staticmethod
-    def about(low_px: float, high_px: float, image_px: int) -> "_Span":
+    def around(low_px: float, high_px: float, image_px: int) -> "_Span":
         border_px = max(_WIDEN * (high_px - low_px), _MIN_BORDER_PX)
         start, stop = max(math.floor(low_px - border_px), 0), min(math.ceil(high_px + border_px) + 1, image_px)
         size = min(stop - start, _WORKING_PX)
@@ -46,15 +46,17 @@ class _Span(NamedTuple):
 
 
 def salient_contour(rgb: Bytes, box_px: Floats, waterline_px: float | None = None) -> Floats | None:
-    """A polygon (n, 2), or None where nothing stands out. An object's reflection is salient too, so all
-    beneath the row `waterline_px` is left out. The box is x_min, y_min, x_max, y_max.
+    """Returns the object's contour as a polygon (n, 2), or None where nothing stands out.
+
+    The box is x_min, y_min, x_max, y_max. An object's reflection is salient too, so everything below the row
+    `waterline_px` is left out.
     """
     x_min, y_min, x_max, y_max = box_px.tolist()
     if min(x_max - x_min, y_max - y_min) < _MIN_SIDE_PX:
         return None
-    across, down = _Span.about(x_min, x_max, rgb.shape[1]), _Span.about(y_min, y_max, rgb.shape[0])
+    across, down = _Span.around(x_min, x_max, rgb.shape[1]), _Span.around(y_min, y_max, rgb.shape[0])
     left, right, top, bottom = across.first, across.last, down.first, down.last
-    region = cv2.resize(rgb[down.taken, across.taken], (across.size, down.size), interpolation=cv2.INTER_AREA)
+    region = cv2.resize(rgb[down.pixels, across.pixels], (across.size, down.size), interpolation=cv2.INTER_AREA)
     saliency = _saliency(np.asarray(region), left, right)
     if saliency is None:
         return None
@@ -68,11 +70,14 @@ def salient_contour(rgb: Bytes, box_px: Floats, waterline_px: float | None = Non
     mask[top:bottom, left:right] = 1
     mask &= saliency > max(threshold, _MIN_CONTRAST)
     if waterline_px is not None:
-        mask[max(round((waterline_px - down.taken.start + 0.5) * down.scale), 0) :] = 0
+        mask[max(round((waterline_px - down.pixels.start + 0.5) * down.scale), 0) :] = 0
     contour = _main_region(mask)
     if contour is None or cv2.contourArea(contour.astype(np.float32)) < _MIN_SHARE * inside.size:
         return None
-    in_image: Floats = (contour + 0.5) / (across.scale, down.scale) + (across.taken.start - 0.5, down.taken.start - 0.5)
+    in_image: Floats = (contour + 0.5) / (across.scale, down.scale) + (
+        across.pixels.start - 0.5,
+        down.pixels.start - 0.5,
+    )
     return in_image
 
 
@@ -93,7 +98,7 @@ def _saliency(region: Bytes, left: int, right: int) -> Bytes | None:
 @kernel
 def _from_borders(lab: Bytes, left: int, right: int) -> Bytes:
     height, width, _ = lab.shape
-    planes, least = np.empty((3, height, width), f32), np.full((height, width), np.inf, f32)
+    planes, min_distance2 = np.empty((3, height, width), f32), np.full((height, width), np.inf, f32)
     for row in range(height):
         for column in range(width):
             for colour in range(3):
@@ -106,15 +111,15 @@ def _from_borders(lab: Bytes, left: int, right: int) -> Bytes:
                 planes[2, layer, first:last].mean(),
             )
             for row in range(max(layer - 1, 0), min(layer + 2, height)):
-                light, a, b, nearest = planes[0, row], planes[1, row], planes[2, row], least[row]
+                light, a, b, nearest = planes[0, row], planes[1, row], planes[2, row], min_distance2[row]
                 for k in range(width):
                     distance2 = (light[k] - f32(l0)) ** 2 + (a[k] - f32(a0)) ** 2 + (b[k] - f32(b0)) ** 2
                     nearest[k] = fast_min(distance2, nearest[k])
-    return np.minimum(np.sqrt(least), f32(255)).astype(np.uint8)
+    return np.minimum(np.sqrt(min_distance2), f32(255)).astype(np.uint8)
 
 
 def _main_region(mask: Bytes) -> Floats | None:
-    """The largest connected region. Parts near its size join it, as windows cut a white boat in pieces."""
+    """The outline of the largest region, joined with other large ones, since windows split a white boat."""
     closed = cv2.morphologyEx(
         mask, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,)
     )

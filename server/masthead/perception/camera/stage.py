@@ -14,7 +14,7 @@ from masthead.messages import DepthMap, ImageBox, Sensor, WaterMask
 from masthead.perception.camera.boxes import Boxes, find_boxes, without_objects
 from masthead.perception.camera.depth import measure_depth
 from masthead.perception.camera.lifting import lift
-from masthead.perception.camera.maps import depth_map, own_boat, water_mask
+from masthead.perception.camera.maps import depth_map, own_boat_mask, water_mask
 from masthead.perception.camera.view import View
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
@@ -46,7 +46,10 @@ class CameraOutput(SensorOutput):
 
 
 class CameraStage:
-    """Has two steps, so that the network can run while other sensors are measured. It keeps no state."""
+    """Processes one camera's images, and keeps no state.
+
+    It has two steps, `infer` and `measure`, so that the network can run while other sensors are processed.
+    """
 
     def __init__(self, sensor: Sensor, config: PerceptionConfig, detector: Detector) -> None:
         self._sensor, self._config, self._detector = sensor, config, detector
@@ -55,15 +58,18 @@ class CameraStage:
         return Inference(view, self._detector.detect(view.rgb, radar_in_view(view, radars)))
 
     def measure(self, inference: Inference, ranging: Sequence[SensorOutput]) -> CameraOutput:
-        """The returns of the `ranging` sensors correct the camera's depth, and their coverage confirms its water."""
+        """Turns the network's output into measurements and coverage.
+
+        The returns of the `ranging` sensors correct the camera's depth, and their coverage confirms its water.
+        """
         view, output, ranging = inference.view, inference.output, _near_in_time(inference.view, ranging)
-        water = without_objects(output.water, output) + own_boat(self._sensor.bow_mask, output.water.shape)
+        water = without_objects(output.water, output) + own_boat_mask(self._sensor.bow_mask, output.water.shape)
         boxes = find_boxes(view, output, water)
-        blank, placed = _is_blank(view), self._sensor.position_m is not None and view.height_m >= _MIN_HEIGHT_M
+        blank, has_height = _is_blank(view), self._sensor.position_m is not None and view.height_m >= _MIN_HEIGHT_M
 
         feet, coverage, depths = InverseRange(np.zeros(len(boxes.index)), np.ones(len(boxes.index))), None, None
         position_m = view.world_from_camera.translation_m[:2]
-        if placed and not blank:
+        if has_height and not blank:
             depth = measure_depth(view, output, water, boxes, [each.measurements for each in ranging])
             fan = lift(view, depth, [each.coverage for each in ranging if each.coverage], self._config)
             feet, depths = depth.correction.inverse_range[depth.feet], depth_map(view, output, water, boxes, depth)
@@ -76,7 +82,7 @@ class CameraStage:
             Measurements(viewpoint, image_objects=self._objects(view, output, boxes, feet)),
             coverage,
             fault="too dark, or covered, to see the water" if blank else "",
-            no_range_reason="" if placed else "the rig gives no height, so it gives bearings only",
+            no_range_reason="" if has_height else "the rig gives no height, so it gives bearings only",
             water_mask=None if blank else water_mask(view, water),
             depth_map=depths,
         )

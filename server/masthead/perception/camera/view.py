@@ -1,4 +1,4 @@
-"""An image with its lens and its place in world."""
+"""An image with its lens and its pose in world."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -17,13 +17,13 @@ class View:
     rgb: Bytes
     """(height, width, 3), perhaps smaller than the original."""
     lens: Lens
-    """At the original size. Pixel coordinates are the original's everywhere."""
+    """The lens at the image's original size. All pixel coordinates refer to that size."""
     world_from_camera: Pose
     attitude_sigma_rad: float
 
     @staticmethod
     def of(image: CameraImage, sensor: Sensor, motion: Motion) -> "View":
-        """`image` must hold RGB pixels: the daemon decodes before it calls the pipeline."""
+        """The view of a decoded `image`. The daemon decodes to RGB before it calls the pipeline."""
         if isinstance(image.data, bytes):
             raise TypeError("the pipeline takes decoded images")
         lens = sensor.lens_for(*(image.original_size_px or (image.data.shape[1], image.data.shape[0])))
@@ -47,7 +47,7 @@ class View:
         return (x >= 0) & (x <= self.lens.width_px - 1) & (y >= 0) & (y <= self.lens.height_px - 1)
 
     def in_rgb(self, pixels: Floats) -> Floats:
-        """The original's pixel coordinates as `rgb`'s."""
+        """Converts pixel coordinates in the original image to those in `rgb`."""
         return (pixels + 0.5) * self._scale - 0.5
 
     def from_rgb(self, pixels: Floats) -> Floats:
