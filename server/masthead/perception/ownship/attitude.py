@@ -8,7 +8,7 @@ from masthead.geometry import Floats, rotation_from_quaternion, rotation_from_rp
 from masthead.messages import ImuSample, Sensor
 from masthead.perception.ownship.series import Series
 
-_HOLD_S = 0.3  # a boat's roll cannot be guessed for longer
+_HOLD_S = 0.3  # a boat's roll cannot be extrapolated for longer
 _ORIENTATION_SIGMA_DEG = 0.25
 _FILTERED_SIGMA_DEG = 1.0
 _STARTING_SIGMA_DEG = 5.0  # the first reading of gravity includes a wave's acceleration
@@ -22,7 +22,7 @@ class Attitude:
 
     def __init__(self, sensor: Sensor) -> None:
         self.rpy = Series(_HOLD_S, rate_window_s=0.05)
-        """Of the body. The yaw is unwrapped, and from east only if `north_referenced`."""
+        """The body's roll, pitch and yaw. The yaw is unwrapped, and is from east only if `north_referenced`."""
         self.north_referenced = False
         self.sigma_rad = 0.0
         self._sensor = sensor
@@ -62,10 +62,10 @@ class Attitude:
         last_s, *rpy = self.rpy.latest
         level_from_body, step_s = rotation_from_rpy(*rpy), time_s - last_s
         self._levelled_s += step_s
-        # In a turn the accelerometer leans outwards, so it is trusted less.
-        trust = 1 / (1 + (level_from_body[2] @ mean_rate_radps / _TURNING_RADPS) ** 2)
+        # In a turn, centripetal acceleration tilts the measured gravity, so the accelerometer gets less weight.
+        accelerometer_weight = 1 / (1 + (level_from_body[2] @ mean_rate_radps / _TURNING_RADPS) ** 2)
         error_rad = np.cross(up, level_from_body[2])
-        gain_per_s = trust / _LEVELLING_S
+        gain_per_s = accelerometer_weight / _LEVELLING_S
         if self._levelled_s < _LEVELLING_S:
             gain_per_s = 1 / (self._levelled_s + step_s)  # a running mean
         else:

@@ -14,7 +14,7 @@ _RATE_STEP_S = 0.05
 
 @dataclass(frozen=True, eq=False)
 class WorldChange:
-    """How to carry things from the last frame's world into this one's, where the two differ."""
+    """The transform from the last frame's world to this frame's, where the two differ."""
 
     rotation: Floats  # (2, 2)
     translation_m: Floats
@@ -22,7 +22,7 @@ class WorldChange:
 
     @cached_property
     def state_transform(self) -> tuple[Floats, Floats]:
-        """The matrix and the offset that carry a position, a velocity and a rate of turn."""
+        """The matrix and the offset that transform a state of position, velocity and rate of turn."""
         matrix = np.eye(5)
         matrix[:2, :2] = matrix[2:4, 2:4] = self.rotation
         return matrix, np.array([*self.translation_m, *self.velocity_mps, 0.0])
@@ -34,9 +34,9 @@ class Motion:
     """Times in seconds count from this stamp."""
     time_s: float
     rpy_at: Callable[[Floats], Floats]
-    """Times (n,) to roll, pitch and yaw (3, n)."""
+    """Maps times (n,) to roll, pitch and yaw (3, n)."""
     antenna_at: Callable[[Floats], Floats] | None
-    """Times (n,) to positions (2, n). None where world is centred on the boat."""
+    """Maps times (n,) to the antenna's positions (2, n). None where world is centred on the boat."""
     antenna_velocity_mps: Floats | None
     antenna_in_body_m: Floats
     attitude_valid: bool
@@ -44,7 +44,7 @@ class Motion:
     heading_valid: bool
     north_up: bool
     datum: LatLon | str | None
-    """What positions are measured from: a place, or the zero of the sensor so named."""
+    """What positions are measured from: a geodetic point, or the local zero of the sensor with this name."""
     origin: LatLon | None
     """The geodetic origin. It is kept while the position is not valid."""
     yaw_known_since_s: float
@@ -69,7 +69,7 @@ class Motion:
         return Pose(rotations[0], translations_m[0])
 
     def velocity_at(self, time_s: float, point_in_body_m: Floats) -> Floats | None:
-        """The velocity (3,) in world of a point of the boat. None until a moving world's speed is known."""
+        """The velocity (3,) in world of a point of the boat. None if there is a position but no velocity yet."""
         if self.antenna_at is not None and self.antenna_velocity_mps is None:
             return None
         before, after = rotation_from_rpy(*self.rpy_at(time_s + np.array([-0.5, 0.5]) * _RATE_STEP_S))
@@ -80,13 +80,13 @@ class Motion:
 
     @cached_property
     def own_ship(self) -> OwnShip:
-        anchored = self.antenna_at is not None
-        velocity_mps = self.velocity_at(self.time_s, np.zeros(3)) if anchored else None
+        has_position = self.antenna_at is not None
+        velocity_mps = self.velocity_at(self.time_s, np.zeros(3)) if has_position else None
         return OwnShip(
             world_from_body=self.pose_at(self.time_s),
             attitude_valid=self.attitude_valid,
             heading_valid=self.heading_valid,
-            position_valid=anchored,
+            position_valid=has_position,
             velocity_mps=None if velocity_mps is None else velocity_mps[:2],
             origin=self.datum if isinstance(self.datum, LatLon) else None,
         )

@@ -1,4 +1,4 @@
-"""Joins IMUs and navigation fixes into the boat's motion, and decides what `world` is."""
+"""Fuses IMU samples and navigation fixes into the boat's motion, and decides what `world` is."""
 
 import math
 from collections.abc import Callable
@@ -15,7 +15,7 @@ from masthead.perception.ownship.series import Series
 
 _FIX_HOLD_S = 2.5  # a 1 Hz receiver may miss one fix
 _HEADING_SMOOTHING_S = 0.5
-_MAX_KEPT_ORIGIN_M = 100_000.0  # Further from an earlier origin, the boat has been carried to other waters.
+_MAX_KEPT_ORIGIN_M = 100_000.0  # Beyond this, the boat was moved elsewhere and needs a new origin.
 _UNKNOWN_ATTITUDE_SIGMA_RAD = math.radians(5)
 
 
@@ -36,9 +36,10 @@ class _Receiver:
 
 
 class Navigator:
-    """Where several sensors give a quantity, it uses the first in the rig that is current.
+    """Estimates the boat's motion for each frame.
 
-    To carry on in the same world as an earlier navigator, give that one's `origin` and its `last` motion.
+    Where several sensors give a quantity, it uses the first in the rig that is current. To continue in the same world
+    as an earlier navigator, pass that one's `origin` and its `last` motion.
     """
 
     def __init__(self, rig: Rig, origin: LatLon | None = None, last: Motion | None = None) -> None:
@@ -49,7 +50,7 @@ class Navigator:
             sensor.kind is SensorKind.CONTACTS and sensor.north_referenced for sensor in lookouts.values()
         )
         self._origin, self._has_had_fix = origin, False
-        self._compass_corrections: dict[Attitude, tuple[float, float]] = {}  # time, and true yaw less IMU's
+        self._compass_corrections: dict[Attitude, tuple[float, float]] = {}  # time, and true yaw minus the IMU's
         self._start_ns = last.start_ns if last else None
 
     def update(self, frame: Frame) -> Motion:
@@ -114,15 +115,18 @@ class Navigator:
         return lambda times_s: rpy.at(times_s) + correction
 
     def _compass_correction(self, imu: Attitude, compass: Series) -> float:
-        """The IMU follows quick swings and the compass holds north, so only their difference is smoothed."""
+        """The smoothed offset from the IMU's yaw to the compass's.
+
+        The IMU follows fast turns and the compass gives north, so only their difference is smoothed.
+        """
         fix_s, true_yaw_rad = compass.latest
         measured_rad = true_yaw_rad - float(imu.rpy.at(fix_s)[2, 0])
         last_s, last_rad = self._compass_corrections.get(imu, (-math.inf, 0.0))
-        surprise_rad = wrap_rad(measured_rad - last_rad)
-        restarted = abs(surprise_rad) > math.radians(5)
+        innovation_rad = wrap_rad(measured_rad - last_rad)
+        restarted = abs(innovation_rad) > math.radians(5)
         weight = 1.0 if restarted else 1 - math.exp(-max(fix_s - last_s, 0.0) / _HEADING_SMOOTHING_S)
-        self._compass_corrections[imu] = fix_s, last_rad + weight * surprise_rad
-        return last_rad + weight * surprise_rad
+        self._compass_corrections[imu] = fix_s, last_rad + weight * innovation_rad
+        return last_rad + weight * innovation_rad
 
 
 def _is_far(place: LatLon, origin: LatLon) -> bool:

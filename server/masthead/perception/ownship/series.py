@@ -1,4 +1,4 @@
-"""A few seconds of a timed quantity."""
+"""A time series that keeps the last few seconds of samples."""
 
 import copy
 from collections import deque
@@ -13,7 +13,7 @@ _MAX_SAMPLES = 8192
 
 
 class Series:
-    """Interpolates between samples, and carries on at the latest rate for up to `hold_s` beyond them."""
+    """Interpolates between samples, and extrapolates at the latest rate for up to `hold_s` beyond them."""
 
     def __init__(self, hold_s: float, rate_window_s: float) -> None:
         self._hold_s = hold_s
@@ -32,7 +32,7 @@ class Series:
     def add(self, time_s: float, *values: float) -> None:
         if self._rows and time_s <= self.latest[0]:
             return
-        if not self.covers(time_s):  # nothing is known of what happened in a gap
+        if not self.covers(time_s):  # never interpolate across a gap
             self._rows.clear()
         while len(self._rows) > 2 and self._rows[0][0] < time_s - _KEEP_S:
             self._rows.popleft()
@@ -52,13 +52,13 @@ class Series:
         return bool(self._rows) and self.known_since_s <= time_s <= self.latest[0] + self._hold_s
 
     def rate(self) -> Floats:
-        """Change a second over the last `rate_window_s`. Zero until there are two samples."""
+        """The change per second over the last `rate_window_s`. Zero until there are two samples."""
         table = self._as_table()
         first = max(0, int(np.searchsorted(table[0], table[0, -1] - self._rate_window_s, "right")) - 1)
         return (table[1:, -1] - table[1:, first]) / max(float(table[0, -1] - table[0, first]), 1e-9)
 
     def at(self, times_s: ArrayLike, rate: Floats | None = None) -> Floats:
-        """Values (k, n) at times (n,). `rate` is a measured one, to use beyond the samples."""
+        """The values (k, n) at times (n,). `rate` is a measured rate to extrapolate with."""
         table, times = self._as_table(), np.atleast_1d(times_s)
         beyond_s = np.clip(times - np.clip(times, table[0, 0], table[0, -1]), -self._hold_s, self._hold_s)
         values: Floats = np.array([np.interp(times, table[0], column) for column in table[1:]])

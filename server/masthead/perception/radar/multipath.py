@@ -1,4 +1,4 @@
-"""Echoes that went out and back twice, between a strong target and the own boat."""
+"""Detects multipath echoes, which travelled twice between the own boat and a strong target."""
 
 import math
 
@@ -14,7 +14,7 @@ _STRONGEST = 64  # only these are taken as sources, which bounds the cost
 
 
 def doubled_echoes(boxes: Floats, raw_doppler_mps: Floats, power_db: Floats) -> Flags:
-    """Clusters on a stronger one's bearing, at twice its range and with twice its Doppler."""
+    """Flags the clusters on a stronger one's bearing, at twice its range and with twice its Doppler."""
     range_m, bearing_rad = np.hypot(boxes[:, 0], boxes[:, 1]), np.arctan2(boxes[:, 1], boxes[:, 0])
     sources = np.argsort(-power_db, kind="stable")[:_STRONGEST, None]
     matches = (

@@ -1,4 +1,4 @@
-"""One radar's scan: own motion out of the Doppler, clusters, and clutter."""
+"""Processes one radar's scan: removes own motion from the Doppler, clusters the returns, and flags clutter."""
 
 import math
 
@@ -18,18 +18,21 @@ _RANGE_SIGMA_M = 0.3
 _BEARING_SIGMA_DEG = 1.0
 _RANGES_M = (0.05, 20_000.0)
 _MAX_DOPPLER_MPS = 200.0
-_DOPPLER_GAP_MPS = 1.0  # neighbours that differ by more are two things
+_DOPPLER_GAP_MPS = 1.0  # neighbours that differ by more are separate objects
 _SEA_CLUTTER_RANGE_M = 40.0  # further out the beam grazes the waves, and a lone return is worth keeping
-_WEAK_DB = 3.0  # below the median of the returns that have company
+_WEAK_DB = 3.0  # below the median power of the returns that are not alone in their cluster
 _RECURRENCE_M = 1.0
-_DOUBTED_EXISTENCE = 0.05
-_SMALL_OBSTACLE_RANGE_M = 40.0  # unless the rig says; a radar sees a ship much further than a buoy
-_SILENCE_S = 2.0
+_MULTIPATH_EXISTENCE = 0.05
+_SMALL_OBSTACLE_RANGE_M = 40.0  # unless the rig gives a range; a radar sees a ship much further than a buoy
+_MAX_SILENCE_S = 2.0
 _FOV_MARGIN_RAD = math.radians(5)  # the beam is weak at its edges
 
 
 class RadarStage:
-    """Heights are not used: on real boats they scatter by ten metres, and weak echoes overlap clutter."""
+    """Turns one radar's scans into measurements and coverage.
+
+    Heights are not used: on real boats they scatter by ten metres, and weak echoes overlap clutter.
+    """
 
     def __init__(self, name: str, rig: Rig) -> None:
         self._name = name
@@ -38,8 +41,8 @@ class RadarStage:
         self._hull = rig.hull
         self._grid = ProximityGrid(near_m=0.8, growth_m=0.04, max_range_m=_RANGES_M[1])
         self._last_near_m = np.empty((0, 2))
-        self._heard_s = -math.inf
-        self._shown_rad, self._shown_m = (math.inf, -math.inf), 0.0
+        self._last_return_s = -math.inf
+        self._observed_span_rad, self._observed_range_m = (math.inf, -math.inf), 0.0
 
     def measure(self, scan: RadarScan, motion: Motion) -> SensorOutput:
         time_s = motion.seconds(scan.stamp_ns)
@@ -68,8 +71,8 @@ class RadarStage:
         labels[is_clutter] = -1
 
         shapes = fit_shapes(points_m, labels, len(kept))
-        doubted = doubled_echoes(shapes.boxes, _means(labels, doppler_mps), _means(labels, power_db))
-        existence = np.where(doubted, _DOUBTED_EXISTENCE, 0.85 * shapes.point_count / (shapes.point_count + 2))
+        is_multipath = doubled_echoes(shapes.boxes, _means(labels, doppler_mps), _means(labels, power_db))
+        existence = np.where(is_multipath, _MULTIPATH_EXISTENCE, 0.85 * shapes.point_count / (shapes.point_count + 2))
         speeds_mps = _means(labels, doppler_mps + closing_mps)
         observations = observe(viewpoint, Shape.CLUSTER, shapes, existence, radial_speeds_mps=speeds_mps)
         sector = self._sector(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing)
@@ -79,22 +82,28 @@ class RadarStage:
         )
 
     def _sector(self, xyz_m: Floats32, time_s: float, world_from_housing: Pose) -> Sector:
-        """What the rig declares, or else what returns have shown. A radar long without any may be blind."""
+        """The field of view, from the rig or else from the returns so far.
+
+        A radar that has had no return for a while may be blind, so its range for small obstacles is then 0.
+        """
         if len(xyz_m):
-            self._heard_s = time_s
+            self._last_return_s = time_s
             x_m, y_m, _ = self._sensor.housing_from_sensor.rotation @ xyz_m.T
             azimuths_rad = np.arctan2(y_m, x_m)
-            self._shown_rad = min(self._shown_rad[0], azimuths_rad.min()), max(self._shown_rad[1], azimuths_rad.max())
-            self._shown_m = max(self._shown_m, np.hypot(x_m, y_m).max())
-        right_rad, left_rad = self._shown_rad if self._shown_m else (0.0, 0.0)
+            self._observed_span_rad = (
+                min(self._observed_span_rad[0], azimuths_rad.min()),
+                max(self._observed_span_rad[1], azimuths_rad.max()),
+            )
+            self._observed_range_m = max(self._observed_range_m, np.hypot(x_m, y_m).max())
+        right_rad, left_rad = self._observed_span_rad if self._observed_range_m else (0.0, 0.0)
         if self._sensor.fov_deg:
             right_rad, left_rad = np.radians([-self._sensor.fov_deg / 2, self._sensor.fov_deg / 2])
-        range_m = self._sensor.range_m or min(self._shown_m, _SMALL_OBSTACLE_RANGE_M)
+        range_m = self._sensor.range_m or min(self._observed_range_m, _SMALL_OBSTACLE_RANGE_M)
         upright = math.copysign(1, world_from_housing.rotation[2, 2])
         return Sector(
             world_from_housing.yaw_rad + upright * (left_rad + right_rad) / 2,
             max((left_rad - right_rad) / 2 - _FOV_MARGIN_RAD, 0.0),
-            small_obstacle_range_m=range_m if time_s - self._heard_s < _SILENCE_S else 0.0,
+            small_obstacle_range_m=range_m if time_s - self._last_return_s < _MAX_SILENCE_S else 0.0,
         )
 
     def _usable(self, scan: RadarScan) -> Flags:
@@ -106,7 +115,7 @@ class RadarStage:
         return usable
 
     def _sea_clutter(self, points_m: Floats32, viewpoint: Viewpoint, labels: Ints, power_db: Floats) -> Flags:
-        """A return that is alone, weak, near and new. A small buoy is the first three, but it comes again."""
+        """Flags returns that are alone, weak, near and new. A small buoy is the first three, but it recurs."""
         near = np.hypot(points_m[0], points_m[1]) < _SEA_CLUTTER_RANGE_M
         in_world_m = points_m[:2].T + viewpoint.position_m
         alone = np.bincount(labels)[labels] == 1
@@ -120,7 +129,7 @@ class RadarStage:
 
 
 def _split_by_doppler(labels: Ints, doppler_mps: Floats) -> Ints:
-    """A point with no Doppler sorts last, and stays with its neighbours."""
+    """Splits clusters at gaps in Doppler. A point with no Doppler sorts last, and stays with its neighbours."""
     order = np.lexsort((doppler_mps, labels))
     starts = (np.diff(labels[order], prepend=-1) > 0) | (np.diff(doppler_mps[order], prepend=0) > _DOPPLER_GAP_MPS)
     split = np.empty_like(labels)
