@@ -18,7 +18,7 @@ def mark_clear(
     beams: Beams,
     obstacle_m: float,
 ) -> None:
-    """`scanner_cells` is the scanner's x and y, in cells from the grid's corner."""
+    """Marks cells free until `until_s`. `scanner_cells` is the scanner's x and y, in cells from the grid's corner."""
     window_m = obstacle_m - beams.water_margin_m
     target_plane = beams.water_z_m + np.array([0.0, 0.0, beams.water_margin_m + window_m / 2])
     _mark_clear(
@@ -43,7 +43,7 @@ def _mark_clear(
     """`plane` is midway up the part of the smallest obstacle that stands clear of the water."""
     reach = clear_range.max() / resolution
     per_rad, degrees, half_diagonal = f32(len(clear_range) / math.tau), f32(180 / math.pi), f32(0.71) * resolution
-    thrice = np.concatenate((clear_range, clear_range, clear_range))  # so that no sector need be wrapped round
+    tiled_range = np.concatenate((clear_range, clear_range, clear_range))  # so that sector indices need no wrapping
     xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation.ravel()
     angles = np.empty((4, free_until.shape[1]), np.float32)
     ranges, world_azimuths, azimuths, elevations = angles[0], angles[1], angles[2], angles[3]
@@ -53,7 +53,7 @@ def _mark_clear(
         first = max(int(scanner[0] - half_chord), 0)
         count = min(int(scanner[0] + half_chord) + 1, free_until.shape[1]) - first
         first_x = f32(first + 0.5 - scanner[0])
-        for k in range(count):  # apart from the table look-ups, so that it vectorizes
+        for k in range(count):  # separate from the table look-ups, so that it vectorizes
             x = (first_x + f32(k)) * resolution
             z = plane[0] * x + plane[1] * y + plane[2]
             hx, hy, hz = xx * x + xy * y + xz * z, yx * x + yy * y + yz * z, zx * x + zy * y + zz * z
@@ -69,7 +69,7 @@ def _mark_clear(
             # The whole cell must be in sight, and near the scanner it spans many degrees.
             clear, around = True, world_azimuths[k] + f32(3 * math.pi)
             for sector in range(np.int32((around - span) * per_rad), np.int32((around + span) * per_rad) + 1):
-                clear &= distance + half_diagonal < thrice[u32(sector)]
+                clear &= distance + half_diagonal < tiled_range[u32(sector)]
             if clear:
                 degree_row, around = (
                     u32(min(np.int32(elevations[k] * degrees + f32(90)), 179)),

@@ -1,4 +1,4 @@
-"""Keeps, for each cell round the boat, until when it counts as occupied, as free and as likely water."""
+"""Stores, for each cell around the boat, the times until which it counts as occupied, free and likely water."""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -28,7 +28,7 @@ class GridMapper:
         self._side = config.grid_cells_a_side
         self._corner = np.zeros(2, np.int64)  # of cell 0, in cells from world's origin
         self._until_s = np.empty((3, self._side, self._side))  # occupied, free, likely water
-        self._remembers = False
+        self._has_history = False
         self._occupied_until_s, self._free_until_s, _ = self._until_s
 
     def update(
@@ -43,8 +43,8 @@ class GridMapper:
         blind: bool,
     ) -> Grid:
         own, resolution_m = motion.own_ship, self._config.grid_resolution_m
-        self._follow(own.position_m, self._remembers and not change and own.position_valid)
-        self._remembers = True
+        self._follow(own.position_m, self._has_history and not change and own.position_valid)
+        self._has_history = True
         for covered in coverage:
             self._clear(covered, motion.time_s, periods_s[covered.sensor])
         for measured in measurements:
@@ -62,15 +62,15 @@ class GridMapper:
     def _cells(self, points_m: Floats) -> Floats:
         return points_m / self._config.grid_resolution_m - self._corner
 
-    def _follow(self, position_m: Floats, remembers: bool) -> None:
-        """Move by whole cells, so that marks keep their place in world."""
+    def _follow(self, position_m: Floats, keep_history: bool) -> None:
+        """Centres the grid on the boat. It moves by whole cells, so that marks keep their place in world."""
         corner = np.rint(position_m / self._config.grid_resolution_m - self._side / 2).astype(np.int64)
         dx, dy = np.clip(corner - self._corner, -self._side, self._side).tolist()
         self._corner = corner
-        if not remembers or self._side in (abs(dx), abs(dy)):
+        if not keep_history or self._side in (abs(dx), abs(dy)):
             self._until_s.fill(-np.inf)
         elif dx or dy:
-            # As one flat run, which NumPy moves in place. What wraps round an edge is then wiped.
+            # Shift it as one flat array, which NumPy does in place. Then clear the cells that wrapped round an edge.
             flat, shift = self._until_s.reshape(-1), dy * self._side + dx
             flat[max(-shift, 0) : len(flat) - max(shift, 0)] = flat[max(shift, 0) : len(flat) - max(-shift, 0)]
             self._until_s[:, self._uncovered(dy)] = self._until_s[:, :, self._uncovered(dx)] = -np.inf
@@ -79,8 +79,11 @@ class GridMapper:
         return slice(self._side - shift, None) if shift >= 0 else slice(-shift)
 
     def _clear(self, coverage: Coverage, now_s: float, period_s: float) -> None:
-        seen_s, config = min(coverage.time_s, now_s), self._config  # A clock that runs ahead must not keep water free.
-        until_s = seen_s + min(_HOLD_PERIODS * period_s, _MAX_FREE_HOLD_S)
+        measured_s, config = (
+            min(coverage.time_s, now_s),
+            self._config,
+        )  # A clock that runs ahead must not keep water free.
+        until_s = measured_s + min(_HOLD_PERIODS * period_s, _MAX_FREE_HOLD_S)
         place = self._cells(coverage.position_m)
         if coverage.beams is not None:
             mark_clear(
@@ -114,6 +117,6 @@ class GridMapper:
         return (slice(low[1], high[1]), slice(low[0], high[0])), inside.view(np.bool_)
 
 
-def _occupied_until_s(seen_s: float, now_s: float, period_s: float) -> float:
-    """A sample that comes late still shows an obstacle, so its time counts from now."""
-    return max(seen_s, now_s) + max(_HOLD_PERIODS * period_s, _MIN_OCCUPIED_HOLD_S)
+def _occupied_until_s(measured_s: float, now_s: float, period_s: float) -> float:
+    """When an occupied mark expires. A late sample still shows an obstacle, so its time counts from now."""
+    return max(measured_s, now_s) + max(_HOLD_PERIODS * period_s, _MIN_OCCUPIED_HOLD_S)

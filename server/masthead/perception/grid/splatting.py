@@ -1,4 +1,4 @@
-"""Lays a camera's fan on the grid. Each cell looks itself up in the fan, so no frustum is built."""
+"""Draws a camera's fan on the grid. Each grid cell is looked up in the fan, so no frustum is built."""
 
 import math
 
@@ -11,13 +11,16 @@ from masthead.perception.kernels import f32, fast_atan2, fast_max, nonzero_indic
 
 
 def splat(marks_until_s: Floats, until_s: tuple[float, float, float], camera_cells: Floats, fan: Fan) -> None:
-    """`marks_until_s` and `until_s` are for occupied, free and likely water. The fan's steps are a cell long."""
+    """Marks the grid's cells from the fan, whose steps are one cell long.
+
+    `marks_until_s` and `until_s` are for occupied, free and likely water.
+    """
     _splat(marks_until_s, until_s, camera_cells, fan.first_rad % math.tau, fan.width_rad, fan.cells)
 
 
 @kernel
 def _splat(
-    marks: Floats, until: tuple[float, float, float], eye: Floats, first: float, width: float, fan: Bytes
+    marks: Floats, until: tuple[float, float, float], camera: Floats, first: float, width: float, fan: Bytes
 ) -> None:
     """A cell is occupied if any of the fan across it is, and is free only if all of the fan under it is."""
     sectors, steps = fan.shape
@@ -31,11 +34,11 @@ def _splat(
         before, own, after = fan[max(sector - 1, 0)], uniform[sector], fan[min(sector + 1, sectors - 1)]
         for step in range(steps):
             own[step] |= FAN_FREE * (max(before[step], after[step]) >= FAN_FREE)
-    west, count = max(int(eye[0]) - reach, 0), min(int(eye[0]) + reach + 1, side) - max(int(eye[0]) - reach, 0)
+    west, count = max(int(camera[0]) - reach, 0), min(int(camera[0]) + reach + 1, side) - max(int(camera[0]) - reach, 0)
     distances, places, wanted = np.empty(side, f32), np.empty(side, f32), np.zeros(side, np.bool_)
-    for row in range(max(int(eye[1]) - reach, 0), min(int(eye[1]) + reach + 1, side)):
-        y, first_x = f32(row + 0.5 - eye[1]), f32(0.5 - eye[0])
-        for k in range(count):  # apart from the look-ups, so that it vectorizes
+    for row in range(max(int(camera[1]) - reach, 0), min(int(camera[1]) + reach + 1, side)):
+        y, first_x = f32(row + 0.5 - camera[1]), f32(0.5 - camera[0])
+        for k in range(count):  # separate from the look-ups, so that it vectorizes
             x = first_x + f32(west + k)
             distances[k] = np.sqrt(x * x + y * y)
             places[k] = fast_atan2(y * cos - x * sin, x * cos + y * sin) / f32(width) + f32(sectors / 2)
@@ -45,9 +48,9 @@ def _splat(
         for k in nonzero_indices(wanted):
             column, distance, place = west + k, distances[k], places[k]
             half = 0.71 / (distance * width)
-            plain = uniform[u32(int(place)), u32(int(distance))]
-            if half < 1 and plain <= FAN_LIKELY:
-                if plain == FAN_LIKELY:
+            value = uniform[u32(int(place)), u32(int(distance))]
+            if half < 1 and value <= FAN_LIKELY:
+                if value == FAN_LIKELY:
                     marks[2, u32(row), u32(column)] = fast_max(marks[2, u32(row), u32(column)], until[2])
                 continue
             free, occupied = half <= place < sectors - half, False
