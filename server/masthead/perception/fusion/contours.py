@@ -1,4 +1,4 @@
-"""Which objects get a contour, and from which part of which image."""
+"""Chooses the objects that get a contour, and the image region in which to search for each."""
 
 import math
 
@@ -11,15 +11,16 @@ from masthead.perception.camera.view import View
 from masthead.perception.fusion.objects import FusedObject
 
 _MAX_CONTOURS = 16  # the nearest, which bounds the cost
-_MAX_SHARE = 0.25  # of the image; a larger thing is the background, and does not stand out from it
+_MAX_SHARE = 0.25  # of the image; a larger object is itself the background, and is not salient
 _LOOSEN = 0.15  # of the box, to each side: for the error in calibration, and for what lay between the beams
 _MAX_WATERLINE_SIGMA_RAD = math.radians(0.25)
 
 
 def image_contours(objects: list[FusedObject], boxes: list[ImageBox | None], views: list[View]) -> list[Floats]:
-    """Polygons (n, 2) in the original image's pixels. Empty where saliency fails, so that the box stands.
+    """Each object's contour, as a polygon (n, 2) in the original image's pixels.
 
-    Only a LiDAR's box is sure enough to start from.
+    It is empty where saliency fails, which leaves only the box. Only objects that a LiDAR measured have a box that is
+    accurate enough to start from.
     """
     contours = [np.empty((0, 2))] * len(objects)
     by_sensor = {view.sensor: view for view in views}

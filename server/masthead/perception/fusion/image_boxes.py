@@ -10,7 +10,7 @@ from masthead.perception.fusion.objects import FusedObject
 _ASSUMED_HEIGHT_M = 2.0  # where only a radar sees it
 _MIN_HALF_WIDTH_M = 0.1
 _RADAR_HALF_WIDTH_M = 0.5
-_WATER_HIDES_M = 0.15  # returns this low were taken for water, so the object goes on beneath its lowest
+_WATER_MARGIN_M = 0.15  # returns this low were taken for water, so the object extends below its lowest return
 _STEP_M = 1.0
 _MAX_STEPS = 64
 _EDGE_SHARE = 0.1
@@ -18,16 +18,16 @@ _MIN_HEIGHT_SHARE = 0.7
 
 
 def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox | None]:
-    """For each object, the network's box. Without one, its outline's in the camera that shows it largest."""
+    """Each object's image box: the network's, or else its projected outline in the camera that shows it largest."""
     best: list[ImageBox | None] = [None] * len(objects)
     if not objects or not views:
         return best
-    rims_m, owners = _rims(objects)
+    points_m, owners = _outline_points(objects)
     heights_m = np.array([_heights_m(fused) for fused in objects])[owners]
     pads_m = np.array([_MIN_HALF_WIDTH_M if fused.z_range_m else _RADAR_HALF_WIDTH_M for fused in objects])
     starts = np.searchsorted(owners, np.arange(len(objects)))
     for view in views:
-        for index, corners in enumerate(_project(view, rims_m, heights_m, pads_m[owners], starts).tolist()):
+        for index, corners in enumerate(_project(view, points_m, heights_m, pads_m[owners], starts).tolist()):
             box, other = ImageBox(*corners, sensor=view.sensor), best[index]  # type: ignore[misc]
             if box.x_min < box.x_max and box.y_min < box.y_max and (other is None or box.area_px > other.area_px):
                 best[index] = box
@@ -35,21 +35,25 @@ def image_boxes(objects: list[FusedObject], views: list[View]) -> list[ImageBox 
 
 
 def _choose(fused: FusedObject, projected: ImageBox | None) -> ImageBox | None:
-    """The network's box is the tighter, unless a LiDAR shows that it holds only a part of the object."""
+    """Prefers the network's box, which is tighter, unless a LiDAR shows that it covers only part of the object."""
     if fused.recognition is None:
         return projected
-    seen = fused.recognition.image_box
-    if projected is None or fused.z_range_m is None or projected.sensor != seen.sensor:
-        return seen
-    return seen if seen.y_max - seen.y_min > _MIN_HEIGHT_SHARE * (projected.y_max - projected.y_min) else projected
+    detected = fused.recognition.image_box
+    if projected is None or fused.z_range_m is None or projected.sensor != detected.sensor:
+        return detected
+    return (
+        detected
+        if detected.y_max - detected.y_min > _MIN_HEIGHT_SHARE * (projected.y_max - projected.y_min)
+        else projected
+    )
 
 
 def _heights_m(fused: FusedObject) -> tuple[float, float]:
-    bottom_m, top_m = fused.z_range_m or (_WATER_HIDES_M, _ASSUMED_HEIGHT_M)
-    return bottom_m - min(max(bottom_m, 0.0), _WATER_HIDES_M), top_m
+    bottom_m, top_m = fused.z_range_m or (_WATER_MARGIN_M, _ASSUMED_HEIGHT_M)
+    return bottom_m - min(max(bottom_m, 0.0), _WATER_MARGIN_M), top_m
 
 
-def _rims(objects: list[FusedObject]) -> tuple[Floats, Ints]:
+def _outline_points(objects: list[FusedObject]) -> tuple[Floats, Ints]:
     """Points along every outline, so that a quay whose corners are out of view still gets its box."""
     sizes = np.array([len(fused.outline_m) for fused in objects])
     vertices_m = np.concatenate([fused.outline_m for fused in objects])
@@ -62,13 +66,13 @@ def _rims(objects: list[FusedObject]) -> tuple[Floats, Ints]:
     return vertices_m[edge] + along[:, None] * edges_m[edge], np.repeat(np.arange(len(objects)), sizes)[edge]
 
 
-def _project(view: View, rims_m: Floats, heights_m: Floats, pads_m: Floats, starts: Ints) -> Floats:
+def _project(view: View, points_m: Floats, heights_m: Floats, pads_m: Floats, starts: Ints) -> Floats:
     """x_min, y_min, x_max, y_max for each object, clipped to the image. NaN or empty if out of view."""
-    bottoms, tops = (view.project(np.column_stack([rims_m, z_m])) for z_m in heights_m.T)
-    range_m = np.linalg.norm(rims_m - view.world_from_camera.translation_m[:2], axis=1)
+    bottoms, tops = (view.project(np.column_stack([points_m, z_m])) for z_m in heights_m.T)
+    range_m = np.linalg.norm(points_m - view.world_from_camera.translation_m[:2], axis=1)
     pads_px = np.outer(view.lens.fx_px * pads_m / np.maximum(range_m, 1.0), [1, 0])
     low, high = np.fmin(bottoms, tops) - pads_px, np.fmax(bottoms, tops) + pads_px
-    # A point far to the side lands far above or below too, and would stretch the box.
+    # A point far to the side also projects far above or below the image, and would stretch the box.
     width_px, height_px = view.lens.width_px, view.lens.height_px
     aside = (high[:, 0] < -_EDGE_SHARE * width_px) | (low[:, 0] > (1 + _EDGE_SHARE) * width_px)
     low[aside] = high[aside] = np.nan

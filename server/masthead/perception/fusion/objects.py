@@ -14,12 +14,12 @@ from masthead.perception.shapes import fit_shapes
 @dataclass(eq=False)
 class FusedObject:
     parts: list[Observation]
-    """The first is from the most exact sensor, and gives the time and the error of the shape."""
+    """The observations. The first is from the most exact sensor, and gives the time and the error of the shape."""
     box: Floats
     outline_m: Floats
     recognitions: list[Recognition] = field(default_factory=list)
     tracked: bool = True
-    """False for what passes overhead, what is aboard something else, and a camera's faint guess."""
+    """False for an overhead object, one that is aboard another, and a camera's low-confidence detection."""
 
     @property
     def shape(self) -> Shape:
@@ -59,7 +59,7 @@ class FusedObject:
 
     @property
     def existence(self) -> float:
-        """Different sensors count as independent evidence. Parts from one sensor do not."""
+        """The probability that it exists. Different sensors are independent evidence; one sensor's parts are not."""
         if self._is_single:
             return self.parts[0].existence
         best = {each.image_box.sensor: each.existence for each in self.recognitions}
