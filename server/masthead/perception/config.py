@@ -1,4 +1,4 @@
-"""Settings of the perception that are not facts about the boat."""
+"""Perception settings that do not describe the boat."""
 
 from typing import Annotated, Literal
 
@@ -17,7 +17,7 @@ class PerceptionConfig(Settings):
     smallest_obstacle_m: float = Field(default=0.5, ge=0.2, le=5)
     """Water is free where something this wide and this high would have been seen."""
     association: Annotated[Association, ANY_CASE] = "appearance"
-    """Which of the recurrent networks have a say, beside the Kalman filter."""
+    """Which recurrent networks add to the Kalman filter's association cost."""
 
     @property
     def grid_cells_a_side(self) -> int:

@@ -23,7 +23,10 @@ from masthead.perception.proximity import ProximityGrid
 
 
 class Clusterer:
-    """Labels count from 0, and clutter gets -1. Returns in a band reach further in stage one."""
+    """Clusters returns into objects.
+
+    Labels count from 0, and clutter gets -1. In stage one, returns in a horizon band link over a longer distance.
+    """
 
     def __init__(self, range_sigma_m: float, upside_down: bool) -> None:
         self._noise_m = 3 * range_sigma_m
@@ -47,8 +50,8 @@ class Clusterer:
         count = assign_remaining(table, pieces, count, clusters, linked, cells, self._coarse)
         if count > 1:
             borders, feet = find_borders(table, pieces, count, self._down, self._coarse, cells)
-            facts = measure_pieces(points_m, pieces, feet, water.plane)
-            parent = join_pieces(borders, facts, table.spacing, 2 * water.sigma_rad)
+            stats = measure_pieces(points_m, pieces, feet, water.plane)
+            parent = join_pieces(borders, stats, table.spacing, 2 * water.sigma_rad)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
         count = cut_bays(table.returns, pieces, count)
         return take(pieces, table.representative), count

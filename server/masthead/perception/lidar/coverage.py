@@ -1,4 +1,4 @@
-"""What a scan says of where nothing is. Calm water returns nothing, so this is reasoned from the beams."""
+"""Finds where a scan shows free space. Calm water gives no returns, so this is inferred from the beams' paths."""
 
 import math
 
@@ -15,9 +15,9 @@ from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
 from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
 from masthead.perception.lidar.water import Water
 
-_UNSTATED_RANGE_M = 50.0
+_DEFAULT_RANGE_M = 50.0
 _SWEEP_MARGIN_DEG = 3  # the view's edges are swept first and last, while the boat turns
-_TOE_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
+_SHORE_MARGIN_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 
 
 class BeamCoverage:
@@ -25,19 +25,19 @@ class BeamCoverage:
         self._sensor = sensor
         self._smallest_obstacle_m = smallest_obstacle_m
         self._body_from_housing = sensor.body_from_housing
-        # A mast nearer than the LiDAR's least range blocks beams and returns nothing.
+        # A mast nearer than the LiDAR's minimum range blocks beams and gives no returns.
         self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
-        self._key: object = None
+        self._cache_key: object = None
 
     def beams(
         self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
     ) -> Beams | None:
-        """None where the scan can clear nothing."""
+        """Where the scan's beams travelled without a return. None if the scan cannot show any cell to be free."""
         if self._sensor.position_m is None or not pattern.has_returns:
             return None
         window_m = self._smallest_obstacle_m - water.margin_m
         reach_m = min(
-            self._sensor.range_m or min(pattern.furthest_m, _UNSTATED_RANGE_M),
+            self._sensor.range_m or min(pattern.furthest_m, _DEFAULT_RANGE_M),
             self._smallest_obstacle_m / pattern.spacing.horizontal_rad,
             self._smallest_obstacle_m / (2 * water.sigma_rad),
         )
@@ -46,8 +46,10 @@ class BeamCoverage:
         open_directions, miss_rad = self._tables(pattern, water.sigma_rad)
         if returns.hull_polar.size:
             open_directions = open_directions.copy()
-            _close(open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2))
-        clear_range_m = np.full(SECTORS, reach_m + _TOE_M, np.float32)
+            _block_directions(
+                open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2)
+            )
+        clear_range_m = np.full(SECTORS, reach_m + _SHORE_MARGIN_M, np.float32)
         _shadow(clear_range_m, returns.points_m, returns.sectors, labels)
         if len(shoal):
             shoal_m = gather(scan.points_m, shoal)
@@ -56,21 +58,24 @@ class BeamCoverage:
             housing_from_world=self._body_from_housing.rotation.T @ scan.world_from_body.rotation.T,
             water_z_m=water.plane,
             water_margin_m=water.margin_m,
-            clear_range_m=np.maximum(clear_range_m - f32(_TOE_M), f32(0)),
+            clear_range_m=np.maximum(clear_range_m - f32(_SHORE_MARGIN_M), f32(0)),
             miss_rad=miss_rad,
             open_directions=open_directions,
         )
 
     def _tables(self, pattern: Pattern, sigma_rad: float) -> tuple[Flags, Floats32]:
         """The open directions and the beams' worst miss. They change only while the pattern is being learnt."""
-        if (key := (pattern.azimuths.tobytes(), pattern.elevations.tobytes(), sigma_rad)) != self._key:
+        if (key := (pattern.azimuths.tobytes(), pattern.elevations.tobytes(), sigma_rad)) != self._cache_key:
             swept = minimum_filter1d(pattern.azimuths, 2 * _SWEEP_MARGIN_DEG + 1, mode="wrap")
-            self._key, self._kept = key, (swept[None, :] & ~self._behind_boxes, _worst_miss_rad(pattern, sigma_rad))
-        return self._kept
+            self._cache_key, self._cached_tables = (
+                key,
+                (swept[None, :] & ~self._behind_boxes, _worst_miss_rad(pattern, sigma_rad)),
+            )
+        return self._cached_tables
 
 
 def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
-    """By elevation: the angle to the nearest beam, at the worst attitude error within two sigma."""
+    """For each elevation, the angle to the nearest beam, at the worst attitude error within two sigma."""
     bin_rad = math.pi / ELEVATION_BINS
     miss_rad = _bins_to_nearest(pattern.elevations) * f32(bin_rad)
     worst_rad: Floats32 = maximum_filter1d(miss_rad, 2 * math.ceil(2 * sigma_rad / bin_rad) + 1)
@@ -78,7 +83,10 @@ def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
 
 
 def _directions_into(boxes_m: Floats32, body_from_housing: Pose) -> Flags:
-    """(180, 360) degrees. A box drawn round the scanner itself casts no shadow; its returns do."""
+    """The directions that the hull's boxes block, as (180, 360) degrees.
+
+    A box that contains the scanner blocks nothing here. Its returns block their own directions instead.
+    """
     elevation, azimuth = np.radians(np.mgrid[-89.5:90, -179.5:180])
     rays = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
     blocked = np.zeros((180, 360), np.bool_)
@@ -106,7 +114,7 @@ def _bins_to_nearest(flags: Flags) -> Floats32:
 
 
 @kernel
-def _close(open_directions: Flags, polar: Floats32, rows: int) -> None:
+def _block_directions(open_directions: Flags, polar: Floats32, rows: int) -> None:
     for i in range(polar.shape[1]):
         column = min(max(int(math.degrees(polar[0, i]) + 180), 0), 359)
         row = int(math.degrees(polar[1, i]) + 90)
@@ -115,10 +123,10 @@ def _close(open_directions: Flags, polar: Floats32, rows: int) -> None:
 
 @kernel
 def _shadow(clear_range: Floats32, points: Floats32, sectors: Ints, labels: Ints) -> None:
-    """Clutter, whose label is negative, hides nothing."""
-    least2 = np.full(len(clear_range), np.inf, f32)
+    """Limits each sector's clear range to its nearest return. Clutter, whose label is negative, hides nothing."""
+    min_range2 = np.full(len(clear_range), np.inf, f32)
     for i in range(len(sectors)):
         if labels[i] >= 0:
-            least2[u32(sectors[i])] = fast_min(points[0, i] ** 2 + points[1, i] ** 2, least2[u32(sectors[i])])
-    for sector in range(len(least2)):
-        clear_range[sector] = min(clear_range[sector], np.sqrt(least2[sector]))
+            min_range2[u32(sectors[i])] = fast_min(points[0, i] ** 2 + points[1, i] ** 2, min_range2[u32(sectors[i])])
+    for sector in range(len(min_range2)):
+        clear_range[sector] = min(clear_range[sector], np.sqrt(min_range2[sector]))

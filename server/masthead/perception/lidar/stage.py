@@ -1,4 +1,4 @@
-"""One LiDAR's scan, from raw points to outlines."""
+"""Processes one LiDAR's scan, from raw points to outlines."""
 
 import math
 from collections.abc import Sequence
@@ -27,7 +27,7 @@ _RANGE_SIGMA_M = 0.03
 _BEARING_SIGMA_DEG = 0.15
 _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
-_PUFF_M = 3.0
+_MAX_SPRAY_LENGTH_M = 3.0
 
 
 class PreparedScan(NamedTuple):
@@ -35,9 +35,10 @@ class PreparedScan(NamedTuple):
     water: Water
     spacing: Spacing
     returns: Returns
-    """Above the water, and low enough to be in the boat's way."""
+    """The returns that are above the water, and low enough to be in the boat's way."""
     overhead: Ints
     shoal: Ints
+    """The indices of the returns that only the swell model removed. They could be a beach."""
 
 
 class LidarStage:
@@ -107,7 +108,11 @@ class LidarStage:
 
 
 def existence(shapes: Shapes, prepared: PreparedScan) -> Floats:
-    """Rises with the returns. What is no higher than a wave, or as porous as spray, must prove itself by lasting."""
+    """The probability that each shape is a real object, which rises with its number of returns.
+
+    It is low for a shape that is no higher than a wave, or as porous as spray, so that the tracker confirms it only if
+    it persists.
+    """
     water, spacing = prepared.water, prepared.spacing
     x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
     range_m = np.hypot(x_m, y_m)
@@ -123,6 +128,6 @@ def _existence(counts: Ints, boxes: Floats, z_ranges: Floats, ranges: Floats, cr
         length, top, height = boxes[k, 2], z_ranges[k, 1], z_ranges[k, 1] - z_ranges[k, 0]
         wave_like = top < crests[k] and height < _WAVE_HEIGHT_M
         porous = counts[k] * ranges[k] ** 2 * beam_sr < 0.25 * length * height
-        spray_like = ranges[k] < RAIN_RANGE_M and length < _PUFF_M and porous
+        spray_like = ranges[k] < RAIN_RANGE_M and length < _MAX_SPRAY_LENGTH_M and porous
         scores[k] = (0.3 if wave_like or spray_like else 0.98) * counts[k] / (counts[k] + 2.3)
     return scores
