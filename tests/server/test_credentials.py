@@ -12,7 +12,7 @@ import pytest
 from masthead.client import Client, DaemonError, DaemonUnavailableError
 from masthead.messages import InputError, Role, Source
 from masthead.messages.credentials import Credentials
-from masthead.server.runtime.certificates import issue, open_daemons
+from masthead.server.runtime.certificates import issue, open_daemon_credentials
 from masthead.server.runtime.listening import serving_metrics
 from masthead.server.runtime.metrics import Metrics
 from masthead.v1 import perception_pb2 as pb
@@ -136,7 +136,7 @@ def test_a_wrong_folder_is_named(certs, tmp_path):
     with pytest.raises(InputError, match="one holder's folder"):
         Client(certs=certs)
     with pytest.raises(InputError, match="cannot serve"):
-        open_daemons(certs / "watcher")
+        open_daemon_credentials(certs / "watcher")
     for name, holder in (("ca.crt", "watcher"), ("tls.crt", "watcher"), ("tls.key", "planner")):
         (tmp_path / name).write_bytes((certs / holder / name).read_bytes())
     with pytest.raises(InputError, match="do not belong together"):

@@ -20,7 +20,7 @@ from masthead.server.config import DaemonConfig
 from masthead.server.feed import FeedHandler
 from masthead.server.publish.publisher import Publisher
 from masthead.server.runtime.access import Access
-from masthead.server.runtime.certificates import open_daemons
+from masthead.server.runtime.certificates import open_daemon_credentials
 from masthead.server.runtime.listening import listen, serving_metrics
 from masthead.server.runtime.metrics import EngineCollector, Metrics, SceneCollector
 from masthead.server.runtime.process import tune_process
@@ -63,7 +63,7 @@ class Daemon:
         """Serves until `stop` is set, or until it needs a restart. Health is NOT_SERVING until it is warm."""
         tune_process()
         config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
-        credentials = open_daemons(config.certs) if config.certs else None
+        credentials = open_daemon_credentials(config.certs) if config.certs else None
         access, worker = Access(credentials is not None, config.places), Worker()
         runner = ThreadRunner(config.stage_timeout_s, max(config.scene_valid_s / 2, _MIN_LIVE_PATIENCE_S))
         publisher = Publisher(config.scene_valid_s)

@@ -19,7 +19,7 @@ from masthead.messages import InputError, Role
 from masthead.messages.credentials import DAEMON_NAME, Credentials
 
 DAEMON = "daemon"
-# A Jetson with no battery for its clock wakes in 1970.
+# A Jetson with no battery for its clock boots in 1970.
 _NOT_BEFORE = datetime(1970, 1, 1, tzinfo=timezone.utc)
 _EARLIEST_NOW = datetime(2026, 1, 1, tzinfo=timezone.utc)
 _AUTHORITY_YEARS, _HOLDER_YEARS = 30, 10
@@ -32,7 +32,10 @@ _USES = (
 
 
 def issue(folder: Path, hosts: Iterable[str], named: Iterable[tuple[Role, str]]) -> dict[Path, bool]:
-    """Makes what `folder` lacks, and overwrites nothing. Returns each holder's folder, and whether it is new."""
+    """Creates the certificates that `folder` lacks, and overwrites nothing.
+
+    Returns each holder's folder, and whether it is new.
+    """
     holders = {DAEMON: DAEMON} | {role.value: f"{role.value}/{role.value}" for role in Role}
     for role, name in named:
         if not _NAME.fullmatch(name):
@@ -42,8 +45,8 @@ def issue(folder: Path, hosts: Iterable[str], named: Iterable[tuple[Role, str]])
     _check_hosts(folder / DAEMON, names)
     made = {folder / "authority": not (folder / "authority").exists()}
     if made[folder / "authority"]:
-        if strays := [holder for holder in holders if (folder / holder).exists()]:
-            raise InputError(str(folder), f"it has {strays[0]} but no authority; put that back, or use a new folder")
+        if orphans := [holder for holder in holders if (folder / holder).exists()]:
+            raise InputError(str(folder), f"it has {orphans[0]} but no authority; put that back, or use a new folder")
         _make_authority(folder / "authority")
     for holder, common_name in holders.items():
         made[folder / holder] = not (folder / holder).exists()
@@ -52,8 +55,11 @@ def issue(folder: Path, hosts: Iterable[str], named: Iterable[tuple[Role, str]])
     return made
 
 
-def open_daemons(folder: Path) -> Credentials:
-    """Raises InputError. With a client's certificate the daemon would start, and nobody could connect."""
+def open_daemon_credentials(folder: Path) -> Credentials:
+    """Opens the daemon's credentials. Raises InputError.
+
+    A client's certificate is refused, because the daemon would start with it but nobody could connect.
+    """
     credentials = Credentials.open(folder)
     for extension in x509.load_pem_x509_certificate(credentials.certificate.read_bytes()).extensions:
         if isinstance(extension.value, x509.ExtendedKeyUsage) and ExtendedKeyUsageOID.SERVER_AUTH in extension.value:
@@ -87,7 +93,7 @@ def _make_authority(folder: Path) -> None:
 
 
 def _make_holder(folder: Path, authority_folder: Path, common_name: str, hosts: list[x509.GeneralName]) -> None:
-    """Only the daemon's can serve, so no client can pass for the daemon."""
+    """Issues one certificate. Only the daemon's is valid for a server, so no client can impersonate the daemon."""
     (authority, authority_key), key = _load(authority_folder), ec.generate_private_key(ec.SECP256R1())
     builder = _builder(common_name, authority.subject, key, _HOLDER_YEARS, {"digital_signature"})
     use = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
@@ -128,7 +134,7 @@ def _write(
     folder: Path, authority: x509.Certificate, certificate: x509.Certificate, key: ec.EllipticCurvePrivateKey
 ) -> None:
     pem = serialization.Encoding.PEM
-    with _whole_or_not_at_all(folder) as draft:
+    with _atomic_folder(folder) as draft:
         files = Credentials.within(draft)
         files.authority.write_bytes(authority.public_bytes(pem))
         files.certificate.write_bytes(certificate.public_bytes(pem))
@@ -137,7 +143,7 @@ def _write(
 
 
 @contextmanager
-def _whole_or_not_at_all(folder: Path) -> Iterator[Path]:
+def _atomic_folder(folder: Path) -> Iterator[Path]:
     folder.parent.mkdir(parents=True, exist_ok=True)
     draft = Path(tempfile.mkdtemp(prefix=".draft-", dir=folder.parent))
     try:

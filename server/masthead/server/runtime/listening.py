@@ -52,7 +52,7 @@ def is_local(address: str) -> bool:
 
 
 def listen(server: grpc.aio.Server, address: str, credentials: Credentials | None) -> str:
-    """Returns the address with its real port. With credentials, every TCP port needs mutual TLS."""
+    """Listens on an address, and returns it with its real port. With credentials, a TCP port needs mutual TLS."""
     if path := socket_path(address):
         return _listen_on_socket(server, path)
     try:
@@ -62,10 +62,10 @@ def listen(server: grpc.aio.Server, address: str, credentials: Credentials | Non
         tls = grpc.ssl_server_credentials([pair], credentials.authority.read_bytes(), require_client_auth=True)
         return with_port(address, server.add_secure_port(address, tls))
     except RuntimeError:
-        raise MastheadError(f"cannot listen on {address}: {_why_not(address)}") from None
+        raise MastheadError(f"cannot listen on {address}: {_bind_failure_reason(address)}") from None
 
 
-def _why_not(address: str) -> str:
+def _bind_failure_reason(address: str) -> str:
     host, port = split_address(address)
     try:
         socket.create_server((host, port), family=_family(host)).close()
@@ -80,7 +80,11 @@ def _why_not(address: str) -> str:
 
 
 def _listen_on_socket(server: grpc.aio.Server, path: Path) -> str:
-    """gRPC would take the path from a daemon that is using it. One that a killed daemon left is replaced."""
+    """Listens on a Unix socket.
+
+    A socket that is in use is refused, because gRPC would take it from the other daemon. One that a killed daemon left
+    behind is replaced.
+    """
     address = f"unix:{path}"
     if len(bytes(path)) > _MAX_SOCKET_PATH_BYTES:
         raise MastheadError(f"cannot listen on {address}: the path is over {_MAX_SOCKET_PATH_BYTES} bytes")
@@ -110,7 +114,10 @@ class _Handler(WSGIRequestHandler):
 
 @contextmanager
 def serving_metrics(address: str, registry: CollectorRegistry, credentials: Credentials | None) -> Iterator[str]:
-    """Gives the URL. Beyond loopback it needs mutual TLS. A stalled handshake holds up no other."""
+    """Serves the metrics over HTTP, and yields the URL.
+
+    Any address but loopback needs mutual TLS. A stalled handshake does not block other connections.
+    """
     host, port = split_address(address)
 
     class Server(ThreadingMixIn, WSGIServer):
@@ -122,7 +129,7 @@ def serving_metrics(address: str, registry: CollectorRegistry, credentials: Cred
             self.setup_environ()
 
         def handle_error(self, *_: Any) -> None:
-            """A refused or broken scrape is the scraper's to report."""
+            """Ignores the error. The scraper reports a refused or broken scrape."""
 
     try:
         http = Server((host, port), _Handler)
