@@ -1,4 +1,4 @@
-"""One frame with its truth, made ready for any clusterer."""
+"""One frame with its ground truth, prepared for any clusterer."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -15,21 +15,21 @@ from masthead.server.ingest import Admitted, Ingest
 UNLABELLED = -1
 """The source of a return that is from no object: water, rain, or a wall that nobody labelled."""
 IGNORED = -2
-"""The source of a mirror image, which neither helps nor harms the object that it is clustered with."""
+"""The source of a mirror image, which does not change the score of the object that it is clustered with."""
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
     rig: Rig
     frame: Frame
-    """With one LiDAR scan."""
+    """A frame with one LiDAR scan."""
     sources: Ints
     """For each return, an index into `centers_m`, or UNLABELLED or IGNORED."""
     centers_m: Floats
-    """(k, 2) in world. NaN for a shore, which has no centre to find."""
+    """The objects' centres (k, 2) in world. NaN for a shore, which has no centre."""
     conditions: frozenset[str]
     complete: bool
-    """Every object is labelled, so a detection on none of them is false."""
+    """Whether every object is labelled, so that a detection on none of them is a false positive."""
 
     @cached_property
     def admitted(self) -> Frame:
@@ -46,7 +46,7 @@ class Case:
 
     @cached_property
     def prepared(self) -> PreparedScan:
-        """After water removal."""
+        """The scan after water removal."""
         return self.stage.prepare(self.admitted.lidar_scans[0], self.motion)
 
     @cached_property
@@ -56,7 +56,7 @@ class Case:
 
 
 def admit_alone(rig: Rig, frame: Frame) -> Frame:
-    """A frame with none before it, after ingest and with its images decoded. Raises MastheadError if any is refused."""
+    """Passes a frame through a new ingest and decodes its images. Raises MastheadError if a sample is refused."""
     admitted = Ingest(rig, Source.SIMULATION).admit(frame)
     assert isinstance(admitted, Admitted)  # A first frame is never dropped.
     images = [decode_image(image) for image in admitted.frame.images]
@@ -71,5 +71,5 @@ Clustering = Callable[[Case], Ints]
 
 
 def both_stages(case: Case) -> Ints:
-    """Just as the daemon does."""
+    """Clusters a case with both stages, as the daemon does."""
     return case.stage.cluster(case.prepared, case.bands)[0]

@@ -11,7 +11,7 @@ from masthead.sim.lidar import MIRROR
 from masthead.sim.world import seconds
 
 FIRST_UNSEEN_SEED = 200_000
-"""The detector was tuned and debugged on lower seeds."""
+"""The first held-out seed. The detector was tuned and debugged on lower seeds."""
 
 _LIDARS = ("16", "64", "128", "paper", "rosette", "64")
 _HEIGHTS_M = (1.6, 2.0, 2.6, 2.0, 1.8, 2.2, 3.0)
@@ -23,7 +23,7 @@ _SHORES = ("bank", "quay")
 class SimulatedCase(Case):
     world: World
     time_s: float
-    """The middle of the sweep."""
+    """The time of the middle of the sweep."""
     image: SimulatedImage
 
 
