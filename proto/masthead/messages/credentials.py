@@ -8,7 +8,7 @@ from pathlib import Path
 from masthead.messages.errors import InputError
 
 DAEMON_NAME = "masthead"
-"""Every daemon's certificate bears it, since a boat's address changes with its link."""
+"""The host name in every daemon's certificate. It is fixed because a boat's address changes with its link."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Credentials:
 
     @staticmethod
     def open(folder: str | PathLike[str]) -> "Credentials":
-        """Raises InputError. gRPC itself would only fail to connect, and not say why."""
+        """Checks a folder's TLS files, and raises InputError. gRPC itself would fail to connect and not say why."""
         credentials = Credentials.within(Path(folder))
         for path in vars(credentials).values():
             if not path.is_file():

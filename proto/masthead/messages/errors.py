@@ -49,7 +49,7 @@ def suggest(word: str, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel]) -> InputError:
-    """The first of pydantic's complaints, in a user's words. A misspelt key goes first: it causes others."""
+    """Converts pydantic's first error to an InputError. An unknown key goes first, since it causes other errors."""
     unknown = [e for e in error.errors() if e["type"] in ("extra_forbidden", "unexpected_keyword_argument")]
     first = (unknown or error.errors())[0]
     field = ".".join(str(part)[:64] for part in first["loc"]) or model.__name__.lower()

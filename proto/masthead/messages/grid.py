@@ -1,4 +1,4 @@
-"""The bird's-eye grid, and the questions that a planner asks of it."""
+"""The bird's-eye grid, and a planner's queries on it."""
 
 import math
 from dataclasses import dataclass, field
@@ -47,11 +47,14 @@ class Grid:
         return bool(np.all(self.cells[np.ix_(rows, columns)][touched] <= MAX_FREE))
 
     def is_occupied(self, x_m: float, y_m: float) -> bool:
-        """False does not mean free: ask `is_free` for that."""
+        """Whether the cell at a point is occupied. False does not mean free: use `is_free` for that."""
         return MIN_OCCUPIED <= self.value_at(x_m, y_m) <= MAX_OCCUPIED
 
     def coarsened(self, factor: int) -> "Grid":
-        """With cells `factor` times as wide. Occupied wins over unknown, unknown over likely water, that over free."""
+        """The grid with cells `factor` times as wide.
+
+        Each takes the worst value that it covers. From the worst, they are: occupied, unknown, likely water, free.
+        """
         height, width = (-(-size // factor) for size in self.cells.shape)
         ranks = np.full((height * factor, width * factor), _RANKS[UNKNOWN], np.uint8)
         ranks[: self.cells.shape[0], : self.cells.shape[1]] = _RANKS[self.cells]

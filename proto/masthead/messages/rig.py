@@ -1,4 +1,4 @@
-"""What is on the boat. The rig file, `masthead.v1.Rig` and these classes share their keys."""
+"""The boat's sensors and hull. The rig file, `masthead.v1.Rig` and these classes share their keys."""
 
 from enum import Enum
 from typing import Annotated, Any, Literal
@@ -38,7 +38,7 @@ _UNITS = {
 
 
 class Settings(BaseModel):
-    """The base of all that users type: frozen, finite, and strict about keys."""
+    """The base class of user settings. They are frozen, and refuse non-finite numbers and unknown keys."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True)
 
@@ -68,7 +68,7 @@ class Sensor(Settings):
 
     @field_validator("topic_units", mode="before")
     @classmethod
-    def _one_or_several(cls, units: object) -> object:
+    def _units_as_tuple(cls, units: object) -> object:
         return (units,) if isinstance(units, str) else units
 
     @field_validator("axes")
@@ -148,7 +148,7 @@ class Rig(Settings):
     air_draught_m: float | None = Field(default=None, gt=0, le=100)
 
     @model_validator(mode="after")
-    def _sensors_fit_under(self) -> "Rig":
+    def _sensors_under_air_draught(self) -> "Rig":
         for name, sensor in self.sensors.items():
             if self.air_draught_m and sensor.position_m and sensor.position_m[2] > self.air_draught_m:
                 raise ValueError(f"air_draught_m is lower than the sensor {name!r}")

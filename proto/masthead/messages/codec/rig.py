@@ -1,4 +1,4 @@
-"""Rigs share their keys with the protobuf, so they pass through plain dictionaries."""
+"""Encodes and decodes rigs. They share their keys with the protobuf, so they pass through plain dictionaries."""
 
 from google.protobuf import json_format
 
@@ -20,7 +20,7 @@ def encode_rig(rig: Rig) -> rig_pb2.Rig:
 
 
 def decode_rig(message: rig_pb2.Rig) -> Rig:
-    """Raises InputError."""
+    """Decodes and validates a rig. Raises InputError."""
     if message.ByteSize() > limits.MAX_RIG_BYTES:
         raise InputError("rig", f"{message.ByteSize()} bytes is over the limit of {limits.MAX_RIG_BYTES}")
     content = json_format.MessageToDict(message, preserving_proto_field_name=True)

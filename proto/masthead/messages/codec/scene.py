@@ -1,4 +1,4 @@
-"""Scenes, their layers, and the JSON that `--out` and `--json` write."""
+"""Encodes and decodes scenes, selects their layers, and makes the JSON that `--out` and `--json` write."""
 
 from collections.abc import Collection
 from typing import Any

@@ -1,4 +1,4 @@
-"""The small values that every message is made of."""
+"""Encodes and decodes the small values that messages are made of."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -19,7 +19,7 @@ def present(message: Message, name: str) -> Any:
 
 
 def encode_vector(vector: Floats | None, axes: str = "xy") -> Any:
-    """Something that a message's constructor takes for a Vector2, Vector3 or Quaternion."""
+    """Converts a vector to a dictionary that a message's constructor accepts for a Vector2, Vector3 or Quaternion."""
     if vector is None:
         return None
     values = np.asarray(vector, dtype=np.float64)
