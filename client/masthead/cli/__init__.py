@@ -3,7 +3,7 @@
 import sys
 
 from masthead.cli.app import app
-from masthead.cli.terminal import complain
+from masthead.cli.terminal import print_error
 from masthead.messages import MastheadError
 
 _EXTRAS = {
@@ -23,8 +23,8 @@ def main() -> None:
         extra = next((name for name, modules in _EXTRAS.items() if (error.name or "").split(".")[0] in modules), None)
         if extra is None:
             raise
-        complain(f"this command needs the `{extra}` extra ({error.name} is missing): install masthead[{extra}]")
+        print_error(f"this command needs the `{extra}` extra ({error.name} is missing): install masthead[{extra}]")
         sys.exit(1)
     except (MastheadError, OSError) as error:
-        complain(str(error))
+        print_error(str(error))
         sys.exit(1)

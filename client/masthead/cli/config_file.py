@@ -1,4 +1,4 @@
-"""The daemon's settings: a file, then the environment, then the command line."""
+"""Reads the daemon's settings from a file, then the environment, then the command line. Later ones win."""
 
 import os
 import re
@@ -20,17 +20,17 @@ _VARIABLES: dict[str, tuple[str, ...]] = {
     **{f"{_PREFIX}{key.upper()}": (key,) for key in DaemonConfig.model_fields if key != "perception"},
     **{f"{_PREFIX}PERCEPTION_{key.upper()}": ("perception", key) for key in PerceptionConfig.model_fields},
 }
-_OF_CONTAINERS = re.compile(r".*_(PORT|SERVICE_HOST)(_.*)?")  # Kubernetes sets these for a service named masthead
+_KUBERNETES_VARIABLES = re.compile(r".*_(PORT|SERVICE_HOST)(_.*)?")  # set for a service named masthead
 _PATHS = ("model", "certs", "engines_folder", "association_weights")
 
 
 def read_config(path: Path | None, overrides: Mapping[str, str | None]) -> DaemonConfig:
-    """A folder that the file names is taken from the file's own, wherever the daemon is started."""
+    """Reads the settings. A relative path in the file is relative to that file, not to the working directory."""
     path = path or (Path(os.environ[_FILE]) if os.environ.get(_FILE) else None)
     settings = read_yaml(path, may_be_empty=True) if path else {}
     for key in _PATHS:
         if path and isinstance(folder := settings.get(key), str) and folder.lower() != "none":
-            settings[key] = path.parent / os.path.expanduser(folder)  # noqa: PTH111  # it leaves an unknown user be
+            settings[key] = path.parent / os.path.expanduser(folder)  # noqa: PTH111  # it accepts an unknown ~user
     origins = _add_environment(settings)
     for key, value in overrides.items():
         if value:
@@ -44,10 +44,10 @@ def read_config(path: Path | None, overrides: Mapping[str, str | None]) -> Daemo
 
 
 def _add_environment(settings: dict[str, Any]) -> dict[str, str]:
-    """Returns the variable that set each key."""
+    """Adds the environment's settings to `settings`. Returns the variable that set each key."""
     origins = {}
     for name, value in os.environ.items():
-        if not name.startswith(_PREFIX) or name == _FILE or not value or _OF_CONTAINERS.fullmatch(name):
+        if not name.startswith(_PREFIX) or name == _FILE or not value or _KUBERNETES_VARIABLES.fullmatch(name):
             continue
         if (keys := _VARIABLES.get(name.replace("__", "_"))) is None:
             advice = suggest(name.removeprefix(_PREFIX), (known.removeprefix(_PREFIX).lower() for known in _VARIABLES))

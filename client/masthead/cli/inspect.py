@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import complain, err, note, out
+from masthead.cli.terminal import err, note, out, print_error
 from masthead.messages import InputError
 from masthead.recordings import draft_rig, rig_text, survey_recording
 from masthead.recordings.inspection.draft import Draft, Remedy
@@ -74,7 +74,7 @@ def _ask_heights(survey: Survey, draft: Draft) -> Draft:
             try:
                 draft = draft_rig(survey, given_m := {**heights_m, name: _height(answer)[1]})
             except InputError as error:
-                complain(error.cause)
+                print_error(error.cause)
             else:
                 heights_m = given_m
                 break

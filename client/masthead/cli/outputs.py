@@ -7,7 +7,10 @@ from masthead.messages import InputError
 
 
 def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[Path | None] = ()) -> None:
-    """`outputs` are by their options' names."""
+    """Raises InputError if an output cannot be written, or is also an input or another output.
+
+    `outputs` maps each option's name to its path.
+    """
     taken = {path.resolve() for path in inputs if path is not None}
     for option, path in outputs.items():
         if path is None:

@@ -1,4 +1,4 @@
-"""What `replay` and `demo` keep of a run: the scenes as JSON, a picture, and a summary."""
+"""The output of `replay` and `demo`: the scenes as JSON, a picture, and a summary."""
 
 import statistics
 from collections import Counter

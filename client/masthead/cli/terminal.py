@@ -12,5 +12,5 @@ def note(text: str) -> None:
     err.print(printable(text), style="yellow", soft_wrap=True)
 
 
-def complain(text: str) -> None:
+def print_error(text: str) -> None:
     err.print(f"error: {printable(text)}", style="bold red", soft_wrap=True)

@@ -1,4 +1,4 @@
-"""`masthead watch`."""
+"""`masthead watch`: prints a daemon's scenes as a table or as JSON."""
 
 from pathlib import Path
 
@@ -25,14 +25,16 @@ def run(
     rate_hz: float | None,
     kbps: float | None,
 ) -> None:
-    """The table shows an expired scene, marked. JSON is read by programs, so there it is replaced by a blind one.
+    """Prints scenes as they arrive.
 
-    Over a slow link or at a low rate scenes expire as a matter of course, so there they are kept, with their age.
+    The table shows an expired scene and marks it. Programs read the JSON, so there an expired scene is replaced by a
+    blind one. Over a slow link or at a low rate it is normal for scenes to expire, so they are then kept, with their
+    age.
     """
     chosen = _layers(layers) if json else [Layer.DETECTIONS, Layer.TRACKS]
-    lenient = not json or kbps is not None or rate_hz is not None
+    allow_expired = not json or kbps is not None or rate_hz is not None
     with Client(
-        server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=lenient, timeout_s=_TIMEOUT_S
+        server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=allow_expired, timeout_s=_TIMEOUT_S
     ) as client:
         scenes = client.watch(chosen, compress=True, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
         if json:
