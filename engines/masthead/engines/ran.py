@@ -66,7 +66,7 @@ def blank_memory(first: Floats) -> Memory:
     return Memory(np.zeros(HIDDEN), first[None].repeat(HISTORY, 0), first, np.ones(3))
 
 
-def surprise(errors: Floats, variance: Floats) -> Floats:
+def negative_log_likelihood(errors: Floats, variance: Floats) -> Floats:
     """Returns the negative log-likelihood of `errors` (n, size), up to a constant."""
     size = errors.shape[1]
     cost: Floats = (

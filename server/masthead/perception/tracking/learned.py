@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.engines.ran import MIN_STEP_S, Memory, Ran, Rans, blank_memory, surprise
+from masthead.engines.ran import MIN_STEP_S, Memory, Ran, Rans, blank_memory, negative_log_likelihood
 from masthead.geometry import Floats
 from masthead.perception.config import Association
 from masthead.perception.fusion import FusedObject
@@ -80,10 +80,12 @@ class LearnedAssociation:
             memory, step_s = _stacked(memories), np.maximum(np.subtract(measured_s, updated_s), MIN_STEP_S)
             errors, at = np.array(values) - memory.mean, list(index)
             if name == "motion":
-                position_cost = surprise(errors * step_s[:, None], memory.variance(step_s) * step_s**2)
+                position_cost = negative_log_likelihood(errors * step_s[:, None], memory.variance(step_s) * step_s**2)
                 cost[at] += _MOTION_SHARE * (position_cost - candidates.cost[at])
             else:
-                log_ratio = surprise(errors, memory.variance(step_s)) - surprise(errors, ran.stranger_variance)
+                log_ratio = negative_log_likelihood(errors, memory.variance(step_s)) - negative_log_likelihood(
+                    errors, ran.stranger_variance
+                )
                 cost[at] += log_ratio.clip(-_MAX_APPEARANCE_COST, _MAX_APPEARANCE_COST)
         return cost
 
