@@ -81,9 +81,9 @@ class Pipeline:
         change = self.world.advance(motion)
 
         # Sensors. The LiDARs use the last image's horizon, so that they never wait for a camera.
-        lidars = [start(self._lidars[scan.sensor], scan, motion, self._bands) for scan in frame.lidar_scans]
         radars = results(start(self._radars[scan.sensor], scan, motion) for scan in frame.radar_scans)
         contacts = results(start(self._contacts[scan.sensor], scan, motion) for scan in frame.contact_scans)
+        lidars = [start(self._lidars[scan.sensor], scan, motion, self._bands) for scan in frame.lidar_scans]
         images = [image for image in results(decoding.values()) if isinstance(image, CameraImage)]
         views = [View.of(image, self._sensors[image.sensor], motion) for image in images]
         networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]

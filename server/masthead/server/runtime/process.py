@@ -8,7 +8,7 @@ import sys
 import cv2
 from threadpoolctl import threadpool_limits
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX = -1, -3, -4
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
 
 
 def tune_process() -> None:
@@ -29,4 +29,5 @@ def keep_heap(largest_mb: int | None = 16) -> None:
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(*((_M_MMAP_THRESHOLD, largest_mb * 2**20) if largest_mb else (_M_MMAP_MAX, 0)))
+        libc.mallopt(_M_ARENA_MAX, 1)  # Stages move between threads. Otherwise each would keep a heap of its own.
         libc.mallopt(_M_TRIM_THRESHOLD, 8 * largest_mb * 2**20 if largest_mb else -1)
