@@ -32,7 +32,7 @@ test-subset: $(VENV)/.installed
 	$(PYTEST) $(QUICK) tests/client tests/engines tests/server/test_age.py tests/server/test_daemon.py \
 		tests/server/test_failing_stages.py tests/server/test_places.py tests/recordings/test_real_files.py
 
-# The kernels get a cache of their own, since the check is no part of its key.
+# The kernels get a cache of their own, so that they do not replace the usual ones.
 test-bounds: $(VENV)/.installed
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=build/checked-kernels $(BIN)/pytest tests/server/test_malformed.py
 

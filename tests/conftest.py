@@ -1,7 +1,11 @@
+import os
+
 import pytest
 
 from masthead.client import Client
 from tests.support import DATA, running_daemon, take_stage_failures
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # for the tests and the old releases that import it themselves
 
 
 @pytest.fixture(scope="session")

@@ -46,4 +46,4 @@ def test_an_edit_to_a_helper_or_a_constant_in_another_file_is_compiled_and_nothi
     assert run() == ["30", "True"]
     (tmp_path / "numbers_used.py").write_text("FACTOR = 3\n")
     assert run() == ["45", "True"]
-    assert len(list((tmp_path / "cache/masthead/kernels/top").iterdir())) == 1
+    assert len(list((tmp_path / "cache/masthead/kernels").glob("top-*"))) == 1

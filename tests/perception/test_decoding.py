@@ -37,11 +37,22 @@ def test_padding_changes_no_pixel(form, size):
         np.testing.assert_array_equal(decoded(padded).data, decoded(data).data)
 
 
+def test_a_thumbnail_s_markers_are_not_taken_for_the_image_s():
+    thumbnail, data = jpeg(size=(48, 48), restart_marker_rows=1), jpeg()
+    header = b"\xff\xe1" + (len(thumbnail) + 8).to_bytes(2, "big") + b"Exif\0\0" + thumbnail
+    padded = data[:2] + header + data[2:-2] + b"\1\2" * 40 + data[-2:]
+    np.testing.assert_array_equal(decoded(padded).data, decoded(data).data)
+
+
 @pytest.mark.parametrize("form", FORMS)
 def test_lost_packets_are_refused(form):
     data, rng = jpeg(**FORMS[form]), np.random.default_rng(1)
     for _ in range(100):
         start = int(rng.integers(data.rfind(b"\xff\xda") + 20, len(data) - 1500))
         assert isinstance(decoded(data[:start] + data[start + 1400 :]), InputError)
+        assert isinstance(
+            decoded(data[:start] + data[start + 1400 :] + data), InputError
+        )  # with a second image after it
+        assert isinstance(decoded(data[:start] + data), InputError)  # running on into the next frame
         assert isinstance(decoded(data[:start]), InputError)
         assert isinstance(decoded(data[:start] + data[-2:]), InputError)

@@ -3,6 +3,7 @@
 | Fault     | The part                                         |
 | throw     | raises an error                                  |
 | hang      | waits until the file is deleted                  |
+| slow      | takes 0.65 s longer                              |
 | hang once | waits for ever, and deletes the file             |
 | freeze    | holds the GIL for ever, as a C extension might   |
 """
@@ -31,6 +32,9 @@ def rig_to_fail(part, owner, name, applies=lambda *_: True):
             fault = order.read_text()
             if fault == "throw":
                 raise ValueError("as ordered")
+            if fault == "slow":
+                time.sleep(0.65)
+                return work(*arguments, **options)
             order.with_suffix(".reached").touch()
             if fault == "freeze":
                 ctypes.PyDLL(None).pause()

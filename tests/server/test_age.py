@@ -16,7 +16,18 @@ import numpy as np
 import pytest
 
 from masthead.client import AsyncClient, Client, Synchronizer
-from masthead.messages import Frame, ImuSample, LidarScan, RadarScan, SensorState, Source, Status, codec
+from masthead.messages import (
+    CameraImage,
+    ContactScan,
+    Frame,
+    ImuSample,
+    LidarScan,
+    RadarScan,
+    SensorState,
+    Source,
+    Status,
+    codec,
+)
 from masthead.messages.clock import steady_s
 from masthead.server.ingest import Arrival, Ingest
 from masthead.v1 import perception_pb2 as pb
@@ -169,6 +180,34 @@ def test_a_backlog_is_not_forgotten_when_another_sensor_takes_the_lead_or_a_stam
     assert age_s(3, 106, radar(3 * SECOND_NS)) == pytest.approx(3, abs=0.01)
     assert age_s(3.1, 106.1, scan(3_100_000_000), radar(2_900_000_000)) == pytest.approx(3, abs=0.01)
     assert age_s(3.2, 106.2, radar(3_200_000_000)) == pytest.approx(3, abs=0.01)
+
+
+@pytest.mark.parametrize("others", [["imu", "gnss"], []], ids=["outvoted", "alone, and restarted"])
+def test_a_clock_that_is_mended_during_a_silence_leaves_no_backlog(others):
+    ingest = Ingest(rig_of(**{name: boat_rig().sensors[name] for name in ("lidar", *others)}), Source.LIVE)
+    for tick, ahead_s in [(0, 3), (1, 3), (41, 0), (42, 0)]:
+        if tick == 41 and not others:
+            ingest.note_reconnection()
+        lidar = scan(tick * TICK_NS + ahead_s * SECOND_NS)
+        samples = [lidar, *(sample for sample in level_frame(tick, None).samples() if sample.sensor in others)]
+        admitted = ingest.admit(Frame.of(lidar.stamp_ns, samples), (), Arrival(100 + tick / 10, 0.01 - ahead_s))
+    assert admitted.age_s == pytest.approx(0.01)
+
+
+def test_a_late_lidar_s_lag_is_not_hidden_by_a_camera_and_slow_contacts_add_none():
+    rig = rig_of(lidar={**DECLARED, "rate_hz": 2}, bow={"kind": "camera", "fov_deg": 90}, plots={"kind": "contacts"})
+    ingest, image = Ingest(rig, Source.LIVE), CameraImage("bow", 3 * SECOND_NS, np.zeros((4, 4), np.uint8))
+    assert ingest.admit(Frame.of(2 * SECOND_NS, [ContactScan("plots", 750_000_000)]), (), Arrival(102)).age_s == 0
+    late = Ingest(rig, Source.LIVE).admit(Frame.of(3 * SECOND_NS, [scan(1_600_000_000), image]), (), Arrival(103))
+    assert late.age_s == pytest.approx(1.4)
+
+
+def test_images_from_superseded_frames_do_not_outvote_the_lidar_s_clock():
+    camera, pixels = {"kind": "camera", "fov_deg": 90}, np.zeros((4, 4), np.uint8)
+    images = [CameraImage(name, 150_000_000, pixels) for name in "ab"]
+    frame = replace(Frame.of(SECOND_NS, [scan(SECOND_NS), *images]), superseded_count=8)
+    admitted = Ingest(rig_of(lidar=DECLARED, a=camera, b=camera), Source.LIVE).admit(frame)
+    assert (admitted.frame.stamp_ns, admitted.refused) == (SECOND_NS, {})
 
 
 def test_a_slow_link_and_a_driver_s_backlog_add_up():

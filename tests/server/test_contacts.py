@@ -85,6 +85,25 @@ def test_a_contact_gives_its_identity_to_what_a_lidar_sees_without_moving_it(cli
     assert (track.id, track.mmsi, track.position_m) == (1, 9, pytest.approx([19.7, 0], abs=0.2))
 
 
+def test_a_vessel_that_passes_a_buoy_within_its_error_keeps_its_own_track(client):
+    with client.feed(boat_rig(ais={"kind": "contacts"}), Source.REPLAY) as feeder:
+        for tick in range(140):
+            vessel = Contact(np.array([31, tick / 2 - 40]), velocity_mps=[0, 5], mmsi=9)
+            report = ContactScan("ais", tick * TICK_NS, contacts=(vessel,))
+            scene = feeder.send(level_frame(tick, scan_boxes([post(20, 0)]), *[report] * (tick % 10 == 0))).scene
+            assert [(track.id, track.mmsi) for track in scene.tracks] == [(1, None), (2, 9)]
+            places_m = [*scene.tracks[0].position_m, *scene.tracks[1].position_m]
+            assert places_m == pytest.approx([19.7, 0, *vessel.position_m], abs=0.4)
+
+
+def test_a_plot_beside_a_reported_hull_is_an_object_of_its_own(client):
+    hull = Contact(np.array([100.0, 0]), length_m=60.0, width_m=10.0, heading_rad=0.0)
+    with client.feed(RIG, Source.REPLAY) as feeder:
+        fix = NavigationFix("gnss", 0, HOME, heading_rad=math.pi / 2)
+        scene = feeder.send(Frame.of(0, [fix, ContactScan("ais", 0, np.array([[115, 0]]), contacts=(hull,))])).scene
+    assert (len(scene.detections), len(scene.tracks)) == (2, 2)
+
+
 def test_a_latitude_needs_the_boat_s_own_and_the_far_side_of_the_earth_is_not_near(client):
     contacts = Contact(geodetic=LatLon(-60, -170)), Contact(np.array([40.0, 0]))
     (placed,), (unplaced,) = scenes(client, lambda _: contacts), scenes(client, lambda _: contacts, local_m=np.zeros(2))

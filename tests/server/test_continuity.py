@@ -63,7 +63,9 @@ def test_a_feeder_whose_link_is_cut_reconnects_by_itself_and_keeps_the_tracks(da
     assert (after.epoch, [track.id for track in firm(after)]) == (before.epoch, [1])
 
 
-def test_a_turn_during_the_gap_does_not_turn_the_tracks(client):
+@pytest.mark.parametrize("first_fix_tick", [0, 1, 9])
+@pytest.mark.parametrize("gap_ticks", [10, 20, 30])
+def test_a_turn_during_the_gap_does_not_turn_the_tracks(client, gap_ticks, first_fix_tick):
     def facing(tick, yaw_rad):
         stamp_ns, (cos, sin) = tick * TICK_NS, (np.cos(yaw_rad), np.sin(yaw_rad))
         samples = [
@@ -77,8 +79,23 @@ def test_a_turn_during_the_gap_does_not_turn_the_tracks(client):
 
     first_feed(client, frames=[facing(tick, 0.0) for tick in range(10)])
     with client.feed(RIG) as feeder:
-        (track,) = feeder.send(facing(40, 0.7)).scene.tracks
-    assert (track.id, track.position_m) == (1, pytest.approx([19.7, 0], abs=0.4))
+        for k in range(12):
+            frame = facing(10 + gap_ticks + k, 0.7)
+            scene = feeder.send(frame if k >= first_fix_tick else replace(frame, fixes=())).scene
+            if k < first_fix_tick:
+                assert (scene.status, scene.tracks, scene.own_ship.heading_valid) == (Status.DEGRADED, (), False)
+                assert len(scene.detections) == 1 and scene.grid.is_occupied(*scene.detections[0].outline_m[0])
+            else:
+                (track,) = scene.tracks
+                assert (scene.status, track.id, track.position_m) == (Status.OK, 1, pytest.approx([19.7, 0], abs=0.4))
+                assert scene.grid.occupied.sum() < 10  # The grid has no marks from before the heading came.
+
+
+def test_tracks_wait_only_so_long_for_a_receiver_that_does_not_come_back(client):
+    first_feed(client)
+    with client.feed(RIG) as feeder:
+        scenes = [feeder.send(replace(afloat(tick), fixes=())).scene for tick in range(20, 50)]
+    assert [len(scene.tracks) for scene in scenes] == [0] * 25 + [1] * 5
 
 
 @pytest.mark.parametrize(

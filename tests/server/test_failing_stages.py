@@ -122,6 +122,53 @@ def test_without_own_ship_it_is_blind_at_once_and_then_carries_on_in_the_same_wo
     assert [track.id for track in firm(after)] == [track.id for track in firm(before)] == [1]
 
 
+def test_after_own_ship_fails_it_is_degraded_until_a_slow_receiver_s_next_fix(faulty):
+    def frame(tick):
+        whole = level_frame(tick, BUOY, at_m=(500, 0))
+        return replace(whole, fixes=whole.fixes * (tick % 10 == 0))
+
+    with Client(faulty.address, allow_replay=True) as client, client.feed(boat_rig(), Source.REPLAY) as feeder:
+        scenes = (feeder.send(frame(tick)).scene for tick in itertools.count())
+        assert [next(scenes) for _ in range(12)][-1].status is Status.OK
+        (faulty.orders / "own_ship").write_text("throw")
+        next(scenes)
+        (faulty.orders / "own_ship").unlink()
+        *waiting, after = (next(scenes) for _ in range(13, 21))
+    assert {(scene.status, scene.tracks) for scene in waiting} == {(Status.DEGRADED, ())}
+    assert (after.status, [(track.id, round(track.position_m[0])) for track in after.tracks]) == (Status.OK, [(1, 520)])
+
+
+@pytest.mark.parametrize(("stage", "place_m"), [("tracking", (20, 0)), ("grid", (10, 15))])
+def test_what_a_failed_stage_has_forgotten_does_not_turn_free(faulty, stage, place_m):
+    """A buoy goes dark at tick 30, just as a slow sensor gives its only report of something else."""
+
+    def frame(tick):
+        plot = ContactScan("plots", tick * TICK_NS, np.array([[10, 15]] * (tick == 30), np.float32).reshape(-1, 2))
+        cloud = scan_boxes([(40, 41, -30, 30, 0, 3), *[post(20, 0)] * (tick < 30)])
+        return level_frame(tick, cloud, *[plot] * (tick % 30 == 0))
+
+    rig = boat_rig(plots={"kind": "contacts", "rate_hz": 1 / 3})
+    with Client(faulty.address, allow_replay=True) as client, client.feed(rig, Source.REPLAY) as feeder:
+        grids = (feeder.send(frame(tick)).scene.grid for tick in itertools.count())
+        assert [next(grids) for _ in range(32)][-1].is_free(10, -5)
+        (faulty.orders / stage).write_text("throw")
+        during = next(grids)
+        (faulty.orders / stage).unlink()
+        assert not any(grid.is_free(*place_m, radius_m=0.4) for grid in [during, *itertools.islice(grids, 25)])
+        assert [next(grids) for _ in range(90)][-1].is_free(*place_m, radius_m=0.4)
+
+
+def test_a_lone_sensor_that_is_slow_is_waited_for_and_one_of_two_is_not(tmp_path):
+    with faulty_daemon(tmp_path, 60) as daemon, Client(daemon.address) as client:
+        (tmp_path / "lidar").write_text("slow")
+        with client.feed(RIG) as feeder:
+            assert {feeder.send(frame).scene.status for frame in itertools.islice(frames(), 5)} == {Status.DEGRADED}
+        with client.feed(boat_rig()) as feeder:
+            scenes = (feeder.send(level_frame(tick, BUOY)).scene for tick in itertools.count())
+            eventually(lambda: next(scenes).status is Status.OK)
+            assert [next(scenes).status for _ in range(3)] == [Status.OK] * 3
+
+
 def test_while_fusion_fails_the_tracks_coast_and_the_grid_still_shows_obstacles(faulty, send):
     before = send().scene
     (faulty.orders / "fusion").write_text("throw")
@@ -174,7 +221,7 @@ def test_a_stage_that_hangs_for_good_starts_again_on_another_thread(tmp_path, st
         replies = map(feeder.send, frames())
         before = next(replies).scene
         (tmp_path / stage).write_text("hang once")
-        hung, after = next(replies).scene, next(replies).scene
+        hung, *_, after = (next(replies).scene for _ in range(7))
     assert [(failure.stage, failure.cause) for failure in hung.failures] == [(stage, "it hung for over 1 s")]
     assert (after.status, after.epoch, after.grid.is_free(10, 5), len(after.tracks)) == (
         Status.OK,
@@ -249,6 +296,12 @@ def test_a_hang_that_leaves_the_boat_nothing_to_steer_by_ends_the_process(tmp_pa
     with faulty_daemon(tmp_path, 1, MASTHEAD_RESTART_AFTER_S="3600") as daemon:
         (tmp_path / part).write_text(fault)
         assert feed_until_it_exits(daemon)[0] == code
+
+
+def test_an_essential_stage_that_throws_on_every_frame_ends_the_process(tmp_path):
+    with faulty_daemon(tmp_path, 60, MASTHEAD_RESTART_AFTER_S="1") as daemon:
+        (tmp_path / "own_ship").write_text("throw")
+        assert feed_until_it_exits(daemon)[0] == 70
 
 
 def test_a_lone_lidar_that_keeps_hanging_ends_the_process_without_delay(tmp_path):

@@ -5,6 +5,8 @@ import resource
 import shutil
 import signal
 import subprocess
+import sys
+import zipfile
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
@@ -14,8 +16,7 @@ from masthead.cli.probe import is_serving
 from masthead.client import Client
 from masthead.jit import cache
 from masthead.messages import Source, Status
-from masthead.perception import kernels
-from tests.support import MASTHEAD, ROOT, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes
+from tests.support import MASTHEAD, boat_rig, eventually, level_frame, post, running_daemon, scan_boxes
 
 BUOY = scan_boxes([post(20, 0)])
 
@@ -31,51 +32,60 @@ def no_room():
     resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
 
 
-def test_with_no_cache_folder_it_says_that_it_compiles_and_then_serves(tmp_path):
-    """Root may write anywhere, so each cache folder's place is taken by a file."""
-    roots = [tmp_path / name for name in ("proto", "server", "engines", "client")]
-    for root in roots:
-        shutil.copytree(ROOT / root.name, root, ignore=shutil.ignore_patterns("__pycache__"))
-    (blocked := tmp_path / "server/masthead/jit/__pycache__").touch()
-    settings = {"PYTHONPATH": os.pathsep.join(map(str, roots)), "XDG_CACHE_HOME": blocked, "NUMBA_CACHE_DIR": blocked}
-    with (
-        (tmp_path / "log").open("w") as log,
-        running_daemon("--model", "none", env=os.environ | settings, stderr=log) as daemon,
-    ):
-        assert_serves(daemon.address)
-    lines = (tmp_path / "log").read_text().splitlines()
-    assert len(set(lines)) > 1 and all(line.startswith("Compiling kernels") for line in lines)
-    assert not list(tmp_path.rglob("*.nb[ic]"))
-
-
-@pytest.fixture
-def warm_cache(daemon, tmp_path):
-    """A copy of the kernels that a daemon has compiled."""
-    copy = tmp_path / "masthead/kernels"
-    shutil.copytree(cache.cache_folder(kernels.number_sets.py_func).parents[1], copy)
-    return copy
-
-
-def test_on_a_full_disk_it_starts_from_the_kernels_that_it_has(warm_cache, tmp_path):
-    settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
-    with running_daemon(env=settings, stderr=subprocess.PIPE, preexec_fn=no_room) as daemon:
-        assert_serves(daemon.address)
-        daemon.process.terminate()
-        assert daemon.process.stderr.read() == ""
-
-
-@pytest.mark.parametrize("damage", ["cut short", "empty", "missing, with no room to write it"])
-def test_a_cache_that_a_power_cut_or_a_full_disk_has_left_unusable_is_replaced(warm_cache, tmp_path, damage):
-    """Only one module's kernels are damaged. The daemon deletes the copy, and then finds the checkout's own cache."""
-    for path in filter(Path.is_file, (warm_cache / "masthead.perception.grid.marking").rglob("*render*")):
-        path.write_bytes(path.read_bytes()[: 500 * (damage == "cut short")])
-        if damage.startswith("missing"):
-            path.unlink()
+def test_with_nowhere_to_write_it_says_that_it_compiles_and_then_serves(tmp_path):
     settings = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     with running_daemon("--model", "none", env=settings, stderr=subprocess.PIPE, preexec_fn=no_room) as daemon:
         assert_serves(daemon.address)
         daemon.process.terminate()
-        assert daemon.process.stderr.read().count("so they are compiled again") == 1
+        lines = daemon.process.stderr.read().splitlines()
+    assert len(set(lines)) > 1 and all(line.startswith("Compiling kernels") for line in lines)
+    assert not list(tmp_path.rglob("*.zip"))
+
+
+@pytest.fixture
+def cache_copy(daemon, tmp_path):
+    """The zip file of one module, in a copy of the kernels that a daemon has compiled."""
+    shutil.copytree(next(root for root in cache._roots() if root.is_dir()), tmp_path / "masthead/kernels")
+    (path,) = (tmp_path / "masthead/kernels").glob("masthead.perception.grid.marking-*.zip")
+    return path
+
+
+def log_of_a_start(cache_parent, program=MASTHEAD):
+    settings = os.environ | {"NUMBA_CACHE_DIR": str(cache_parent)}
+    with running_daemon("--model", "none", program=program, env=settings, stderr=subprocess.PIPE) as daemon:
+        assert_serves(daemon.address)
+        daemon.process.terminate()
+        return daemon.process.stderr.read()
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:5000], lambda data: data[:4096] + bytes(4096) + data[8192:]],
+    ids=["empty", "cut short", "a block of zeros"],
+)
+def test_kernels_that_a_power_cut_has_damaged_are_compiled_again(cache_copy, tmp_path, damage):
+    cache_copy.write_bytes(damage(cache_copy.read_bytes()))
+    assert log_of_a_start(tmp_path).count("are damaged") == 1
+    assert zipfile.ZipFile(cache_copy).testzip() is None
+
+
+@pytest.mark.parametrize("spoil", ['cat /dev/zero > "$0/filler" 2> /dev/null', 'mount -o remount,ro "$0"'])
+def test_on_a_full_or_read_only_disk_it_uses_the_kernels_that_it_has_and_compiles_the_rest(cache_copy, tmp_path, spoil):
+    if subprocess.run(["unshare", "-rm", "true"], capture_output=True).returncode:
+        pytest.skip("it needs a mount namespace of its own")
+    cache_copy.unlink()
+    (disk := tmp_path / "disk").mkdir()
+    script = f'mount -t tmpfs -o size=64m none "$0" && cp -r "$0/../masthead" "$0" && {spoil}; exec "$@"'
+    log = log_of_a_start(disk, ["unshare", "-rm", "sh", "-c", script, disk, *MASTHEAD])
+    assert all(line.startswith("Compiling kernels") for line in log.splitlines())
+
+
+def test_the_inference_runtime_keeps_no_telemetry(tmp_path):
+    settings = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
+    script = "import os, masthead.engines.onnx_runtime; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    settings |= {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    assert subprocess.check_output([sys.executable, "-c", script], env=settings, text=True) == "1\n"
+    assert not list(tmp_path.rglob("*onnxruntime*"))
 
 
 def unread_pipe(stack):
@@ -105,7 +115,13 @@ def full_disk(stack):
 @pytest.mark.parametrize("output", [unread_pipe, closed_pipe, full_disk])
 def test_output_that_cannot_be_written_stops_nothing(tmp_path, output):
     address = f"unix:{tmp_path}/socket"
-    command = [*MASTHEAD, "serve", "--listen", address, "--metrics", "none", "--model", "none"]
+    # A C library writes to the descriptor itself. This stands in for one that does so during the warm-up.
+    script = """
+import ctypes, gc, masthead.cli
+gc.freeze = lambda: ctypes.PyDLL(None).write(2, b"from C", 6)
+masthead.cli.main()
+"""
+    command = [sys.executable, "-c", script, "serve", "--listen", address, "--metrics", "none", "--model", "none"]
     with ExitStack() as stack:
         process = stack.enter_context(subprocess.Popen(command, stdout=(sink := output(stack)), stderr=sink))
         stack.callback(process.kill)

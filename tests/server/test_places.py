@@ -90,9 +90,26 @@ def test_a_watcher_that_asks_and_never_reads_loses_its_place_unasked(call, plann
         list(stalled)
 
 
+def test_a_watcher_that_never_reads_its_few_small_scenes_gives_way_to_a_new_one(small, call, planner):
+    stalled = call("Watch", itertools.repeat(pb.WatchRequest(max_rate_hz=1, compress=True), 5000))
+    eventually(lambda: planner.status().watcher_count == 1)
+    with (
+        Client(small.address, role=Role.WATCHER, allow_replay=True) as other,
+        planner.feed(RIG, Source.REPLAY) as feeder,
+    ):
+        ticks = itertools.count()
+        eventually(lambda: feeder.send(level_frame(next(ticks), BUOY)) and succeeds(other.scene))
+    with pytest.raises(grpc.RpcError, match="lost its place"):
+        list(stalled)
+
+
 def test_a_watcher_that_waits_for_the_daemon_is_not_idle(small, call, planner):
-    held = call("Watch", [pb.WatchRequest(max_rate_hz=0.01)] * 2)
+    requests = queue.SimpleQueue()
+    held = call("Watch", iter(requests.get, None))
+    requests.put(pb.WatchRequest())
     next(held)
+    requests.put(pb.WatchRequest(max_rate_hz=0.01))
+    requests.put(None)
     time.sleep(11)
     with Client(small.address, role=Role.WATCHER) as other, pytest.raises(DaemonError, match="1 watchers"):
         other.scene()

@@ -10,27 +10,17 @@ from pathlib import Path
 
 from masthead.cli.config_file import read_config
 from masthead.cli.own_daemon import READY, WITH_METRICS
-from masthead.jit.cache import delete_reused
+from masthead.jit import close_cache
 from masthead.server import Daemon, DaemonConfig
 from masthead.server.runtime.output import background_output
-from masthead.server.runtime.warmup import KernelCacheError
-
-_log = logging.getLogger(__name__)
 
 
 def run(config_path: Path | None, overrides: dict[str, str | None], stop_with_stdin: bool) -> None:
     config = read_config(config_path, overrides)
     with background_output():
         logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-        try:
-            exit_code = asyncio.run(_serve(config, stop_with_stdin))
-        except KernelCacheError as error:
-            if not delete_reused():
-                raise
-            _log.warning("The compiled kernels are damaged or incomplete, so they are compiled again: %s", error)
-            exit_code = None
-    if exit_code is None:  # Numba chooses its cache as each kernel is imported, so this takes a new process.
-        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+        exit_code = asyncio.run(_serve(config, stop_with_stdin))
+        close_cache()
     os._exit(exit_code)  # A normal exit would wait for the warm-up, or for a thread that has hung.
 
 

@@ -1,5 +1,10 @@
 """Runs a graph on the CPU."""
 
+import os
+
+# Unless this is set before its import, ONNX Runtime sends usage data and a device ID to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 import onnxruntime
 
 from masthead.engines.errors import EngineError

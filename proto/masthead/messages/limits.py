@@ -19,5 +19,6 @@ MAX_FRAME_PIXELS = 2 * MAX_IMAGE_PIXELS  # of all its images
 MAX_IMAGE_SIDE_PX = 16_384
 MAX_SAMPLE_SKEW_S = 2.0  # from a sample's stamp to its frame's
 MAX_SAMPLE_LEAD_S = 0.4  # beyond a frame period, for images, scans and IMUs; a later stamp means a wrong clock
+MAX_INHERITED_AGE_S = 1.0  # of a sample that a frame takes over from the one that it supersedes
 MIN_BYTES_PER_S = 200  # of a reader's budget
 MAX_FRAME_GAP_S = 10.0  # from one frame to the next, unless it is marked fresh_start or after_gap

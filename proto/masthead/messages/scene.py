@@ -221,7 +221,7 @@ class Scene:
         return not self.age_s < self.valid_for_s
 
     def blinded(self, cause: str, state: SensorState = SensorState.LATE) -> "Scene":
-        """What is left of this scene once it has expired: its time and origin, and nothing to steer by."""
+        """What is left of this scene once it has expired: its time and source, and nothing to steer by."""
         return Scene(
             stamp_ns=self.stamp_ns,
             sensors=tuple(

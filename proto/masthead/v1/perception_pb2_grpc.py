@@ -88,8 +88,8 @@ class PerceptionServicer(object):
         not had, as soon as there is one. Send the next request when you are ready for the next scene,
         and nothing can queue up behind a slow reader.
         When input stops, a STATUS_BLIND scene follows unasked, and again every second.
-        A call that asks for nothing in its first 5 s, or leaves a scene unread for 30 s, is ended with DEADLINE_EXCEEDED.
-        So is one that has asked for nothing for 10 s, if another reader needs its place.
+        A call that asks for nothing in its first 5 s, or blocks a write for 30 s, is ended with DEADLINE_EXCEEDED.
+        So is one that has been idle for 10 s, if another reader needs its place. Credit sent ahead counts as idle.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -79,6 +79,11 @@ class Observation:
     velocity_mps: Floats | None = None
     identity: Identity = ANONYMOUS
 
+    @property
+    def is_report(self) -> bool:
+        """Whether an outside system has stated its identity, velocity or size."""
+        return self.identity is not ANONYMOUS or self.velocity_mps is not None or self.shape is Shape.BOX
+
 
 @dataclass(frozen=True, eq=False)
 class InverseRange:

@@ -1,22 +1,38 @@
 """The whole of perception: one admitted frame in, one scene out."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from masthead.engines.detector import Detector
 from masthead.engines.ran import Rans
-from masthead.messages import CameraImage, Frame, Grid, InputError, LatLon, Rig, Sample, Scene, SensorKind, Status
-from masthead.perception.camera import Band, CameraStage, View, decode_image, find_horizon, horizon_bands
+from masthead.messages import (
+    LOOKOUT_KINDS,
+    CameraImage,
+    Frame,
+    Grid,
+    Horizon,
+    InputError,
+    LatLon,
+    Rig,
+    Sample,
+    Scene,
+    SensorKind,
+    Status,
+)
+from masthead.perception.camera import Band, CameraOutput, CameraStage, View, decode_image, find_horizon, horizon_bands
 from masthead.perception.checks import HealthMonitor, SensorTiming
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.fusion import FusedObjects, fuse, outline_in_images, report_detections
-from masthead.perception.grid import GridMapper
+from masthead.perception.coverage import Coverage
+from masthead.perception.fusion import fuse, outline_in_images, report_detections
+from masthead.perception.grid import GridMapper, memory_s
 from masthead.perception.lidar import LidarStage
-from masthead.perception.ownship import Navigator, WorldFrame
+from masthead.perception.measurements import Measurements, SensorOutput
+from masthead.perception.ownship import Motion, Navigator, WorldFrame
 from masthead.perception.radar import ContactStage, RadarStage
-from masthead.perception.stages import Runner, Stage, StageName, results
-from masthead.perception.tracking import Tracker, TrackerInput, TrackerOutput
+from masthead.perception.stages import Runner, Stage, StageName, Task, results
+from masthead.perception.tracking import Tracker, TrackerInput
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +44,26 @@ class PipelineOutput:
     """The images that could not be decoded."""
     tracker_input: TrackerInput | None = None
     """For training and comparing trackers."""
+
+
+@dataclass(frozen=True, eq=False)
+class _Sensed:
+    """What the sensors' stages made of one frame."""
+
+    outputs: list[SensorOutput]
+    cameras: list[CameraOutput]
+    views: list[View]
+    horizons: tuple[Horizon, ...]
+    images: tuple[CameraImage, ...]
+    refused: dict[Sample, InputError]
+
+    @property
+    def measurements(self) -> list[Measurements]:
+        return [output.measurements for output in self.outputs]
+
+    @property
+    def coverage(self) -> list[Coverage]:
+        return [output.coverage for output in self.outputs if output.coverage]
 
 
 class Pipeline:
@@ -45,7 +81,8 @@ class Pipeline:
         self.world = world = WorldFrame(origin)
         self._bands: list[Band] = []
         self._health = HealthMonitor(rig)
-        self._sensors = rig.sensors
+        self._lookouts = rig.of_kind(*LOOKOUT_KINDS)
+        self._grid_whole_from_s = -math.inf
         track_ids = itertools.count(1)
 
         lidars, radars, contacts, cameras = map(
@@ -71,66 +108,80 @@ class Pipeline:
 
     def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
         """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made."""
-        start, periods_s = runner.start, {name: sensor.period_s for name, sensor in timing.items()}
-        decoding = {image: start(self._decoders[image.sensor], image) for image in frame.images}
+        decoding = {image: runner.start(self._decoders[image.sensor], image) for image in frame.images}
 
         # Own ship. Nothing can be placed in world without it.
-        motion = start(self._own_ship, frame).result()
+        motion = runner.start(self._own_ship, frame).result()
+        if motion is None or frame.after_gap:
+            self.world.note_gap()
         if motion is None:
-            return self._blind(frame, timing, runner)
-        change = self.world.advance(motion)
+            _, health = self._health.check(frame, timing, (), {}, runner.failures)
+            return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures)))
 
-        # Sensors. The LiDARs use the last image's horizon, so that they never wait for a camera.
+        # Sensors, and the check of each.
+        sensed = self._measure(frame, decoding, motion, runner)
+        status, health = self._health.check(frame, timing, sensed.outputs, sensed.refused, runner.failures)
+
+        # Fusion.
+        fused = runner.start(self._fusion, sensed.measurements).result()
+
+        # World. The tracks are set aside while their place in it is unknown. If fusion failed, no sensor missed them.
+        waiting = self.world.is_waiting(motion)
+        change = None if waiting else self.world.advance(motion)
+        periods_s = {name: timing[name].period_s for name in self._lookouts}
+        objects, searched = (fused.objects, sensed.coverage) if fused else ([], [])
+        tracker_input = TrackerInput(motion, change, objects, sensed.measurements, searched, periods_s)
+        tracked = None if waiting else runner.start(self._tracker, tracker_input).result()
+        grid_is_whole = motion.time_s >= self._grid_whole_from_s
+        mapping = runner.start(
+            self._grid, motion, change, sensed.measurements, sensed.coverage, tracked.tracks if tracked else None,
+            periods_s, blind=status is Status.BLIND or not grid_is_whole,
+        )  # fmt: skip
+
+        # The scene to publish. Its detections are described while the grid is made.
+        outlines = runner.start(self._outlines, objects, sensed.views).result() if sensed.views else None
+        detections = (
+            report_detections(fused, outlines or {}, tracked.track_ids if tracked else {}, motion) if fused else ()
+        )
+        if (grid := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
+            self._grid_whole_from_s = motion.time_s + memory_s(periods_s.values())
+        is_whole = grid_is_whole and not waiting and not runner.failures
+        scene = Scene(
+            stamp_ns=frame.stamp_ns,
+            status=Status.DEGRADED if status is Status.OK and not is_whole else status,
+            own_ship=motion.own_ship,
+            sensors=health,
+            detections=detections,
+            tracks=tracked.tracks if tracked else (),
+            grid=grid or Grid(),
+            water_masks=tuple(camera.water_mask for camera in sensed.cameras if camera.water_mask),
+            depth_maps=tuple(camera.depth_map for camera in sensed.cameras if camera.depth_map),
+            horizons=sensed.horizons,
+            failures=tuple(runner.failures),
+        )
+        return PipelineOutput(scene, sensed.images, sensed.refused, tracker_input)
+
+    def _measure(
+        self,
+        frame: Frame,
+        decoding: Mapping[CameraImage, Task[CameraImage | InputError]],
+        motion: Motion,
+        runner: Runner,
+    ) -> _Sensed:
+        """Runs each sensor's stages. The LiDARs use the last frame's horizons, so they never wait for a camera."""
+        start = runner.start
         radars = results(start(self._radars[scan.sensor], scan, motion) for scan in frame.radar_scans)
         contacts = results(start(self._contacts[scan.sensor], scan, motion) for scan in frame.contact_scans)
         lidars = [start(self._lidars[scan.sensor], scan, motion, self._bands) for scan in frame.lidar_scans]
-        images = [image for image in results(decoding.values()) if isinstance(image, CameraImage)]
-        views = [View.of(image, self._sensors[image.sensor], motion) for image in images]
+
+        decoded = {image: task.result() for image, task in decoding.items()}
+        images = tuple(image for image in decoded.values() if isinstance(image, CameraImage))
+        refused: dict[Sample, InputError] = {i: error for i, error in decoded.items() if isinstance(error, InputError)}
+        views = [View.of(image, self._lookouts[image.sensor], motion) for image in images]
         networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
         horizons = {view: horizon for view in views if (horizon := start(self._horizons[view.sensor], view).result())}
-        ranging = results(lidars) + radars + contacts
-        cameras = results(start(self._cameras[each.view.sensor], each, ranging) for each in results(networks))
-        outputs = [*ranging, *cameras]
         self._bands = horizon_bands(horizons)
 
-        # Check.
-        refused: dict[Sample, InputError] = {
-            image: error for image, task in decoding.items() if isinstance(error := task.result(), InputError)
-        }
-        status, sensors = self._health.check(frame, timing, outputs, refused, runner.failures)
-        measurements = [output.measurements for output in outputs]
-        coverage = [output.coverage for output in outputs if output.coverage]
-
-        # Fusion. If it fails, the tracks coast: no sensor counts as having missed them.
-        fused = start(self._fusion, measurements).result()
-        fused, searched = (fused, coverage) if fused else (FusedObjects(), [])
-
-        # World.
-        tracker_input = TrackerInput(motion, change, fused.objects, measurements, searched, periods_s)
-        tracked = start(self._tracker, tracker_input).result() or TrackerOutput()
-        mapping = start(
-            self._grid, motion, change, measurements, coverage, tracked.tracks, periods_s, blind=status is Status.BLIND
-        )
-
-        # The scene to publish. It is put together while the grid is made.
-        outlines = start(self._outlines, fused.objects, views).result() if views else None
-        detections = report_detections(fused, outlines or {}, tracked.track_ids, motion)
-        grid = mapping.result() or Grid()
-        scene = Scene(
-            stamp_ns=frame.stamp_ns,
-            status=Status.DEGRADED if runner.failures and status is Status.OK else status,
-            own_ship=motion.own_ship,
-            sensors=sensors,
-            detections=detections,
-            tracks=tracked.tracks,
-            grid=grid,
-            water_masks=tuple(camera.water_mask for camera in cameras if camera.water_mask),
-            depth_maps=tuple(camera.depth_map for camera in cameras if camera.depth_map),
-            horizons=tuple(horizons.values()),
-            failures=tuple(runner.failures),
-        )
-        return PipelineOutput(scene, tuple(images), refused, tracker_input)
-
-    def _blind(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
-        _, sensors = self._health.check(frame, timing, (), {}, runner.failures)
-        return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=sensors, failures=tuple(runner.failures)))
+        ranging, inferences = results(lidars) + radars + contacts, results(networks)
+        cameras = results(start(self._cameras[inference.view.sensor], inference, ranging) for inference in inferences)
+        return _Sensed([*ranging, *cameras], cameras, views, tuple(horizons.values()), images, refused)

@@ -13,7 +13,7 @@ import grpc
 from grpc_health.v1 import health, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from masthead.jit import compile_progress
+from masthead.jit import compile_progress, save_kernels
 from masthead.messages import Role, Status, limits
 from masthead.server import service
 from masthead.server.config import DaemonConfig
@@ -115,6 +115,7 @@ class Daemon:
     def _warm(self) -> Toolkit:
         toolkit = self._config.open_toolkit(tolerate_gpu_fault=True)
         warm_up(toolkit)
+        save_kernels()
         gc.freeze()  # Otherwise each full collection would walk all that the imports made, for tens of ms.
         return toolkit
 

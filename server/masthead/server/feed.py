@@ -122,7 +122,7 @@ class FeedCall:
     async def _read(self, requests: AsyncIterator[bytes]) -> None:
         index = 0
         async for data in requests:
-            self._place.wait_for_caller()
+            self._note_activity()
             arrived = self._parse(index, data)
             index += 1
             self._handler.metrics.count_frames("superseded_in_feeder", arrived.request.frame.superseded_count)
@@ -189,4 +189,8 @@ class FeedCall:
                 response.scene.CopyFrom(published.scene)
                 response.scene.age_s = response.daemon_clock_s - published.captured_s
             await self._write(response.SerializeToString())
+        self._note_activity()
+
+    def _note_activity(self) -> None:
+        self._place.stop_waiting()
         self._place.wait_for_caller()

@@ -4,7 +4,7 @@ import logging
 import math
 from dataclasses import dataclass
 
-from masthead.messages import CameraImage, Fault, Source, StageFailure
+from masthead.messages import CameraImage, Fault, Source, StageFailure, Status
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.perception.stages import StageName
@@ -60,6 +60,7 @@ def _process(session: Session, runner: ThreadRunner, message: frame_pb2.Frame, a
 
     runner.begin_frame(live=live)
     output = session.perceive(admitted, runner)
+    runner.end_frame(blind=output.scene.status is Status.BLIND)
     refused = output.refused
     faults += [refused[sample].fault_in(place, sample.sensor) for sample, place in fields.items() if sample in refused]
     perceived_s = steady_s()

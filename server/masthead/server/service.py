@@ -14,7 +14,7 @@ from masthead.messages.codec.scene import decode_health
 from masthead.server.feed import FeedCall, FeedHandler
 from masthead.server.publish.publisher import Publisher
 from masthead.server.publish.readers import Reader, WatcherScheduler
-from masthead.server.runtime.access import FIRST_REQUEST_S, UNREAD_S, Access, Context, is_same_host
+from masthead.server.runtime.access import FIRST_REQUEST_S, UNREAD_S, Access, Context, Place, is_same_host
 from masthead.server.runtime.metrics import Metrics
 from masthead.v1 import perception_pb2 as pb
 
@@ -77,15 +77,28 @@ class PerceptionService:
         try:
             async with self._access.place(context, role) as place:
                 await context.send_initial_metadata(())
-                place.wait_for_caller(FIRST_REQUEST_S)
-                async for data in requests:
-                    place.stop_waiting()
-                    response = await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)
-                    place.wait_for_caller(UNREAD_S)
-                    await context.write(self._serialize(response, role))
-                    place.wait_for_caller()
+                await self._answer_watch(aiter(requests), reader, place, context)
         except (asyncio.CancelledError, grpc.aio.InternalError):
             pass  # The reader left, or the daemon stops. gRPC would log either as an error.
+
+    async def _answer_watch(
+        self, requests: AsyncIterator[bytes], reader: Reader, place: Place, context: Context
+    ) -> None:
+        """It reads one request ahead. A request that came before the last response does not show that it was read."""
+        place.wait_for_caller(FIRST_REQUEST_S)
+        upcoming, came_early = asyncio.ensure_future(anext(requests, None)), False
+        try:
+            while (data := await upcoming) is not None:
+                upcoming = asyncio.ensure_future(anext(requests, None))
+                if not came_early:
+                    place.stop_waiting()
+                response = await self._respond(reader, await _parse(data, pb.WatchRequest, context), context)
+                came_early = upcoming.done()
+                place.wait_for_caller(UNREAD_S)
+                await context.write(self._serialize(response, reader.role))
+                place.wait_for_caller()
+        finally:
+            upcoming.cancel()
 
     async def _get_scene(self, data: bytes, context: Context) -> bytes:
         role, request = await self._access.role_of(context), await _parse(data, pb.GetSceneRequest, context)

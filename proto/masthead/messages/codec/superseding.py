@@ -6,6 +6,7 @@ from masthead.messages import limits
 from masthead.v1 import frame_pb2 as pb
 
 _SKEW_NS = round(limits.MAX_SAMPLE_SKEW_S * 1e9)
+_KEPT_NS = round(limits.MAX_INHERITED_AGE_S * 1e9)
 _ENVELOPE_BYTES = 1024
 _MOTION_LISTS = ("imu_samples", "fixes")
 _SCAN_LISTS = ("contact_scans", "radar_scans", "lidar_scans", "images")
@@ -26,7 +27,7 @@ def inherit(newer: pb.Frame, older: pb.Frame) -> None:
         then_ns = {
             s.sensor: older.stamp_ns if abs(s.stamp_ns - older.stamp_ns) <= _SKEW_NS else s.stamp_ns for s in others
         }
-        oldest_ns = {sensor: ns + newer.stamp_ns - older.stamp_ns - _SKEW_NS // 2 for sensor, ns in then_ns.items()}
+        oldest_ns = {sensor: ns + newer.stamp_ns - older.stamp_ns - _KEPT_NS for sensor, ns in then_ns.items()}
         kept = [s for s in others if s.sensor not in renewed and s.stamp_ns >= oldest_ns[s.sensor]]
         if kept and _has_room(newer, name, kept):
             samples.extend(kept)

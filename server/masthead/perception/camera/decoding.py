@@ -18,7 +18,8 @@ _WORKING_WIDTH_PX = 768  # An image is halved for as long as it stays this wide,
 
 # Markers and block sizes of the JPEG standard, ITU-T T.81.
 _START_OF_IMAGE, _START_OF_SCAN, _END_OF_IMAGE = b"\xff\xd8", b"\xff\xda", b"\xff\xd9"
-_RESTART_INTERVAL = b"\xff\xdd\x00\x04"
+_RESTART_INTERVAL = b"\xff\xdd"
+_MARKER = re.compile(b"\xff[^\x00\xd0-\xd7\xff]")  # any but a restart marker
 _END_OF_SEGMENT = re.compile(b"(?=\xff[\xd0-\xd7\xd9])")  # before a restart marker, or the end of the image
 _BLOCK_PX = {"422": (16, 8), "420": (16, 16), "440": (8, 16), "411": (32, 8), "441": (8, 32)}
 _FILLER = bytes(range(1, 65))
@@ -92,26 +93,33 @@ def _decode_jpeg(data: bytes) -> Bytes:
     try:
         rgb: Bytes = simplejpeg.decode_jpeg(data, **least_px)
     except ValueError:
-        scan = data.rfind(_START_OF_SCAN)
-        end = data.find(_END_OF_IMAGE, scan)
-        if end < 0 or len(_END_OF_SEGMENT.findall(data, scan, end + 2)) != _segment_count(data, scan):
+        if (scan := _only_scan(data)) is None:
             raise
         # The decoder reads filler only after a segment that is too short, and the picture then changes.
-        filled = data[:scan] + _END_OF_SEGMENT.sub(lambda _: _FILLER, data[scan : end + 2])
+        filled = data[: scan.start] + _END_OF_SEGMENT.sub(lambda _: _FILLER, data[scan])
         rgb = simplejpeg.decode_jpeg(data, **least_px, strict=False)
         if not np.array_equal(rgb, simplejpeg.decode_jpeg(filled, **least_px, strict=False)):
             raise
     return rgb
 
 
-def _segment_count(data: bytes, scan: int) -> int:
-    """How many segments the header promises for the scan that begins at byte `scan`."""
-    at = data.rfind(_RESTART_INTERVAL, 0, scan)
-    blocks_a_segment = int.from_bytes(data[at + 4 : at + 6], "big") if at >= 0 else 0
+def _only_scan(data: bytes) -> slice | None:
+    """The compressed pixels and the end marker, if they are one scan with all the segments that the header promises."""
+    at, marker, blocks_a_segment = len(_START_OF_IMAGE), b"", 0
+    while marker != _START_OF_SCAN:  # Each header is skipped by its length, since it may hold a thumbnail's markers.
+        if (found := _MARKER.search(data, at)) is None:
+            return None
+        marker, at = found[0], found.end()
+        if marker == _RESTART_INTERVAL:
+            blocks_a_segment = int.from_bytes(data[at + 2 : at + 4], "big")
+        at += int.from_bytes(data[at : at + 2], "big")
+    if (end := _MARKER.search(data, at)) is None or end[0] != _END_OF_IMAGE:
+        return None
     width_px, height_px, subsampling = _jpeg_header(data)
     across_px, down_px = _BLOCK_PX.get(subsampling, (8, 8))
     block_count = math.ceil(width_px / across_px) * math.ceil(height_px / down_px)
-    return math.ceil(block_count / blocks_a_segment) if blocks_a_segment else 1
+    promised = math.ceil(block_count / blocks_a_segment) if blocks_a_segment else 1
+    return slice(at, end.end()) if len(_END_OF_SEGMENT.findall(data, at, end.end())) == promised else None
 
 
 def _shrink(pixels: Bytes) -> Bytes:

@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
@@ -35,16 +34,16 @@ class FusedObject:
         return self.viewpoint.time_s if self._is_single else max(part.viewpoint.time_s for part in self.parts)
 
     @property
+    def is_report(self) -> bool:
+        return self.parts[0].is_report
+
+    @property
     def identity(self) -> Identity:
-        if self._is_single:
-            return self.parts[0].identity
-        return reduce(Identity.updated_by, (part.identity for part in self.parts))
+        return self.parts[0].identity
 
     @property
     def velocity_mps(self) -> Floats | None:
-        if self._is_single:
-            return self.parts[0].velocity_mps
-        return next((part.velocity_mps for part in self.parts if part.velocity_mps is not None), None)
+        return self.parts[0].velocity_mps
 
     @property
     def recognition(self) -> Recognition | None:
@@ -105,8 +104,8 @@ class BearingOnly:
 class FusedObjects:
     """All of one frame's objects."""
 
-    objects: list[FusedObject] = field(default_factory=list)
-    bearings: list[BearingOnly] = field(default_factory=list)
+    objects: list[FusedObject]
+    bearings: list[BearingOnly]
 
 
 def joined(pieces: list[FusedObject]) -> FusedObject:

@@ -31,9 +31,13 @@ def fuse(measurements: Sequence[Measurements]) -> FusedObjects:
 def _fuse_ranged(measurements: Sequence[Measurements]) -> list[FusedObject]:
     """Each observation joins the nearest object from a more exact or newer scan, or else starts a new object."""
     groups: dict[tuple[Shape, Viewpoint], list[Observation]] = defaultdict(list)
+    reports: list[FusedObject] = []
     for each in measurements:
         for observation in each.observations:
-            groups[observation.shape, observation.viewpoint].append(observation)
+            if observation.is_report:  # The tracker matches it, by identity and velocity as well as by position.
+                reports.append(FusedObject([observation], observation.box, observation.outline_m))
+            else:
+                groups[observation.shape, observation.viewpoint].append(observation)
     objects: list[FusedObject] = []
     overhead: list[FusedObject] = []
     for shape, viewpoint in sorted(groups, key=lambda group: (group[0], -group[1].time_s)):
@@ -41,11 +45,11 @@ def _fuse_ranged(measurements: Sequence[Measurements]) -> list[FusedObject]:
         overhead += [FusedObject([o], o.box, o.outline_m, tracked=False) for o in group if o.overhead]
         observations = [observation for observation in group if not observation.overhead]
         for observation, owner in zip(observations, _owners(viewpoint, observations, objects), strict=True):
-            if owner >= 0 and not observation.identity.conflicts_with(objects[owner].identity):
+            if owner >= 0:
                 _absorb(objects[owner], observation)
             elif len(objects) < MAX_OBJECTS:
                 objects.append(FusedObject([observation], observation.box, observation.outline_m))
-    return objects + overhead[:MAX_OBJECTS]
+    return objects + reports[:MAX_OBJECTS] + overhead[:MAX_OBJECTS]
 
 
 def _owners(view: Viewpoint, observations: list[Observation], objects: list[FusedObject]) -> list[int]:

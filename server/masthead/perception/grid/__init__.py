@@ -1,5 +1,5 @@
 """The bird's-eye grid: occupied, free and unknown."""
 
-from masthead.perception.grid.mapper import GridMapper
+from masthead.perception.grid.mapper import GridMapper, memory_s
 
-__all__ = ["GridMapper"]
+__all__ = ["GridMapper", "memory_s"]

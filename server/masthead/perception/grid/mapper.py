@@ -20,6 +20,7 @@ _HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is ca
 _MIN_OCCUPIED_HOLD_S = 0.5  # so that a free mark never outlives an occupied one made with it
 _MAX_FREE_HOLD_S = 0.5
 _PREDICTED = 60
+_LOST_TRACK_S = 3.0  # the longest that the tracker keeps a target which a sensor misses in clear view
 
 
 class GridMapper:
@@ -30,6 +31,8 @@ class GridMapper:
         self._until_s = np.empty((3, self._side, self._side))  # occupied, free, likely water
         self._has_history = False
         self._occupied_until_s, self._free_until_s, _ = self._until_s
+        self._last_tracks: list[tuple[Track, float]] = []  # each with the time of its report
+        self._lost_tracks: list[tuple[Track, float]] = []
 
     def update(
         self,
@@ -37,14 +40,15 @@ class GridMapper:
         change: WorldChange | None,
         measurements: Sequence[Measurements],
         coverage: Sequence[Coverage],
-        tracks: Iterable[Track],
+        tracks: Sequence[Track] | None,
         periods_s: Mapping[str, float],
         *,
         blind: bool,
     ) -> Grid:
+        """`tracks` is None if the tracker gave none. If `blind`, no water is free."""
         own, resolution_m = motion.own_ship, self._config.grid_resolution_m
         self._follow(own.position_m, self._has_history and not change and own.position_valid)
-        self._has_history = True
+        self._has_history = own.position_valid
         for covered in coverage:
             self._clear(covered, motion.time_s, periods_s[covered.sensor])
         for measured in measurements:
@@ -52,12 +56,22 @@ class GridMapper:
         if blind:
             self._until_s[1:] = -np.inf
         cells = render(self._occupied_until_s, self._free_until_s, self._until_s[2], motion.time_s)
-        for track in tracks:
-            # A known target that was not measured at the scene's time, such as a dark kayak, is still there.
-            if track.state is not TrackState.TENTATIVE and track.unseen_s > 0:
-                window, inside = self._under(track.outline_m)
-                cells[window][inside & (cells[window] != MAX_OCCUPIED)] = _PREDICTED
+        for outline_m in self._unseen_outlines(tracks, motion.time_s, same_world=not change):
+            window, inside = self._under(outline_m)
+            cells[window][inside & (cells[window] != MAX_OCCUPIED)] = _PREDICTED
         return Grid(self._corner * resolution_m, resolution_m, cells)
+
+    def _unseen_outlines(self, tracks: Sequence[Track] | None, now_s: float, *, same_world: bool) -> list[Floats]:
+        """Where known targets are that were not measured at the scene's time, such as a dark kayak.
+
+        A tracker that fails forgets its targets. They are still there, so they are carried on from their last reports.
+        """
+        known = [(track, now_s) for track in tracks or () if track.state is not TrackState.TENTATIVE]
+        lost = self._lost_tracks + (self._last_tracks if tracks is None else [])
+        self._lost_tracks = [(track, then_s) for track, then_s in lost if same_world and now_s - then_s < _LOST_TRACK_S]
+        self._last_tracks = known
+        outlines_m = [track.outline_m + track.velocity_mps * (now_s - then_s) for track, then_s in self._lost_tracks]
+        return outlines_m + [track.outline_m for track, _ in known if track.unseen_s > 0]
 
     def _cells(self, points_m: Floats) -> Floats:
         return points_m / self._config.grid_resolution_m - self._corner
@@ -115,6 +129,11 @@ class GridMapper:
         if inside.size:
             cv2.fillConvexPoly(inside, (corners - low).astype(np.int32), 1)
         return (slice(low[1], high[1]), slice(low[0], high[0])), inside.view(np.bool_)
+
+
+def memory_s(periods_s: Iterable[float]) -> float:
+    """For how long the grid remembers an obstacle that sensors with these periods have seen."""
+    return _occupied_until_s(0.0, 0.0, max(periods_s, default=0.0))
 
 
 def _occupied_until_s(measured_s: float, now_s: float, period_s: float) -> float:

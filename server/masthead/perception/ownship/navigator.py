@@ -15,6 +15,7 @@ from masthead.perception.ownship.series import Series
 
 _FIX_HOLD_S = 2.5  # a 1 Hz receiver may miss one fix
 _HEADING_SMOOTHING_S = 0.5
+_UNSEEN_TURN_S = 0.3  # An IMU's samples cannot bridge a longer gap.
 _MAX_KEPT_ORIGIN_M = 100_000.0  # Beyond this, the boat was moved elsewhere and needs a new origin.
 _UNKNOWN_ATTITUDE_SIGMA_RAD = math.radians(5)
 
@@ -25,6 +26,9 @@ class _Receiver:
     def __init__(self, name: str, sensor: Sensor) -> None:
         self.datum: LatLon | str = name
         self.antenna_in_body_m = sensor.body_from_housing.translation_m
+        self.forget()
+
+    def forget(self) -> None:
         self.position = Series(_FIX_HOLD_S, rate_window_s=1.0)
         self.velocity = Series(_FIX_HOLD_S, rate_window_s=1.0)
         self.yaw = Series(_FIX_HOLD_S, rate_window_s=0.2)
@@ -52,14 +56,20 @@ class Navigator:
         self._origin, self._has_had_fix = origin, False
         self._compass_corrections: dict[Attitude, tuple[float, float]] = {}  # time, and true yaw minus the IMU's
         self._start_ns = last.start_ns if last else None
+        self._last_s = -math.inf
 
     def update(self, frame: Frame) -> Motion:
         self._start_ns = start_ns = frame.stamp_ns if self._start_ns is None else self._start_ns
+        time_s = (frame.stamp_ns - start_ns) * 1e-9
+        if frame.after_gap and time_s - self._last_s > _UNSEEN_TURN_S:  # The boat may have turned since the last fix.
+            for receiver in self._receivers.values():
+                receiver.forget()
+        self._last_s = time_s
         for sample in frame.imu_samples:
             self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)
         for fix in frame.fixes:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
-        return self._motion(start_ns, (frame.stamp_ns - start_ns) * 1e-9)
+        return self._motion(start_ns, time_s)
 
     def _add_fix(self, time_s: float, fix: NavigationFix) -> None:
         receiver = self._receivers[fix.sensor]

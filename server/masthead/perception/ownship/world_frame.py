@@ -9,6 +9,7 @@ from masthead.messages import LatLon
 from masthead.perception.ownship.motion import Motion, WorldChange
 
 _JUMP_RAD, _MAX_TURN_RADPS = math.radians(5), math.radians(90)
+_FIX_WAIT_S = 2.5  # A 1 Hz receiver may miss one fix.
 _JUMP_M, _MAX_ACCELERATION_MPS2 = 2.0, 5.0
 
 
@@ -18,6 +19,23 @@ class WorldFrame:
     def __init__(self, origin: LatLon | None) -> None:
         self.origin = origin
         self.last_motion: Motion | None = None
+        self._after_gap, self._wait_until_s = False, -math.inf
+
+    def note_gap(self) -> None:
+        """Notes that motion samples were lost since the last frame."""
+        self._after_gap = True
+
+    def is_waiting(self, motion: Motion) -> bool:
+        """Whether this frame cannot yet be related to the last one's world, so that it must not be advanced.
+
+        The boat may have turned during a gap. Only a new heading and position can tell by how much.
+        """
+        if self._after_gap:
+            self._wait_until_s, self._after_gap = motion.time_s + _FIX_WAIT_S, False
+        had, has = ((each.north_up, each.own_ship.position_valid) for each in (self.last_motion or motion, motion))
+        if has >= had:
+            self._wait_until_s = -math.inf
+        return motion.time_s < self._wait_until_s
 
     def advance(self, motion: Motion) -> WorldChange | None:
         """Returns how this frame's world differs from the last one's, if it does."""

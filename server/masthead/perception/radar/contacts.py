@@ -11,6 +11,7 @@ from masthead.geometry import Floats, planar_rotation, yaw_from_heading
 from masthead.messages import Contact, ContactScan, LatLon, Sensor, limits
 from masthead.perception.coverage import Coverage, Sector
 from masthead.perception.measurements import (
+    ANONYMOUS,
     MAX_OBSERVATIONS,
     Identity,
     Measurements,
@@ -28,7 +29,6 @@ _RANGE_SIGMA_M = 5.0
 _BEARING_SIGMA_DEG = 1.0
 _EXISTENCE = 0.65
 _CROWD, _CROWD_M = 4, 20.0
-_RANGING_MEMORY_S = 10.0  # A sensor that mixes bearings and positions counts as ranging for this long after a position.
 _UNDER_WAY_MPS = 0.5  # Below this, a course says nothing of the heading.
 _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 
@@ -36,7 +36,7 @@ _CORNERS = np.array([[-0.5, -0.5], [0.5, -0.5], [0.5, 0.5], [-0.5, 0.5]])
 class ContactStage:
     def __init__(self, sensor: Sensor) -> None:
         self._sensor = sensor
-        self._position_s = self._bearing_s = -math.inf  # when it last gave each
+        self._has_given_position = self._has_given_bearing = False
 
     def measure(self, scan: ContactScan, motion: Motion) -> SensorOutput:
         sensor, time_s = self._sensor, motion.seconds(scan.stamp_ns)
@@ -61,6 +61,9 @@ class ContactStage:
         shapes = fit_shapes(np.ascontiguousarray(points_m[:, :count]), np.arange(count, dtype=np.int32), count)
         observations = observe(viewpoint, Shape.POINT, shapes, _existence(plots_m)) + reported[:MAX_OBSERVATIONS]
 
+        self._has_given_position |= bool(observations)
+        self._has_given_bearing |= bool(len(bearings_rad))
+        bearings_only = self._has_given_bearing and not self._has_given_position
         is_clutter = np.zeros(points_m.shape[1], np.bool_)
         sector = Sector(turn_rad, math.radians(sensor.fov_deg or 360) / 2, sensor.range_m or math.inf)
         unplaced = motion.own_ship.origin is None and any(contact.geodetic for contact in scan.contacts)
@@ -68,14 +71,8 @@ class ContactStage:
             Measurements(viewpoint, observations, points_m, is_clutter, bearings_rad=zero_bearing_rad - bearings_rad),
             Coverage(scan.sensor, time_s, position_m, sector),
             fault="its contacts have latitudes and longitudes, and the boat has none" if unplaced else "",
-            no_range_reason="" if self._gives_range(time_s, observations, bearings_rad) else "it gives bearings only",
+            no_range_reason="it gives bearings only" if bearings_only else "",
         )
-
-    def _gives_range(self, time_s: float, observations: list[Observation], bearings_rad: Floats) -> bool:
-        """An empty scan shows nothing either way."""
-        self._position_s = time_s if observations else self._position_s
-        self._bearing_s = time_s if len(bearings_rad) else self._bearing_s
-        return self._bearing_s <= self._position_s + _RANGING_MEMORY_S
 
 
 def _existence(positions_m: Floats) -> Floats:
@@ -118,7 +115,7 @@ def _observation(contact: Contact, viewpoint: Viewpoint, center_m: Floats, motio
         long_side_rad = yaw_rad + math.pi / 2 * (sides_m[1] > sides_m[0])
         box[2:] = max(sides_m), min(sides_m), (long_side_rad + math.pi / 2) % math.pi - math.pi / 2
     velocity_mps = contact.velocity_mps if motion.own_ship.position_valid else None
-    identity = Identity(contact.mmsi, contact.name)
+    identity = Identity(contact.mmsi, contact.name) if contact.mmsi or contact.name else ANONYMOUS
     return Observation(viewpoint, shape, box, outline_m, _EXISTENCE, velocity_mps=velocity_mps, identity=identity)
 
 

@@ -44,8 +44,6 @@ def find_chains(objects: list[FusedObject], known_boxes: Callable[[], Floats]) -
 
 def _is_chain(whole: FusedObject, pieces: list[FusedObject]) -> bool:
     _, _, length_m, width_m, yaw_rad = whole.box.tolist()
-    if len({piece.identity.mmsi for piece in pieces} - {None}) > 1:
-        return False
     if length_m < _MIN_LENGTH_M or width_m > 2 + length_m / 5:
         return False
     along = math.cos(yaw_rad), math.sin(yaw_rad)

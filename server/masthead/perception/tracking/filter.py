@@ -140,6 +140,14 @@ class MotionFilter:
         variance = jacobian[2] @ self.covariance @ jacobian[2] + measured.doppler.sigma_mps**2
         return float(abs(measured.doppler.radial_speed_mps - expected[2]) / math.sqrt(variance))
 
+    def velocity_error_sigmas(self, measured: Measurement) -> float:
+        """How many standard deviations a reported velocity is from this filter's."""
+        if measured.velocity_mps is None:
+            return 0.0
+        error_mps = measured.velocity_mps - self.state[2:4]
+        covariance = self.covariance[2:4, 2:4] + _REPORTED_VELOCITY_SIGMA_MPS**2 * np.eye(2)
+        return math.sqrt(error_mps @ np.linalg.solve(covariance, error_mps))
+
     def shift(self, offset_m: Floats) -> None:
         """Shifts the position, and leaves the velocity unchanged."""
         self._ekf.x[:2] += offset_m

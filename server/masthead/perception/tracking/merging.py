@@ -48,7 +48,6 @@ def owners_of_parts(
             objects, nearest_boxes(_boxes(objects), reach_m, _boxes(candidates)).tolist(), strict=True
         ):
             fits = owner >= 0 and fused.box[2] <= candidates[owner].extent.length_m + 1
-            fits = fits and not fused.identity.conflicts_with(candidates[owner].identity)
             if fits and not candidates[owner].doppler_disagrees(unmatched[fused]):
                 owners[fused] = candidates[owner]
     return owners

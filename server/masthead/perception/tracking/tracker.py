@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -14,7 +14,7 @@ from masthead.messages import Track, TrackState
 from masthead.perception.config import Association
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Identity, Measurements, Shape
+from masthead.perception.measurements import Measurements, Shape
 from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.tracking import merging
 from masthead.perception.tracking.association import Candidates, assign, gate
@@ -24,13 +24,13 @@ from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.learned import LearnedAssociation
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
-from masthead.perception.tracking.report import report_tracks
+from masthead.perception.tracking.output import report_tracks
+from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports
 from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 MAX_TRACKS = 2000
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
-_SAME_IDENTITY_COST = -20.0  # It outweighs any difference in position within the gate.
 _SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
@@ -49,8 +49,8 @@ class TrackerInput:
 
 @dataclass(frozen=True, eq=False)
 class TrackerOutput:
-    tracks: tuple[Track, ...] = ()
-    track_ids: Mapping[FusedObject, int] = field(default_factory=dict)
+    tracks: tuple[Track, ...]
+    track_ids: Mapping[FusedObject, int]
     """The ID of the track that each object was assigned to."""
 
 
@@ -67,24 +67,27 @@ class Tracker:
         for target in self.targets:
             target.predict(motion.time_s - self._time_s, inputs.change)
         self._time_s = motion.time_s
-        chains = find_chains(
-            [o for o in inputs.objects if o.tracked], partial(merging.confirmed_vessel_boxes, self.targets)
-        )
+        reports = {o: measure(o, motion.time_s) for o in inputs.objects if o.is_report}
+        reported = match_reports(list(self.targets), reports)
+        for target, fused in reported.items():
+            target.hit(fused, reports[fused], motion.time_s, {}, shared=False)
+
+        objects = [fused for fused in inputs.objects if fused.tracked and not fused.is_report]
+        chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
         measured = {fused: measure(fused, motion.time_s) for fused in chains}
         pairs = self._associate(measured)
         owners = {fused: target for target, fused in pairs.items()}
-        unmatched = {fused: measurement for fused, measurement in measured.items() if fused not in owners}
-        owners |= merging.owners_of_parts(unmatched, pairs)
+        owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
         self._update(pairs, owners, measured, inputs)
+        owners |= {fused: target for target, fused in reported.items()}
+
         merged_into = self._delete(inputs.periods_s)
-        owners |= self._initiate(
-            {fused: measurement for fused, measurement in unmatched.items() if fused not in owners}
-        )
+        owners |= self._initiate({o: measurement for o, measurement in (measured | reports).items() if o not in owners})
         owners = {fused: merged_into.get(target, target) for fused, target in owners.items()}
-        self._keep_identities_unique(owners)
+        keep_mmsis_unique(self.targets, owners)
         return TrackerOutput(
             report_tracks(self.targets, motion.time_s, motion.own_ship, motion.north_up),
-            {piece: target.id for fused, target in owners.items() for piece in chains[fused]},
+            {piece: target.id for fused, target in owners.items() for piece in chains.get(fused, [fused])},
         )
 
     def _associate(self, measured: dict[FusedObject, Measurement]) -> dict[Target, FusedObject]:
@@ -104,7 +107,6 @@ class Tracker:
         )
         cost = self._learned.costs(candidates, targets, objects, self._time_s)
         cost += _size_costs(candidates, targets, objects)
-        cost += _identity_costs(candidates, targets, objects)
         cost += np.array([_age_cost(target.lifecycle) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
@@ -119,7 +121,9 @@ class Tracker:
     ) -> None:
         own_mps = np.zeros(2) if (velocity_mps := inputs.motion.own_ship.velocity_mps) is None else velocity_mps.copy()
         shadows = {scan.viewpoint.sensor: Shadows.of(scan, own_mps) for scan in inputs.measurements if scan.dense}
-        missed = [target for target in self.targets if target not in pairs]
+        missed = [
+            target for target in self.targets if target not in pairs and target.lifecycle.last_hit_s < self._time_s
+        ]
         merged = merging.merged_into_others([target for target in missed if target.lifecycle.confirmed], pairs)
         sharing, pieces = set(merged.values()), {target: [fused] for target, fused in pairs.items()}
         for fused, target in owners.items():
@@ -164,13 +168,6 @@ class Tracker:
         self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
         return created
 
-    def _keep_identities_unique(self, owners: Mapping[FusedObject, Target]) -> None:
-        """Leaves each MMSI on only the track that its newest report was assigned to."""
-        holders = {mmsi: target for fused, target in owners.items() if (mmsi := fused.identity.mmsi) is not None}
-        for target in self.targets if holders else ():
-            if target.identity.mmsi is not None and holders.get(target.identity.mmsi, target) is not target:
-                target.identity = Identity()
-
 
 def _age_cost(lifecycle: Lifecycle) -> float:
     """A cost that falls with a track's age, so that a new track does not take an old track's object."""
@@ -196,16 +193,6 @@ def _size_costs(
         shorter *= fused.shape is not Shape.POINT
         costs[index] = math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
     return costs
-
-
-def _identity_costs(
-    candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
-) -> Floats:
-    """Costs that make an object with an MMSI prefer the track with the same one, and never match another MMSI."""
-    target_mmsis = np.array([target.identity.mmsi or 0 for target in targets])[candidates.target]
-    object_mmsis = np.array([fused.identity.mmsi or 0 for fused, _ in objects])[candidates.object]
-    costs = np.where(target_mmsis == object_mmsis, _SAME_IDENTITY_COST, math.inf)
-    return np.where((target_mmsis > 0) & (object_mmsis > 0), costs, 0.0)
 
 
 def _could_see(coverage: Coverage, target: Target, shadows: Mapping[str, Shadows]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 from masthead.messages import (
+    LOOKOUT_KINDS,
     CameraImage,
     DropReason,
     Fault,
@@ -41,7 +42,7 @@ class Dropped:
 @dataclass(frozen=True, eq=False)
 class Admitted:
     frame: Frame
-    """On the common clock, and without the refused samples."""
+    """On the common clock, and without the refused samples. `after_gap` says that the epoch goes on over a gap."""
     timing: Mapping[str, SensorTiming]
     originals: Mapping[Sample, Sample]
     """For each of the frame's samples, the one that was given."""
@@ -54,6 +55,7 @@ class Admitted:
     """How long after this frame the next must come, before input counts as stopped."""
 
 
+_JITTER_S = 0.01
 _NEW_FEED = Reset("a feed began", keeps_origin=False)
 
 
@@ -75,29 +77,29 @@ class Ingest:
         self, frame: Frame, malformed: Iterable[Fault] = (), arrival: Arrival | None = None
     ) -> Admitted | Dropped:
         """`malformed` are the samples that could not be decoded. Only a live frame has an `arrival`."""
-        newest_ns = self._newest_ns(frame)
-        time_ns = self._clock.frame_time_ns(frame.stamp_ns, newest_ns, arrival.feeder_age_s if arrival else 0.0)
+        time_ns = self._frame_time_ns(frame, arrival)
         step_s = self._timeline.step_s(time_ns)
         if reset := self._announced_reset(frame, step_s, arrival):
             self._forget_clocks()
-            time_ns = self._clock.frame_time_ns(frame.stamp_ns, newest_ns, arrival.feeder_age_s if arrival else 0.0)
+            time_ns = self._frame_time_ns(frame, arrival)  # The first answer rested on the old clocks.
         elif step_s is not None and not self._timeline.continues(time_ns):
             if not self._timeline.confirms_step(time_ns):
                 return Dropped(DropReason.FUTURE if step_s > 0 else DropReason.LATE, same_stamp=step_s == 0)
             reset = Reset(f"time stepped {'back' if step_s < 0 else 'forward'} by {abs(step_s):.1f} s", True)
-            if step_s < 0:
-                self._age = FrameAgeMeter()
+        # Where the feeder's wall clock measures the delay, a restart must cure a backlog that a stepped clock made up.
+        if (step_s or 0) < 0 or (self._reconnected and arrival and arrival.feeder_age_s):
+            self._age = FrameAgeMeter()
         if reset:
             self._begin_epoch()
-        self._reconnected = False
+        resumed, self._reconnected = self._reconnected and not reset, False
         self._timeline.accept(time_ns)
 
         self._timers.begin_frame(time_ns, frame.superseded_count > 0)
         originals, refused = self._admit_samples(frame, malformed)
-        admitted, age_s = replace(frame, stamp_ns=time_ns).with_samples(originals), 0.0
+        admitted = replace(frame, stamp_ns=time_ns, after_gap=resumed).with_samples(originals)
+        timing, age_s = self._timers.report(), 0.0
         if arrival:
-            age_s = self._age.age_s(admitted, frame.stamp_ns, newest_ns, self._clock.leader, arrival)
-        timing = self._timers.report()
+            age_s = self._timers.lag_s + self._age.delay_s(admitted, frame.stamp_ns, self._clock.leader, arrival)
         return Admitted(admitted, timing, originals, refused, reset, age_s, self._timers.patience_s)
 
     def _announced_reset(self, frame: Frame, step_s: float | None, arrival: Arrival | None) -> Reset | None:
@@ -122,11 +124,21 @@ class Ingest:
         self._timeline, self._timers = Timeline(), SensorTimers(self._rig)
         self._repeats = {name: RepeatDetector(self._source) for name in self._rig.sensors}
 
-    def _newest_ns(self, frame: Frame) -> dict[str, int]:
-        """Each sensor's last stamp in the frame, with the rig's offset. One that would overflow is left out."""
-        known = (sample for sample in frame.samples() if sample.sensor in self._offsets_ns)
-        newest_ns = {sample.sensor: sample.stamp_ns + self._offsets_ns[sample.sensor] for sample in known}
-        return {name: ns for name, ns in newest_ns.items() if abs(ns) < 2**62}
+    def _frame_time_ns(self, frame: Frame, arrival: Arrival | None) -> int:
+        newest_ns = {}
+        for sample in frame.samples():
+            if (offset_ns := self._offsets_ns.get(sample.sensor)) is None:
+                continue
+            # A sample from a superseded frame is old, which says nothing about its sensor's clock.
+            behind_s = (frame.stamp_ns - sample.stamp_ns - offset_ns) * 1e-9
+            inherited = (
+                frame.superseded_count
+                and sample.kind in LOOKOUT_KINDS
+                and _JITTER_S < behind_s <= limits.MAX_INHERITED_AGE_S
+            )
+            if not inherited and abs(sample.stamp_ns + offset_ns) < 2**62:  # A larger stamp could overflow.
+                newest_ns[sample.sensor] = sample.stamp_ns + offset_ns
+        return self._clock.frame_time_ns(frame.stamp_ns, newest_ns, arrival.feeder_age_s if arrival else 0.0)
 
     def _admit_samples(
         self, frame: Frame, malformed: Iterable[Fault]

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from masthead.messages import LOOKOUT_KINDS, Frame, LidarScan, Sample, limits
+from masthead.messages import Frame, limits
 from masthead.messages.clock import MAX_DRIFT
 
 _OLDEST_S = 1e6  # caps a feeder's absurd figure
@@ -33,28 +33,27 @@ class _Baseline(NamedTuple):
 
 
 class FrameAgeMeter:
-    """The age has three parts: from capture to the frame's time, from then to the feeder, and on to the daemon."""
+    """Measures the delay from a frame's time until its arrival: in the driver, and then in queues and on the link."""
 
     def __init__(self) -> None:
         # Each sensor has its own baseline, so that one whose clock runs ahead does not make the others seem late.
         self._baselines: dict[str, _Baseline] = {}
-        self._backlog_s = self._capture_lag_s = 0.0
+        self._backlog_s = 0.0
         self._least_transit_s = self._received_s = math.inf
-        self._newest_capture_ns = -(2**63)
 
     def since_last_s(self, arrival: Arrival) -> float:
         return max(arrival.received_s - self._received_s, 0.0)
 
-    def age_s(self, frame: Frame, sent_ns: int, newest_ns: Mapping[str, int], leader: str, arrival: Arrival) -> float:
+    def delay_s(self, frame: Frame, sent_ns: int, leader: str, arrival: Arrival) -> float:
         """`frame` has been admitted, and was sent with the stamp `sent_ns`. Its time is by the clock of `leader`."""
         transit_s = _transit_s(sent_ns, arrival)
         self._least_transit_s, self._received_s = min(self._least_transit_s, transit_s), arrival.received_s
-        self._backlog_s = self._backlogs_s({**newest_ns, "": frame.stamp_ns}, arrival.received_s)[leader]
+        stamps_ns = {sample.sensor: sample.stamp_ns for sample in frame.samples()} | {"": frame.stamp_ns}
+        backlogs_s = self._backlogs_s(stamps_ns, arrival.received_s)
+        self._backlog_s = backlogs_s.get(leader, backlogs_s[""])
         # The backlog is measured from the quickest frame, so it lacks that frame's own time on the link.
-        delay_s = max(
-            _driver_delay_s(frame.stamp_ns, sent_ns, arrival) + transit_s, self._backlog_s + self._least_transit_s
-        )
-        return self._lag_s(frame) + delay_s
+        by_backlog_s = self._backlog_s + self._least_transit_s
+        return max(_driver_delay_s(frame.stamp_ns, sent_ns, arrival) + transit_s, by_backlog_s)
 
     def _backlogs_s(self, stamps_ns: Mapping[str, int], received_s: float) -> dict[str, float]:
         """For each clock, how much longer this stamp took to arrive than its quickest did."""
@@ -71,20 +70,6 @@ class FrameAgeMeter:
             self._baselines[name], backlogs_s[name] = _Baseline(least_s, stamp_ns, received_s), delay_s - least_s
         return backlogs_s
 
-    def _lag_s(self, frame: Frame) -> float:
-        """How far the newest lookout's data was behind its frame. A frame may be stamped later than all its samples."""
-        if captures_ns := [_capture_ns(sample) for sample in frame.samples() if sample.kind in LOOKOUT_KINDS]:
-            self._newest_capture_ns = min(max(self._newest_capture_ns, *captures_ns), frame.stamp_ns)
-            self._capture_lag_s = (frame.stamp_ns - self._newest_capture_ns) * 1e-9
-        return self._capture_lag_s
-
-
-def _capture_ns(sample: Sample) -> int:
-    """When the sample's oldest part was captured. Some LiDARs stamp the end of a sweep."""
-    if isinstance(sample, LidarScan) and sample.time_offset_s is not None:
-        return sample.stamp_ns + round(float(sample.time_offset_s.min(initial=0)) * 1e9)
-    return sample.stamp_ns
-
 
 def _driver_delay_s(time_ns: int, sent_ns: int, arrival: Arrival) -> float:
     """From the frame's time until the feeder was handed it, or 0 if the feeder cannot tell."""
@@ -92,7 +77,8 @@ def _driver_delay_s(time_ns: int, sent_ns: int, arrival: Arrival) -> float:
         return 0.0
     # The feeder's figure is relative to the original stamp. A time far before that is on another clock, not late.
     shift_s = (sent_ns - time_ns) * 1e-9
-    return min(max(arrival.feeder_age_s + shift_s * (shift_s <= limits.MAX_FRAME_GAP_S), 0.0), _OLDEST_S)
+    delay_s = arrival.feeder_age_s + (shift_s if shift_s <= limits.MAX_FRAME_GAP_S else 0.0)
+    return min(max(delay_s, 0.0), _OLDEST_S)
 
 
 def _transit_s(sent_ns: int, arrival: Arrival) -> float:

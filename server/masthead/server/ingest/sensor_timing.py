@@ -10,6 +10,7 @@ from masthead.messages import (
     RANGING_KINDS,
     Fault,
     InputError,
+    LidarScan,
     NavigationFix,
     Rig,
     Sample,
@@ -92,6 +93,17 @@ class SensorTimers:
         }
 
     @property
+    def lag_s(self) -> float:
+        """How far the freshest working LiDAR or radar was behind its frame when it came, or else the freshest camera.
+
+        A frame may be stamped later than all its samples. Contacts free no water, and may be slow by their nature.
+        """
+        for kinds in ((SensorKind.LIDAR, SensorKind.RADAR), (SensorKind.CAMERA,)):
+            if lags_s := [t.lag_s for t in self._timers.values() if t.state.delivers and t.sensor.kind in kinds]:
+                return max(min(lags_s), 0.0)
+        return 0.0
+
+    @property
     def patience_s(self) -> float:
         """How long after the last reported frame the next must come, before input counts as stopped."""
         lookouts = [t for t in self._timers.values() if t.state.delivers and t.sensor.kind in LOOKOUT_KINDS]
@@ -118,6 +130,14 @@ class _Timer:
         if self._intervals_s and not self.sensor.rate_hz:
             return statistics.median_low(self._intervals_s)
         return usual_period_s(self.sensor)
+
+    @property
+    def lag_s(self) -> float:
+        """From the capture of its last sample's oldest part to that frame's time. Some LiDARs stamp a sweep's end."""
+        assert self.last is not None
+        offsets_s = self.last.time_offset_s if isinstance(self.last, LidarScan) else None
+        sweep_s = 0.0 if offsets_s is None else -float(offsets_s.min(initial=0))
+        return (self._last_frame_ns - self.last.stamp_ns) * 1e-9 + sweep_s
 
     def add(self, sample: Sample, frame_ns: int, after_superseded: bool) -> None:
         if self.last and sample.stamp_ns > self.last.stamp_ns:

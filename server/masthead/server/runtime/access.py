@@ -30,13 +30,15 @@ class Place:
         self._timer: asyncio.TimerHandle | None = None
 
     def wait_for_caller(self, limit_s: float = math.inf) -> None:
-        """From now the daemon waits for the caller to send or to read, for at most `limit_s`."""
+        """The daemon waits for the caller to send or to read, for at most `limit_s` from now."""
+        since_s = min(self.waiting_since_s, steady_s())
         self.stop_waiting()
-        self.waiting_since_s = steady_s()
+        self.waiting_since_s = since_s
         if limit_s < math.inf:
             self._timer = asyncio.get_running_loop().call_later(limit_s, self.evict, f"it was idle for {limit_s:g} s")
 
     def stop_waiting(self) -> None:
+        """The caller has shown that it is alive."""
         self.waiting_since_s = math.inf
         if self._timer is not None:
             self._timer.cancel()

@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import queue
+import stat
 import sys
 import threading
 from collections.abc import Iterator
@@ -17,7 +18,9 @@ class _BackgroundWriter(io.TextIOBase):
     """Writes on a thread of its own. Text is lost if a pipe is closed or not read, or a disk is full."""
 
     def __init__(self, stream: TextIO | None) -> None:
-        self._descriptor = stream.fileno() if stream else None
+        self._descriptor = os.dup(stream.fileno()) if stream else None
+        if stream:
+            _stop_blocking(stream.fileno())
         self._waiting: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._drain, name="output", daemon=True)
         self._thread.start()
@@ -37,6 +40,18 @@ class _BackgroundWriter(io.TextIOBase):
             with contextlib.suppress(OSError):
                 while data and self._descriptor is not None:
                     data = data[os.write(self._descriptor, data) :]
+
+
+def _stop_blocking(descriptor: int) -> None:
+    """Makes a C library's own writes to a full pipe fail instead of waiting.
+
+    The pipe is opened again, since the flag would otherwise reach every process that shares it.
+    """
+    with contextlib.suppress(OSError):
+        if stat.S_ISFIFO(os.fstat(descriptor).st_mode):
+            reopened = os.open(f"/proc/self/fd/{descriptor}", os.O_WRONLY | os.O_NONBLOCK)
+            os.dup2(reopened, descriptor)
+            os.close(reopened)
 
 
 @contextlib.contextmanager

@@ -5,11 +5,10 @@ Python cannot end a thread. A thread that hangs is left behind, and its stage st
 
 import logging
 import math
-from collections import defaultdict
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections import Counter, defaultdict
+from concurrent.futures import Future, ThreadPoolExecutor
 from concurrent.futures import TimeoutError as WaitTimeoutError
-from functools import partial
+from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 from masthead.messages import MastheadError, StageFailure
@@ -21,6 +20,7 @@ _Result = TypeVar("_Result")
 _Key = tuple[StageName, str]
 
 _TICK_S = 0.1
+_PATIENT_S = 10.0
 _LOG_PERIOD_S = 60.0  # for each stage and type of error
 _MAX_HANGS = 2  # A stage that holds this many threads is disabled, since another try would only lose one more.
 _MAX_THREADS = 512  # Threads are made only when needed. This is above what the largest rig could hold.
@@ -32,11 +32,31 @@ class DisabledStage(NamedTuple):
     since_s: float
 
 
+@dataclass(eq=False)
+class _ThreadTask(Generic[_Result]):
+    runner: "ThreadRunner"
+    stage: Stage[..., _Result]
+    future: Future[tuple[_Result, float]]
+    """The result, and the time that it took."""
+    patience_s: float
+    started_s: float = field(default_factory=steady_s)
+    _finished: Finished[_Result] | None = None
+
+    @property
+    def key(self) -> _Key:
+        return self.stage.name, self.stage.sensor
+
+    def result(self) -> _Result | None:
+        self._finished = self._finished or Finished(self.runner.wait_for(self))
+        return self._finished.value
+
+
 class ThreadRunner:
     """One thread at a time may start stages. It lasts as long as the process, since hung threads do too.
 
     A stage counts as hung after `timeout_s`. A live frame waits only `live_patience_s` for a stage that is not
-    essential, so that the planner still gets the other sensors' scene in time.
+    essential, so that the planner still gets the other sensors' scene in time. If that leaves a scene blind, there
+    are no others, and frames wait in full for as long as stages stay slow.
     """
 
     def __init__(self, timeout_s: float, live_patience_s: float) -> None:
@@ -45,18 +65,25 @@ class ThreadRunner:
         self.heartbeat = 0
         """Rises for as long as the pipeline's thread is making progress or waiting with a deadline."""
         self._timeout_s, self._live_patience_s = timeout_s, min(live_patience_s, timeout_s)
-        self._patience_s = timeout_s
         self._threads = ThreadPoolExecutor(_MAX_THREADS, "stage")
         self._running: dict[_Key, _ThreadTask[Any]] = {}
         self._hung: list[_ThreadTask[Any]] = []
+        self._slow: set[_Key] = set()  # the stages whose last run took longer than a live frame waits
+        self._hurried = self._overran = False
+        self._patient_until_s = -math.inf
+        self._failing_s: dict[StageName, tuple[float, float]] = {}  # the first and last of a run of failures
         self._logged_s: dict[tuple[StageName, type], float] = {}
 
     def begin_frame(self, *, live: bool) -> None:
-        self._patience_s = self._live_patience_s if live else self._timeout_s
         for task in list(self._running.values()):
             self._settle(task)
         self._hung = [task for task in self._hung if not task.future.done()]
+        self._hurried, self._overran = live and steady_s() > self._patient_until_s, False
         self.failures, self.seconds = [], defaultdict(float)
+
+    def end_frame(self, *, blind: bool) -> None:
+        if self._overran and (blind or steady_s() < self._patient_until_s):
+            self._patient_until_s = steady_s() + _PATIENT_S
 
     def start(
         self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
@@ -71,24 +98,15 @@ class ThreadRunner:
         elif sum(task.key == key for task in self._hung) >= _MAX_HANGS:
             self._fail(stage, "it hung twice, and is left out until it returns or the daemon restarts")
         else:
-            patience_s = self._timeout_s if stage.essential else self._patience_s
-            call = partial(_timed_call, stage, arguments, options)
-            self._running[key] = task = _ThreadTask(stage, self._threads, call, patience_s, self._collect)
+            patience_s = self._timeout_s
+            if self._hurried and not stage.essential:  # A stage that was too slow last time will likely be so again.
+                patience_s = _TICK_S if key in self._slow else self._live_patience_s
+            future = self._threads.submit(_timed_call, stage, arguments, options)
+            self._running[key] = task = _ThreadTask(self, stage, future, patience_s)
             return task
         return Finished(None)
 
-    def disabled(self) -> list[DisabledStage]:
-        """The stages that are left out because they keep hanging. Any thread may ask."""
-        by_key: dict[_Key, list[_ThreadTask[Any]]] = defaultdict(list)
-        for task in list(self._hung):
-            by_key[task.key] += [] if task.future.done() else [task]
-        last_tasks = (tasks[-1] for tasks in by_key.values() if len(tasks) >= _MAX_HANGS)
-        return [DisabledStage(task.stage, task.started_s + self._timeout_s) for task in last_tasks]
-
-    def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
-
-    def _collect(self, task: "_ThreadTask[_Result]") -> _Result | None:
+    def wait_for(self, task: _ThreadTask[_Result]) -> _Result | None:
         """Waits in ticks and counts those, so that a process that was suspended is not taken for a hang."""
         waited_s = min(steady_s() - task.started_s, task.patience_s - _TICK_S)
         while waited_s < task.patience_s - 1e-6:
@@ -104,14 +122,29 @@ class ThreadRunner:
                 return None
             result, seconds = task.future.result()
             self.seconds[task.stage.name.value] += seconds
+            self._overran |= seconds > self._live_patience_s
             return result
-        hung = task.patience_s >= self._timeout_s
-        self._fail(task.stage, f"it {'hung' if hung else 'ran'} for over {task.patience_s:g} s")
+        hung, self._overran = task.patience_s >= self._timeout_s, True
+        self._fail(task.stage, f"it hung for over {self._timeout_s:g} s" if hung else "it is too slow for a live frame")
         if hung:
             self._abandon(task)
         return None
 
-    def _settle(self, task: "_ThreadTask[Any]") -> None:
+    def disabled(self) -> list[DisabledStage]:
+        """The stages that are left out because they keep hanging. Any thread may ask."""
+        hung = [task for task in self._hung if not task.future.done()]
+        counts, latest = Counter(task.key for task in hung), {task.key: task for task in hung}
+        tasks = (latest[key] for key, count in counts.items() if count >= _MAX_HANGS)
+        return [DisabledStage(task.stage, task.started_s + self._timeout_s) for task in tasks]
+
+    def failing_essentials(self) -> dict[StageName, float]:
+        """For how long each essential stage that fails has thrown on every frame. Any thread may ask."""
+        return {name: last_s - first_s for name, (first_s, last_s) in self._failing_s.copy().items()}
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+
+    def _settle(self, task: _ThreadTask[Any]) -> None:
         """Takes a task off the running ones if it has ended or hung."""
         if self._running.get(task.key) is not task:
             return
@@ -121,12 +154,23 @@ class ThreadRunner:
             return
         del self._running[task.key]
         if (error := task.future.exception()) is not None:
-            task.stage.reset()  # Its state may be half updated.
-            if steady_s() > self._logged_s.get(kind := (task.stage.name, type(error)), -math.inf) + _LOG_PERIOD_S:
-                self._logged_s[kind] = steady_s()
-                _log.error("The %s stage failed", task.stage.title, exc_info=error)
+            self._reset_after(error, task.stage)
+            return
+        self._failing_s.pop(task.stage.name, None)
+        self._slow.discard(task.key)
+        if task.future.result()[1] > self._live_patience_s:
+            self._slow.add(task.key)
 
-    def _abandon(self, task: "_ThreadTask[Any]") -> None:
+    def _reset_after(self, error: BaseException, stage: Stage[..., Any]) -> None:
+        stage.reset()  # Its state may be half updated.
+        now_s = steady_s()
+        if stage.essential:
+            self._failing_s[stage.name] = self._failing_s.get(stage.name, (now_s,))[0], now_s
+        if now_s > self._logged_s.get(kind := (stage.name, type(error)), -math.inf) + _LOG_PERIOD_S:
+            self._logged_s[kind] = now_s
+            _log.error("The %s stage failed", stage.title, exc_info=error)
+
+    def _abandon(self, task: _ThreadTask[Any]) -> None:
         _log.error("The %s stage has hung, so it starts again on another thread", task.stage.title)
         del self._running[task.key]
         task.stage.reset()
@@ -135,25 +179,6 @@ class ThreadRunner:
     def _fail(self, stage: Stage[..., Any], cause: str) -> None:
         if not any((failure.stage, failure.sensor) == (stage.name.value, stage.sensor) for failure in self.failures):
             self.failures.append(StageFailure(stage.name.value, cause, stage.sensor))
-
-
-class _ThreadTask(Generic[_Result]):
-    def __init__(
-        self,
-        stage: Stage[..., _Result],
-        threads: ThreadPoolExecutor,
-        call: Callable[[], tuple[_Result, float]],
-        patience_s: float,
-        collect: Callable[["_ThreadTask[_Result]"], _Result | None],
-    ) -> None:
-        self.stage, self.key, self.patience_s = stage, (stage.name, stage.sensor), patience_s
-        self.started_s, self.future = steady_s(), threads.submit(call)
-        self._collect = collect
-        self._collected: Finished[_Result] | None = None
-
-    def result(self) -> _Result | None:
-        self._collected = self._collected or Finished(self._collect(self))
-        return self._collected.value
 
 
 def _timed_call(

@@ -1,10 +1,8 @@
 """Runs every kernel once, with the types that real frames bring, before the daemon says that it is ready."""
 
 import io
-import pickle
 
 import numpy as np
-from numba.core.errors import NumbaError
 from PIL import Image
 
 from masthead.engines.bundle import Bundle
@@ -19,13 +17,11 @@ from masthead.messages import (
     ImuSample,
     LatLon,
     LidarScan,
-    MastheadError,
     NavigationFix,
     RadarScan,
     Rig,
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
-from masthead.server.runtime.runner import describe
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
@@ -45,10 +41,6 @@ _RIG = {
 }
 
 
-class KernelCacheError(MastheadError):
-    """A kernel could not be loaded from its cache, or saved to it. A power cut or a full disk does that."""
-
-
 class _ReferenceDetector:
     """Answers with the bundle's reference output, so that the cameras' kernels are warmed even while a GPU is down."""
 
@@ -60,14 +52,6 @@ class _ReferenceDetector:
 
 
 def warm_up(toolkit: Toolkit) -> None:
-    """Raises KernelCacheError."""
-    try:
-        _run_frames(toolkit)
-    except (OSError, EOFError, pickle.UnpicklingError, NumbaError) as error:
-        raise KernelCacheError(f"cannot prepare the kernels: {describe(error)}") from error
-
-
-def _run_frames(toolkit: Toolkit) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))

@@ -5,6 +5,7 @@ import contextlib
 import faulthandler
 import os
 import socket
+import sys
 from collections.abc import Callable, Iterator
 
 from masthead.messages.clock import steady_s
@@ -14,7 +15,7 @@ from masthead.server.runtime.worker import Worker
 _TICK_S = 0.5
 _FROZEN_TIMEOUTS = 6  # The whole process counts as frozen after this many of a stage's timeouts.
 _MIN_FROZEN_S = 10.0
-_WARM_UP_S = 1800.0  # A first start builds the engine and compiles the kernels.
+_WARM_UP_S = 3600.0  # A first start may build the engine twice, and compiles the kernels.
 
 
 class Watchdog:
@@ -36,8 +37,8 @@ class Watchdog:
     def armed(self) -> Iterator[None]:
         """Inside this, the process exits with 1 if the event loop stops calling `watch`.
 
-        faulthandler's timer needs no GIL, so it works even while a C extension holds that for ever. Its traceback
-        goes nowhere, since a blocked log would keep it from exiting.
+        faulthandler's timer needs no GIL, so it works even while a C extension holds that for ever. It logs every
+        thread's stack first. It cannot tell a process that a signal has stopped for that long from a frozen one.
         """
         with open(os.devnull, "w") as self._nowhere:  # noqa: PTH123
             try:
@@ -47,14 +48,14 @@ class Watchdog:
 
     async def watch(self) -> str:
         """Returns, with the cause, once the daemon must restart."""
-        while not (cause := self._stalled_pipeline() or self._disabled_stage()):
-            faulthandler.dump_traceback_later(self._frozen_s, exit=True, file=self._nowhere)
+        while not (cause := self._stalled_pipeline() or self._broken_stage()):
+            faulthandler.dump_traceback_later(self._frozen_s, exit=True, file=sys.__stderr__ or self._nowhere)
             notify_systemd("WATCHDOG=1")
             await asyncio.sleep(_TICK_S)
         return cause
 
     def _stalled_pipeline(self) -> str:
-        """Counts ticks, not time, so that a process that was suspended is not taken for a hang."""
+        """The cause, if the pipeline's thread has made no progress for too long."""
         progress = self._worker.finished_count, self._runner.heartbeat
         stalled = progress == self._progress and not self._worker.idle.is_set()
         self._stalled_s, self._progress = (self._stalled_s + _TICK_S) * stalled, progress
@@ -62,11 +63,14 @@ class Watchdog:
             return f"the {'pipeline' if self.warm else 'warm-up'} has hung for {self._stalled_s:.0f} s"
         return ""
 
-    def _disabled_stage(self) -> str:
+    def _broken_stage(self) -> str:
         """A restart blinds every sensor for some seconds. It waits unless the boat cannot steer in any case."""
         for stage, since_s in self._runner.disabled():
             if stage.essential or self._is_blind() or steady_s() - since_s > self._restart_after_s:
                 return f"the {stage.title} stage keeps hanging"
+        for name, failing_s in self._runner.failing_essentials().items():
+            if failing_s > self._restart_after_s:  # Resets have not cured it, so the cause lies outside the stage.
+                return f"the {name.value} stage has failed on every frame for {failing_s:.0f} s"
         return ""
 
 

@@ -1,0 +1,56 @@
+"""Matches reports to tracks. A report is a contact with an identity, a velocity or a size.
+
+Its error is often larger than the gap between two objects, so position alone cannot say which one it is. Reports are
+therefore matched apart from other objects, and one track can take both a report and a sensor's object in one frame.
+"""
+
+import math
+from collections.abc import Iterable, Mapping
+
+import numpy as np
+
+from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import ANONYMOUS
+from masthead.perception.tracking.association import assign, gate
+from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.target import Target
+
+_SAME_MMSI_COST = -20.0  # It outweighs any difference in position within the gate.
+_MAX_VELOCITY_SIGMAS = 4.0
+_SPREAD_SHARE = 0.2  # of a target's size: how far its centre may be from the reported one
+
+
+def match_reports(targets: list[Target], reports: Mapping[FusedObject, Measurement]) -> dict[Target, FusedObject]:
+    if not targets or not reports:
+        return {}
+    objects, measurements = list(reports), list(reports.values())
+    lead_s = float(np.median([measured.lead_s for measured in measurements]))
+    candidates = gate(
+        np.array([target.filter.position_at(lead_s) for target in targets]),
+        np.array([target.filter.covariance[:2, :2] + target.extent.spread_m2(_SPREAD_SHARE) for target in targets]),
+        np.array([measured.position_m for measured in measurements]),
+        np.array([measured.covariance_m2 for measured in measurements]),
+    )
+    pairs = zip(candidates.target.tolist(), candidates.object.tolist(), strict=True)
+    cost = candidates.cost + [_cost(targets[row], objects[column], measurements[column]) for row, column in pairs]
+    return {targets[row]: objects[column] for row, column in assign(candidates, cost, len(targets), len(objects))}
+
+
+def keep_mmsis_unique(targets: Iterable[Target], owners: Mapping[FusedObject, Target]) -> None:
+    """Leaves each MMSI only on the track that its newest report went to."""
+    holders = {mmsi: target for fused, target in owners.items() if (mmsi := fused.identity.mmsi) is not None}
+    for target in targets if holders else ():
+        if target.identity.mmsi is not None and holders.get(target.identity.mmsi, target) is not target:
+            target.identity = ANONYMOUS
+
+
+def _cost(target: Target, report: FusedObject, measured: Measurement) -> float:
+    same_mmsi = report.identity.mmsi is not None and report.identity.mmsi == target.identity.mmsi
+    # A track that only this vessel's own reports have fed is that vessel, however it manoeuvres.
+    if same_mmsi and target.observation.is_report:
+        return _SAME_MMSI_COST
+    if report.identity.conflicts_with(target.identity):
+        return math.inf
+    if target.filter.velocity_error_sigmas(measured) > _MAX_VELOCITY_SIGMAS:
+        return math.inf
+    return _SAME_MMSI_COST if same_mmsi else 0.0
