@@ -99,9 +99,12 @@ def test_a_vessel_that_passes_a_buoy_within_its_error_keeps_its_own_track(client
 def test_a_plot_beside_a_reported_hull_is_an_object_of_its_own(client):
     hull = Contact(np.array([100.0, 0]), length_m=60.0, width_m=10.0, heading_rad=0.0)
     with client.feed(RIG, Source.REPLAY) as feeder:
-        fix = NavigationFix("gnss", 0, HOME, heading_rad=math.pi / 2)
-        scene = feeder.send(Frame.of(0, [fix, ContactScan("ais", 0, np.array([[115, 0]]), contacts=(hull,))])).scene
-    assert (len(scene.detections), len(scene.tracks)) == (2, 2)
+        for stamp_ns in range(0, 8 * 10**9, 10**9):
+            fix = NavigationFix("gnss", stamp_ns, HOME, heading_rad=math.pi / 2)
+            scan = ContactScan("ais", stamp_ns, np.array([[115, 0]]), contacts=(hull,))
+            scene = feeder.send(Frame.of(stamp_ns, [fix, scan])).scene
+    assert len(scene.detections) == 2
+    assert sorted(track.position_m[0] for track in firm(scene)) == pytest.approx([100, 115], abs=0.1)
 
 
 def test_a_latitude_needs_the_boat_s_own_and_the_far_side_of_the_earth_is_not_near(client):

@@ -63,9 +63,9 @@ def test_a_feeder_whose_link_is_cut_reconnects_by_itself_and_keeps_the_tracks(da
     assert (after.epoch, [track.id for track in firm(after)]) == (before.epoch, [1])
 
 
-@pytest.mark.parametrize("first_fix_tick", [0, 1, 9])
+@pytest.mark.parametrize(("first_fix_tick", "imu_comes_first"), [(0, True), (0, False), (1, True), (9, True)])
 @pytest.mark.parametrize("gap_ticks", [10, 20, 30])
-def test_a_turn_during_the_gap_does_not_turn_the_tracks(client, gap_ticks, first_fix_tick):
+def test_a_turn_during_the_gap_does_not_turn_the_tracks(client, gap_ticks, first_fix_tick, imu_comes_first):
     def facing(tick, yaw_rad):
         stamp_ns, (cos, sin) = tick * TICK_NS, (np.cos(yaw_rad), np.sin(yaw_rad))
         samples = [
@@ -81,13 +81,15 @@ def test_a_turn_during_the_gap_does_not_turn_the_tracks(client, gap_ticks, first
     with client.feed(RIG) as feeder:
         for k in range(12):
             frame = facing(10 + gap_ticks + k, 0.7)
+            frame = frame if k or imu_comes_first else replace(frame, imu_samples=())
             scene = feeder.send(frame if k >= first_fix_tick else replace(frame, fixes=())).scene
             if k < first_fix_tick:
                 assert (scene.status, scene.tracks, scene.own_ship.heading_valid) == (Status.DEGRADED, (), False)
                 assert len(scene.detections) == 1 and scene.grid.is_occupied(*scene.detections[0].outline_m[0])
             else:
                 (track,) = scene.tracks
-                assert (scene.status, track.id, track.position_m) == (Status.OK, 1, pytest.approx([19.7, 0], abs=0.4))
+                assert (track.id, track.position_m) == (1, pytest.approx([19.7, 0], abs=0.4))
+                assert scene.status is (Status.OK if frame.imu_samples else Status.DEGRADED)
                 assert scene.grid.occupied.sum() < 10  # The grid has no marks from before the heading came.
 
 

@@ -108,7 +108,7 @@ class Navigator:
             north_up=north_up,
             datum=receiver.datum if receiver else None,
             origin=self._origin,
-            yaw_known_since_s=yaw.known_since_s if yaw else -math.inf,
+            yaw_known_since_s=yaw.first_s if yaw else -math.inf,
         )
 
     def _rpy_source(self, imu: Attitude | None, compass: Series | None, time_s: float) -> Callable[[Floats], Floats]:

@@ -40,8 +40,9 @@ class Series:
         self._table = None
 
     @property
-    def known_since_s(self) -> float:
-        return self._rows[0][0] - self._hold_s
+    def first_s(self) -> float:
+        """The time of the oldest sample. Those from before a gap are not kept."""
+        return self._rows[0][0]
 
     def snapshot(self) -> "Series":
         """A copy whose `at` and `rate` do not change with later samples, so that another thread may use them."""
@@ -49,7 +50,7 @@ class Series:
         return copy.copy(self)
 
     def covers(self, time_s: float) -> bool:
-        return bool(self._rows) and self.known_since_s <= time_s <= self.latest[0] + self._hold_s
+        return bool(self._rows) and self.first_s - self._hold_s <= time_s <= self.latest[0] + self._hold_s
 
     def rate(self) -> Floats:
         """The change per second over the last `rate_window_s`. Zero until there are two samples."""

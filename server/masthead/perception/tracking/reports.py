@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import ANONYMOUS
-from masthead.perception.tracking.association import assign, gate
+from masthead.perception.tracking.association import Candidates, assign, gate
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.target import Target
 
@@ -34,6 +35,18 @@ def match_reports(targets: list[Target], reports: Mapping[FusedObject, Measureme
     pairs = zip(candidates.target.tolist(), candidates.object.tolist(), strict=True)
     cost = candidates.cost + [_cost(targets[row], objects[column], measurements[column]) for row, column in pairs]
     return {targets[row]: objects[column] for row, column in assign(candidates, cost, len(targets), len(objects))}
+
+
+def same_scan_costs(
+    candidates: Candidates, targets: list[Target], objects: list[FusedObject], reported: Mapping[Target, FusedObject]
+) -> Floats:
+    """Costs that keep a plot from a track that its own sensor has just reported on. They are two objects."""
+    costs = np.zeros(len(candidates.cost))
+    pairs = zip(candidates.target.tolist(), candidates.object.tolist(), strict=True) if reported else ()
+    for index, (row, column) in enumerate(pairs):
+        if (report := reported.get(targets[row])) and report.viewpoint.sensor == objects[column].viewpoint.sensor:
+            costs[index] = math.inf
+    return costs
 
 
 def keep_mmsis_unique(targets: Iterable[Target], owners: Mapping[FusedObject, Target]) -> None:

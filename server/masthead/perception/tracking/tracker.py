@@ -25,7 +25,7 @@ from masthead.perception.tracking.learned import LearnedAssociation
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.output import report_tracks
-from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports
+from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports, same_scan_costs
 from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
@@ -75,7 +75,7 @@ class Tracker:
         objects = [fused for fused in inputs.objects if fused.tracked and not fused.is_report]
         chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
         measured = {fused: measure(fused, motion.time_s) for fused in chains}
-        pairs = self._associate(measured)
+        pairs = self._associate(measured, reported)
         owners = {fused: target for target, fused in pairs.items()}
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
         self._update(pairs, owners, measured, inputs)
@@ -90,7 +90,9 @@ class Tracker:
             {piece: target.id for fused, target in owners.items() for piece in chains.get(fused, [fused])},
         )
 
-    def _associate(self, measured: dict[FusedObject, Measurement]) -> dict[Target, FusedObject]:
+    def _associate(
+        self, measured: dict[FusedObject, Measurement], reported: Mapping[Target, FusedObject]
+    ) -> dict[Target, FusedObject]:
         targets, objects = list(self.targets), list(measured.items())
         if not targets or not objects:
             return {}
@@ -107,6 +109,7 @@ class Tracker:
         )
         cost = self._learned.costs(candidates, targets, objects, self._time_s)
         cost += _size_costs(candidates, targets, objects)
+        cost += same_scan_costs(candidates, targets, list(measured), reported)
         cost += np.array([_age_cost(target.lifecycle) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
