@@ -76,6 +76,7 @@ benchmark: $(VENV)/.installed
 	$(BIN)/pip install --quiet open3d stonesoup
 	$(BIN)/python benchmarks/lidar_vs_peers.py
 	$(BIN)/python benchmarks/whole_frame.py
+	$(BIN)/python benchmarks/against_release.py
 	$(BIN)/python benchmarks/load.py
 	$(BIN)/python benchmarks/radio_link.py
 	$(BIN)/python benchmarks/saliency.py
