@@ -44,7 +44,7 @@ class Stage(Generic[_Arguments, _Result]):
     ) -> None:
         self.name, self.sensor, self.essential = name, sensor, essential
         self._build = build
-        self._function: Callable[_Arguments, _Result] | None = build()
+        self._function: Callable[_Arguments, _Result] | None = None
 
     @staticmethod
     def per_sensor(

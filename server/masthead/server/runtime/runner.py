@@ -23,7 +23,6 @@ _TICK_S = 0.1
 _PATIENT_S = 10.0
 _LOG_PERIOD_S = 60.0  # for each stage and type of error
 _MAX_HANGS = 2  # A stage that holds this many threads is disabled, since another try would only lose one more.
-_MAX_THREADS = 512  # Threads are made only when needed. This is above what the largest rig could hold.
 _log = logging.getLogger(__name__)
 
 
@@ -36,6 +35,7 @@ class DisabledStage(NamedTuple):
 class _ThreadTask(Generic[_Result]):
     runner: "ThreadRunner"
     stage: Stage[..., _Result]
+    thread: ThreadPoolExecutor
     future: Future[tuple[_Result, float]]
     """The result, and the time that it took."""
     patience_s: float
@@ -65,7 +65,7 @@ class ThreadRunner:
         self.heartbeat = 0
         """Rises for as long as the pipeline's thread is making progress or waiting with a deadline."""
         self._timeout_s, self._live_patience_s = timeout_s, min(live_patience_s, timeout_s)
-        self._threads = ThreadPoolExecutor(_MAX_THREADS, "stage")
+        self._idle: list[ThreadPoolExecutor] = []  # A stack of single threads. The one used last starts soonest.
         self._running: dict[_Key, _ThreadTask[Any]] = {}
         self._hung: list[_ThreadTask[Any]] = []
         self._slow: set[_Key] = set()  # the stages whose last run took longer than a live frame waits
@@ -101,8 +101,9 @@ class ThreadRunner:
             patience_s = self._timeout_s
             if self._hurried and not stage.essential:  # A stage that was too slow last time will likely be so again.
                 patience_s = _TICK_S if key in self._slow else self._live_patience_s
-            future = self._threads.submit(_timed_call, stage, arguments, options)
-            self._running[key] = task = _ThreadTask(self, stage, future, patience_s)
+            thread = self._idle.pop() if self._idle else ThreadPoolExecutor(1, "stage")
+            future = thread.submit(_timed_call, stage, arguments, options)
+            self._running[key] = task = _ThreadTask(self, stage, thread, future, patience_s)
             return task
         return Finished(None)
 
@@ -142,7 +143,8 @@ class ThreadRunner:
         return {name: last_s - first_s for name, (first_s, last_s) in self._failing_s.copy().items()}
 
     def close(self) -> None:
-        self._threads.shutdown(wait=False, cancel_futures=True)
+        for thread in list(self._idle):
+            thread.shutdown(wait=False)
 
     def _settle(self, task: _ThreadTask[Any]) -> None:
         """Takes a task off the running ones if it has ended or hung."""
@@ -153,6 +155,7 @@ class ThreadRunner:
                 self._abandon(task)
             return
         del self._running[task.key]
+        self._idle.append(task.thread)
         if (error := task.future.exception()) is not None:
             self._reset_after(error, task.stage)
             return
@@ -173,6 +176,7 @@ class ThreadRunner:
     def _abandon(self, task: _ThreadTask[Any]) -> None:
         _log.error("The %s stage has hung, so it starts again on another thread", task.stage.title)
         del self._running[task.key]
+        task.thread.shutdown(wait=False)
         task.stage.reset()
         self._hung.append(task)
 
