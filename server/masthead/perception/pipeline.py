@@ -178,9 +178,9 @@ class Pipeline:
         images = tuple(image for image in decoded.values() if isinstance(image, CameraImage))
         refused: dict[Sample, InputError] = {i: error for i, error in decoded.items() if isinstance(error, InputError)}
         views = [View.of(image, self._lookouts[image.sensor], motion) for image in images]
-        networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
         horizons = {view: horizon for view in views if (horizon := start(self._horizons[view.sensor], view).result())}
         self._bands = horizon_bands(horizons)
+        networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
 
         ranging, inferences = results(lidars) + radars + contacts, results(networks)
         cameras = results(start(self._cameras[inference.view.sensor], inference, ranging) for inference in inferences)
