@@ -17,10 +17,10 @@ from pathlib import Path
 from masthead.cli import main
 from masthead.engines.onnx_runtime import OnnxRunner
 from masthead.perception import pipeline
-from masthead.perception.grid import GridMapper
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
 from masthead.perception.tracking import Tracker
+from masthead.perception.world import WorldModel
 from masthead.server import processor
 
 
@@ -50,7 +50,7 @@ def rig_to_fail(part, owner, name, applies=lambda *_: True):
 
 rig_to_fail("lidar", LidarStage, "measure", lambda _, scan, *more: scan.sensor == "lidar")
 rig_to_fail("tracking", Tracker, "step")
-rig_to_fail("grid", GridMapper, "update")
+rig_to_fail("grid", WorldModel, "update")
 rig_to_fail("own_ship", Navigator, "update")
 rig_to_fail("fusion", pipeline, "fuse")
 rig_to_fail("images", pipeline, "decode_image", lambda image: image.sensor == "bow")

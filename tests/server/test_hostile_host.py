@@ -46,7 +46,7 @@ def test_with_nowhere_to_write_it_says_that_it_compiles_and_then_serves(tmp_path
 def cache_copy(daemon, tmp_path):
     """The zip file of one module, in a copy of the kernels that a daemon has compiled."""
     shutil.copytree(next(root for root in cache._roots() if root.is_dir()), tmp_path / "masthead/kernels")
-    (path,) = (tmp_path / "masthead/kernels").glob("masthead.perception.grid.marking-*.zip")
+    (path,) = (tmp_path / "masthead/kernels").glob("masthead.perception.world.rendering-*.zip")
     return path
 
 

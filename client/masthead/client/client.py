@@ -62,7 +62,7 @@ class Client:
         grid_resolution_m: float = 0.0,
         max_bytes_per_s: int = 0,
     ) -> Generator[Scene, None, None]:
-        """The newest scene, each time you ask. No layers means all but the thumbnail. `WatchRequest` explains the rest.
+        """The newest scene, each time you ask. `WatchRequest` explains the arguments.
 
         It never leaves you waiting on an expired scene: if the daemon or the link goes, a blind scene
         comes as the last expires, and it reconnects. Only a failure before the first scene raises.

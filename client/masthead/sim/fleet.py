@@ -73,6 +73,20 @@ def quay(length_m: float = 80.0, width_m: float = 6.0, height_m: float = 2.2) ->
     return Shape("quay", (wall,), radar_db=10, afloat=False)
 
 
+def bridge(span_m: float, clearance_m: float, deck_m: float = 0.6, width_m: float = 3.0) -> Shape:
+    """A deck along x, on a pier at each end. `clearance_m` is the height of its underside."""
+    across_m, top_m = (-width_m / 2, width_m / 2), clearance_m + deck_m
+    piers = [block((x, x + 2), across_m, clearance_m, _CONCRETE) for x in (-span_m / 2 - 2, span_m / 2)]
+    deck = block((-span_m / 2 - 2, span_m / 2 + 2), across_m, top_m, _CONCRETE, clearance_m)
+    return Shape("bridge", (deck, *piers), radar_db=10, afloat=False)
+
+
+def crate(length_m: float, width_m: float, height_m: float, colour: Colour = NAVY) -> Shape:
+    """A plain box, for a thing of an exact size."""
+    box = block((-length_m / 2, length_m / 2), (-width_m / 2, width_m / 2), height_m, colour)
+    return Shape("crate", (box,), radar_db=-8)
+
+
 def bank(length_m: float = 200.0, seed: int = 0) -> Shape:
     """A ragged shore of earth and bushes along x, with the water to starboard of y = 0."""
     rng = np.random.default_rng(seed)

@@ -9,6 +9,7 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Ints, Pose
 from masthead.messages import LidarScan, Sensor, SensorKind
+from masthead.messages.lidar_models import LIDAR_MODELS, model_name
 from masthead.sim.instrument import Instrument
 from masthead.sim.raycast import Scenery
 from masthead.sim.world import World, seconds
@@ -42,21 +43,32 @@ class Lidar(Instrument):
     columns: int = 1800
     fov_deg: float = 360.0
     range_m: float = 120.0
+    dim_range_m: float | None = None
+    """Where half of the beams return from a surface of 10% reflectivity, if that is short of `range_m`."""
     range_sigma_m: float = 0.02
     repeating: bool = True
+    model: str | None = None
+    """The real LiDAR that it stands for."""
+    named: bool = False
+    """The rig gives its model, in place of its figures."""
 
     @staticmethod
     def preset(model: str, **changes: Any) -> "Lidar":
-        """Build a preset: spinning "16", "64" or "128", the two-stage "paper"'s, or a non-repeating "rosette"."""
-        return Lidar(**{**_PRESETS[model], **changes})
+        """Build a real LiDAR by its model's name, or a made-up one.
+
+        Those are a spinning "16", "64" or "128", the two-stage "paper"'s, and a non-repeating "rosette".
+        """
+        return Lidar(**{**(_PRESETS[model] if model in _PRESETS else _published(model_name(model))), **changes})
 
     def __post_init__(self) -> None:
         # A scan is stamped at its start.
         object.__setattr__(self, "delay_s", max(self.delay_s, 1 / self.rate_hz + 0.005))
 
     def describe(self) -> Sensor:
+        if self.named:
+            return self._sensor(SensorKind.LIDAR, model=self.model)
         if not self.repeating:
-            return self._sensor(SensorKind.LIDAR)
+            return self._sensor(SensorKind.LIDAR, fov_deg=self.fov_deg if self.model else None)
         low_deg, high_deg = self.vertical_fov_deg
         return self._sensor(
             SensorKind.LIDAR,
@@ -69,7 +81,7 @@ class Lidar(Instrument):
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedScan:
         time_s = seconds(stamp_ns)
         column_times_s = np.arange(self.columns) / self.columns / self.rate_hz
-        beams = self._spinning_beams if self.repeating else self._rosette_beams(time_s + column_times_s)
+        beams = self._spinning_beams if self.repeating else self._scattered_beams(time_s + column_times_s)
         rotations, translations_m = world.own.poses_at(world.sea, time_s + column_times_s)
         in_body = beams @ self.body_from_housing.rotation.T
         directions = (in_body @ rotations.transpose(0, 2, 1)).reshape(-1, 3)
@@ -100,13 +112,19 @@ class Lidar(Instrument):
         azimuths_deg = self.fov_deg * (0.5 - (np.arange(self.columns) + 0.5) / self.columns)
         return _unit_vectors(azimuths_deg[:, None], np.linspace(*self.vertical_fov_deg, self.lines)[None, :])
 
-    def _rosette_beams(self, times_s: Floats) -> Floats:
-        """Beam directions from two counter-rotating prisms, whose rates have no common period."""
-        traced_deg = (
-            self.fov_deg / 4 * (np.exp(1j * math.tau * 121.6 * times_s) + np.exp(-1j * math.tau * 77.73 * times_s))
-        )
-        fan_deg = 0.28 * (np.arange(self.lines) - (self.lines - 1) / 2)
-        return _unit_vectors(traced_deg.real[:, None], traced_deg.imag[:, None] + fan_deg)
+    def _scattered_beams(self, times_s: Floats) -> Floats:
+        """Beam directions from two motions whose rates have no common period. The makers publish neither rate."""
+        (low_deg, high_deg), lines = self.vertical_fov_deg, np.arange(self.lines)
+        if self.fov_deg == 360:  # The head spins fast while each laser nods.
+            nod = _zigzag(17.31 * times_s[:, None] + lines / self.lines)
+            return _unit_vectors(360 * 181.7 * times_s[:, None], low_deg + (high_deg - low_deg) * nod)
+        fan_deg = 0.28 * (lines - (self.lines - 1) / 2)
+        if self.fov_deg > 90:  # A fan of lasers sweeps from side to side while it nods.
+            middle_deg = low_deg + fan_deg[-1] + (high_deg - low_deg - 2 * fan_deg[-1]) * _zigzag(10.37 * times_s)
+            return _unit_vectors(self.fov_deg * (_zigzag(83.3 * times_s)[:, None] - 0.5), middle_deg[:, None] + fan_deg)
+        # Two prisms turn in opposite directions.
+        traced = (np.exp(1j * math.tau * 121.6 * times_s) + np.exp(-1j * math.tau * 77.73 * times_s))[:, None] / 4
+        return _unit_vectors(self.fov_deg * traced.real, (high_deg - low_deg) * traced.imag + fan_deg)
 
     def _echoes(
         self,
@@ -155,10 +173,30 @@ class Lidar(Instrument):
         return range_m, sources
 
     def _detected(self, brightness: Floats, range_m: Floats, rng: np.random.Generator) -> Flags:
-        """Draw which beams return. At full range, half of them return from a surface of 10% reflectivity."""
-        signal = brightness / 0.1 * (self.range_m / range_m) ** 2
+        """Draw which beams return."""
+        signal = brightness / 0.1 * ((self.dim_range_m or self.range_m) / range_m) ** 2
         share: Floats = (1 - _DROPOUT_SHARE) * signal**3 / (1 + signal**3)
         return rng.random(len(range_m)) < share
+
+
+def _published(name: str) -> dict[str, Any]:
+    model = LIDAR_MODELS[name]
+    lines = model.rows or (4 if model.fov_deg == 360 else 6)
+    return {
+        "model": name,
+        "lines": lines,
+        "columns": round(model.beams_per_s / Lidar.rate_hz / lines),
+        "fov_deg": model.fov_deg,
+        "vertical_fov_deg": model.vertical_fov_deg,
+        "range_m": model.range_m * (1 if model.rows else 1.75),  # A Livox sees a bright surface this much further.
+        "dim_range_m": model.range_m,
+        "repeating": bool(model.rows),
+    }
+
+
+def _zigzag(turns: Floats) -> Floats:
+    """From 0 up to 1 and back, once in each turn."""
+    return 1 - np.abs(2 * (turns % 1) - 1)
 
 
 def _unit_vectors(azimuths_deg: Floats, elevations_deg: Floats) -> Floats:

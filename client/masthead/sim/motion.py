@@ -10,6 +10,7 @@ from masthead.geometry import Floats, Pose, rotation_from_rpy
 
 GRAVITY_MPS2 = 9.81
 _SURGE_RADPS = math.tau / 30
+_KNOT_S = 0.01
 
 
 @dataclass(frozen=True)
@@ -75,10 +76,51 @@ class Course:
 
 
 @dataclass(frozen=True)
+class Handling:
+    """How quickly a boat answers its helm. It has two thrusters, so it can turn on the spot."""
+
+    acceleration_mps2: float = 1.0
+    braking_mps2: float = 1.5
+    turn_rate_degps: float = 35.0
+    turn_acceleration_degps2: float = 90.0
+
+    def stopping_distance_m(self, speed_mps: float) -> float:
+        return speed_mps**2 / (2 * self.braking_mps2)
+
+
+class SteeredCourse:
+    """A path that grows as it is steered, from rest. Before its start and after its end, the boat lies still."""
+
+    def __init__(self, start: Course, handling: Handling | None = None) -> None:
+        self.handling = handling or Handling()
+        self.speed_mps = self._turn_radps = 0.0
+        self._knots = np.array([[0.0], [start.x_m], [start.y_m], [math.radians(90 - start.heading_deg)]])
+
+    def steer(self, speed_mps: float, turn_radps: float, until_s: float) -> None:
+        """Extends the path to `until_s` under an order. The turn is anticlockwise."""
+        handling, (time_s, x_m, y_m, yaw_rad), knots = self.handling, self._knots[:, -1].tolist(), []
+        top_radps, turn_step_radps = np.radians([handling.turn_rate_degps, handling.turn_acceleration_degps2 * _KNOT_S])
+        turn_radps = min(max(turn_radps, -top_radps), top_radps)
+        while time_s < until_s:
+            slowest_mps = max(self.speed_mps - handling.braking_mps2 * _KNOT_S, 0.0)
+            self.speed_mps = min(max(speed_mps, slowest_mps), self.speed_mps + handling.acceleration_mps2 * _KNOT_S)
+            self._turn_radps += min(max(turn_radps - self._turn_radps, -turn_step_radps), turn_step_radps)
+            time_s, yaw_rad, step_m = time_s + _KNOT_S, yaw_rad + self._turn_radps * _KNOT_S, self.speed_mps * _KNOT_S
+            x_m, y_m = x_m + step_m * math.cos(yaw_rad), y_m + step_m * math.sin(yaw_rad)
+            knots.append((time_s, x_m, y_m, yaw_rad))
+        self._knots = np.hstack([self._knots, np.reshape(knots, (-1, 4)).T])
+
+    def at(self, times_s: Floats) -> tuple[Floats, Floats]:
+        """Return positions (n, 2) and yaws (n,)."""
+        x_m, y_m, yaws_rad = (np.interp(times_s, self._knots[0], values) for values in self._knots[1:])
+        return np.column_stack([x_m, y_m]), yaws_rad
+
+
+@dataclass(frozen=True)
 class OwnBoat:
     """The boat that carries the sensors. It follows its course, and the waves move it in six degrees of freedom."""
 
-    course: Course = field(default_factory=Course)
+    course: Course | SteeredCourse = field(default_factory=Course)
     roll_deg: float = 0.0
     pitch_deg: float = 0.0
     swing_deg: float = 0.0

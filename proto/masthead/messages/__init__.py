@@ -13,7 +13,7 @@ from masthead.messages.frame import (
     RadarScan,
     Sample,
 )
-from masthead.messages.grid import Grid
+from masthead.messages.grid import CellReason, Grid
 from masthead.messages.replies import DaemonStatus, DropReason, Reply, Role
 from masthead.messages.rig import LOOKOUT_KINDS, RANGING_KINDS, HullBox, Rig, Sensor, SensorKind
 from masthead.messages.scene import (
@@ -38,9 +38,9 @@ from masthead.messages.scene import (
 )
 
 __all__ = [
-    "LOOKOUT_KINDS", "RANGING_KINDS", "CameraImage", "ClosestApproach", "Contact", "ContactScan", "DaemonStatus",
-    "DepthMap", "Detection", "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox", "ImuSample",
-    "InputError", "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox", "OwnShip",
-    "RadarScan", "Reply", "Rig", "Role", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind", "SensorState",
-    "Source", "StageFailure", "Status", "Thumbnail", "Track", "TrackState", "WaterMask",
+    "LOOKOUT_KINDS", "RANGING_KINDS", "CameraImage", "CellReason", "ClosestApproach", "Contact", "ContactScan",
+    "DaemonStatus", "DepthMap", "Detection", "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox",
+    "ImuSample", "InputError", "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox",
+    "OwnShip", "RadarScan", "Reply", "Rig", "Role", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind",
+    "SensorState", "Source", "StageFailure", "Status", "Thumbnail", "Track", "TrackState", "WaterMask",
 ]  # fmt: skip

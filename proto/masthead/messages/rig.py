@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from masthead.geometry import Lens, Pose, rotation_from_axes, rotation_from_rpy
 from masthead.messages import limits
 from masthead.messages.errors import explain
+from masthead.messages.lidar_models import model_name
 
 ANY_CASE = BeforeValidator(lambda word: word.lower() if isinstance(word, str) else word)
 _Metres = Annotated[float, Field(ge=-500, le=500)]
@@ -47,6 +48,7 @@ class Sensor(Settings):
     """One sensor. rig.proto and docs/rig.md explain each key."""
 
     kind: Annotated[SensorKind, ANY_CASE]
+    model: str | None = Field(default=None, max_length=limits.MAX_NAME_LENGTH)
     position_m: tuple[_Metres, _Metres, _Metres] | None = None
     position_xy_m: tuple[_Metres, _Metres] | None = None
     rpy_deg: tuple[_Degrees, _Degrees, _Degrees] = (0.0, 0.0, 0.0)
@@ -71,6 +73,11 @@ class Sensor(Settings):
     def _units_as_tuple(cls, units: object) -> object:
         return (units,) if isinstance(units, str) else units
 
+    @field_validator("model")
+    @classmethod
+    def _known_model(cls, model: str | None) -> str | None:
+        return None if model is None else model_name(model)
+
     @field_validator("axes")
     @classmethod
     def _right_handed(cls, axes: str | None) -> str | None:
@@ -87,7 +94,9 @@ class Sensor(Settings):
             raise ValueError("topic_units is mm or cm for a LiDAR or radar, and g, deg/s or both for an IMU")
         if self.vertical_fov_deg and self.vertical_fov_deg[0] > self.vertical_fov_deg[1]:
             raise ValueError("vertical_fov_deg must give the lowest beam first")
-        if self.vertical_fov_deg and not self.resolution_deg:
+        if self.model and self.kind is not SensorKind.LIDAR:
+            raise ValueError("model is for a LiDAR")
+        if self.vertical_fov_deg and not (self.resolution_deg or self.model):
             raise ValueError("vertical_fov_deg needs resolution_deg, to say where the beams in it are")
         if self.kind is SensorKind.LIDAR and self.position_m and self.position_m[2] <= 0:
             raise ValueError("position_m puts the LiDAR at or under the water; z is its height above it")

@@ -54,6 +54,7 @@ class Layer(Enum):
     GRID = 3
     CAMERA = 4
     THUMBNAIL = 5
+    REASONS = 6
 
 
 @dataclass(frozen=True, eq=False)

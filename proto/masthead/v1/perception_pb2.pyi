@@ -62,6 +62,8 @@ class _LayerEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumType
     """Horizons, water masks and depth maps."""
     LAYER_THUMBNAIL: _Layer.ValueType  # 5
     """A small JPEG from each camera. It is sent only when named."""
+    LAYER_REASONS: _Layer.ValueType  # 6
+    """The grid, with each cell's reason and sensor. It is sent only when named."""
 
 class Layer(_Layer, metaclass=_LayerEnumTypeWrapper):
     """The optional parts of a Scene."""
@@ -74,6 +76,8 @@ LAYER_CAMERA: Layer.ValueType  # 4
 """Horizons, water masks and depth maps."""
 LAYER_THUMBNAIL: Layer.ValueType  # 5
 """A small JPEG from each camera. It is sent only when named."""
+LAYER_REASONS: Layer.ValueType  # 6
+"""The grid, with each cell's reason and sensor. It is sent only when named."""
 global___Layer = Layer
 
 @typing.final
@@ -240,7 +244,7 @@ class WatchRequest(google.protobuf.message.Message):
     """
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Layer.ValueType]:
-        """Empty means all but the thumbnail."""
+        """Empty means all but the thumbnail and the reasons."""
 
     def __init__(
         self,
@@ -296,7 +300,7 @@ class GetSceneRequest(google.protobuf.message.Message):
     """Wait for a scene published after this call."""
     @property
     def layers(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[global___Layer.ValueType]:
-        """Empty means all but the thumbnail."""
+        """Empty means all but the thumbnail and the reasons."""
 
     def __init__(
         self,

@@ -131,6 +131,64 @@ TRACK_STATE_COASTING: TrackState.ValueType  # 3
 """Confirmed once and not seen lately: the position is a prediction."""
 global___TrackState = TrackState
 
+class _CellReason:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _CellReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_CellReason.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    CELL_REASON_UNSPECIFIED: _CellReason.ValueType  # 0
+    CELL_REASON_SEEN: _CellReason.ValueType  # 1
+    """Free or occupied: the sensor sees it now."""
+    CELL_REASON_REMEMBERED: _CellReason.ValueType  # 2
+    """Free or occupied: the sensor saw it earlier."""
+    CELL_REASON_TRACK: _CellReason.ValueType  # 3
+    """Not free: a track is there, or will be while the scene is valid."""
+    CELL_REASON_UNCONFIRMED: _CellReason.ValueType  # 4
+    """Likely water: a camera or a silent LiDAR says so, and no other sensor agrees."""
+    CELL_REASON_OUT_OF_VIEW: _CellReason.ValueType  # 5
+    """Unknown: no working sensor looks this way or this far."""
+    CELL_REASON_HIDDEN: _CellReason.ValueType  # 6
+    """Unknown: it lies behind something, or right beside it."""
+    CELL_REASON_BLIND_RING: _CellReason.ValueType  # 7
+    """Unknown: it is so near that it lies under the lowest beam, or its headroom above the highest, and the sensor
+    has not seen it from further away.
+    """
+    CELL_REASON_BETWEEN_BEAMS: _CellReason.ValueType  # 8
+    """Unknown: it is in view, but too few beams have crossed it lately."""
+    CELL_REASON_REACHABLE: _CellReason.ValueType  # 9
+    """Unknown: something could have come there unseen."""
+    CELL_REASON_CLUTTER: _CellReason.ValueType  # 10
+    """Unknown: it has a stray return, such as rain or spray."""
+
+class CellReason(_CellReason, metaclass=_CellReasonEnumTypeWrapper):
+    """Why a cell of the grid has its value."""
+
+CELL_REASON_UNSPECIFIED: CellReason.ValueType  # 0
+CELL_REASON_SEEN: CellReason.ValueType  # 1
+"""Free or occupied: the sensor sees it now."""
+CELL_REASON_REMEMBERED: CellReason.ValueType  # 2
+"""Free or occupied: the sensor saw it earlier."""
+CELL_REASON_TRACK: CellReason.ValueType  # 3
+"""Not free: a track is there, or will be while the scene is valid."""
+CELL_REASON_UNCONFIRMED: CellReason.ValueType  # 4
+"""Likely water: a camera or a silent LiDAR says so, and no other sensor agrees."""
+CELL_REASON_OUT_OF_VIEW: CellReason.ValueType  # 5
+"""Unknown: no working sensor looks this way or this far."""
+CELL_REASON_HIDDEN: CellReason.ValueType  # 6
+"""Unknown: it lies behind something, or right beside it."""
+CELL_REASON_BLIND_RING: CellReason.ValueType  # 7
+"""Unknown: it is so near that it lies under the lowest beam, or its headroom above the highest, and the sensor
+has not seen it from further away.
+"""
+CELL_REASON_BETWEEN_BEAMS: CellReason.ValueType  # 8
+"""Unknown: it is in view, but too few beams have crossed it lately."""
+CELL_REASON_REACHABLE: CellReason.ValueType  # 9
+"""Unknown: something could have come there unseen."""
+CELL_REASON_CLUTTER: CellReason.ValueType  # 10
+"""Unknown: it has a stray return, such as rain or spray."""
+global___CellReason = CellReason
+
 @typing.final
 class Scene(google.protobuf.message.Message):
     """What is around the boat at one instant. All positions are metres in world.
@@ -727,16 +785,22 @@ class Grid(google.protobuf.message.Message):
     WIDTH_FIELD_NUMBER: builtins.int
     HEIGHT_FIELD_NUMBER: builtins.int
     CELLS_FIELD_NUMBER: builtins.int
+    REASONS_FIELD_NUMBER: builtins.int
+    SENSORS_FIELD_NUMBER: builtins.int
     resolution_m: builtins.float
     width: builtins.int
     height: builtins.int
     cells: builtins.bytes
     """One byte a cell:
-      0-24    free: a sensor has lately looked and would have seen the smallest obstacle
+      0-24    free: a sensor would have seen the smallest obstacle, and nothing can have come unseen since
       25-49   likely water, on weaker evidence
       50-100  occupied
       255     unknown. Never treat it as free.
     """
+    reasons: builtins.bytes
+    """With LAYER_REASONS, one CellReason a cell."""
+    sensors: builtins.bytes
+    """With LAYER_REASONS, one byte a cell: the index in Scene.sensors of the sensor that the reason is about, or 255."""
     @property
     def origin(self) -> masthead.v1.geometry_pb2.Vector2:
         """The corner of cell 0."""
@@ -749,9 +813,15 @@ class Grid(google.protobuf.message.Message):
         width: builtins.int = ...,
         height: builtins.int = ...,
         cells: builtins.bytes = ...,
+        reasons: builtins.bytes | None = ...,
+        sensors: builtins.bytes | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["origin", b"origin"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cells", b"cells", "height", b"height", "origin", b"origin", "resolution_m", b"resolution_m", "width", b"width"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_reasons", b"_reasons", "_sensors", b"_sensors", "origin", b"origin", "reasons", b"reasons", "sensors", b"sensors"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_reasons", b"_reasons", "_sensors", b"_sensors", "cells", b"cells", "height", b"height", "origin", b"origin", "reasons", b"reasons", "resolution_m", b"resolution_m", "sensors", b"sensors", "width", b"width"]) -> None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_reasons", b"_reasons"]) -> typing.Literal["reasons"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_sensors", b"_sensors"]) -> typing.Literal["sensors"] | None: ...
 
 global___Grid = Grid
 

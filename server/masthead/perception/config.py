@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from masthead.messages.rig import ANY_CASE, Settings
 
 MAX_GRID_CELLS_A_SIDE = 2000
+USUAL_VALID_FOR_S = 1.0
 
 Association = Literal["kalman", "appearance", "motion", "both"]
 
@@ -16,6 +17,10 @@ class PerceptionConfig(Settings):
     grid_resolution_m: float = Field(default=0.5, ge=0.05, le=20)
     smallest_obstacle_m: float = Field(default=0.5, ge=0.2, le=5)
     """Water is free where something this wide and this high would have been seen."""
+    top_speed_mps: float = Field(default=5.0, ge=0, le=50)
+    """How fast a thing may come out of water that no sensor watches."""
+    lowest_craft_m: float = Field(default=1.0, ge=0.2, le=10)
+    """The height of the lowest craft that may come from hiding straight into the blind ring."""
     association: Annotated[Association, ANY_CASE] = "appearance"
     """Which recurrent networks add to the Kalman filter's association cost."""
 

@@ -2,10 +2,16 @@
 
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32
 
 FAN_LIKELY, FAN_FREE, FAN_OCCUPIED = 1, 2, 3
+SECTORS = 720
+"""Steps of azimuth in world, from -pi."""
+MAX_SLOPE, BINS_PER_SLOPE = 4, 1000
+"""A beam's slope is the tangent of its elevation in the scanner's housing."""
+SKYLINE_STEP_M, SKYLINE_STEPS = 4.0, 32
 
 
 @dataclass(frozen=True)
@@ -18,18 +24,55 @@ class Sector:
     """It reports nothing beyond this."""
     small_obstacle_range_m: float = 0.0
     """Within this it would have had a return from a small obstacle. 0 if the sector alone does not say."""
+    silent: bool = False
+    """It has had no return for a while, so it may be blind."""
+
+
+class BeamLayout(NamedTuple):
+    """Where a LiDAR fires in one scan, in its housing."""
+
+    beams_below: Floats32
+    """A running sum by slope, from -MAX_SLOPE. It counts rows, or if `scattered`, beams per radian of azimuth."""
+    scattered: bool
+    """The pattern does not repeat, so only the chance of a hit is known."""
+    lowest_slope: float
+    highest_slope: float
+    open_directions: Flags  # (180, 360) degrees: swept, and not behind own hull
+
+
+class Shadows(NamedTuple):
+    """What stands in a scan's way, by sector."""
+
+    blocked_m: Floats32  # the nearest return that is not clutter
+    hidden_m: Floats32  # the nearest return of a thing that is surely solid
+    skyline: Floats32  # (SECTORS, SKYLINE_STEPS): the greatest rise over range of any return up to each step's end
+
+
+class Surface(NamedTuple):
+    """The water, as one scan was levelled against it."""
+
+    plane: Floats  # z from the scanner: slope in x, slope in y, z beneath it
+    margin_m: float  # returns lower than this above the plane were taken for water
+    tilt_error_rad: float  # two sigma
+    measured_to_m: float  # beyond this range, the margin was lowered by the tilt error
 
 
 @dataclass(frozen=True, eq=False)
 class Beams:
-    """Where a LiDAR's beams travelled without a return. Directions are in the scanner's housing."""
+    """Where a LiDAR's beams travelled without a return."""
 
     housing_from_world: Floats  # (3, 3)
-    water_z_m: Floats  # the surface, from the scanner: slope in x, slope in y, z beneath it
-    water_margin_m: float  # returns lower than this above the surface were taken for water
-    clear_range_m: Floats32  # by world azimuth, from -pi: how far the water was in sight
-    miss_rad: Floats32  # by elevation, from -pi/2: the furthest that the nearest beam can be
-    open_directions: Flags  # (180, 360) degrees: swept, and not behind own hull
+    layout: BeamLayout
+    shadows: Shadows
+    surface: Surface
+    reach_m: float
+    """Beyond this, it could miss the smallest obstacle."""
+    headroom_reach_m: float
+    """Beyond this, a bridge could fit between its rows."""
+    overhang_m: Floats | None
+    """From the scanner, the convex outline of where something could hang above the highest beam. None is anywhere."""
+    silent: bool
+    """Nothing shows that the scanner sees. Calm water and a blinded scanner look the same."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,3 +97,10 @@ class Coverage:
     sector: Sector
     beams: Beams | None = None
     fan: Fan | None = None
+    limit: str = ""
+    """What most limits the water that this sensor frees, and what to declare or change."""
+
+    @property
+    def shows_absence(self) -> bool:
+        """Whether this sensor can tell that a thing has gone."""
+        return bool(self.beams or self.fan or self.sector.small_obstacle_range_m)

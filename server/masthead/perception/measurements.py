@@ -140,6 +140,8 @@ class Measurements:
     """(3, n), measured from the viewpoint."""
     is_clutter: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
     """For each return. Clutter makes no object, but its cell is not free either."""
+    is_solid: Flags = field(default_factory=lambda: np.empty(0, np.bool_))
+    """For each dense return, whether it is surely from an object, and not from a crest or spray."""
     dense: bool = False
     """The returns trace surfaces more finely than the grid, and have true heights. So they also show what is hidden."""
     bearings_rad: Floats = field(default_factory=lambda: np.empty(0))

@@ -22,17 +22,17 @@ from masthead.messages import (
     Status,
 )
 from masthead.perception.camera import Band, CameraOutput, CameraStage, View, decode_image, find_horizon, horizon_bands
-from masthead.perception.checks import HealthMonitor, SensorTiming
-from masthead.perception.config import PerceptionConfig
+from masthead.perception.checks import HealthMonitor, SensorTiming, with_remarks
+from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import fuse, outline_in_images, report_detections
-from masthead.perception.grid import GridMapper, memory_s
 from masthead.perception.lidar import LidarStage
 from masthead.perception.measurements import Measurements, SensorOutput
 from masthead.perception.ownship import Motion, Navigator, WorldFrame
 from masthead.perception.radar import ContactStage, RadarStage
 from masthead.perception.stages import Runner, Stage, StageName, Task, results
 from masthead.perception.tracking import Tracker, TrackerInput
+from masthead.perception.world import WorldInput, WorldModel, relearning_s
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +67,10 @@ class _Sensed:
 
 
 class Pipeline:
-    """Holds all state for one rig and one epoch. `origin` is that of an earlier epoch's world, to keep."""
+    """Holds all state for one rig and one epoch.
+
+    `origin` is that of an earlier epoch's world, to keep. `valid_for_s` is how long a planner may steer by a scene.
+    """
 
     def __init__(
         self,
@@ -76,6 +79,7 @@ class Pipeline:
         detector: Detector | None = None,
         rans: Rans | None = None,
         origin: LatLon | None = None,
+        valid_for_s: float = USUAL_VALID_FOR_S,
     ) -> None:
         # These outlive the reset of any stage.
         self.world = world = WorldFrame(origin)
@@ -104,7 +108,7 @@ class Pipeline:
         self._tracker = Stage(
             StageName.TRACKING, lambda: Tracker(rans, config.association, track_ids).step, essential=True
         )
-        self._grid = Stage(StageName.GRID, lambda: GridMapper(config).update, essential=True)
+        self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
 
     def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
         """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made."""
@@ -133,27 +137,27 @@ class Pipeline:
         tracker_input = TrackerInput(motion, change, objects, sensed.measurements, searched, periods_s)
         tracked = None if waiting else runner.start(self._tracker, tracker_input).result()
         grid_is_whole = motion.time_s >= self._grid_whole_from_s
+        tracks, blind = tracked.tracks if tracked else None, status is Status.BLIND or not grid_is_whole
         mapping = runner.start(
-            self._grid, motion, change, sensed.measurements, sensed.coverage, tracked.tracks if tracked else None,
-            periods_s, blind=status is Status.BLIND or not grid_is_whole,
-        )  # fmt: skip
+            self._grid, WorldInput(motion, change, sensed.measurements, sensed.coverage, tracks, periods_s, blind)
+        )
 
         # The scene to publish. Its detections are described while the grid is made.
         outlines = runner.start(self._outlines, objects, sensed.views).result() if sensed.views else None
         detections = (
             report_detections(fused, outlines or {}, tracked.track_ids if tracked else {}, motion) if fused else ()
         )
-        if (grid := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
-            self._grid_whole_from_s = motion.time_s + memory_s(periods_s.values())
+        if (mapped := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
+            self._grid_whole_from_s = motion.time_s + relearning_s(periods_s.values())
         is_whole = grid_is_whole and not waiting and not runner.failures
         scene = Scene(
             stamp_ns=frame.stamp_ns,
             status=Status.DEGRADED if status is Status.OK and not is_whole else status,
             own_ship=motion.own_ship,
-            sensors=health,
+            sensors=with_remarks(health, mapped.limits) if mapped else health,
             detections=detections,
-            tracks=tracked.tracks if tracked else (),
-            grid=grid or Grid(),
+            tracks=tracks or (),
+            grid=mapped.grid if mapped else Grid(),
             water_masks=tuple(camera.water_mask for camera in sensed.cameras if camera.water_mask),
             depth_maps=tuple(camera.depth_map for camera in sensed.cameras if camera.depth_map),
             horizons=sensed.horizons,

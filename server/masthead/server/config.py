@@ -10,7 +10,7 @@ from masthead.engines.model import Model, Runtime
 from masthead.engines.ran_file import BUNDLED_RANS, load_rans
 from masthead.messages import Role
 from masthead.messages.rig import ANY_CASE, Settings
-from masthead.perception import PerceptionConfig
+from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
 from masthead.server.runtime.listening import is_local, socket_path
 from masthead.server.runtime.toolkit import Toolkit
 
@@ -19,7 +19,7 @@ class DaemonConfig(Settings):
     listen: tuple[str, ...] = Field(default=("127.0.0.1:50051",), min_length=1, max_length=8)
     metrics: str | None = "127.0.0.1:9464"
     certs: Path | None = None
-    scene_valid_s: float = Field(default=1.0, ge=0.05, le=60)
+    scene_valid_s: float = Field(default=USUAL_VALID_FOR_S, ge=0.05, le=60)
     stage_timeout_s: float = Field(default=5.0, ge=0.25, le=600)
     restart_after_s: float = Field(default=60.0, ge=0, le=1e9)
     max_planners: int = Field(default=8, ge=1, le=100)
@@ -37,7 +37,8 @@ class DaemonConfig(Settings):
     def open_toolkit(self, *, tolerate_gpu_fault: bool = False) -> Toolkit:
         """Raises InputError or EngineError."""
         rans = load_rans(self.association_weights)
-        return Toolkit(self.perception, self.open_model(tolerate_gpu_fault=tolerate_gpu_fault), rans)
+        model = self.open_model(tolerate_gpu_fault=tolerate_gpu_fault)
+        return Toolkit(self.perception, model, rans, self.scene_valid_s)
 
     def open_model(self, *, rebuild: bool = False, tolerate_gpu_fault: bool = False) -> Model | None:
         """Raises InputError or EngineError."""

@@ -2,9 +2,9 @@
 
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from masthead.messages import CameraImage, Fault, Source, StageFailure, Status
+from masthead.messages import CameraImage, Fault, Grid, Source, StageFailure, Status
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.perception.stages import StageName
@@ -33,6 +33,8 @@ class Outcome:
     patience_s: float = math.inf
     """From this frame's arrival until input counts as stopped."""
     images: tuple[CameraImage, ...] = ()
+    explained_grid: Grid | None = None
+    """The grid with its reasons, which `scene` leaves out since few readers ask for them."""
 
     @property
     def failed_stages(self) -> list[str]:
@@ -65,7 +67,8 @@ def _process(session: Session, runner: ThreadRunner, message: frame_pb2.Frame, a
     faults += [refused[sample].fault_in(place, sample.sensor) for sample, place in fields.items() if sample in refused]
     perceived_s = steady_s()
 
-    scene = encode_scene(output.scene)
+    grid = output.scene.grid
+    scene = encode_scene(replace(output.scene, grid=replace(grid, reasons=None, sensors=None)))
     scene.source, scene.epoch_cause = session.source.value, session.epoch.cause  # type: ignore[assignment]
     spans_s = {
         "queue": began_s - arrival.received_s,
@@ -80,4 +83,5 @@ def _process(session: Session, runner: ThreadRunner, message: frame_pb2.Frame, a
         arrival_age_s=admitted.age_s,
         patience_s=admitted.patience_s if live else math.inf,
         images=output.images,
+        explained_grid=grid if grid.cells.size else None,
     )

@@ -47,7 +47,7 @@ class Session:
         """Begins a new epoch."""
         origin = self._pipeline.world.origin if self._pipeline and reset.keeps_origin else None
         toolkit, self.epoch = self._toolkit, Epoch(reset.cause)
-        self._pipeline = Pipeline(self.rig, toolkit.config, self._detector, toolkit.rans, origin)
+        self._pipeline = Pipeline(self.rig, toolkit.config, self._detector, toolkit.rans, origin, toolkit.scene_valid_s)
 
     def step(self, frame: Frame) -> PipelineOutput:
         """Runs a frame that must be wholly good, on this thread. Raises MastheadError if any of it is refused."""

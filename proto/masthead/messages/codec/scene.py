@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from google.protobuf import json_format
 
-from masthead.geometry import Pose, quaternion_from_rotation, rotation_from_quaternion
+from masthead.geometry import Bytes, Pose, quaternion_from_rotation, rotation_from_quaternion
 from masthead.messages.codec import objects, values
 from masthead.messages.grid import Grid
 from masthead.messages.scene import (
@@ -157,9 +157,15 @@ def encode_grid(grid: Grid) -> pb.Grid | None:
         height=grid.cells.shape[0],
         width=grid.cells.shape[1],
         cells=grid.cells.tobytes(),
+        reasons=None if grid.reasons is None else grid.reasons.tobytes(),
+        sensors=None if grid.sensors is None else grid.sensors.tobytes(),
     )
 
 
 def decode_grid(message: pb.Grid) -> Grid:
-    cells = np.frombuffer(message.cells, np.uint8).reshape(message.height, message.width)
-    return Grid(np.array([message.origin.x, message.origin.y]), message.resolution_m, cells)
+    def layer(data: bytes) -> Bytes:
+        return np.frombuffer(data, np.uint8).reshape(message.height, message.width)
+
+    reasons, sensors = (layer(data) if data else None for data in (message.reasons, message.sensors))
+    origin_m = np.array([message.origin.x, message.origin.y])
+    return Grid(origin_m, message.resolution_m, layer(message.cells), reasons, sensors)

@@ -54,7 +54,7 @@ def _confirmed_by_radar(view: View, depth: Depth, others: list[Coverage], distan
     )
     covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
     for other in others:
-        if reach_m := (sector := other.sector).small_obstacle_range_m:
+        if (reach_m := (sector := other.sector).small_obstacle_range_m) and not sector.silent:
             offset_m = complex(*(camera_m - other.position_m)) * cmath.exp(-1j * sector.middle_rad)
             turned_rad, edge_cos = azimuths_rad - sector.middle_rad, math.cos(sector.half_width_rad)
             _cover(covered, turned_rad, distances_m, offset_m.real, offset_m.imag, edge_cos, float(reach_m))

@@ -17,7 +17,7 @@ from masthead.perception.camera.lifting import lift
 from masthead.perception.camera.maps import depth_map, own_boat_mask, water_mask
 from masthead.perception.camera.view import View
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.coverage import Coverage
+from masthead.perception.coverage import FAN_FREE, Coverage
 from masthead.perception.measurements import (
     ImageObjects,
     InverseRange,
@@ -31,6 +31,7 @@ _MIN_HEIGHT_M = 0.1
 _MAX_SKEW_S = 0.25  # A scan further than this from the image shows things where they no longer are.
 _MIN_CONTRAST = 16  # grey levels, from the darkest of the image to the brightest
 _BEARING_SIGMA_RAD = math.radians(0.4)
+_UNCONFIRMED = "its water is free only with an IMU, and where a radar agrees; declare the radar's fov_deg and range_m"
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +74,8 @@ class CameraStage:
             depth = measure_depth(view, output, water, boxes, [each.measurements for each in ranging])
             fan = lift(view, depth, [each.coverage for each in ranging if each.coverage], self._config)
             feet, depths = depth.correction.inverse_range[depth.feet], depth_map(view, output, water, boxes, depth)
-            coverage = Coverage(view.sensor, view.time_s, position_m, fan.sector, fan=fan)
+            limit = "" if (fan.cells == FAN_FREE).any() else _UNCONFIRMED
+            coverage = Coverage(view.sensor, view.time_s, position_m, fan.sector, fan=fan, limit=limit)
 
         viewpoint = Viewpoint(
             view.sensor, view.time_s, position_m, view.height_m, 0.0, _BEARING_SIGMA_RAD, range_error_persists=True

@@ -90,3 +90,8 @@ class HealthMonitor:
         elif state is SensorState.OK:
             detail = findings.remark
         return replace(timed, state=state, detail=detail, clutter_count=findings.clutter_count)
+
+
+def with_remarks(sensors: Iterable[SensorHealth], remarks: Mapping[str, str]) -> tuple[SensorHealth, ...]:
+    """Gives each sensor its remark as its detail, unless it has one."""
+    return tuple(replace(h, detail=remarks[h.name]) if remarks.get(h.name) and not h.detail else h for h in sensors)

@@ -6,8 +6,9 @@ import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc
+from masthead.perception.coverage import SECTORS
 from masthead.perception.kernels import u32
-from masthead.perception.lidar.returns import SECTORS, Returns
+from masthead.perception.lidar.returns import Returns
 
 _BAY_DEPTH_M = 2.5
 _MIN_SECTORS = 20

@@ -1,116 +1,161 @@
-"""Finds where a scan shows free space. Calm water gives no returns, so this is inferred from the beams' paths."""
+"""Finds where a scan's beams travelled. Calm water gives no returns, so this is inferred from the beam pattern."""
 
 import math
+from collections import deque
 
+import cv2
 import numpy as np
-from scipy.ndimage import binary_dilation, maximum_filter1d, minimum_filter1d
 
-from masthead.geometry import Flags, Floats32, Ints, Pose
+from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel
 from masthead.messages import Sensor
-from masthead.perception.coverage import Beams
-from masthead.perception.kernels import f32, fast_min, u32
+from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS, BeamLayout, Beams, Shadows, Surface
+from masthead.perception.kernels import f32, fast_max, fast_min, u32
+from masthead.perception.lidar.data_sheet import DEFAULT_RANGE_M
+from masthead.perception.lidar.layout import directions_into, lay_out
 from masthead.perception.lidar.levelling import LevelledScan
-from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
-from masthead.perception.lidar.returns import SECTORS, Returns, gather, sectors_of
+from masthead.perception.lidar.pattern import Pattern
+from masthead.perception.lidar.returns import Returns, gather, sectors_of
 from masthead.perception.lidar.water import Water
 
-_DEFAULT_RANGE_M = 50.0
-_SWEEP_MARGIN_DEG = 3  # the view's edges are swept first and last, while the boat turns
-_SHORE_MARGIN_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
+_SCATTERED_RANGE_M = 30.0  # A Mid-360 sees a white wall much further than this, but not a dark buoy.
+_MIN_RETURNS, _RECENT_SCANS = 10, 10
+_BRIDGE_DEPTH = 2.0  # in smallest obstacles: a deck with its railing
+_UPRIGHT_COS = math.cos(math.radians(20))
+_SHORT_REACH_M, _WIDE_RING_M = 20.0, 7.0
+_DECLARE = "declare its model, or its fov_deg, vertical_fov_deg and resolution_deg"
 
 
 class BeamCoverage:
-    def __init__(self, sensor: Sensor, hull_boxes_m: Floats32, smallest_obstacle_m: float) -> None:
-        self._sensor = sensor
-        self._smallest_obstacle_m = smallest_obstacle_m
+    def __init__(
+        self, sensor: Sensor, pattern: Pattern, hull_boxes_m: Floats32, obstacle_m: float, air_draught_m: float | None
+    ) -> None:
+        self._has_height = sensor.position_m is not None
+        self._pattern, self._obstacle_m, self._air_draught_m = pattern, obstacle_m, air_draught_m
         self._body_from_housing = sensor.body_from_housing
         # A mast nearer than the LiDAR's minimum range blocks beams and gives no returns.
-        self._behind_boxes = _directions_into(hull_boxes_m, self._body_from_housing)
-        self._cache_key: object = None
+        self._behind_hull = directions_into(hull_boxes_m, self._body_from_housing)
+        self._recent_counts: deque[int] = deque(maxlen=_RECENT_SCANS)
+        self._layout_key: object = None
 
     def beams(
-        self, scan: LevelledScan, pattern: Pattern, water: Water, returns: Returns, labels: Ints, shoal: Ints
-    ) -> Beams | None:
-        """Where the scan's beams travelled without a return. None if the scan cannot show any cell to be free."""
-        if self._sensor.position_m is None or not pattern.has_returns:
-            return None
-        window_m = self._smallest_obstacle_m - water.margin_m
-        reach_m = min(
-            self._sensor.range_m or min(pattern.furthest_m, _DEFAULT_RANGE_M),
-            self._smallest_obstacle_m / pattern.spacing.horizontal_rad,
-            self._smallest_obstacle_m / (2 * water.sigma_rad),
+        self, scan: LevelledScan, water: Water, returns: Returns, is_clutter: Flags, is_solid: Flags, shoal: Ints
+    ) -> tuple[Beams | None, str]:
+        """The scan's beams, or None if they can show nothing. With them, what most limits the water that they free."""
+        pattern, obstacle_m = self._pattern, self._obstacle_m
+        self._recent_counts.append(pattern.far_count)
+        sees = pattern.far_count > 0 and sum(self._recent_counts) >= _MIN_RETURNS
+        if not self._has_height:
+            return None, ""
+        if pattern.far_count < _MIN_RETURNS <= pattern.window_count:
+            return None, "its returns come only from its own window; clean or uncover it"
+        if water.margin_m >= obstacle_m:
+            return None, f"returns under {water.margin_m:.2f} m count as water; raise smallest_obstacle_m above that"
+
+        layout, is_known = self._layout(returns), pattern.has_rows or pattern.beams_per_deg2 > 0
+        reach_m, limit = self._reach(layout, water, sees=sees and is_known)
+        if not pattern.sheet.fov_deg or (pattern.has_rows and not pattern.sheet.vertical_fov_deg):
+            limit = f"only the beams that have returned count; {_DECLARE}"
+        if not is_known:
+            limit = f"too few returns have come to learn its pattern; {_DECLARE}"
+        if not sees:
+            limit = "nothing is in range, so its water is only likely; it is free where a camera or radar agrees"
+        housing_from_world = self._body_from_housing.rotation.T @ scan.world_from_body.rotation.T
+        beams = Beams(
+            np.ascontiguousarray(housing_from_world),
+            layout,
+            _cast_shadows(scan, returns, is_clutter, is_solid, shoal),
+            Surface(water.plane, float(water.margin_m), 2 * water.sigma_rad, float(water.measured_to_m)),
+            reach_m,
+            math.inf if layout.scattered else _BRIDGE_DEPTH * obstacle_m / pattern.spacing.vertical_rad,
+            self._overhang(layout, returns, is_clutter, -water.plane[2], housing_from_world[2, 2]),
+            silent=not (sees and is_known),
         )
-        if window_m <= 0 or not pattern.regular:
-            return None
-        open_directions, miss_rad = self._tables(pattern, water.sigma_rad)
-        if returns.hull_polar.size:
-            open_directions = open_directions.copy()
-            _block_directions(
-                open_directions, returns.hull_polar, math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2)
-            )
-        clear_range_m = np.full(SECTORS, reach_m + _SHORE_MARGIN_M, np.float32)
-        _shadow(clear_range_m, returns.points_m, returns.sectors, labels)
-        if len(shoal):
-            shoal_m = gather(scan.points_m, shoal)
-            _shadow(clear_range_m, shoal_m, sectors_of(shoal_m), shoal)
-        return Beams(
-            housing_from_world=self._body_from_housing.rotation.T @ scan.world_from_body.rotation.T,
-            water_z_m=water.plane,
-            water_margin_m=water.margin_m,
-            clear_range_m=np.maximum(clear_range_m - f32(_SHORE_MARGIN_M), f32(0)),
-            miss_rad=miss_rad,
-            open_directions=open_directions,
+        return beams, limit
+
+    def _layout(self, returns: Returns) -> BeamLayout:
+        pattern = self._pattern
+        key = pattern.azimuths.tobytes(), pattern.elevations.tobytes(), pattern.has_rows, pattern.beams_per_deg2
+        if key != self._layout_key:
+            self._layout_key, self._cached_layout = key, lay_out(pattern, self._behind_hull)
+        if not returns.hull_polar.size:
+            return self._cached_layout
+        open_directions = self._cached_layout.open_directions.copy()
+        half_row_deg = math.ceil(math.degrees(pattern.spacing.vertical_rad) / 2)
+        _block_directions(open_directions, returns.hull_polar, half_row_deg)
+        return self._cached_layout._replace(open_directions=open_directions)
+
+    def _reach(self, layout: BeamLayout, water: Water, *, sees: bool) -> tuple[float, str]:
+        """How far the smallest obstacle would be hit. If that is not far, or only begins far out, also why."""
+        pattern, obstacle_m = self._pattern, self._obstacle_m
+        usual_m = _SCATTERED_RANGE_M if layout.scattered else DEFAULT_RANGE_M
+        reach_m, cause = min(
+            (pattern.sheet.range_m, "that is its range_m")
+            if pattern.sheet.range_m
+            else (
+                min(pattern.furthest_m, usual_m) if sees else usual_m,
+                "no return came from further; declare range_m",
+            ),
+            (
+                math.inf if layout.scattered else obstacle_m / pattern.spacing.horizontal_rad,
+                "its columns are too sparse",
+            ),
+            (
+                obstacle_m / (2 * water.sigma_rad),
+                "roll and pitch are too uncertain; use an IMU that gives an orientation",
+            ),
         )
+        if reach_m < _SHORT_REACH_M:
+            return reach_m, f"it frees water only within {reach_m:.0f} m: {cause}"
+        mounted_up = self._body_from_housing.rotation[2, 2]
+        down_slope, above_m = (
+            -layout.lowest_slope if mounted_up > 0 else layout.highest_slope,
+            -water.plane[2] - obstacle_m,
+        )
+        if abs(mounted_up) > 0.999 and above_m > _WIDE_RING_M * down_slope > 0:
+            return reach_m, f"the water within {above_m / down_slope:.0f} m is under its lowest beam; mount it lower"
+        return reach_m, ""
 
-    def _tables(self, pattern: Pattern, sigma_rad: float) -> tuple[Flags, Floats32]:
-        """The open directions and the beams' worst miss. They change only while the pattern is being learnt."""
-        if (key := (pattern.azimuths.tobytes(), pattern.elevations.tobytes(), sigma_rad)) != self._cache_key:
-            swept = minimum_filter1d(pattern.azimuths, 2 * _SWEEP_MARGIN_DEG + 1, mode="wrap")
-            self._cache_key, self._cached_tables = (
-                key,
-                (swept[None, :] & ~self._behind_boxes, _worst_miss_rad(pattern, sigma_rad)),
-            )
-        return self._cached_tables
+    def _overhang(
+        self, layout: BeamLayout, returns: Returns, is_clutter: Flags, height_m: float, upright_cos: float
+    ) -> Floats | None:
+        """Whatever hangs above the highest beam must be held up by things that this beam hits."""
+        if not (self._air_draught_m and self._pattern.azimuths.all() and upright_cos > _UPRIGHT_COS):
+            return None
+        top_rad = math.atan(layout.highest_slope) - 1.5 * self._pattern.spacing.vertical_rad
+        points_m = returns.points_m[:, (returns.polar[1] > top_rad) & ~is_clutter]
+        supports_m = np.ascontiguousarray(points_m[:2, points_m[2] < self._air_draught_m - height_m].T)
+        return np.reshape(cv2.convexHull(supports_m) if len(supports_m) else [], (-1, 2)).astype(np.float64)
 
 
-def _worst_miss_rad(pattern: Pattern, sigma_rad: float) -> Floats32:
-    """For each elevation, the angle to the nearest beam, at the worst attitude error within two sigma."""
-    bin_rad = math.pi / ELEVATION_BINS
-    miss_rad = _bins_to_nearest(pattern.elevations) * f32(bin_rad)
-    worst_rad: Floats32 = maximum_filter1d(miss_rad, 2 * math.ceil(2 * sigma_rad / bin_rad) + 1)
-    return worst_rad
-
-
-def _directions_into(boxes_m: Floats32, body_from_housing: Pose) -> Flags:
-    """The directions that the hull's boxes block, as (180, 360) degrees.
-
-    A box that contains the scanner blocks nothing here. Its returns block their own directions instead.
-    """
-    elevation, azimuth = np.radians(np.mgrid[-89.5:90, -179.5:180])
-    rays = np.stack([np.cos(elevation) * np.cos(azimuth), np.cos(elevation) * np.sin(azimuth), np.sin(elevation)])
-    blocked = np.zeros((180, 360), np.bool_)
-    if not len(boxes_m):
-        return blocked
-    rays = np.tensordot(body_from_housing.rotation, rays, 1) + 1e-12
-    for corners_m in boxes_m.reshape(-1, 2, 3) - body_from_housing.translation_m:
-        crossings = corners_m[:, :, None, None] / rays
-        entry, leaving = crossings.min(axis=0).max(axis=0), crossings.max(axis=0).min(axis=0)
-        blocked |= (entry > 1e-3) & (entry < leaving)
-    grown: Flags = binary_dilation(blocked)
-    return grown
+def _cast_shadows(scan: LevelledScan, returns: Returns, is_clutter: Flags, is_solid: Flags, shoal: Ints) -> Shadows:
+    shadows = Shadows(*_shadows(returns.points_m, returns.sectors, is_clutter, is_solid))
+    if len(shoal):  # It could be a beach.
+        shoal_m, unflagged = gather(scan.points_m, shoal), np.zeros(len(shoal), np.bool_)
+        np.minimum(
+            shadows.blocked_m, _shadows(shoal_m, sectors_of(shoal_m), unflagged, unflagged)[0], shadows.blocked_m
+        )
+    return shadows
 
 
 @kernel
-def _bins_to_nearest(flags: Flags) -> Floats32:
-    distances = np.empty(len(flags), np.float32)
-    run = len(flags)
-    for k in range(len(flags)):
-        run = 0 if flags[k] else run + 1
-        distances[k] = run
-    for k in range(len(flags) - 2, -1, -1):
-        distances[k] = min(distances[k], distances[k + 1] + 1)
-    return distances
+def _shadows(
+    points: Floats32, sectors: Ints, is_clutter: Flags, is_solid: Flags
+) -> tuple[Floats32, Floats32, Floats32]:
+    blocked, hidden = np.full(SECTORS, np.inf, f32), np.full(SECTORS, np.inf, f32)
+    skyline = np.full((SECTORS, SKYLINE_STEPS), -np.inf, f32)
+    ranges = np.sqrt(points[0] ** 2 + points[1] ** 2) + f32(1e-6)
+    rises = points[2] / ranges
+    for i in range(len(sectors)):
+        if not is_clutter[i]:
+            sector, step = u32(sectors[i]), u32(min(np.int32(ranges[i] * f32(1 / SKYLINE_STEP_M)), SKYLINE_STEPS - 1))
+            blocked[sector] = fast_min(ranges[i], blocked[sector])
+            hidden[sector] = fast_min(ranges[i] if is_solid[i] else f32(np.inf), hidden[sector])
+            skyline[sector, step] = fast_max(rises[i], skyline[sector, step])
+    for sector in range(SECTORS):
+        for step in range(1, SKYLINE_STEPS):
+            skyline[sector, step] = fast_max(skyline[sector, step], skyline[sector, step - 1])
+    return blocked, hidden, skyline
 
 
 @kernel
@@ -119,14 +164,3 @@ def _block_directions(open_directions: Flags, polar: Floats32, rows: int) -> Non
         column = min(max(int(math.degrees(polar[0, i]) + 180), 0), 359)
         row = int(math.degrees(polar[1, i]) + 90)
         open_directions[max(row - rows, 0) : row + rows + 1, column] = False
-
-
-@kernel
-def _shadow(clear_range: Floats32, points: Floats32, sectors: Ints, labels: Ints) -> None:
-    """Limits each sector's clear range to its nearest return. Clutter, whose label is negative, hides nothing."""
-    min_range2 = np.full(len(clear_range), np.inf, f32)
-    for i in range(len(sectors)):
-        if labels[i] >= 0:
-            min_range2[u32(sectors[i])] = fast_min(points[0, i] ** 2 + points[1, i] ** 2, min_range2[u32(sectors[i])])
-    for sector in range(len(min_range2)):
-        clear_range[sector] = min(clear_range[sector], np.sqrt(min_range2[sector]))

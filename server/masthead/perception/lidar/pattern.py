@@ -9,20 +9,24 @@ from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_fro
 from masthead.jit import kernel
 from masthead.messages import Sensor
 from masthead.perception.kernels import nonzero_indices
+from masthead.perception.lidar.data_sheet import MAX_BEAMS_PER_DEG2, DataSheet
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
 
 ELEVATION_BINS = 3600
 _ASSUMED_SPACING_DEG = (0.4, 2.0)  # a 16-line unit's; too coarse a value merges objects, but splits none
-_MIN_RETURNS = 10
 _ESTIMATES = 9
 _SAMPLED_RETURNS = 8000
 _MIN_LEARNING_RANGE_M = 2.0  # nearer, a beam's offset from the scanner's centre bends its direction
+_WINDOW_RANGE_M = 0.5
 _WEDGE_RAD = math.radians(4)
 _PROBES = 31
 _MAX_SLANT = 0.15
 _MAX_WEDGE_RETURNS = 8000
 _SAME_BEAM_RAD = math.radians(0.03)  # a second echo of the same beam
+_FINE_BEAM_SR = 0.2 * math.radians(1) ** 2  # So fine a pattern hits the smallest obstacle in every scan.
+_MIN_DENSITY_SCANS, _DENSITY_SCANS, _MIN_DENSITY_RETURNS = 3, 10, 100
+_MIN_FILLED_BINS, _MIN_FILLED_SHARE = 16, 0.7
 
 
 class Spacing(NamedTuple):
@@ -41,43 +45,64 @@ class Pattern:
     """One LiDAR's beam pattern. Rows come from elevation, so the result does not depend on the ring field."""
 
     def __init__(self, sensor: Sensor) -> None:
-        horizontal_deg, vertical_deg = sensor.resolution_deg or _ASSUMED_SPACING_DEG
+        self.sheet = sheet = DataSheet.of(sensor)
+        horizontal_deg, vertical_deg = sheet.resolution_deg or _ASSUMED_SPACING_DEG
         self.spacing = Spacing(math.radians(horizontal_deg), math.radians(vertical_deg))
+        if sheet.beams_per_deg2:
+            self.spacing = _NON_REPEATING
         self.elevations = np.zeros(ELEVATION_BINS, np.bool_)
-        """Which elevations have a beam, from -pi/2."""
-        self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sensor.fov_deg or 0) / 2
+        """Which elevations have had a return, from -pi/2."""
+        self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sheet.fov_deg or 0) / 2
         """Which degrees are swept, from -pi."""
+        self.beams_per_deg2 = sheet.beams_per_deg2
+        """For a pattern that does not repeat, how many beams one scan has in each square degree. Else 0."""
         self.furthest_m = 0.0
-        self.has_returns = False
-        """Whether the last scan had returns beyond the scanner's own window.
-
-        A blocked scanner looks like a calm sea.
-        """
-        self._sensor = sensor
+        self.far_count = self.window_count = 0
+        """About how many returns the last scan had from the world, and from the scanner's own window."""
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._estimates_rad: list[Floats] = []
-        if sensor.vertical_fov_deg and sensor.resolution_deg:
-            low_deg, high_deg = sensor.vertical_fov_deg
-            beams_deg = np.linspace(low_deg, high_deg, round((high_deg - low_deg) / sensor.resolution_deg[1]) + 1)
-            bins = np.minimum((beams_deg + 90) / 180 * ELEVATION_BINS, ELEVATION_BINS - 1)
-            self.elevations[bins.astype(int)] = True
+        self._is_declared = bool(sheet.resolution_deg or sheet.beams_per_deg2)
+        self._recent: list[Floats32] = []
 
     @property
-    def regular(self) -> bool:
-        """Whether it is known to sweep the same rows in every scan. A non-repeating pattern can miss a boat."""
-        return bool(self._sensor.resolution_deg or self._estimates_rad) and not self.spacing.non_repeating
+    def has_rows(self) -> bool:
+        """Whether it is known to sweep the same rows in every scan."""
+        return bool(self.sheet.resolution_deg or self._estimates_rad) and not self.spacing.non_repeating
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
         stride = 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))
         polar = to_polar(scan.xyz_m, _sampled(scan.states, stride), self._housing_from_sensor)
-        # What the rig declares is not widened by stray returns.
-        azimuths = self.azimuths.copy() if self._sensor.fov_deg else self.azimuths
-        elevations = self.elevations.copy() if self._sensor.vertical_fov_deg else self.elevations
-        self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, elevations))
-        self.has_returns = stride * int(np.count_nonzero(polar[2] > _MIN_LEARNING_RANGE_M)) >= _MIN_RETURNS
-        if not self._sensor.resolution_deg and len(self._estimates_rad) < _ESTIMATES:
-            self._learn_spacing(scan, polar[0, polar[2] > _MIN_LEARNING_RANGE_M])
+        # A declared field of view is not widened by stray returns.
+        azimuths = self.azimuths.copy() if self.sheet.fov_deg else self.azimuths
+        self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, self.elevations))
+        is_far = polar[2] > _MIN_LEARNING_RANGE_M
+        self.far_count = stride * int(np.count_nonzero(is_far))
+        self.window_count = stride * int(np.count_nonzero(polar[2] < _WINDOW_RANGE_M))
+        if self._is_declared:
+            return
+        if len(self._estimates_rad) < _ESTIMATES and not self.beams_per_deg2:
+            self._learn_spacing(scan, polar[0, is_far])
+        is_fine = self.has_rows and self.spacing.horizontal_rad * self.spacing.vertical_rad < _FINE_BEAM_SR
+        if not is_fine and self.beams_per_deg2 < MAX_BEAMS_PER_DEG2:
+            self._learn_density(polar[:2, is_far], stride)
+
+    def _learn_density(self, directions_rad: Floats32, stride: int) -> None:
+        """Finds a pattern that does not repeat by its returns, which fill all elevations where rows would not."""
+        self._recent = [*self._recent[1 - _DENSITY_SCANS :], directions_rad]
+        azimuths_deg, elevations_deg = np.degrees(np.hstack(self._recent))
+        if len(self._recent) < _MIN_DENSITY_SCANS or len(azimuths_deg) < _MIN_DENSITY_RETURNS:
+            return
+        bins = np.sort(elevations_deg * (ELEVATION_BINS / 180) // 1)[len(azimuths_deg) // 10 : -len(azimuths_deg) // 10]
+        span = bins[-1] - bins[0] + 1
+        if span < _MIN_FILLED_BINS or len(np.unique(bins)) < _MIN_FILLED_SHARE * span:
+            return
+        # How many other returns share a return's square degree. Squares that an object only partly fills make it low.
+        _, counts = np.unique(azimuths_deg // 1 * 180 + elevations_deg // 1, return_counts=True)
+        density = stride * float(counts @ (counts - 1)) / len(azimuths_deg) / len(self._recent)
+        self.beams_per_deg2 = min(max(self.beams_per_deg2, round(density, 1)), MAX_BEAMS_PER_DEG2)
+        if self.beams_per_deg2:
+            self.spacing = _NON_REPEATING
 
     def _learn_spacing(self, scan: LevelledScan, azimuths_rad: Floats32) -> None:
         """Estimate the spacing from all returns in the azimuth wedge that has the most."""

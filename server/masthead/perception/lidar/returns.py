@@ -7,10 +7,9 @@ import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel
+from masthead.perception.coverage import SECTORS
 from masthead.perception.kernels import f32, fast_atan2, u32
 from masthead.perception.lidar.levelling import LevelledScan
-
-SECTORS = 720
 
 
 @dataclass(frozen=True, eq=False)

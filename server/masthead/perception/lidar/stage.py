@@ -28,6 +28,7 @@ _BEARING_SIGMA_DEG = 0.15
 _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
 _MAX_SPRAY_LENGTH_M = 3.0
+_SOLID_EXISTENCE = 0.5
 
 
 class PreparedScan(NamedTuple):
@@ -53,7 +54,9 @@ class LidarStage:
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
         self._pattern = Pattern(sensor)
         self.clusterer = Clusterer(self._range_sigma_m, upside_down=bool(sensor.body_from_housing.rotation[2, 2] < 0))
-        self._coverage = BeamCoverage(sensor, self._hull_boxes_m, config.smallest_obstacle_m)
+        self._coverage = BeamCoverage(
+            sensor, self._pattern, self._hull_boxes_m, config.smallest_obstacle_m, self._air_draught_m
+        )
 
     def prepare(self, raw: LidarScan, motion: Motion) -> PreparedScan:
         """Levels the scan and removes the water. Evaluation runs other clusterers on the result."""
@@ -74,17 +77,19 @@ class LidarStage:
         shapes = fit_shapes(returns.points_m, labels, count)
 
         viewpoint = self._viewpoint(scan)
-        observations = observe(viewpoint, Shape.OUTLINE, shapes, existence(shapes, prepared))
+        scores = existence(shapes, prepared)
+        observations = observe(viewpoint, Shape.OUTLINE, shapes, scores)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
             observations += observe(viewpoint, Shape.OUTLINE, shapes, existence(shapes, prepared), overhead=True)
         ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
-        sector = Sector(ahead_rad, math.radians(self._sensor.fov_deg or 360) / 2)
-        beams = self._coverage.beams(scan, self._pattern, water, returns, labels, shoal)
+        sector = Sector(ahead_rad, math.radians(self._pattern.sheet.fov_deg or 360) / 2)
+        is_clutter, is_solid = labels < 0, np.append(scores >= _SOLID_EXISTENCE, False).take(labels)
+        beams, limit = self._coverage.beams(scan, water, returns, is_clutter, is_solid, shoal)
         return SensorOutput(
-            Measurements(viewpoint, observations, returns.points_m, is_clutter=labels < 0, dense=True),
-            Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams),
+            Measurements(viewpoint, observations, returns.points_m, is_clutter, is_solid, dense=True),
+            Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams, limit=limit),
         )
 
     def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:

@@ -82,10 +82,7 @@ class RadarStage:
         )
 
     def _sector(self, xyz_m: Floats32, time_s: float, world_from_housing: Pose) -> Sector:
-        """The field of view, from the rig or else from the returns so far.
-
-        A radar that has had no return for a while may be blind, so its range for small obstacles is then 0.
-        """
+        """The field of view, from the rig or else from the returns so far."""
         if len(xyz_m):
             self._last_return_s = time_s
             x_m, y_m, _ = self._sensor.housing_from_sensor.rotation @ xyz_m.T
@@ -103,7 +100,8 @@ class RadarStage:
         return Sector(
             world_from_housing.yaw_rad + upright * (left_rad + right_rad) / 2,
             max((left_rad - right_rad) / 2 - _FOV_MARGIN_RAD, 0.0),
-            small_obstacle_range_m=range_m if time_s - self._last_return_s < _MAX_SILENCE_S else 0.0,
+            small_obstacle_range_m=range_m,
+            silent=time_s - self._last_return_s >= _MAX_SILENCE_S,
         )
 
     def _usable(self, scan: RadarScan) -> Flags:

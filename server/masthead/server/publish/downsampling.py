@@ -9,7 +9,7 @@ import cv2
 from google.protobuf.descriptor import FieldDescriptor
 from google.protobuf.message import Message
 
-from masthead.messages import CameraImage, Layer
+from masthead.messages import CameraImage, Grid, Layer
 from masthead.messages.codec import select_layers
 from masthead.messages.codec.scene import decode_grid, encode_grid
 from masthead.v1 import scene_pb2 as pb
@@ -32,6 +32,17 @@ class Encoding:
 
 
 @dataclass(frozen=True)
+class Extras:
+    """What the layers that are sent only when named are made from."""
+
+    images: tuple[CameraImage, ...] = ()
+    explained_grid: Grid | None = None
+
+
+NO_EXTRAS = Extras()
+
+
+@dataclass(frozen=True)
 class _Level:
     thumbnail_px: int
     grid_factor: int = 1
@@ -39,7 +50,7 @@ class _Level:
 
 
 _MAPS = ("water masks", "depth maps")
-_DETAIL = (*_MAPS, "detections", "covariances")
+_DETAIL = (*_MAPS, "detections", "covariances", "reasons")
 _LEVELS = (
     _Level(640),
     _Level(640),  # from here on, numbers are rounded
@@ -56,10 +67,12 @@ _LEVELS = (
 LAST_LEVEL = len(_LEVELS) - 1
 
 
-def downsample(whole: pb.Scene, images: Iterable[CameraImage], encoding: Encoding) -> pb.Scene:
+def downsample(whole: pb.Scene, extras: Extras, encoding: Encoding) -> pb.Scene:
     scene, level = pb.Scene(), _LEVELS[encoding.level]
     scene.CopyFrom(whole)
     select_layers(scene, encoding.layers)
+    if Layer.REASONS.value in encoding.layers and extras.explained_grid:
+        scene.grid.CopyFrom(encode_grid(extras.explained_grid))  # type: ignore[arg-type]
     scene.omitted.extend(part for part in level.without if _remove(scene, part))
     if scene.HasField("grid"):
         asked = math.ceil(min(encoding.grid_resolution_m / scene.grid.resolution_m - 1e-9, _MAX_GRID_FACTOR))
@@ -67,7 +80,7 @@ def downsample(whole: pb.Scene, images: Iterable[CameraImage], encoding: Encodin
             scene.grid.CopyFrom(encode_grid(decode_grid(scene.grid).coarsened(factor)))  # type: ignore[arg-type]
             scene.omitted.extend(["grid detail"] * (factor > asked))
     if Layer.THUMBNAIL.value in encoding.layers:
-        for image in images:
+        for image in extras.images:
             if level.thumbnail_px:
                 scene.thumbnails.append(_thumbnail(image, level.thumbnail_px))
             elif "thumbnails" not in scene.omitted:
@@ -85,6 +98,10 @@ def _remove(scene: pb.Scene, part: str) -> bool:
     if part == "covariances":
         for track in scene.tracks:
             track.ClearField("covariance")
+    elif part == "reasons":
+        if scene.HasField("grid"):
+            scene.grid.ClearField("reasons")
+            scene.grid.ClearField("sensors")
     elif part == "tentative tracks":
         for index in reversed(range(len(scene.tracks))):
             if scene.tracks[index].state == pb.TRACK_STATE_TENTATIVE:

@@ -3,19 +3,18 @@
 import zlib
 from dataclasses import replace
 
-from masthead.messages import CameraImage
 from masthead.messages.clock import steady_s
-from masthead.server.publish.downsampling import LAST_LEVEL, Encoding, downsample
+from masthead.server.publish.downsampling import LAST_LEVEL, NO_EXTRAS, Encoding, Extras, downsample
 from masthead.v1 import perception_pb2 as pb
 from masthead.v1 import scene_pb2
 
 
 class Published:
-    def __init__(self, scene: scene_pb2.Scene, captured_s: float, images: tuple[CameraImage, ...] = ()) -> None:
+    def __init__(self, scene: scene_pb2.Scene, captured_s: float, extras: Extras = NO_EXTRAS) -> None:
         self.scene = scene
         self.captured_s = captured_s
         self.published_s = steady_s()
-        self._images = images
+        self._extras = extras
         self._responses: dict[Encoding, pb.WatchResponse] = {}
 
     def is_encoded(self, encoding: Encoding) -> bool:
@@ -24,7 +23,7 @@ class Published:
     def encode(self, encoding: Encoding) -> pb.WatchResponse:
         """The response that readers share, without any one reader's times."""
         if encoding not in self._responses:
-            scene = self.scene if encoding == Encoding() else downsample(self.scene, self._images, encoding)
+            scene = self.scene if encoding == Encoding() else downsample(self.scene, self._extras, encoding)
             response = pb.WatchResponse()
             if encoding.compress:
                 response.zlib_scene = zlib.compress(scene.SerializeToString())

@@ -12,6 +12,7 @@ from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_scene, encode_scene
 from masthead.messages.scene import BLIND_PERIOD_S
 from masthead.server.processor import Outcome
+from masthead.server.publish.downsampling import NO_EXTRAS, Extras
 from masthead.server.publish.encodings import Published
 from masthead.server.session import Epoch
 from masthead.v1 import scene_pb2
@@ -48,7 +49,8 @@ class Publisher:
         self._images = {image.sensor: image for image in (*recent, *outcome.images)}
         self._next_due_s, self._stamp_frozen, self._blind = received_s + outcome.patience_s, False, False
         scene.stage_seconds["total"] = steady_s() - received_s
-        return self._replace(scene, received_s - outcome.arrival_age_s, tuple(self._images.values()))
+        extras = Extras(tuple(self._images.values()), outcome.explained_grid)
+        return self._replace(scene, received_s - outcome.arrival_age_s, extras)
 
     def fail(self, failure: StageFailure) -> None:
         blind = decode_scene(self.latest.scene).blinded("the last frame failed")
@@ -96,9 +98,9 @@ class Publisher:
         self._blind = True
         self._replace(encode_scene(scene), self.latest.captured_s)
 
-    def _replace(self, scene: scene_pb2.Scene, captured_s: float, images: tuple[CameraImage, ...] = ()) -> Published:
+    def _replace(self, scene: scene_pb2.Scene, captured_s: float, extras: Extras = NO_EXTRAS) -> Published:
         scene.sequence = self.latest.scene.sequence + 1
-        self.latest = Published(scene, captured_s, images)
+        self.latest = Published(scene, captured_s, extras)
         self._published.set()
         self._published = asyncio.Event()
         self._set_timer(_GRACE_S)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from masthead.engines.model import Model
 from masthead.engines.ran import Rans
-from masthead.perception import PerceptionConfig
+from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
 
 
 @dataclass(frozen=True)
@@ -12,6 +12,7 @@ class Toolkit:
     config: PerceptionConfig = field(default_factory=PerceptionConfig)
     model: Model | None = None
     rans: Rans | None = None
+    scene_valid_s: float = USUAL_VALID_FOR_S
 
     @property
     def engine(self) -> str:

@@ -6,25 +6,40 @@ import numpy as np
 
 from masthead.geometry import Bytes, Floats
 from masthead.jit import kernel
-from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Fan
-from masthead.perception.kernels import f32, fast_atan2, fast_max, nonzero_indices, u32
+from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage, Fan
+from masthead.perception.kernels import f32, fast_atan2, nonzero_indices, u32
+from masthead.perception.world.raster import Raster
+from masthead.perception.world.sight import BESIDE, CERTAIN, HEADROOM, HIDDEN, SEEN, Sight
 
 
-def splat(marks_until_s: Floats, until_s: tuple[float, float, float], camera_cells: Floats, fan: Fan) -> None:
-    """Marks the grid's cells from the fan, whose steps are one cell long.
+def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Bytes:
+    """Each cell's value in the fan, whose steps are one cell long."""
+    values = raster.flags()
+    _splat(values, raster.cells(camera_m), fan.first_rad % math.tau, fan.width_rad, fan.cells)
+    return values
 
-    `marks_until_s` and `until_s` are for occupied, free and likely water.
-    """
-    _splat(marks_until_s, until_s, camera_cells, fan.first_rad % math.tau, fan.width_rad, fan.cells)
+
+def sight_of_fan(raster: Raster, coverage: Coverage, values: Bytes) -> Sight | None:
+    """`values` are the splatted fan's. None if it shows no cell to be free."""
+    assert coverage.fan is not None
+    fan, resolution_m = coverage.fan.cells, raster.resolution_m
+    if not len(free_steps := np.flatnonzero((fan == FAN_FREE).any(axis=0))):
+        return None
+    window = raster.window(coverage.position_m, (free_steps[-1] + 2) * resolution_m)
+    # Nearer than this, the water is under the image's edge. Beyond it, what is not free is in the way or in doubt.
+    near_m = (free_steps[0] + 1) * resolution_m
+    in_view = raster.wedge(window, coverage.position_m, coverage.sector, near_m, np.array([np.inf]))
+    is_free, is_likely = ((values[window] == value).view(np.uint8) for value in (FAN_FREE, FAN_LIKELY))
+    views = np.maximum(is_free * np.uint8(SEEN), in_view * np.where(is_likely, np.uint8(BESIDE), np.uint8(HIDDEN)))
+    evidence = is_free * np.uint8(CERTAIN)
+    return Sight(window, views, evidence, np.zeros_like(views), evidence, is_free * np.uint8(HEADROOM))
 
 
 @kernel
-def _splat(
-    marks: Floats, until: tuple[float, float, float], camera: Floats, first: float, width: float, fan: Bytes
-) -> None:
+def _splat(values: Bytes, camera: Floats, first: float, width: float, fan: Bytes) -> None:
     """A cell is occupied if any of the fan across it is, and is free only if all of the fan under it is."""
     sectors, steps = fan.shape
-    middle, side = first + width * sectors / 2, marks.shape[1]
+    middle, side = first + width * sectors / 2, len(values)
     cos, sin = f32(math.cos(middle)), f32(math.sin(middle))
     reach = steps  # no cell further out can be marked
     while reach > 2 and not fan[:, reach - 1].any() and not fan[:, reach - 2].any():
@@ -50,8 +65,7 @@ def _splat(
             half = 0.71 / (distance * width)
             value = uniform[u32(int(place)), u32(int(distance))]
             if half < 1 and value <= FAN_LIKELY:
-                if value == FAN_LIKELY:
-                    marks[2, u32(row), u32(column)] = fast_max(marks[2, u32(row), u32(column)], until[2])
+                values[u32(row), u32(column)] = value
                 continue
             free, occupied = half <= place < sectors - half, False
             inner, middle_step, outer = u32(int(distance - 0.71)), u32(int(distance)), u32(int(distance + 0.71))
@@ -60,5 +74,4 @@ def _splat(
                 free &= (ray[inner] == FAN_FREE) & (ray[middle_step] == FAN_FREE) & (ray[outer] == FAN_FREE)
                 occupied |= (ray[middle_step] == FAN_OCCUPIED) & (abs(sector + 0.5 - place) < (1 + half) / 2)
             if occupied or free or fan[u32(int(place)), middle_step] >= FAN_LIKELY:
-                layer = 0 if occupied else 1 if free else 2
-                marks[layer, row, column] = max(marks[layer, row, column], until[layer])
+                values[row, column] = FAN_OCCUPIED if occupied else FAN_FREE if free else FAN_LIKELY

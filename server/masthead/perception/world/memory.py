@@ -1,0 +1,212 @@
+"""All that is remembered of one world, and its update by one frame's samples."""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from masthead.geometry import Bytes, Floats
+from masthead.messages import Rig, Track
+from masthead.perception.config import PerceptionConfig
+from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage
+from masthead.perception.measurements import Measurements
+from masthead.perception.ownship import WorldChange
+from masthead.perception.world.beams import sight_of_beams
+from masthead.perception.world.movers import Movers
+from masthead.perception.world.obstacles import HAS_CLUTTER, ObstacleMap
+from masthead.perception.world.raster import Layer, Raster, shift, ticks
+from masthead.perception.world.rendering import Canvas
+from masthead.perception.world.sight import Sight
+from masthead.perception.world.splatting import sight_of_fan, splat
+from masthead.perception.world.water import WatchedWater
+
+_HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is called late
+_MAX_WATCH_S = 0.5
+_MIN_IN_SIGHT_S = 0.5  # so that a sensor's free water never outlives the obstacles that it saw at the same time
+_MIN_MISSED_CELLS = 3
+_NEAR_M = 5.0
+_RADAR_BEARINGS, _RADAR_MARGIN_M = 180, 1.5
+
+
+def in_sight_s(period_s: float) -> float:
+    """For how long a return occupies its cell, whether or not it is then remembered."""
+    return max(_HOLD_PERIODS * period_s, _MIN_IN_SIGHT_S)
+
+
+class Memory:
+    def __init__(self, rig: Rig, config: PerceptionConfig) -> None:
+        self._config, self._air_draught_m = config, rig.air_draught_m or 0.0
+        self._indices = {name: index for index, name in enumerate(rig.sensors)}
+        self.raster = Raster(config.grid_cells_a_side, config.grid_resolution_m)
+        self._obstacles = ObstacleMap(self.raster)
+        self._water = WatchedWater(self.raster, config.top_speed_mps)
+        self._likely = self.raster.layers(2)  # a camera's water: a timer, and the camera
+        self._has_likely = False
+        self._time_s: float | None = None
+        self._forget_water()
+
+    def forget(self) -> None:
+        self._obstacles.forget()
+        self._forget_water()
+
+    def carry(self, change: WorldChange) -> None:
+        """Moves all into a changed world. Turned cells are less exact, so after a turn only the obstacles are kept."""
+        self.raster.carry(change.rotation, change.translation_m)
+        if not np.array_equal(change.rotation, np.eye(2)):
+            self._obstacles.turn(change.rotation)
+            self._forget_water()
+
+    def update(
+        self,
+        position_m: Floats,
+        now_s: float,
+        measurements: Sequence[Measurements],
+        coverage: Sequence[Coverage],
+        tracks: Sequence[Track],
+        periods_s: Mapping[str, float],
+    ) -> None:
+        elapsed_ticks = self._move(position_m, now_s)
+        fans = {each: splat(self.raster, each.position_m, each.fan) for each in coverage if each.fan}
+        self._mark(elapsed_ticks, measurements, coverage, fans, periods_s)
+        sights = {each: self._miss(each, fans.get(each), periods_s[each.sensor]) for each in coverage}
+        states = self._obstacles.states()
+        occupied = (states > HAS_CLUTTER).view(np.uint8)
+
+        self._water.advance(elapsed_ticks, occupied)
+        self._watch(sights, now_s, periods_s)
+        for each in coverage:
+            hold_ticks = ticks(_watched_until_s(each, now_s, periods_s) - now_s)
+            self._agree(each, fans.get(each), measurements, hold_ticks)
+        entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
+        if (moving := self._movers.update(self.raster, self._water, entered, tracks, now_s)) is not None:
+            self._obstacles.release(moving)
+        self._states = states
+
+    def draw(self, track_cover: Layer, *, blind: bool) -> Canvas:
+        canvas = Canvas(self.raster)
+        if not blind:
+            canvas.draw_water(self._water, np.isfinite(self._watched_until_s), self._silent)
+            if self._has_likely:
+                canvas.draw_likely_water(*self._likely)
+        canvas.draw_tracks(track_cover)
+        canvas.draw_obstacles(self._states, self._obstacles.sensors)
+        return canvas
+
+    def _forget_water(self) -> None:
+        self._water.forget()
+        self._likely[0] = 0
+        self._movers = Movers(self._config.top_speed_mps)
+        self._watched_until_s = np.full(len(self._indices), -np.inf)
+        self._silent = np.zeros(len(self._indices), np.bool_)
+        self.blinded: set[str] = set()
+        """The LiDARs that are silent though things on the map should have returned."""
+
+    def _move(self, position_m: Floats, now_s: float) -> int:
+        """Follows the boat. Returns the ticks since the last frame."""
+        dx, dy = self.raster.follow(position_m)
+        if dx or dy:
+            self._obstacles.shift(dx, dy)
+            self._water.shift(dx, dy)
+            if self._has_likely:
+                shift(self._likely, 0, self.raster.side, dx, dy)
+        # Both times are rounded, so that the rounding does not add up.
+        last_s, self._time_s = now_s if self._time_s is None else self._time_s, now_s
+        elapsed_ticks = ticks(round(now_s, 2) - round(last_s, 2))
+        if self._has_likely:
+            np.maximum(self._likely[0] - np.int16(elapsed_ticks), 0, out=self._likely[0])
+        return elapsed_ticks
+
+    def _mark(
+        self,
+        elapsed_ticks: int,
+        measurements: Sequence[Measurements],
+        coverage: Sequence[Coverage],
+        fans: Mapping[Coverage, Bytes],
+        periods_s: Mapping[str, float],
+    ) -> None:
+        self._obstacles.begin(elapsed_ticks)
+        for each, values in fans.items():
+            hold_s = in_sight_s(periods_s[each.sensor])
+            self._obstacles.mark_cells(values == FAN_OCCUPIED, self._indices[each.sensor], hold_s)
+        covered = {(each.sensor, each.time_s): each for each in coverage}
+        for measured in sorted(measurements, key=lambda each: each.dense):  # A cell names its most exact sensor.
+            name, period_s = measured.viewpoint.sensor, periods_s[measured.viewpoint.sensor]
+            own_coverage = covered.get((name, measured.viewpoint.time_s))
+            self._obstacles.mark(measured, own_coverage, self._indices[name], in_sight_s(period_s), period_s)
+        self._obstacles.tally()
+
+    def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> Sight | None:
+        """Counts a sample against the obstacles that it did not find. Returns what it shows of the water."""
+        obstacles, position_m = self._obstacles, coverage.position_m
+        if beams := coverage.beams:
+            missed_count = obstacles.miss_by_beams(position_m, beams, self._config.smallest_obstacle_m)
+            self.blinded.discard(coverage.sensor)
+            if beams.silent and missed_count >= _MIN_MISSED_CELLS:
+                self.blinded.add(coverage.sensor)
+                return None
+            shadows = obstacles.with_remembered(beams.shadows, position_m)
+            return sight_of_beams(self.raster, position_m, beams, shadows, self._config, self._air_draught_m)
+        if coverage.shows_absence:
+            obstacles.fade(coverage, self._indices[coverage.sensor], period_s)
+        if fan is None:
+            return None
+        obstacles.miss_by_water(_is_water(fan))
+        return sight_of_fan(self.raster, coverage, fan)
+
+    def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> None:
+        current = {c: sight for c, sight in sights.items() if sight and _watched_until_s(c, now_s, periods_s) > now_s}
+        for index in np.flatnonzero(np.isfinite(self._watched_until_s) & (self._watched_until_s <= now_s)).tolist():
+            self._water.look_away(index, lapsed=True)
+            self._watched_until_s[index] = -np.inf
+        newest = {coverage.sensor: coverage for coverage in sorted(current, key=lambda each: each.time_s)}
+        for name in newest:
+            self._water.look_away(self._indices[name], lapsed=False)
+        for name, coverage in newest.items():
+            index, silent = self._indices[name], bool(coverage.beams and coverage.beams.silent)
+            self._watched_until_s[index], self._silent[index] = _watched_until_s(coverage, now_s, periods_s), silent
+            self._water.watch(current[coverage], index, self._obstacles.hits, silent=silent)
+
+    def _agree(
+        self, coverage: Coverage, fan: Bytes | None, measurements: Sequence[Measurements], hold_ticks: int
+    ) -> None:
+        """Notes where a camera sees water, and where it or a radar bears out a silent LiDAR."""
+        raster, window, sector = self.raster, self._water.window, coverage.sector
+        if fan is not None:
+            is_water, self._has_likely = _is_water(fan), True
+            np.copyto(self._likely[0], hold_ticks, where=is_water)
+            np.copyto(self._likely[1], self._indices[coverage.sensor], where=is_water)
+        if not self._silent.any() or (fan is None and not (sector.small_obstacle_range_m and sector.half_width_rad)):
+            return
+        if fan is not None:
+            is_empty = is_water[window]
+        else:
+            scans = [each for each in measurements if each.viewpoint.sensor == coverage.sensor]
+            clear_m = np.minimum(_clear_ranges_m(scans), sector.small_obstacle_range_m)
+            is_empty = raster.wedge(window, coverage.position_m, sector, 0.0, clear_m) > 0
+        if is_empty.any():
+            x, y = raster.cells(coverage.position_m) - 0.5
+            rows, columns = np.ogrid[window]
+            self._water.agree(
+                is_empty, (rows - y) ** 2 + (columns - x) ** 2 < (_NEAR_M / raster.resolution_m) ** 2, hold_ticks
+            )
+
+
+def _watched_until_s(coverage: Coverage, now_s: float, periods_s: Mapping[str, float]) -> float:
+    """A clock that runs ahead must not keep water free."""
+    return min(coverage.time_s, now_s) + min(_HOLD_PERIODS * periods_s[coverage.sensor], _MAX_WATCH_S)
+
+
+def _is_water(fan: Bytes) -> np.ndarray:
+    is_water: np.ndarray = (fan == FAN_LIKELY) | (fan == FAN_FREE)
+    return is_water
+
+
+def _clear_ranges_m(scans: Sequence[Measurements]) -> Floats:
+    """By azimuth, how far a radar has no return on that bearing or beside it."""
+    clear_m = np.full(_RADAR_BEARINGS, np.inf)
+    for scan in scans:
+        x_m, y_m, _ = scan.returns_m[:, ~scan.is_clutter]
+        bearings = ((np.arctan2(y_m, x_m) / math.tau + 0.5) * _RADAR_BEARINGS).astype(int)
+        for beside in (-1, 0, 1):
+            np.minimum.at(clear_m, (bearings + beside) % _RADAR_BEARINGS, np.hypot(x_m, y_m) - _RADAR_MARGIN_M)
+    return clear_m

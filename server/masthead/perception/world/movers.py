@@ -1,0 +1,131 @@
+"""Keeps the water under the tracks from being free, and finds the tracks that are shown to move."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from masthead.geometry import Bytes, Flags, Floats
+from masthead.messages import Track, TrackState
+from masthead.perception.world.raster import Layer, Raster, grow
+from masthead.perception.world.water import WatchedWater
+
+# What covers a cell. The greatest counts.
+TENTATIVE, SWEPT, MISSED = 1, 2, 3
+
+_SCAN_S = 0.1  # A scan's stamp can be this much earlier than its returns.
+_ORPHAN_S = 3.0  # the longest that the tracker keeps a target which a sensor misses in clear view
+_MIN_ENTRIES, _MIN_TRAVEL_M, _STILL_AFTER_S = 3, 1.0, 2.0
+_VANISHED_S = 0.3
+_LOW_PARTS_M = 3.0  # how far a hull reaches beyond its cabin
+_SEARCH_S = 30.0
+
+
+class TrackCover:
+    """Draws where each track is, and where it will be while the scene is valid."""
+
+    def __init__(self, valid_for_s: float) -> None:
+        self._valid_for_s = valid_for_s
+        self._last: list[tuple[Track, float]] = []  # each with the time of its report
+        self._orphans: list[tuple[Track, float]] = []
+
+    def draw(self, raster: Raster, tracks: Sequence[Track] | None, now_s: float, *, same_world: bool) -> Layer:
+        """A tracker that fails gives None and forgets its targets. They are still there, so they are carried on."""
+        orphans = self._orphans + (self._last if tracks is None else [])
+        self._orphans = [(track, then_s) for track, then_s in orphans if same_world and now_s - then_s < _ORPHAN_S]
+        self._last = [(track, now_s) for track in tracks or () if track.state is not TrackState.TENTATIVE]
+        outlines_m, sweeps_m, values = [], [], []
+        for track, then_s in self._orphans + [(track, now_s) for track in tracks or ()]:
+            is_tentative = track.state is TrackState.TENTATIVE
+            outlines_m.append(track.outline_m + track.velocity_mps * (now_s - then_s - _SCAN_S))
+            sweeps_m.append(track.velocity_mps * (self._valid_for_s + 2 * _SCAN_S))
+            values.append(TENTATIVE if is_tentative else SWEPT)
+            if not is_tentative and (track.unseen_s > 0 or then_s < now_s):
+                outlines_m.append(track.outline_m + track.velocity_mps * (now_s - then_s))
+                sweeps_m.append(np.zeros(2))
+                values.append(MISSED)
+        return raster.paint(outlines_m, sweeps_m, values)
+
+
+@dataclass
+class _Mover:
+    """A track that has entered water which was seen empty."""
+
+    track: Track
+    first_m: Floats
+    first_s: float
+    entered_s: float
+    entries: int = 0
+
+    @property
+    def is_proven(self) -> bool:
+        return self.entries >= _MIN_ENTRIES and math.dist(self.track.position_m, self.first_m) > _MIN_TRAVEL_M
+
+
+class Movers:
+    """Follows what moves into the water that the sensors cannot see. A track's speed alone is no evidence."""
+
+    def __init__(self, top_speed_mps: float) -> None:
+        self._top_speed_mps = top_speed_mps
+        self._movers: dict[int, _Mover] = {}
+        self._lost: list[tuple[Track, float]] = []  # in the blind ring, each with the time when it vanished
+
+    def update(
+        self, raster: Raster, water: WatchedWater, entered: Bytes, tracks: Sequence[Track], now_s: float
+    ) -> Flags | None:
+        """`entered` are the cells of open water that were hit. Returns those under a mover, if there is any."""
+        seen = {t.id: t for t in tracks if t.state is not TrackState.TENTATIVE and t.unseen_s < _VANISHED_S}
+        has_entries = bool(entered[water.window].any())
+        if has_entries:
+            self._note_entries(raster, entered, list(seen.values()), now_s)
+        vanished = [mover.track for key, mover in self._movers.items() if key not in seen and mover.is_proven]
+        self._movers = {k: m for k, m in self._movers.items() if k in seen and now_s - m.entered_s < _STILL_AFTER_S}
+        for key, mover in self._movers.items():
+            mover.track = seen[key]
+        proven = [mover for mover in self._movers.values() if mover.is_proven]
+
+        radius = math.ceil(_LOW_PARTS_M / raster.resolution_m)
+        for track in vanished:
+            near = grow(_under(raster, [track])[water.window], radius) > 0
+            water.threaten(near)
+            if water.lose_in_ring(near):
+                self._lost.append((track, now_s))
+        self._search(water, seen, proven, now_s)
+        under = _under(raster, [mover.track for mover in proven]) if proven else None
+        if has_entries or proven:
+            water.threaten(grow((entered if under is None else entered | under)[water.window], radius) > 0)
+        return None if under is None else (grow(under, 1) > 0) & (water.layers.open > 0)
+
+    def _note_entries(self, raster: Raster, entered: Bytes, tracks: list[Track], now_s: float) -> None:
+        # A small track goes last, so that it is not lost under a shore's outline.
+        tracks.sort(key=lambda track: -np.ptp(track.outline_m, axis=0).sum())
+        outlines_m = [track.outline_m for track in tracks]
+        numbers = raster.paint(outlines_m, np.zeros((len(tracks), 2)), range(1, len(tracks) + 1))
+        for number in set(numbers[entered.view(np.bool_)].tolist()) - {0}:
+            track = tracks[number - 1]
+            mover = self._movers.setdefault(track.id, _Mover(track, track.position_m, now_s, now_s))
+            mover.entries, mover.entered_s = mover.entries + 1, now_s
+
+    def _search(self, water: WatchedWater, seen: dict[int, Track], proven: list[_Mover], now_s: float) -> None:
+        """Ends the threat in the ring once each lost mover has come out of it, or has stayed there too long."""
+
+        def is_found(track: Track, lost_s: float) -> bool:
+            near_m = _LOW_PARTS_M + float(np.ptp(track.outline_m, axis=0).max())
+            speed_mps = max(self._top_speed_mps, float(np.linalg.norm(track.velocity_mps)))
+            return track.id in seen or any(
+                math.dist(mover.track.position_m, track.position_m)
+                < near_m + (speed_mps * (now_s - lost_s) if mover.first_s > lost_s else 0.0)
+                for mover in proven
+            )
+
+        if self._lost:
+            self._lost = [lost for lost in self._lost if not is_found(*lost)]
+            if not self._lost or now_s - self._lost[-1][1] > _SEARCH_S:
+                water.end_loss(found=not self._lost)
+                self._lost = []
+
+
+def _under(raster: Raster, tracks: list[Track]) -> Bytes:
+    sweeps_m = [track.velocity_mps * _VANISHED_S for track in tracks]
+    return raster.paint([track.outline_m for track in tracks], sweeps_m, [1] * len(tracks)).astype(np.uint8)
