@@ -19,6 +19,7 @@ for command in (
     watching.view,
     calibrating.calibrate,
     measuring.evaluate,
+    measuring.trial,
     measuring.bench,
     training.train,
 ):

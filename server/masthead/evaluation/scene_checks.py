@@ -24,24 +24,23 @@ class ImageMatch:
     conditions: frozenset[str]
 
 
-def count_cells(grid: Grid, world: World, time_s: float) -> Counter[str]:
-    """Count the free cells, and those whose centre is on a solid.
+def count_cells(grid: Grid, world: World, time_s: float, air_draught_m: float = 0.0) -> Counter[str]:
+    """Count the free cells, and those whose centre is on a solid that stands in the water or hangs below the air draught.
 
     Only solids at least as large as the smallest obstacle are guaranteed to be found, so smaller ones are counted
     separately.
     """
-    obstacle_m = PerceptionConfig().smallest_obstacle_m
-    free_m = (np.argwhere(grid.free)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
-    wrong = {"false_clear": np.zeros(len(free_m), np.bool_), "free_over_smaller": np.zeros(len(free_m), np.bool_)}
+    obstacle_m, free = PerceptionConfig().smallest_obstacle_m, grid.free
+    wrong: dict[str, set[tuple[int, int]]] = {"false_clear": set(), "free_over_smaller": set()}
     for body in world.bodies:
         pose = body.pose_at(world.sea, time_s)
         for solid in body.shape.solids:
-            if solid.vertices_m[:, 2].min() < 0:
-                guaranteed = min(solid.vertices_m[:, 2].max(), *np.ptp(solid.vertices_m[:, :2], axis=0)) >= obstacle_m
-                wrong["false_clear" if guaranteed else "free_over_smaller"] |= _under(
-                    pose.apply(solid.vertices_m), free_m
-                )
-    return Counter({"free": len(free_m), **{name: int(flags.sum()) for name, flags in wrong.items()}})
+            (*_, bottom_m), (*_, top_m) = solid.vertices_m.min(axis=0), solid.vertices_m.max(axis=0)
+            if bottom_m < air_draught_m:
+                size_m = min(top_m - max(bottom_m, 0), *np.ptp(solid.vertices_m[:, :2], axis=0))
+                corners = (pose.apply(solid.vertices_m)[:, :2] - grid.origin_m) / grid.resolution_m - 0.5
+                wrong["false_clear" if size_m >= obstacle_m else "free_over_smaller"] |= _under(corners, free)
+    return Counter({"free": int(free.sum()), **{name: len(cells) for name, cells in wrong.items()}})
 
 
 def match_images(case: SimulatedCase, scene: Scene) -> list[ImageMatch]:
@@ -73,10 +72,9 @@ def _box_px(detection: Detection) -> Floats:
     return np.array([[box.x_min, box.y_min], [box.x_max, box.y_min], [box.x_max, box.y_max], [box.x_min, box.y_max]])
 
 
-def _under(vertices_m: Floats, points_m: Floats) -> Flags:
-    under: Flags = np.all(
-        (points_m > vertices_m[:, :2].min(axis=0)) & (points_m < vertices_m[:, :2].max(axis=0)), axis=1
-    )
-    outline = cv2.convexHull(vertices_m[:, :2].astype(np.float32))
-    under[under] = [cv2.pointPolygonTest(outline, point, measureDist=False) > 0 for point in points_m[under].tolist()]
-    return under
+def _under(corners: Floats, flags: Flags) -> set[tuple[int, int]]:
+    """The flagged cells, as x and y, that lie within the convex hull of some points."""
+    (west, south), (east, north) = np.ceil([corners.min(axis=0), corners.max(axis=0)]).clip(0).astype(int)
+    cells = (np.argwhere(flags[south:north, west:east])[:, ::-1] + (west, south)).tolist()
+    outline = cv2.convexHull(corners.astype(np.float32))
+    return {(x, y) for x, y in cells if cv2.pointPolygonTest(outline, (x, y), measureDist=False) > 0}

@@ -35,6 +35,8 @@ class BeamLayout(NamedTuple):
     """A running sum by slope, from -MAX_SLOPE. It counts rows, or if `scattered`, beams per radian of azimuth."""
     scattered: bool
     """The pattern does not repeat, so only the chance of a hit is known."""
+    filling_scans: int
+    """How many scans it takes to fill the holes between its traces, which can pass round a thing of any size."""
     lowest_slope: float
     highest_slope: float
     open_directions: Flags  # (180, 360) degrees: swept, and not behind own hull

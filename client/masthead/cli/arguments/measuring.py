@@ -39,6 +39,40 @@ def evaluate(
         evaluate.run(source, frames or 200, seed, plots, out)
 
 
+def trial(
+    runs: Annotated[int, typer.Option(min=1, max=100_000, help="How many missions to sail.")] = 16,
+    mission: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            show_default="all",
+            help="berth, channel, high-bridge, low-bridge, crossing, alongside, marina or open-water.",
+        ),
+    ] = None,
+    rig: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME", show_default="five LiDARs, and camera+radar", help="A LiDAR's model, or camera+radar."
+        ),
+    ] = None,
+    height: Annotated[
+        list[float] | None, typer.Option(min=0.3, max=2.5, show_default="0.6 and 1.8", help="Of the LiDAR, in metres.")
+    ] = None,
+    speed: Annotated[
+        list[float] | None, typer.Option(min=0.5, max=10, show_default="2 and 5", help="In metres a second.")
+    ] = None,
+    seed: Annotated[int | None, typer.Option(min=0, show_default="one that no tuning used")] = None,
+    config: ConfigOption = None,
+    model: ModelOption = None,
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the pictures and runs.json.")] = Path("trial"),
+) -> None:
+    """Sail simulated missions, steered by a daemon's scenes. Repeat an option to give several values."""
+    from masthead.cli.trial import run
+
+    if not run(runs, mission or [], rig or [], height or [], speed or [], seed, config, model, out):
+        raise typer.Exit(1)
+
+
 def bench(
     frames: Annotated[int, typer.Option(min=10, max=100_000, help="How many to time.")] = 200,
     config: ConfigOption = None,

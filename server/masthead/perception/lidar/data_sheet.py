@@ -5,8 +5,12 @@ from dataclasses import dataclass
 from masthead.messages import Sensor
 from masthead.messages.lidar_models import LIDAR_MODELS
 
-MAX_BEAMS_PER_DEG2 = 1.0
+SPARSE_BEAMS_PER_DEG2 = 1.0
 """Patterns that do not repeat are dense in the middle. No part of a Livox's field has many fewer beams than this."""
+DENSE_BEAMS_PER_DEG2 = 4.0
+"""A wide field that is swept in lines, as the HAP's is, has this many throughout if it has twice that on average."""
+ROUND_FIELD_DEG = 90
+"""A narrower pattern that does not repeat is drawn by prisms. It is round, and far denser at its centre."""
 DEFAULT_RANGE_M = 50.0
 _USUAL_RATE_HZ = 10.0
 _DARK_RANGE_SHARE = 0.75  # of the range at 10% reflectivity, since a wet obstacle can be half as bright
@@ -34,5 +38,12 @@ class DataSheet:
             vertical_fov_deg,
             resolution_deg,
             sensor.range_m or min(_DARK_RANGE_SHARE * model.range_m, DEFAULT_RANGE_M),
-            0.0 if resolution_deg else min(density, MAX_BEAMS_PER_DEG2),
+            0.0 if resolution_deg else trusted_density(density, model.fov_deg),
         )
+
+
+def trusted_density(beams_per_deg2: float, fov_deg: float | None) -> float:
+    """The density to count on in every part of the field, given that in a typical part."""
+    if (fov_deg or 0) >= ROUND_FIELD_DEG and beams_per_deg2 >= 2 * DENSE_BEAMS_PER_DEG2:
+        return DENSE_BEAMS_PER_DEG2
+    return min(beams_per_deg2, SPARSE_BEAMS_PER_DEG2)

@@ -7,12 +7,12 @@ from scipy.ndimage import binary_dilation, minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32, Pose
 from masthead.perception.coverage import BINS_PER_SLOPE, MAX_SLOPE, BeamLayout
-from masthead.perception.lidar.data_sheet import MAX_BEAMS_PER_DEG2
+from masthead.perception.lidar.data_sheet import DENSE_BEAMS_PER_DEG2, ROUND_FIELD_DEG, SPARSE_BEAMS_PER_DEG2
 from masthead.perception.lidar.pattern import ELEVATION_BINS, Pattern
 
 _SWEEP_MARGIN_DEG = 3  # the view's edges are swept first and last, while the boat turns
 _LEAST_FIELD_DEG = 7.0  # Every Livox sees this far above and below its horizon.
-_ROUND_FIELD_DEG = 90  # A narrower pattern that does not repeat is drawn by prisms, and so is round.
+_SPARSE_SCANS, _DENSE_SCANS = 4, 2
 _EDGES_DEG = np.degrees(np.arctan(np.linspace(-MAX_SLOPE, MAX_SLOPE, 2 * MAX_SLOPE * BINS_PER_SLOPE + 1)))
 _ELEVATIONS_DEG, _AZIMUTHS_DEG = np.ogrid[-89.5:90, -179.5:180]
 
@@ -32,12 +32,13 @@ def lay_out(pattern: Pattern, behind_hull: Flags) -> BeamLayout:
             rows_deg = _declared_rows_deg(sheet.vertical_fov_deg, sheet.resolution_deg[1], seen_deg)
         beams_below, low_deg = np.searchsorted(rows_deg, _EDGES_DEG), rows_deg.min(initial=high_deg)
     else:
-        per_rad_deg = math.degrees(pattern.beams_per_deg2 or MAX_BEAMS_PER_DEG2)
+        per_rad_deg = math.degrees(pattern.beams_per_deg2 or SPARSE_BEAMS_PER_DEG2)
         beams_below = per_rad_deg * (np.clip(_EDGES_DEG, low_deg, high_deg) - low_deg)
-        if sheet.fov_deg and sheet.fov_deg < _ROUND_FIELD_DEG:
+        if sheet.fov_deg and sheet.fov_deg < ROUND_FIELD_DEG:
             open_directions &= np.hypot(_ELEVATIONS_DEG, _AZIMUTHS_DEG) < sheet.fov_deg / 2 - _SWEEP_MARGIN_DEG
     lowest, highest = np.tan(np.radians(np.clip([low_deg, high_deg], _EDGES_DEG[0], _EDGES_DEG[-1]))).tolist()
-    return BeamLayout(beams_below.astype(np.float32), not pattern.has_rows, lowest, highest, open_directions)
+    scans = 1 if pattern.has_rows else _DENSE_SCANS if pattern.beams_per_deg2 >= DENSE_BEAMS_PER_DEG2 else _SPARSE_SCANS
+    return BeamLayout(beams_below.astype(np.float32), not pattern.has_rows, scans, lowest, highest, open_directions)
 
 
 def _declared_rows_deg(field_deg: tuple[float, float], spacing_deg: float, seen_deg: Floats) -> Floats:

@@ -9,7 +9,7 @@ from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_fro
 from masthead.jit import kernel
 from masthead.messages import Sensor
 from masthead.perception.kernels import nonzero_indices
-from masthead.perception.lidar.data_sheet import MAX_BEAMS_PER_DEG2, DataSheet
+from masthead.perception.lidar.data_sheet import DENSE_BEAMS_PER_DEG2, SPARSE_BEAMS_PER_DEG2, DataSheet, trusted_density
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
 
@@ -26,6 +26,7 @@ _MAX_WEDGE_RETURNS = 8000
 _SAME_BEAM_RAD = math.radians(0.03)  # a second echo of the same beam
 _FINE_BEAM_SR = 0.2 * math.radians(1) ** 2  # So fine a pattern hits the smallest obstacle in every scan.
 _MIN_DENSITY_SCANS, _DENSITY_SCANS, _MIN_DENSITY_RETURNS = 3, 10, 100
+_MAX_DENSITY_TRIALS = 100
 _MIN_FILLED_BINS, _MIN_FILLED_SHARE = 16, 0.7
 
 
@@ -63,6 +64,7 @@ class Pattern:
         self._estimates_rad: list[Floats] = []
         self._is_declared = bool(sheet.resolution_deg or sheet.beams_per_deg2)
         self._recent: list[Floats32] = []
+        self._density_trials = 0
 
     @property
     def has_rows(self) -> bool:
@@ -84,7 +86,7 @@ class Pattern:
         if len(self._estimates_rad) < _ESTIMATES and not self.beams_per_deg2:
             self._learn_spacing(scan, polar[0, is_far])
         is_fine = self.has_rows and self.spacing.horizontal_rad * self.spacing.vertical_rad < _FINE_BEAM_SR
-        if not is_fine and self.beams_per_deg2 < MAX_BEAMS_PER_DEG2:
+        if not is_fine and self.beams_per_deg2 < DENSE_BEAMS_PER_DEG2 and self._density_trials < _MAX_DENSITY_TRIALS:
             self._learn_density(polar[:2, is_far], stride)
 
     def _learn_density(self, directions_rad: Floats32, stride: int) -> None:
@@ -93,6 +95,8 @@ class Pattern:
         azimuths_deg, elevations_deg = np.degrees(np.hstack(self._recent))
         if len(self._recent) < _MIN_DENSITY_SCANS or len(azimuths_deg) < _MIN_DENSITY_RETURNS:
             return
+        # Once it has a full view of the pattern, more trials would only cost time.
+        self._density_trials += self.has_rows or self.beams_per_deg2 >= 0.9 * SPARSE_BEAMS_PER_DEG2
         bins = np.sort(elevations_deg * (ELEVATION_BINS / 180) // 1)[len(azimuths_deg) // 10 : -len(azimuths_deg) // 10]
         span = bins[-1] - bins[0] + 1
         if span < _MIN_FILLED_BINS or len(np.unique(bins)) < _MIN_FILLED_SHARE * span:
@@ -100,7 +104,7 @@ class Pattern:
         # How many other returns share a return's square degree. Squares that an object only partly fills make it low.
         _, counts = np.unique(azimuths_deg // 1 * 180 + elevations_deg // 1, return_counts=True)
         density = stride * float(counts @ (counts - 1)) / len(azimuths_deg) / len(self._recent)
-        self.beams_per_deg2 = min(max(self.beams_per_deg2, round(density, 1)), MAX_BEAMS_PER_DEG2)
+        self.beams_per_deg2 = max(self.beams_per_deg2, trusted_density(round(density, 1), self.sheet.fov_deg))
         if self.beams_per_deg2:
             self.spacing = _NON_REPEATING
 

@@ -19,6 +19,7 @@ _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for ou
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
+_MAX_LEEWAY_SINE = 0.35
 
 
 def _boxes(items: Sequence[Target | FusedObject]) -> Floats:
@@ -35,7 +36,7 @@ def owners_of_parts(
     targets = [target for target in pairs if target.lifecycle.confirmed] if unmatched else []
     # A shore's box includes its bays and whatever floats in them. So an object that a LiDAR separates is never treated
     # as part of a shore.
-    hulls, slender = ([target for target in targets if test(target)] for test in (_is_hull, _is_slender))
+    hulls, slender = [t for t in targets if _is_hull(t)], [t for t in targets if t.is_slender]
     owners = {}
     for exact, candidates in ((True, hulls), (False, slender)):
         if not (objects := [fused for fused in unmatched if (fused.shape is Shape.OUTLINE) == exact]):
@@ -53,14 +54,9 @@ def owners_of_parts(
     return owners
 
 
-def _is_slender(target: Target) -> bool:
-    length_m = target.extent.length_m
-    return length_m < SHORE_LENGTH_M or bool(2 * target.extent.halves_m.min() < 3 + length_m / 6)
-
-
 def _is_hull(target: Target) -> bool:
     """Whether the target could be a vessel: it is short, or it is slender and clearly moving."""
-    return target.extent.length_m < SHORE_LENGTH_M or (_is_slender(target) and target.filter.rest_probability < 0.01)
+    return target.extent.length_m < SHORE_LENGTH_M or (target.is_slender and target.filter.rest_probability < 0.01)
 
 
 def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
@@ -86,7 +82,7 @@ def ghosts(targets: list[Target], time_s: float) -> list[Target]:
     halfway = np.array(
         [[*(t.filter.state[:2] + t.observation.viewpoint.position_m) / 2, 0, 0, 0] for t in new]
     ).reshape(-1, 5)
-    known = _boxes([target for target in targets if target.lifecycle.confirmed and _is_slender(target)] if new else [])
+    known = _boxes([target for target in targets if target.lifecycle.confirmed and target.is_slender] if new else [])
     sources = nearest_boxes(
         halfway, np.array([_GHOST_RADIUS_M + t.observation.viewpoint.range_sigma_m for t in new]), known
     )
@@ -150,6 +146,11 @@ def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:
     plots = np.array([_is_plot(target) for target in moving])
     max_lateral_m = np.where(plots[first], 6.0, 0.7 + np.maximum(sizes_m[first, 1], sizes_m[second, 1]))
     close = (gap_m < np.where(plots[first], _PLOT_GAP_M, _HULL_GAP_M)) & (np.abs(offset_m.imag) < max_lateral_m)
+    # A long hull moves along its length. Two walls that meet at a corner do not, though their ends slide alike.
+    lengthwise = (sizes_m[:, 0] < SHORE_LENGTH_M) | (
+        np.abs(np.sin(np.arctan2(states[:, 3], states[:, 2]) - _boxes(moving)[:, 4])) < _MAX_LEEWAY_SINE
+    )
+    close &= plots[first] | (lengthwise[first] & lengthwise[second])
     pairs = [(moving[a], moving[b]) for a, b in zip(first[close], second[close], strict=True)]
     return [
         (a, b)

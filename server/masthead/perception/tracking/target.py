@@ -66,6 +66,12 @@ class Target:
             self.extent.length_m > SHORE_LENGTH_M and self.filter.rest_probability > 0.5 and self.label not in _VESSELS
         )
 
+    @property
+    def is_slender(self) -> bool:
+        """Whether it has a vessel's shape. A box that is both long and wide is a shore's, and holds water too."""
+        length_m = self.extent.length_m
+        return length_m < SHORE_LENGTH_M or bool(2 * self.extent.halves_m.min() < 3 + length_m / 6)
+
     def doppler_disagrees(self, measured: Measurement) -> bool:
         return self.filter.doppler_error_sigmas(measured) > _MAX_DOPPLER_ERROR_SIGMAS
 
@@ -101,7 +107,7 @@ class Target:
         )
 
         center_m = self.filter.position_at(measured.lead_s)
-        if fused.shape is Shape.OUTLINE and not shared:
+        if fused.shape is Shape.OUTLINE and not (shared and self.is_slender):
             self.outline_m, self.observation = fused.outline_m - center_m, fused.parts[0]
         elif time_s - self.last_outline_s > _SHAPE_MEMORY_S:
             if fused.shape is Shape.BOX:
@@ -123,8 +129,9 @@ class Target:
             self._votes[label] += votes
         if grow:
             center_m = self.filter.state[:2]
-            self.filter.shift(self.extent.cover(other.extent.corners_m() + other.filter.state[:2], center_m))
-            self.outline_m = self.extent.corners_m()
+            shift_m = self.extent.cover(other.extent.corners_m() + other.filter.state[:2], center_m)
+            self.filter.shift(shift_m)
+            self.outline_m = self.extent.corners_m() if self.is_slender else self.outline_m - shift_m
 
     def _align(self, fused: FusedObject, shared: bool) -> None:
         """Rotates the box towards a moving target's course, or else towards an outline that shows most of it.

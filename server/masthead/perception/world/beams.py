@@ -31,10 +31,8 @@ MIN_RANGE_M = 1.0  # Many LiDARs give no return from nearer.
 _MAX_RING_M = 15.0  # that of a Mid-360 on a 2 m mast
 _SHORE_MARGIN_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 _OVERHANG_MARGIN_M = 1.0
-# For a pattern that does not repeat. Its beams come in traces, so one scan can pass round a thing of any size.
-_SURE_HITS = 9.0  # A fifth of them may give no return. All then fail less than once in a thousand times.
-_MIN_SCANS, _MIN_CRAFT_SCANS = 5, 3
-_THIN_M = 0.15  # Its lowest beams are too few to clear a cell where they cross only this much of an obstacle.
+_SURE_HITS = 9.0  # expected of scattered beams. Even if a fifth give no return, all miss under once in 1,000 times.
+_THIN_M = 0.15  # The lowest scattered beams are too few to clear a cell where they cross only this much of an obstacle.
 
 
 class Optics(NamedTuple):
@@ -45,6 +43,7 @@ class Optics(NamedTuple):
     beams_below: Floats32
     open_directions: Flags
     scattered: bool
+    filling_scans: np.float32
     lowest_slope: np.float32
     highest_slope: np.float32
     margin: np.float32
@@ -55,7 +54,7 @@ class Optics(NamedTuple):
     def of(beams: Beams) -> "Optics":
         layout, (plane, *errors) = beams.layout, beams.surface
         arrays = beams.housing_from_world.astype(f32).ravel(), plane.astype(f32), layout.beams_below
-        numbers = map(f32, (layout.lowest_slope, layout.highest_slope, *errors))
+        numbers = map(f32, (layout.filling_scans, layout.lowest_slope, layout.highest_slope, *errors))
         return Optics(*arrays, layout.open_directions, layout.scattered, *numbers)
 
 
@@ -154,7 +153,8 @@ def _follow(
     """Fills the layers of a Sight. All slopes are taken about the water's surface in the cell."""
     views, evidence, tilts, craft_evidence, flags = layers[0], layers[1], layers[2], layers[3], layers[4]
     obstacle, craft, air_draught, reach, headroom_reach = lengths
-    rotation, plane, beams_below, open_directions, scattered, lowest, highest, margin, tilt_error, measured_to = optics
+    rotation, plane, beams_below, open_directions, scattered = optics[:5]
+    filling_scans, lowest, highest, margin, tilt_error, measured_to = optics[5:]
     matrix = (
         rotation[0], rotation[1], rotation[2], rotation[3], rotation[4],
         rotation[5], rotation[6], rotation[7], rotation[8]
@@ -205,7 +205,7 @@ def _follow(
             ):
                 count = beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), craft - error)
                 hits = count * f32(CRAFT_WIDTH_M) / distance
-                craft_evidence[row, k] = sureness(hits, _MIN_CRAFT_SCANS) if scattered else CERTAIN * (count > 0)
+                craft_evidence[row, k] = sureness(hits, filling_scans) if scattered else CERTAIN * (count > 0)
             if nearest_in(blocked, bearing, span) < far_side:
                 is_beside = nearest_in(hidden, bearing, span) < far_side
                 views[row, k] = BESIDE if is_beside else BLIND_RING if in_ring else SHADED
@@ -220,7 +220,7 @@ def _follow(
                     beams_between(beams_below, slope, gradient, fast_max(-error, lowest_kept), obstacle - error),
                     beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), obstacle + error),
                 )
-                evidence[row, k] = sureness(count * obstacle / distance, _MIN_SCANS)
+                evidence[row, k] = sureness(count * obstacle / distance, filling_scans)
             elif low_is_open:
                 is_sure = (
                     beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), obstacle - error) > 0

@@ -45,6 +45,10 @@ class Memory:
         self._time_s: float | None = None
         self._forget_water()
 
+    @property
+    def standing_tracks(self) -> set[int]:
+        return self._movers.standing
+
     def forget(self) -> None:
         self._obstacles.forget()
         self._forget_water()
@@ -78,7 +82,7 @@ class Memory:
             hold_ticks = ticks(_watched_until_s(each, now_s, periods_s) - now_s)
             self._agree(each, fans.get(each), measurements, hold_ticks)
         entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
-        if (moving := self._movers.update(self.raster, self._water, entered, tracks, now_s)) is not None:
+        if (moving := self._movers.update(self.raster, self._water, states, entered, tracks, now_s)) is not None:
             self._obstacles.release(moving)
         self._states = states
 

@@ -1,13 +1,15 @@
 """Keeps the water under the tracks from being free, and finds the tracks that are shown to move."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
 from masthead.messages import Track, TrackState
+from masthead.perception.kernels import nonzero_indices
+from masthead.perception.world.obstacles import HAS_CLUTTER, REMEMBERED
 from masthead.perception.world.raster import Layer, Raster, grow
 from masthead.perception.world.water import WatchedWater
 
@@ -17,6 +19,7 @@ TENTATIVE, SWEPT, MISSED = 1, 2, 3
 _SCAN_S = 0.1  # A scan's stamp can be this much earlier than its returns.
 _ORPHAN_S = 3.0  # the longest that the tracker keeps a target which a sensor misses in clear view
 _MIN_ENTRIES, _MIN_TRAVEL_M, _STILL_AFTER_S = 3, 1.0, 2.0
+_STANDING_SHARE = 0.8  # of the cells under a track that must be remembered ones
 _VANISHED_S = 0.3
 _LOW_PARTS_M = 3.0  # how far a hull reaches beyond its cabin
 _SEARCH_S = 30.0
@@ -30,19 +33,31 @@ class TrackCover:
         self._last: list[tuple[Track, float]] = []  # each with the time of its report
         self._orphans: list[tuple[Track, float]] = []
 
-    def draw(self, raster: Raster, tracks: Sequence[Track] | None, now_s: float, *, same_world: bool) -> Layer:
-        """A tracker that fails gives None and forgets its targets. They are still there, so they are carried on."""
+    def draw(
+        self,
+        raster: Raster,
+        tracks: Sequence[Track] | None,
+        standing: Container[int],
+        now_s: float,
+        *,
+        same_world: bool,
+    ) -> Layer:
+        """`standing` are the IDs of the tracks that the map shows to stand still, whatever their speed.
+
+        A tracker that fails gives None and forgets its targets. They are still there, so they are carried on.
+        """
         orphans = self._orphans + (self._last if tracks is None else [])
         self._orphans = [(track, then_s) for track, then_s in orphans if same_world and now_s - then_s < _ORPHAN_S]
         self._last = [(track, now_s) for track in tracks or () if track.state is not TrackState.TENTATIVE]
         outlines_m, sweeps_m, values = [], [], []
         for track, then_s in self._orphans + [(track, now_s) for track in tracks or ()]:
             is_tentative = track.state is TrackState.TENTATIVE
-            outlines_m.append(track.outline_m + track.velocity_mps * (now_s - then_s - _SCAN_S))
-            sweeps_m.append(track.velocity_mps * (self._valid_for_s + 2 * _SCAN_S))
+            velocity_mps = track.velocity_mps * (track.id not in standing)
+            outlines_m.append(track.outline_m + velocity_mps * (now_s - then_s - _SCAN_S))
+            sweeps_m.append(velocity_mps * (self._valid_for_s + 2 * _SCAN_S))
             values.append(TENTATIVE if is_tentative else SWEPT)
             if not is_tentative and (track.unseen_s > 0 or then_s < now_s):
-                outlines_m.append(track.outline_m + track.velocity_mps * (now_s - then_s))
+                outlines_m.append(track.outline_m + velocity_mps * (now_s - then_s))
                 sweeps_m.append(np.zeros(2))
                 values.append(MISSED)
         return raster.paint(outlines_m, sweeps_m, values)
@@ -68,17 +83,20 @@ class Movers:
 
     def __init__(self, top_speed_mps: float) -> None:
         self._top_speed_mps = top_speed_mps
+        self.standing: set[int] = set()
+        """The tracks that lie on remembered cells and have entered no open water. A wall's centre slides as the view
+        of it changes, and that is not motion.
+        """
         self._movers: dict[int, _Mover] = {}
         self._lost: list[tuple[Track, float]] = []  # in the blind ring, each with the time when it vanished
 
     def update(
-        self, raster: Raster, water: WatchedWater, entered: Bytes, tracks: Sequence[Track], now_s: float
+        self, raster: Raster, water: WatchedWater, states: Bytes, entered: Bytes, tracks: Sequence[Track], now_s: float
     ) -> Flags | None:
         """`entered` are the cells of open water that were hit. Returns those under a mover, if there is any."""
         seen = {t.id: t for t in tracks if t.state is not TrackState.TENTATIVE and t.unseen_s < _VANISHED_S}
         has_entries = bool(entered[water.window].any())
-        if has_entries:
-            self._note_entries(raster, entered, list(seen.values()), now_s)
+        self._weigh(raster, states, entered, tracks, now_s)
         vanished = [mover.track for key, mover in self._movers.items() if key not in seen and mover.is_proven]
         self._movers = {k: m for k, m in self._movers.items() if k in seen and now_s - m.entered_s < _STILL_AFTER_S}
         for key, mover in self._movers.items():
@@ -97,15 +115,25 @@ class Movers:
             water.threaten(grow((entered if under is None else entered | under)[water.window], radius) > 0)
         return None if under is None else (grow(under, 1) > 0) & (water.layers.open > 0)
 
-    def _note_entries(self, raster: Raster, entered: Bytes, tracks: list[Track], now_s: float) -> None:
+    def _weigh(self, raster: Raster, states: Bytes, entered: Bytes, tracks: Sequence[Track], now_s: float) -> None:
+        """Holds each track against the occupied cells under it."""
         # A small track goes last, so that it is not lost under a shore's outline.
-        tracks.sort(key=lambda track: -np.ptp(track.outline_m, axis=0).sum())
-        outlines_m = [track.outline_m for track in tracks]
-        numbers = raster.paint(outlines_m, np.zeros((len(tracks), 2)), range(1, len(tracks) + 1))
-        for number in set(numbers[entered.view(np.bool_)].tolist()) - {0}:
-            track = tracks[number - 1]
-            mover = self._movers.setdefault(track.id, _Mover(track, track.position_m, now_s, now_s))
-            mover.entries, mover.entered_s = mover.entries + 1, now_s
+        tracks = sorted(tracks, key=lambda track: -math.dist(track.outline_m[0], track.position_m))
+        numbers = raster.paint([t.outline_m for t in tracks], np.zeros((len(tracks), 2)), range(1, len(tracks) + 1))
+        cells = nonzero_indices(states.reshape(-1) > HAS_CLUTTER)
+        occupied, remembered, entries = (
+            np.bincount(numbers.take(cells), weights, len(tracks) + 1)[1:].tolist()
+            for weights in (None, states.take(cells) >= REMEMBERED, entered.take(cells))
+        )
+        self.standing = set()
+        for track, occupied_count, remembered_count, entry_count in zip(
+            tracks, occupied, remembered, entries, strict=True
+        ):
+            if entry_count:
+                mover = self._movers.setdefault(track.id, _Mover(track, track.position_m, now_s, now_s))
+                mover.entries, mover.entered_s = mover.entries + 1, now_s
+            elif remembered_count > _STANDING_SHARE * occupied_count and track.id not in self._movers:
+                self.standing.add(track.id)
 
     def _search(self, water: WatchedWater, seen: dict[int, Track], proven: list[_Mover], now_s: float) -> None:
         """Ends the threat in the ring once each lost mover has come out of it, or has stayed there too long."""

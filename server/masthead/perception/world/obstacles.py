@@ -280,7 +280,7 @@ def _miss_by_beams(
     reach: np.float32,
     empties: bool,
 ) -> int:
-    rotation, plane, beams_below, open_directions, scattered, _, _, margin, tilt_error, _ = optics
+    rotation, plane, beams_below, open_directions, scattered, _, _, _, margin, tilt_error, _ = optics
     score, lows, highs, blocked, skyline = layers.score, layers.low, layers.high, shadows.blocked_m, shadows.skyline
     half_diagonal, plain_count = f32(0.71) * resolution, 0
     for cell in cells:

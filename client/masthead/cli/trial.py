@@ -1,0 +1,137 @@
+"""`masthead trial`."""
+
+import itertools
+import json
+import math
+import os
+import statistics
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from dataclasses import asdict
+from functools import partial
+from multiprocessing import get_context
+from pathlib import Path
+from typing import Any
+
+from rich.progress import track
+from rich.table import Table
+
+from masthead.cli.own_daemon import own_daemon
+from masthead.cli.terminal import err, out
+from masthead.client import Client
+from masthead.evaluation.trial import plan
+from masthead.evaluation.trial.judge import Ending, sail
+from masthead.evaluation.trial.picture import save_picture
+from masthead.messages import InputError
+from masthead.messages.errors import suggest
+from masthead.messages.lidar_models import model_name
+from masthead.sim.missions import MISSIONS
+
+_MAX_JOBS = 4
+Row = dict[str, Any]
+
+_address = ""  # In each worker process, that of its own daemon.
+
+
+def run(
+    count: int,
+    missions: list[str],
+    rigs: list[str],
+    heights_m: list[float],
+    speeds_mps: list[float],
+    seed: int | None,
+    config: Path | None,
+    model: str | None,
+    folder: Path,
+) -> bool:
+    """Returns whether no run ended in a collision."""
+    rigs = [_rig_name(rig) for rig in rigs] or list(plan.USUAL_RIGS)
+    choices = [_mission_name(name) for name in missions] or list(MISSIONS), rigs
+    first_seed = plan.FIRST_UNSEEN_SEED if seed is None else seed
+    endless = plan.plan_runs(
+        *choices, heights_m or plan.USUAL_HEIGHTS_M, speeds_mps or plan.USUAL_SPEEDS_MPS, first_seed
+    )
+    runs = list(itertools.islice(endless, count))
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError("--out", f"cannot make the folder {folder}: {error.strerror}") from None
+
+    has_camera = any(each.rig == plan.CAMERA_AND_RADAR for each in runs)
+    sailed = _sail_all(runs, config, model or (None if has_camera else "none"), folder)
+    rows = list(track(sailed, "Sailing", total=count, console=err, transient=True))
+    (folder / "runs.json").write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")
+
+    out.print(f"{count} simulated missions from seed {first_seed}. Clearance is from the hull.\n", soft_wrap=True)
+    _print_table("Rig", rows, lambda row: f"{row['rig']} at {row['height_m']:g} m")
+    _print_table("Mission", rows, lambda row: str(row["mission"]))
+    wrong, free = (sum(row[key] for row in rows) for key in ("false_clear_cells", "free_cells"))
+    out.print(f"False-clear cells: {wrong} of {free} free")
+    out.print(f"A picture of each run, and runs.json, are in {folder}", soft_wrap=True, markup=False)
+    return all(row["ending"] != Ending.COLLISION for row in rows)
+
+
+def _mission_name(typed: str) -> str:
+    if (name := typed.lower().replace("_", "-").replace(" ", "-")) not in MISSIONS:
+        raise InputError("--mission", suggest(name, MISSIONS))
+    return name
+
+
+def _rig_name(typed: str) -> str:
+    try:
+        return plan.CAMERA_AND_RADAR if typed.lower() == plan.CAMERA_AND_RADAR else model_name(typed)
+    except ValueError as error:
+        raise InputError("--rig", f"{str(error).partition(';')[0]}, or {plan.CAMERA_AND_RADAR}") from None
+
+
+def _sail_all(runs: list[plan.Run], config: Path | None, model: str | None, folder: Path) -> Iterator[Row]:
+    """Each process has a daemon of its own, and the two take turns on one core."""
+    jobs, context = min(os.cpu_count() or 1, _MAX_JOBS, len(runs)), get_context("spawn")
+    with ExitStack() as stack:
+        addresses = context.SimpleQueue()
+        for _ in range(jobs):
+            addresses.put(stack.enter_context(own_daemon(model, config)).address)
+        pool = ProcessPoolExecutor(jobs, context, _take_address, (addresses,))
+        stack.callback(pool.shutdown, cancel_futures=True)
+        yield from pool.map(partial(_sail, folder=folder), runs)
+
+
+def _take_address(addresses: Any) -> None:
+    global _address
+    _address = addresses.get()
+
+
+def _sail(run: plan.Run, folder: Path) -> Row:
+    # The simulator's time stands still while it waits, so a scene's age on this machine's clock means nothing.
+    with Client(_address, allow_replay=True, allow_expired=True) as client:
+        voyage = sail(run, client)
+    save_picture(voyage, folder / f"{run.title}.png")
+    return asdict(run) | {
+        "ending": voyage.ending.value,
+        "time_s": round(voyage.time_s, 1),
+        "least_clearance_m": round(voyage.least_clearance_m, 2) if math.isfinite(voyage.least_clearance_m) else None,
+        "free_cells": voyage.cells["free"],
+        "false_clear_cells": voyage.cells["false_clear"],
+    }
+
+
+def _print_table(title: str, rows: list[Row], group_of: Callable[[Row], str]) -> None:
+    table = Table(title, box=None, header_style="bold", pad_edge=False)
+    for heading in ("Runs", "Completed", "Stuck", "Collisions", "Least clearance", "Median time"):
+        table.add_column(heading, justify="right")
+    for name in dict.fromkeys(map(group_of, rows)):
+        table.add_row(name, *_summary([row for row in rows if group_of(row) == name]))
+    table.add_row("All", *_summary(rows))
+    out.print(table, "")
+
+
+def _summary(rows: list[Row]) -> Iterable[str]:
+    clearances_m = [row["least_clearance_m"] for row in rows if row["least_clearance_m"] is not None]
+    times_s = [row["time_s"] for row in rows if row["ending"] == Ending.COMPLETED]
+    return (
+        str(len(rows)),
+        *(str(sum(row["ending"] == ending for row in rows)) for ending in Ending),
+        f"{min(clearances_m):.1f} m" if clearances_m else "-",
+        f"{statistics.median(times_s):.0f} s" if times_s else "-",
+    )

@@ -1,0 +1,124 @@
+"""Sails one run, and judges it against the simulator's truth."""
+
+import math
+from collections import Counter
+from dataclasses import dataclass, field
+from enum import Enum
+
+import cv2
+import numpy as np
+
+from masthead.client import Client
+from masthead.evaluation.scene_checks import count_cells
+from masthead.evaluation.trial.plan import Run
+from masthead.geometry import Floats
+from masthead.messages import MastheadError, Scene, Source
+from masthead.sim import Body, OwnBoat, Simulator, World
+from masthead.sim.missions import AIR_DRAUGHT_M, Mission, make_mission
+from masthead.sim.motion import SteeredCourse
+from masthead.sim.planner import Boat, Planner
+from masthead.sim.world import seconds
+
+# The hull is 2 m by 1.2 m, with round ends.
+_HULL_RADIUS_M, _HULL_CENTERS_M = 0.6, np.array([[-0.4, 0, 0], [0, 0, 0], [0.4, 0, 0]])
+_ORDER_LEAD_S = 0.25  # An order takes effect this long after its scan began, and holds until the next.
+_STUCK_S, _STUCK_M = 20.0, 1.0
+_REFUSED_S, _REFUSAL_RANGE_M = 5.0, 20.0
+_AT_REST_MPS = 0.3
+_HAZARD_RANGE_M, _HAZARD_STEP_M = 16.0, 0.25
+_COUNT_EVERY = 5
+
+
+class Ending(str, Enum):
+    COMPLETED = "completed"
+    STUCK = "stuck"
+    COLLISION = "collision"
+
+
+@dataclass(eq=False)
+class Voyage:
+    run: Run
+    mission: Mission
+    ending: Ending = Ending.STUCK
+    time_s: float = 0.0
+    least_clearance_m: float = math.inf
+    cells: Counter[str] = field(default_factory=Counter)
+    """Of every fifth scene, as `count_cells` counts them."""
+    path: list[tuple[float, float, float]] = field(default_factory=list)
+    """Time, x and y."""
+    last_scene: Scene = field(default_factory=Scene)
+
+
+def sail(run: Run, client: Client) -> Voyage:
+    """The simulator waits for each scene, so a run does not depend on the machine's speed."""
+    mission = make_mission(run.mission, run.seed, run.speed_mps)
+    course, voyage = SteeredCourse(mission.start), Voyage(run, mission)
+    world = World(mission.bodies, OwnBoat(course, mission.roll_deg, mission.roll_deg / 2), mission.sea)
+    simulator = Simulator(world, run.sensors(with_radar=mission.needs_radar), run.seed, AIR_DRAUGHT_M)
+    boat = Boat(1.0, course.handling.braking_mps2, math.radians(course.handling.turn_rate_degps))
+    planner = Planner(mission.waypoints_m, run.speed_mps, boat, _launch_hazards_m(mission))
+    still_m = [plan_m for body in mission.bodies if not body.course.speed_mps for plan_m in plans_m(body, 0.0)]
+    moving = [body for body in mission.bodies if body.course.speed_mps]
+
+    with client.feed(simulator.rig, Source.SIMULATION) as feeder:
+        for count, frame in enumerate(simulator.frames(40 + 3 * mission.length_m / min(run.speed_mps, 2.0))):
+            if faults := feeder.send(frame).faults:
+                raise MastheadError(f"the daemon refused {faults[0]}")
+            voyage.last_scene = scene = client.scene(Planner.LAYERS)
+            voyage.time_s = time_s = seconds(frame.stamp_ns)
+            course.steer(*planner.steer(scene), until_s=time_s + _ORDER_LEAD_S)
+
+            pose = world.own_pose_at(time_s)
+            voyage.path.append((time_s, *pose.translation_m[:2].tolist()))
+            obstacles_m = still_m + [plan_m for body in moving for plan_m in plans_m(body, time_s)]
+            clearance_m = _distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], obstacles_m) - _HULL_RADIUS_M
+            voyage.least_clearance_m = min(voyage.least_clearance_m, clearance_m)
+            if count % _COUNT_EVERY == 0:
+                voyage.cells.update(count_cells(scene.grid, world, time_s, AIR_DRAUGHT_M))
+            if ending := _ending(voyage, course.speed_mps):
+                voyage.ending = ending
+                break
+    return voyage
+
+
+def plans_m(body: Body, time_s: float) -> list[Floats]:
+    """The convex outline, from above, of each of a body's solids that is low enough to hit."""
+    pose = body.pose_at(World().sea, time_s)
+    low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < AIR_DRAUGHT_M]
+    return [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
+
+
+def _ending(voyage: Voyage, speed_mps: float) -> Ending | None:
+    mission, (now_s, *here_m) = voyage.mission, voyage.path[-1]
+
+    def has_lain_for(duration_s: float) -> bool:
+        return now_s > duration_s and all(
+            math.dist(here_m, place_m) < _STUCK_M for time_s, *place_m in voyage.path if time_s > now_s - duration_s
+        )
+
+    if voyage.least_clearance_m <= 0:
+        return Ending.COLLISION
+    if mission.refusal_m:
+        if math.dist(here_m, mission.refusal_m) < _REFUSAL_RANGE_M and has_lain_for(_REFUSED_S):
+            return Ending.COMPLETED
+    elif math.dist(here_m, mission.waypoints_m[-1]) < mission.goal_radius_m and (
+        speed_mps < _AT_REST_MPS or not mission.must_stop
+    ):
+        return Ending.COMPLETED
+    return Ending.STUCK if has_lain_for(_STUCK_S) else None
+
+
+def _distance_m(points_m: Floats, outlines_m: list[Floats]) -> float:
+    """From the nearest point to the nearest outline. It is negative inside."""
+    points = points_m.tolist()
+    return -max((cv2.pointPolygonTest(o, p, measureDist=True) for o in outlines_m for p in points), default=-math.inf)
+
+
+def _launch_hazards_m(mission: Mission) -> Floats:
+    """What a person at the launch would mark: points all over each thing nearby."""
+    steps_m = np.arange(-_HAZARD_RANGE_M, _HAZARD_RANGE_M, _HAZARD_STEP_M)
+    marked = np.zeros((len(steps_m),) * 2, np.uint8)
+    for body in mission.bodies:
+        for plan_m in plans_m(body, 0.0):
+            cv2.fillConvexPoly(marked, np.rint((plan_m + _HAZARD_RANGE_M) / _HAZARD_STEP_M).astype(np.int32), (1,))
+    return steps_m[np.argwhere(marked)[:, ::-1]]
