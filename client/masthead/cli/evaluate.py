@@ -1,6 +1,7 @@
 """`masthead evaluate`."""
 
 import json
+import math
 from pathlib import Path
 
 from rich.progress import track
@@ -11,7 +12,10 @@ from masthead.cli.terminal import err, out
 from masthead.evaluation.labelled import labelled_cases
 from masthead.evaluation.plots import save_plots
 from masthead.evaluation.report import Report
+from masthead.evaluation.sequences import DURATION_S, score_sequence
 from masthead.evaluation.simulated import FIRST_UNSEEN_SEED, simulated_case
+
+_FRAMES_PER_SEQUENCE = 10
 
 
 def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | None, out_path: Path | None) -> None:
@@ -21,6 +25,9 @@ def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | N
     report = Report()
     for case in track(cases, "Scoring", total=None if source else frame_count, console=err, transient=True):
         report.add(case)
+    sequence_seeds = range(first_seed, first_seed + math.ceil(frame_count / _FRAMES_PER_SEQUENCE) * (source is None))
+    for each in track(sequence_seeds, "Sailing", console=err, transient=True):
+        report.cells.update(score_sequence(each))
 
     origin = "real frames, with the road cut away" if source else f"simulated frames from seed {first_seed}"
     out.print(f"{report.frame_count} {origin}. Objects count from 5 returns, out to 100 m.\n", soft_wrap=True)
@@ -31,9 +38,13 @@ def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | N
     }
     _print_table(["Objects", "Precision", "Recall", "F1", "AP", "Whole", "RMSE m"], rows)
     out.print(f"False detections of under 5 returns, not counted above: {scores['all'].small_false_detections}")
-    if report.cells:
-        out.print(f"False-clear cells: {report.cells['false_clear']} of {report.cells['free']} free")
-        out.print(f"Free cells over things under the smallest obstacle's size: {report.cells['free_over_smaller']}\n")
+    if cells := report.cells:
+        out.print(f"\nThe grid, over {cells['sequences']} sequences of up to {DURATION_S:g} s")
+        out.print(
+            f"Open water ahead that is free at their ends: {cells['free_ahead'] / max(cells['water_ahead'], 1):.0%}"
+        )
+        out.print(f"False-clear cells: {cells['false_clear']} of {cells['free']} free")
+        out.print(f"Free cells over things under the smallest obstacle's size: {cells['free_over_smaller']}\n")
         _print_table(
             ["Objects", "Box IoU", "Contour IoU"], {n: list(s.values()) for n, s in report.image_scores().items()}
         )

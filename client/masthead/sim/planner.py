@@ -101,12 +101,12 @@ class Planner:
         return Order(min(self._cruise_mps * max(math.cos(turn_rad), 0.3), safe_mps), 2 * turn_rad)
 
     def _note_blind_ring(self, grid: Grid) -> None:
-        """Water that no sensor has seen stays unknown. The person at the launch vouches for it, and for nothing else."""
+        """Water that no sensor has seen stays unknown. The person at the launch vouches for this part of it."""
         assert grid.reasons is not None
         rows, columns = np.nonzero(grid.reasons == CellReason.BLIND_RING)
         ring_m = complex(*grid.origin_m) + (columns + 0.5 + 1j * (rows + 0.5)) * grid.resolution_m
         ring_m = np.setdiff1d(ring_m, self._checked_m)
-        is_safe = np.abs(ring_m[:, None] - self._hazards_m).min(axis=1, initial=np.inf) > grid.resolution_m
+        is_safe = np.abs(ring_m[:, None] - self._hazards_m).min(axis=1, initial=np.inf) > 0.75 * grid.resolution_m
         self._checked_m = np.append(self._checked_m, ring_m[is_safe])
 
     def _passable(self, grid: Grid, here_m: complex) -> Flags:
@@ -144,7 +144,7 @@ class Planner:
         return movers
 
     def _lane_m(self, movers: list[tuple[np.ndarray, complex]], path_m: np.ndarray, speed_mps: float) -> float:
-        """How far along the path the first mover's lane begins. It is too late to give way if it cannot stop outside."""
+        """How far along the path the first mover's lane begins. One that it cannot stop short of is left out."""
         nearest_m, stopping_m = math.inf, speed_mps * _DELAY_S + speed_mps**2 / (2 * self._boat.braking_mps2)
         for outline_m, velocity_mps in movers:
             course = velocity_mps / abs(velocity_mps)

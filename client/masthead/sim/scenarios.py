@@ -1,5 +1,6 @@
 """Ready-made worlds."""
 
+import cmath
 import math
 from collections.abc import Callable
 from dataclasses import replace
@@ -63,6 +64,27 @@ def assorted(
         _place(bodies, lambda: [Body(shape, replace(random_course(near_m, 100), speed_mps=speed_mps))])  # noqa: B023
     own_shape = fleet.own_catamaran() if rng.random() < 0.3 else None
     return World(tuple(bodies), own, sea, _weather(heading_deg, wave_height_m, rng), own_shape)
+
+
+def ambush(seed: int, fov_deg: float = 360.0) -> World:
+    """An assorted world with a pier ahead. Two things lie behind it, and come out past its end at up to 5 m/s."""
+    world, rng = assorted(seed, fov_deg=fov_deg, near_m=12), np.random.default_rng([seed, 11])
+    start = world.own.course
+    assert isinstance(start, Course)
+    side, ahead_m, end_m = rng.choice([-1, 1]), rng.uniform(14, 30), rng.uniform(5, 9)
+
+    def course(ahead_m: float, aside_m: float, turn_deg: float, speed_mps: float = 0.0) -> Course:
+        place_m = complex(ahead_m, -side * aside_m) * cmath.rect(1, math.radians(90 - start.heading_deg))
+        return Course(place_m.real, place_m.imag, start.heading_deg + side * turn_deg, speed_mps)
+
+    bodies = [Body(fleet.quay(40, 3, rng.uniform(2, 3)), course(ahead_m, end_m + 20, 90))]
+    shapes = [fleet.crate(0.7, 0.7, 0.6), fleet.crate(3, 1.4, 0.7, fleet.RED), fleet.motorboat(rng.uniform(4, 8))]
+    for behind_m, index in zip((4, 9), rng.permutation(3), strict=False):
+        speed_mps = rng.uniform(1, 5)
+        aside_m = end_m + shapes[index].length_m / 2 + speed_mps * rng.uniform(1.5, 4)
+        bodies.append(Body(shapes[index], course(ahead_m + behind_m, aside_m, -90, speed_mps)))
+    others = [b for b in world.bodies if all(_gap_m(_swept_m(b), _swept_m(new)) > _CLEARANCE_M for new in bodies)]
+    return replace(world, bodies=(*bodies, *others), own=replace(world.own, course=replace(start, legs=())))
 
 
 def _weather(heading_deg: float, wave_height_m: float, rng: np.random.Generator) -> Weather:

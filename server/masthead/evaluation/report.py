@@ -8,7 +8,7 @@ from typing import Any
 from masthead.evaluation import scores
 from masthead.evaluation.case import Case, both_stages
 from masthead.evaluation.matching import Outcome, match
-from masthead.evaluation.scene_checks import ImageMatch, count_cells, match_images
+from masthead.evaluation.scene_checks import ImageMatch, match_images
 from masthead.evaluation.simulated import SimulatedCase
 from masthead.server.session import Session
 
@@ -18,6 +18,7 @@ class Report:
         self.frame_count = 0
         self.outcomes: list[Outcome] = []
         self.cells: Counter[str] = Counter()
+        """The sum of `score_sequence`'s counts."""
         self._images: list[ImageMatch] = []
 
     def add(self, case: Case) -> None:
@@ -25,7 +26,6 @@ class Report:
         self.outcomes += match(case, both_stages(case))
         if isinstance(case, SimulatedCase):
             scene = Session(case.rig).step(case.frame).scene
-            self.cells.update(count_cells(scene.grid, case.world, case.time_s))
             self._images += match_images(case, scene)
 
     def detection_scores(self) -> dict[str, scores.Score]:

@@ -1,5 +1,6 @@
 """Checks that need a whole scene: cells wrongly marked free, and contours in the image."""
 
+import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ from masthead.evaluation.simulated import SimulatedCase
 from masthead.geometry import Flags, Floats
 from masthead.messages import Detection, Grid, Scene
 from masthead.perception import PerceptionConfig
-from masthead.sim import World
+from masthead.sim import Body, Sea, World
 
 _MIN_MASK_PX = 64
 
@@ -25,7 +26,7 @@ class ImageMatch:
 
 
 def count_cells(grid: Grid, world: World, time_s: float, air_draught_m: float = 0.0) -> Counter[str]:
-    """Count the free cells, and those whose centre is on a solid that stands in the water or hangs below the air draught.
+    """Count the free cells, and those whose centre is on a solid that reaches the water or the air draught.
 
     Only solids at least as large as the smallest obstacle are guaranteed to be found, so smaller ones are counted
     separately.
@@ -41,6 +42,19 @@ def count_cells(grid: Grid, world: World, time_s: float, air_draught_m: float = 
                 corners = (pose.apply(solid.vertices_m)[:, :2] - grid.origin_m) / grid.resolution_m - 0.5
                 wrong["false_clear" if size_m >= obstacle_m else "free_over_smaller"] |= _under(corners, free)
     return Counter({"free": int(free.sum()), **{name: len(cells) for name, cells in wrong.items()}})
+
+
+def plans_m(body: Body, time_s: float, below_m: float) -> list[Floats]:
+    """The convex outline, from above, of each of a body's solids that reaches below a height."""
+    pose = body.pose_at(Sea(), time_s)
+    low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < below_m]
+    return [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
+
+
+def distance_m(points_m: Floats, outlines_m: list[Floats]) -> float:
+    """From the nearest point to the nearest outline. It is negative inside."""
+    points = points_m.tolist()
+    return -max((cv2.pointPolygonTest(o, p, measureDist=True) for o in outlines_m for p in points), default=-math.inf)
 
 
 def match_images(case: SimulatedCase, scene: Scene) -> list[ImageMatch]:

@@ -9,11 +9,11 @@ import cv2
 import numpy as np
 
 from masthead.client import Client
-from masthead.evaluation.scene_checks import count_cells
+from masthead.evaluation.scene_checks import count_cells, distance_m, plans_m
 from masthead.evaluation.trial.plan import Run
 from masthead.geometry import Floats
 from masthead.messages import MastheadError, Scene, Source
-from masthead.sim import Body, OwnBoat, Simulator, World
+from masthead.sim import OwnBoat, Simulator, World
 from masthead.sim.missions import AIR_DRAUGHT_M, Mission, make_mission
 from masthead.sim.motion import SteeredCourse
 from masthead.sim.planner import Boat, Planner
@@ -57,11 +57,13 @@ def sail(run: Run, client: Client) -> Voyage:
     simulator = Simulator(world, run.sensors(with_radar=mission.needs_radar), run.seed, AIR_DRAUGHT_M)
     boat = Boat(1.0, course.handling.braking_mps2, math.radians(course.handling.turn_rate_degps))
     planner = Planner(mission.waypoints_m, run.speed_mps, boat, _launch_hazards_m(mission))
-    still_m = [plan_m for body in mission.bodies if not body.course.speed_mps for plan_m in plans_m(body, 0.0)]
+    still_m = [
+        plan_m for body in mission.bodies if not body.course.speed_mps for plan_m in plans_m(body, 0.0, AIR_DRAUGHT_M)
+    ]
     moving = [body for body in mission.bodies if body.course.speed_mps]
 
     with client.feed(simulator.rig, Source.SIMULATION) as feeder:
-        for count, frame in enumerate(simulator.frames(40 + 3 * mission.length_m / min(run.speed_mps, 2.0))):
+        for count, frame in enumerate(simulator.frames(30 + 2 * mission.length_m / min(run.speed_mps, 2.0))):
             if faults := feeder.send(frame).faults:
                 raise MastheadError(f"the daemon refused {faults[0]}")
             voyage.last_scene = scene = client.scene(Planner.LAYERS)
@@ -70,8 +72,8 @@ def sail(run: Run, client: Client) -> Voyage:
 
             pose = world.own_pose_at(time_s)
             voyage.path.append((time_s, *pose.translation_m[:2].tolist()))
-            obstacles_m = still_m + [plan_m for body in moving for plan_m in plans_m(body, time_s)]
-            clearance_m = _distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], obstacles_m) - _HULL_RADIUS_M
+            obstacles_m = still_m + [plan_m for body in moving for plan_m in plans_m(body, time_s, AIR_DRAUGHT_M)]
+            clearance_m = distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], obstacles_m) - _HULL_RADIUS_M
             voyage.least_clearance_m = min(voyage.least_clearance_m, clearance_m)
             if count % _COUNT_EVERY == 0:
                 voyage.cells.update(count_cells(scene.grid, world, time_s, AIR_DRAUGHT_M))
@@ -79,13 +81,6 @@ def sail(run: Run, client: Client) -> Voyage:
                 voyage.ending = ending
                 break
     return voyage
-
-
-def plans_m(body: Body, time_s: float) -> list[Floats]:
-    """The convex outline, from above, of each of a body's solids that is low enough to hit."""
-    pose = body.pose_at(World().sea, time_s)
-    low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < AIR_DRAUGHT_M]
-    return [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
 
 
 def _ending(voyage: Voyage, speed_mps: float) -> Ending | None:
@@ -108,17 +103,11 @@ def _ending(voyage: Voyage, speed_mps: float) -> Ending | None:
     return Ending.STUCK if has_lain_for(_STUCK_S) else None
 
 
-def _distance_m(points_m: Floats, outlines_m: list[Floats]) -> float:
-    """From the nearest point to the nearest outline. It is negative inside."""
-    points = points_m.tolist()
-    return -max((cv2.pointPolygonTest(o, p, measureDist=True) for o in outlines_m for p in points), default=-math.inf)
-
-
 def _launch_hazards_m(mission: Mission) -> Floats:
     """What a person at the launch would mark: points all over each thing nearby."""
     steps_m = np.arange(-_HAZARD_RANGE_M, _HAZARD_RANGE_M, _HAZARD_STEP_M)
     marked = np.zeros((len(steps_m),) * 2, np.uint8)
     for body in mission.bodies:
-        for plan_m in plans_m(body, 0.0):
+        for plan_m in plans_m(body, 0.0, AIR_DRAUGHT_M):
             cv2.fillConvexPoly(marked, np.rint((plan_m + _HAZARD_RANGE_M) / _HAZARD_STEP_M).astype(np.int32), (1,))
     return steps_m[np.argwhere(marked)[:, ::-1]]

@@ -8,8 +8,10 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from masthead.evaluation.trial.judge import Voyage, plans_m
+from masthead.evaluation.scene_checks import plans_m
+from masthead.evaluation.trial.judge import Voyage
 from masthead.messages import CellReason
+from masthead.sim.missions import AIR_DRAUGHT_M
 
 _INK, _PAPER, _PATH = "#e8edf2", "#10161d", "#5ee6c0"
 _FREE, _OCCUPIED = "#17557e", "#f0b429"
@@ -36,7 +38,7 @@ def save_picture(voyage: Voyage, path: Path) -> None:
         (west_m, south_m), size_m = grid.origin_m, len(grid.cells) * grid.resolution_m
         axes.imshow(colours, origin="lower", extent=(west_m, west_m + size_m, south_m, south_m + size_m))
 
-    outlines_m = [plan_m for body in mission.bodies for plan_m in plans_m(body, voyage.time_s)]
+    outlines_m = [plan_m for body in mission.bodies for plan_m in plans_m(body, voyage.time_s, AIR_DRAUGHT_M)]
     axes.add_collection(PolyCollection(outlines_m, facecolors="none", edgecolors=_INK, linewidths=0.6))
     wakes_m = [body.course.at(np.array([0.0, voyage.time_s]))[0] for body in mission.bodies if body.course.speed_mps]
     axes.add_collection(LineCollection(wakes_m, colors=_INK, linewidths=0.6, linestyles="dashed"))

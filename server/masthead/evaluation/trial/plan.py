@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from masthead.geometry import Lens
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar
 from masthead.sim.instrument import Instrument
 
@@ -13,6 +14,7 @@ CAMERA_AND_RADAR = "camera+radar"
 USUAL_RIGS = ("VLP-16", "OS1-32", "OS1-64", "Mid-360", "HAP", CAMERA_AND_RADAR)
 USUAL_HEIGHTS_M, USUAL_SPEEDS_MPS = (0.6, 1.8), (2.0, 5.0)
 _CAMERA_HEIGHT_M = 1.4
+_WIDE_LENS = Lens(640, 360, 240, 240, 320, 180)
 _STERN_M = -1.0  # What looks only forward is mounted here, so that it sees the water at the bow.
 
 
@@ -33,7 +35,8 @@ class Run:
         """On even seeds the rig names the LiDAR's model. On odd ones it has only the keys of release 0.1."""
         radar = Radar(position_m=(_STERN_M, 0, 0.9), rate_hz=10)
         if self.rig == CAMERA_AND_RADAR:
-            return [Camera(position_m=(_STERN_M, 0, self.height_m), rpy_deg=(0, 18, 0)), radar, Imu(), Gnss()]
+            camera = Camera(position_m=(_STERN_M, 0, self.height_m), rpy_deg=(0, 10, 0), lens=_WIDE_LENS)
+            return [camera, radar, Imu(), Gnss()]
         x_m = 0 if Lidar.preset(self.rig).fov_deg == 360 else _STERN_M
         lidar = Lidar.preset(self.rig, position_m=(x_m, 0, self.height_m), named=self.seed % 2 == 0)
         return [lidar, *[radar] * with_radar, Imu(), Gnss()]

@@ -22,6 +22,7 @@ from masthead.perception.world.sight import (
     IN_RING,
     SEEN,
     SHADED,
+    SURE,
     UNDER_CONE,
     Sight,
 )
@@ -227,4 +228,5 @@ def _follow(
                 )
                 found = ALL_TILTS if is_sure else _tilts(beams_below, slope, gradient, obstacle, error, lowest_kept)
                 tilts[row, k], evidence[row, k] = found, CERTAIN * (found == ALL_TILTS)
+            flags[row, k] |= SURE * (evidence[row, k] == CERTAIN)
             views[row, k] = BLIND_RING if in_ring else SEEN if evidence[row, k] else BETWEEN_BEAMS

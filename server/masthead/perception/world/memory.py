@@ -1,11 +1,11 @@
 """All that is remembered of one world, and its update by one frame's samples."""
 
-import math
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats
+from masthead.geometry import Bytes, Flags, Floats
 from masthead.messages import Rig, Track
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage
@@ -14,6 +14,7 @@ from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import sight_of_beams
 from masthead.perception.world.movers import Movers
 from masthead.perception.world.obstacles import HAS_CLUTTER, ObstacleMap
+from masthead.perception.world.radar_watch import clear_by_radar
 from masthead.perception.world.raster import Layer, Raster, shift, ticks
 from masthead.perception.world.rendering import Canvas
 from masthead.perception.world.sight import Sight
@@ -25,7 +26,6 @@ _MAX_WATCH_S = 0.5
 _MIN_IN_SIGHT_S = 0.5  # so that a sensor's free water never outlives the obstacles that it saw at the same time
 _MIN_MISSED_CELLS = 3
 _NEAR_M = 5.0
-_RADAR_BEARINGS, _RADAR_MARGIN_M = 180, 1.5
 
 
 def in_sight_s(period_s: float) -> float:
@@ -72,7 +72,11 @@ class Memory:
         elapsed_ticks = self._move(position_m, now_s)
         fans = {each: splat(self.raster, each.position_m, each.fan) for each in coverage if each.fan}
         self._mark(elapsed_ticks, measurements, coverage, fans, periods_s)
-        sights = {each: self._miss(each, fans.get(each), periods_s[each.sensor]) for each in coverage}
+        for each in coverage:
+            self._miss(each, fans.get(each), periods_s[each.sensor])
+        by_radars = partial(clear_by_radar, self.raster, coverage, measurements)
+        sights = {each: sight_of_fan(self.raster, each, values, by_radars) for each, values in fans.items()}
+        sights |= {each: self._sight_of_beams(each) for each in coverage if each.beams}
         states = self._obstacles.states()
         occupied = (states > HAS_CLUTTER).view(np.uint8)
 
@@ -80,7 +84,12 @@ class Memory:
         self._watch(sights, now_s, periods_s)
         for each in coverage:
             hold_ticks = ticks(_watched_until_s(each, now_s, periods_s) - now_s)
-            self._agree(each, fans.get(each), measurements, hold_ticks)
+            is_water, window = _is_water(fans[each]) if each in fans else None, self._water.window
+            if is_water is not None:
+                self._note_likely(each.sensor, is_water, hold_ticks)
+            if self._silent.any():
+                by_radar = clear_by_radar(self.raster, [each], measurements, window) > 0
+                self._agree(each.position_m, by_radar if is_water is None else is_water[window], hold_ticks)
         entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
         if (moving := self._movers.update(self.raster, self._water, states, entered, tracks, now_s)) is not None:
             self._obstacles.release(moving)
@@ -139,23 +148,25 @@ class Memory:
             self._obstacles.mark(measured, own_coverage, self._indices[name], in_sight_s(period_s), period_s)
         self._obstacles.tally()
 
-    def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> Sight | None:
-        """Counts a sample against the obstacles that it did not find. Returns what it shows of the water."""
-        obstacles, position_m = self._obstacles, coverage.position_m
+    def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> None:
+        """Counts a sample against the obstacles that it did not find."""
+        obstacles = self._obstacles
+        self.blinded.discard(coverage.sensor)
         if beams := coverage.beams:
-            missed_count = obstacles.miss_by_beams(position_m, beams, self._config.smallest_obstacle_m)
-            self.blinded.discard(coverage.sensor)
+            missed_count = obstacles.miss_by_beams(coverage.position_m, beams, self._config.smallest_obstacle_m)
             if beams.silent and missed_count >= _MIN_MISSED_CELLS:
                 self.blinded.add(coverage.sensor)
-                return None
-            shadows = obstacles.with_remembered(beams.shadows, position_m)
-            return sight_of_beams(self.raster, position_m, beams, shadows, self._config, self._air_draught_m)
-        if coverage.shows_absence:
+        elif coverage.shows_absence:
             obstacles.fade(coverage, self._indices[coverage.sensor], period_s)
-        if fan is None:
+        if fan is not None:
+            obstacles.miss_by_water(_is_water(fan))
+
+    def _sight_of_beams(self, coverage: Coverage) -> Sight | None:
+        if coverage.beams is None or coverage.sensor in self.blinded:
             return None
-        obstacles.miss_by_water(_is_water(fan))
-        return sight_of_fan(self.raster, coverage, fan)
+        scanner_m, beams = coverage.position_m, coverage.beams
+        shadows = self._obstacles.with_remembered(beams.shadows, scanner_m)
+        return sight_of_beams(self.raster, scanner_m, beams, shadows, self._config, self._air_draught_m)
 
     def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> None:
         current = {c: sight for c, sight in sights.items() if sight and _watched_until_s(c, now_s, periods_s) > now_s}
@@ -170,29 +181,17 @@ class Memory:
             self._watched_until_s[index], self._silent[index] = _watched_until_s(coverage, now_s, periods_s), silent
             self._water.watch(current[coverage], index, self._obstacles.hits, silent=silent)
 
-    def _agree(
-        self, coverage: Coverage, fan: Bytes | None, measurements: Sequence[Measurements], hold_ticks: int
-    ) -> None:
-        """Notes where a camera sees water, and where it or a radar bears out a silent LiDAR."""
-        raster, window, sector = self.raster, self._water.window, coverage.sector
-        if fan is not None:
-            is_water, self._has_likely = _is_water(fan), True
-            np.copyto(self._likely[0], hold_ticks, where=is_water)
-            np.copyto(self._likely[1], self._indices[coverage.sensor], where=is_water)
-        if not self._silent.any() or (fan is None and not (sector.small_obstacle_range_m and sector.half_width_rad)):
-            return
-        if fan is not None:
-            is_empty = is_water[window]
-        else:
-            scans = [each for each in measurements if each.viewpoint.sensor == coverage.sensor]
-            clear_m = np.minimum(_clear_ranges_m(scans), sector.small_obstacle_range_m)
-            is_empty = raster.wedge(window, coverage.position_m, sector, 0.0, clear_m) > 0
+    def _note_likely(self, sensor: str, is_water: Flags, hold_ticks: int) -> None:
+        self._has_likely = True
+        np.copyto(self._likely[0], hold_ticks, where=is_water)
+        np.copyto(self._likely[1], self._indices[sensor], where=is_water)
+
+    def _agree(self, sensor_m: Floats, is_empty: Flags, hold_ticks: int) -> None:
+        """Bears out a silent LiDAR where a camera or radar finds nothing."""
         if is_empty.any():
-            x, y = raster.cells(coverage.position_m) - 0.5
-            rows, columns = np.ogrid[window]
-            self._water.agree(
-                is_empty, (rows - y) ** 2 + (columns - x) ** 2 < (_NEAR_M / raster.resolution_m) ** 2, hold_ticks
-            )
+            (x, y), (rows, columns) = self.raster.cells(sensor_m) - 0.5, np.ogrid[self._water.window]
+            is_near = (rows - y) ** 2 + (columns - x) ** 2 < (_NEAR_M / self.raster.resolution_m) ** 2
+            self._water.agree(is_empty, is_near, hold_ticks)
 
 
 def _watched_until_s(coverage: Coverage, now_s: float, periods_s: Mapping[str, float]) -> float:
@@ -200,17 +199,6 @@ def _watched_until_s(coverage: Coverage, now_s: float, periods_s: Mapping[str, f
     return min(coverage.time_s, now_s) + min(_HOLD_PERIODS * periods_s[coverage.sensor], _MAX_WATCH_S)
 
 
-def _is_water(fan: Bytes) -> np.ndarray:
-    is_water: np.ndarray = (fan == FAN_LIKELY) | (fan == FAN_FREE)
+def _is_water(fan: Bytes) -> Flags:
+    is_water: Flags = (fan == FAN_LIKELY) | (fan == FAN_FREE)
     return is_water
-
-
-def _clear_ranges_m(scans: Sequence[Measurements]) -> Floats:
-    """By azimuth, how far a radar has no return on that bearing or beside it."""
-    clear_m = np.full(_RADAR_BEARINGS, np.inf)
-    for scan in scans:
-        x_m, y_m, _ = scan.returns_m[:, ~scan.is_clutter]
-        bearings = ((np.arctan2(y_m, x_m) / math.tau + 0.5) * _RADAR_BEARINGS).astype(int)
-        for beside in (-1, 0, 1):
-            np.minimum.at(clear_m, (bearings + beside) % _RADAR_BEARINGS, np.hypot(x_m, y_m) - _RADAR_MARGIN_M)
-    return clear_m

@@ -110,6 +110,8 @@ class Movers:
             if water.lose_in_ring(near):
                 self._lost.append((track, now_s))
         self._search(water, seen, proven, now_s)
+        if proven:
+            water.keep_ring()
         under = _under(raster, [mover.track for mover in proven]) if proven else None
         if has_entries or proven:
             water.threaten(grow((entered if under is None else entered | under)[water.window], radius) > 0)

@@ -66,12 +66,12 @@ class Raster:
         center_m = self.origin_m + self.side * self.resolution_m / 2
         self._zero_m = self._zero_m + rotation @ center_m + translation_m - center_m
 
-    def wedge(self, window: Window, apex_m: Floats, sector: Sector, near_m: float, far_m: Floats) -> Bytes:
+    def wedge(self, window: Window, apex_m: Floats, sector: Sector, far_m: Floats) -> Bytes:
         """The window's cells that lie wholly in a sector. `far_m` is by equal steps of azimuth, from -pi."""
         x, y = self.cells(apex_m) - (window[1].start, window[0].start)
         shape = window[0].stop - window[0].start, window[1].stop - window[1].start
         angles_rad = float(sector.middle_rad), float(sector.half_width_rad)
-        return _wedge(shape, x, y, angles_rad, near_m / self.resolution_m, far_m / self.resolution_m)
+        return _wedge(shape, x, y, angles_rad, far_m / self.resolution_m)
 
     def paint(self, outlines_m: Sequence[Floats], sweeps_m: Sequence[Floats], values: Sequence[int]) -> Layer:
         """A new layer in which each cell has the greatest value of the outlines that touch it as they move."""
@@ -121,9 +121,7 @@ def shift(layers: Layer, first: int, last: int, dx: int, dy: int) -> None:
 
 
 @kernel
-def _wedge(
-    shape: tuple[int, int], x0: float, y0: float, angles: tuple[float, float], near: float, far: Floats
-) -> Bytes:
+def _wedge(shape: tuple[int, int], x0: float, y0: float, angles: tuple[float, float], far: Floats) -> Bytes:
     inside = np.zeros(shape, np.uint8)
     for row in range(shape[0]):
         for column in range(shape[1]):
@@ -131,7 +129,7 @@ def _wedge(
             distance, azimuth = np.sqrt(x * x + y * y), fast_atan2(y, x)
             off_axis = abs((azimuth - angles[0] + math.pi) % math.tau - math.pi)
             step = min(max(int((azimuth / math.tau + 0.5) * len(far)), 0), len(far) - 1)
-            inside[row, column] = near < distance < far[step] - 0.71 and off_axis + 0.71 / distance < angles[1]
+            inside[row, column] = distance < far[step] - 0.71 and off_axis + 0.71 / distance < angles[1]
     return inside
 
 

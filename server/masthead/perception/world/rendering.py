@@ -44,7 +44,7 @@ class Canvas:
 @kernel
 def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, watching: Flags, silent: Flags) -> None:
     cells, reasons, sensors = canvas[0], canvas[1], canvas[2]
-    views, watchers, _, _, headroom, cleared, confirmed, agreed, _, small, _, lost = water
+    views, watchers, _, _, flags, cleared, confirmed, agreed, _, small, _, lost = water
     for j in range(len(craft)):
         for k in range(len(craft)):
             at = np.uint32(inset + j), np.uint32(inset + k)
@@ -55,10 +55,10 @@ def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, wat
                 reason = _HIDDEN
             elif lost[at]:
                 reason = _REACHABLE
-            elif not (cleared[at] and headroom[at] & sight.HEADROOM):
+            elif not (cleared[at] and flags[at] & sight.HEADROOM):
                 if view == sight.OUT_OF_VIEW:
                     continue
-                in_ring = view == sight.BLIND_RING or (headroom[at] == sight.UNDER_CONE and cleared[at] > 0)
+                in_ring = view == sight.BLIND_RING or (flags[at] & sight.UNDER_CONE > 0 and cleared[at] > 0)
                 reason = _BLIND_RING if in_ring else _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
             elif small[at] or craft[j, k]:
                 reason = _REACHABLE
@@ -72,7 +72,9 @@ def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, wat
 @kernel
 def _draw_likely_water(canvas: Bytes, timers: Layer, sensors: Layer) -> None:
     for cell in nonzero_indices((timers > 0) & (canvas[0] == UNKNOWN)):
-        canvas[0, cell], canvas[1, cell], canvas[2, cell] = _LIKELY_WATER, _UNCONFIRMED, sensors[cell]
+        canvas[0, cell] = _LIKELY_WATER
+        if canvas[1, cell] != _BLIND_RING:  # A planner needs to know the whole ring at launch.
+            canvas[1, cell], canvas[2, cell] = _UNCONFIRMED, sensors[cell]
 
 
 @kernel

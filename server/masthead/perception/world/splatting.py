@@ -1,6 +1,7 @@
 """Draws a camera's fan on the grid. Each grid cell is looked up in the fan, so no frustum is built."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -8,8 +9,10 @@ from masthead.geometry import Bytes, Floats
 from masthead.jit import kernel
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage, Fan
 from masthead.perception.kernels import f32, fast_atan2, nonzero_indices, u32
-from masthead.perception.world.raster import Raster
-from masthead.perception.world.sight import BESIDE, CERTAIN, HEADROOM, HIDDEN, SEEN, Sight
+from masthead.perception.world.raster import Raster, Window
+from masthead.perception.world.sight import BESIDE, BLIND_RING, CERTAIN, HEADROOM, HIDDEN, IN_RING, SEEN, SURE, Sight
+
+_RING_STEPS, _MAX_RING_M = 4, 8.0
 
 
 def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Bytes:
@@ -19,20 +22,32 @@ def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Bytes:
     return values
 
 
-def sight_of_fan(raster: Raster, coverage: Coverage, values: Bytes) -> Sight | None:
-    """`values` are the splatted fan's. None if it shows no cell to be free."""
-    assert coverage.fan is not None
-    fan, resolution_m = coverage.fan.cells, raster.resolution_m
-    if not len(free_steps := np.flatnonzero((fan == FAN_FREE).any(axis=0))):
+def sight_of_fan(
+    raster: Raster, coverage: Coverage, values: Bytes, clear_by_radar: Callable[[Window], Bytes]
+) -> Sight | None:
+    """`values` are the splatted fan's. None if it shows no cell to be free.
+
+    The water under the image's edge is the camera's blind ring. A radar watches that for craft.
+    """
+    fan = coverage.fan
+    assert fan is not None
+    is_free_step, resolution_m = fan.cells == FAN_FREE, raster.resolution_m
+    if not len(free_steps := np.flatnonzero(is_free_step.any(axis=0))):
         return None
     window = raster.window(coverage.position_m, (free_steps[-1] + 2) * resolution_m)
-    # Nearer than this, the water is under the image's edge. Beyond it, what is not free is in the way or in doubt.
-    near_m = (free_steps[0] + 1) * resolution_m
-    in_view = raster.wedge(window, coverage.position_m, coverage.sector, near_m, np.array([np.inf]))
     is_free, is_likely = ((values[window] == value).view(np.uint8) for value in (FAN_FREE, FAN_LIKELY))
-    views = np.maximum(is_free * np.uint8(SEEN), in_view * np.where(is_likely, np.uint8(BESIDE), np.uint8(HIDDEN)))
-    evidence = is_free * np.uint8(CERTAIN)
-    return Sight(window, views, evidence, np.zeros_like(views), evidence, is_free * np.uint8(HEADROOM))
+
+    # The ring ends where the free water begins on most bearings. Just beyond that, cells are only partly in view.
+    first_step = np.percentile(is_free_step.argmax(axis=1)[is_free_step.any(axis=1)], 80)
+    ring_m = np.array([min((first_step + _RING_STEPS) * resolution_m, _MAX_RING_M)])
+    in_ring = raster.wedge(window, coverage.position_m, coverage.sector, ring_m) & ~is_free
+    in_view = raster.wedge(window, coverage.position_m, coverage.sector, np.array([np.inf]))
+
+    views = in_view * np.where(is_likely, np.uint8(BESIDE), np.uint8(HIDDEN))
+    views = np.maximum.reduce([views, in_ring * np.uint8(BLIND_RING), is_free * np.uint8(SEEN)])
+    craft_evidence = (is_free | in_ring & clear_by_radar(window)) * np.uint8(CERTAIN)
+    flags = is_free * np.uint8(HEADROOM | SURE) | in_ring * np.uint8(IN_RING)
+    return Sight(window, views, is_free * np.uint8(CERTAIN), np.zeros_like(views), craft_evidence, flags)
 
 
 @kernel

@@ -4,6 +4,7 @@ Two questions are kept apart. *Cleared* says that beams would have hit the small
 scans. *Threats* spread from unwatched water at the top speed, and die where a sensor would have seen them.
 """
 
+import math
 from typing import NamedTuple
 
 import cv2
@@ -23,16 +24,16 @@ from masthead.perception.world.sight import (
     HIDDEN,
     IN_RING,
     OUT_OF_VIEW,
-    SEEN,
-    UNDER_CONE,
+    SURE,
     Sight,
 )
 
 MEMORY_S = 5.0
 """How long a cell stays cleared outside the blind ring. A 16-line LiDAR's widest gap passes in that time at 1.5 m/s."""
-UNSEEN_RUN_S = 2.0
+UNSEEN_RUN_S = 3.0
 """How long a thing from hiding is taken to stay unseen. For longer, it would have to steer along the beams' gaps."""
 _MEMORY, _UNSEEN_RUN = ticks(MEMORY_S), ticks(UNSEEN_RUN_S)
+_STIRRED_M = 1.0
 _FROM_SILENCE = ALL_TILTS + 1
 _STEPS = cv2.getStructuringElement(cv2.MORPH_RECT, (3, 3)), cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
@@ -44,7 +45,7 @@ class WaterLayers(NamedTuple):
     watcher: Layer  # the index of the sensor whose view that is, plus 1
     tilts: Layer  # These two add up until the cell is cleared.
     evidence: Layer
-    headroom: Layer  # HEADROOM, which lasts, and UNDER_CONE
+    flags: Layer  # those of the latest Sights, but HEADROOM lasts
     cleared: Layer  # timer
     confirmed: Layer  # timer: cleared by a sensor that was shown to see
     agreed: Layer  # timer: a camera or radar finds nothing there
@@ -100,6 +101,7 @@ class WatchedWater:
         inner = self._inner
         watched = inner.watcher == sensor + 1
         np.copyto(inner.views, OUT_OF_VIEW, where=watched)
+        np.bitwise_and(inner.flags, HEADROOM, out=inner.flags, where=watched)
         if lapsed:
             inner.small_threat[watched] = inner.craft_threat[watched] = _UNSEEN_RUN
 
@@ -131,12 +133,25 @@ class WatchedWater:
         entered = self._raster.flags()
         hiding, clear = _settle(self.layers, self.inset, hits, states, has_room, seen, silent, entered)
         np.copyto(inner.craft_threat, _UNSEEN_RUN, where=shrink(hiding, radius) > 0)
+        # A sparse scan can hit a moving thing once, and then miss it for some time.
+        # Stray returns beside what is remembered are its own.
+        stirred_radius = math.ceil(_STIRRED_M / self._raster.resolution_m)
+        is_alone = (grow(states[window], stirred_radius) < REMEMBERED) | (inner.open > 0)
+        near_hit = grow(((hits[window] >= FAINT) & is_alone).view(np.uint8), stirred_radius) > 0
+        np.copyto(inner.small_threat, _UNSEEN_RUN, where=near_hit & (inner.flags & (SURE | IN_RING) == 0))
         np.copyto(inner.open, _MEMORY, where=shrink(clear, 1) > 0)
         return entered
 
     def threaten(self, near_mover: Flags) -> None:
         """A mover's low parts can lie unseen beside the parts that are seen. The flags cover `window`."""
-        np.copyto(self._inner.small_threat, _UNSEEN_RUN, where=near_mover & (self._inner.views != SEEN))
+        np.copyto(self._inner.small_threat, _UNSEEN_RUN, where=near_mover & (self._inner.flags & SURE == 0))
+
+    def keep_ring(self) -> None:
+        """Keeps the memory of the blind ring's hidden cells, which could not be cleared again after a mover."""
+        inner = self._inner
+        hidden = (inner.flags & IN_RING > 0) & (inner.views > OUT_OF_VIEW) & (inner.views <= BESIDE)
+        for timer in (inner.cleared, inner.confirmed, inner.open):
+            timer[hidden & (timer > 0)] = _MEMORY
 
     def lose_in_ring(self, near_mover: Flags) -> bool:
         """Starts the threat of a mover that has vanished. Returns whether it was at the blind ring."""
@@ -188,7 +203,7 @@ def _watch(
     watcher: int,
     silent: bool,
 ) -> None:
-    view, watchers, all_tilts, all_evidence, headroom, cleared, confirmed, _, is_open, small_threat, _, _ = layers
+    view, watchers, all_tilts, all_evidence, all_flags, cleared, confirmed, _, is_open, small_threat, _, _ = layers
     for j in range(views.shape[0]):
         for k in range(views.shape[1]):
             if views[j, k] == OUT_OF_VIEW:
@@ -196,6 +211,7 @@ def _watch(
             at = np.uint32(first_row + j), np.uint32(first_column + k)
             if views[j, k] > view[at]:
                 view[at], watchers[at] = views[j, k], watcher
+            all_flags[at] |= flags[j, k]
             craft_evidence[at] = max(craft_evidence[at], craft[j, k])
             if views[j, k] <= BESIDE:
                 # In the ring, a cell could never be cleared again after a splash or a passing boat.
@@ -205,7 +221,6 @@ def _watch(
                 continue
             if hits[at] >= FAINT and not flags[j, k] & IN_RING:
                 cleared[at] = confirmed[at] = 0
-            headroom[at] = headroom[at] & HEADROOM | flags[j, k] & (HEADROOM | UNDER_CONE)
             if evidence[j, k] or tilts[j, k]:
                 small_threat[at] = max(small_threat[at] - evidence[j, k] * _UNSEEN_RUN // CERTAIN, 0)
                 found = all_tilts[at] | tilts[j, k] | _FROM_SILENCE * silent
@@ -231,7 +246,7 @@ def _settle(
 ) -> tuple[Bytes, Bytes]:
     """Returns the window's cells where something could hide, and those that are surely empty."""
     view, watcher, tilts, evidence, _, cleared, confirmed, agreed, is_open, small, craft, lost = layers
-    hiding, clear = np.zeros(seen.shape, np.uint8), np.zeros(seen.shape, np.uint8)
+    hiding, clear = np.zeros((2, *seen.shape), np.uint8)
     for j in range(len(seen)):
         for k in range(len(seen)):
             at = np.uint32(inset + j), np.uint32(inset + k)
@@ -250,8 +265,8 @@ def _settle(
             elif cleared[at]:
                 if agreed[at]:
                     confirmed[at] = cleared[at]
-                if view[at] == BLIND_RING and not (small[at] or craft[at]):  # Nothing has come past the beams round it.
-                    cleared[at] = _MEMORY
+                if view[at] == BLIND_RING:  # What comes past the beams round it is seen, or is a threat.
+                    cleared[at], is_open[at] = _MEMORY, _MEMORY * (is_open[at] > 0)
                     if confirmed[at] and not silent[watcher[at] - 1]:
                         confirmed[at] = _MEMORY
                 clear[j, k] = confirmed[at] > 0 and not (states[at] or small[at] or lost[at])
