@@ -160,3 +160,19 @@ def test_a_bad_calibration_is_named_when_the_rig_is_read(tmp_path, text, cause):
 def test_keys_that_do_not_go_together(tmp_path, keys, cause):
     with pytest.raises(InputError, match=cause):
         load(tmp_path, RIG.replace("axes: FLU", keys))
+
+
+@pytest.mark.parametrize("typed", ["Mid-360", "mid360", "MID 360", "Livox Mid-360", "livox_mid_360"])
+def test_a_lidar_s_model_may_be_typed_in_any_usual_way(typed, tmp_path):
+    (path := tmp_path / "rig.yaml").write_text(f"sensors:\n  mast: {{kind: lidar, model: {typed}}}\n")
+    assert load_rig(path).sensors["mast"].model == "Mid-360"
+
+
+@pytest.mark.parametrize(
+    ("sensor", "cause"),
+    [("kind: lidar, model: VLP-32", "not one of VLP-16"), ("kind: radar, model: HAP", "for a LiDAR")],
+)
+def test_a_model_that_does_not_fit_is_refused(sensor, cause, tmp_path):
+    (path := tmp_path / "rig.yaml").write_text(f"sensors:\n  mast: {{{sensor}}}\n")
+    with pytest.raises(InputError, match=cause):
+        load_rig(path)

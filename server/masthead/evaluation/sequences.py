@@ -27,7 +27,11 @@ def score_sequence(seed: int, toolkit: Toolkit | None = None) -> Counter[str]:
     lidar = Lidar.preset(models[seed % len(models)], position_m=position_m, named=seed % 2 == 0)
     world = scenarios.ambush(seed, lidar.fov_deg)
     simulator = Simulator(world, [lidar, Imu(), Gnss()], seed)
-    session, counts, ahead = Session(simulator.rig, toolkit), Counter[str](sequences=1), Counter[str]()
+    session, counts, ahead = (
+        Session(simulator.rig, toolkit),
+        Counter[str](sequences=1, free=0, false_clear=0),
+        Counter[str](),
+    )
     for frame in simulator.frames(DURATION_S):
         time_s = seconds(frame.stamp_ns) + 0.5 / lidar.rate_hz  # the middle of the sweep
         outlines_m = [plan_m for body in world.bodies for plan_m in plans_m(body, time_s, math.inf)]
@@ -36,7 +40,8 @@ def score_sequence(seed: int, toolkit: Toolkit | None = None) -> Counter[str]:
         scene = session.step(frame).scene
         counts.update(count_cells(scene.grid, world, time_s))
         ahead = count_water_ahead(scene, world, time_s)
-    return counts + ahead
+    counts.update(ahead)
+    return counts
 
 
 def count_water_ahead(scene: Scene, world: World, time_s: float) -> Counter[str]:

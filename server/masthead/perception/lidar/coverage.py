@@ -132,9 +132,8 @@ def _cast_shadows(scan: LevelledScan, returns: Returns, is_clutter: Flags, is_so
     shadows = Shadows(*_shadows(returns.points_m, returns.sectors, is_clutter, is_solid))
     if len(shoal):  # It could be a beach.
         shoal_m, unflagged = gather(scan.points_m, shoal), np.zeros(len(shoal), np.bool_)
-        np.minimum(
-            shadows.blocked_m, _shadows(shoal_m, sectors_of(shoal_m), unflagged, unflagged)[0], shadows.blocked_m
-        )
+        shoal_blocked_m, _, _ = _shadows(shoal_m, sectors_of(shoal_m), unflagged, unflagged)
+        np.minimum(shadows.blocked_m, shoal_blocked_m, out=shadows.blocked_m)
     return shadows
 
 
