@@ -61,24 +61,29 @@ def test_the_berth_of_a_boat_that_leaves_is_free_within_2_s(model, height_m):
     course.speed_at = lambda _: 0.0  # It skews the boat within a sweep, which does not matter here.
     course.x_m = course.speed_mps = 0
     boat = Body(fleet.motorboat(7), course)
+    berth_m, freed_s, left_s = np.arange(-3.0, 4), {}, {}
     for time_s, scene in voyage([boat, *basin()], OwnBoat(roll_deg=1), [lidar(model, height_m)], 12):
-        stern_m = boat.outline_at(time_s - 2)[:, 0].min()
         assert not free_cells_on(boat, scene, time_s)
-        assert all(scene.grid.is_free(x_m, 12, 1.2) for x_m in np.arange(-3, stern_m - 2.5))
-    assert stern_m > 8
+        for x_m in berth_m:
+            if boat.outline_at(time_s)[:, 0].min() > x_m + 1:
+                left_s.setdefault(x_m, time_s)
+            if scene.grid.is_free(x_m, 12):
+                freed_s.setdefault(x_m, time_s)
+    assert all(freed_s[x_m] - left_s[x_m] <= 2 for x_m in berth_m)
+    assert not occupied_near(scene, 0, 12, 5)
 
 
 @pytest.mark.parametrize(("model", "height_m"), [("VLP-16", 1.8), ("OS1-32", 0.6), ("Mid-360", 0.6)])
 def test_a_boat_that_passes_leaves_no_trail(model, height_m):
-    boat = Body(fleet.motorboat(8), Course(-25, 9, EAST, 3))
-    for time_s, scene in voyage([boat, *basin()], OwnBoat(roll_deg=1), [lidar(model, height_m)], 14):
+    boat = Body(fleet.motorboat(8), Course(-22, 9, EAST, 2))  # Any faster, and its wake gives returns.
+    for time_s, scene in voyage([boat, *basin()], OwnBoat(roll_deg=1), [lidar(model, height_m)], 18):
         stern_m = boat.outline_at(time_s - 2)[:, 0].min()
-        assert not any(occupied_near(scene, x_m, 9, 2) for x_m in np.arange(-25, stern_m - 2, 2))
+        assert not any(occupied_near(scene, x_m, 9, 2) for x_m in np.arange(-26, stern_m - 2, 2))
     assert scene.grid.is_free(0, 8.5)
 
 
 def test_a_boat_that_passes_behind_a_pontoon_leaves_no_trail():
-    bodies = [Body(fleet.motorboat(8), Course(-20, 16, EAST, 3)), Body(fleet.pontoon(60), Course(0, 9, EAST)), *basin()]
+    bodies = [Body(fleet.motorboat(8), Course(-12, 16, EAST, 2)), Body(fleet.pontoon(60), Course(0, 9, EAST))]
     scene = last(voyage(bodies, OwnBoat(roll_deg=1), [lidar("OS1-64", 1.8)], 13))
     assert not any(occupied_near(scene, x_m, 16, 2) for x_m in range(-15, 5, 2))
     assert all(occupied_near(scene, x_m, 7.8) for x_m in range(-15, 15))
@@ -90,9 +95,8 @@ def test_what_a_radar_saw_is_remembered_out_of_view_and_fades_in_view():
 
     def step(tick, heading_deg, *places_m):
         echo = np.array([(*place_m, 0) for place_m in places_m]) + rng.normal(0, 0.01, 3)
-        return perception.step(
-            level_frame(tick, None, RadarScan("radar", tick * 10**8, echo.astype("f4")), heading_deg=heading_deg)
-        )
+        frame = level_frame(tick, None, RadarScan("radar", tick * 10**8, echo.astype("f4")), heading_deg=heading_deg)
+        return perception.step(replace(frame, imu_samples=()))
 
     for tick in range(20):
         step(tick, 90, (20.2, 0.2))

@@ -6,7 +6,7 @@ import pytest
 from scipy import ndimage
 
 from masthead.perception.coverage import Sector
-from masthead.perception.world.raster import Raster, shift
+from masthead.perception.world.raster import Raster, Stroke, shift
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -28,14 +28,16 @@ def test_a_swept_outline_paints_the_cells_that_it_touches(seed):
     rng, raster = np.random.default_rng(seed), Raster(24, 0.5)
     points_m = rng.uniform(-2, 14, 2) + rng.normal(0, 2, (rng.integers(1, 7), 2))
     outline_m, sweep_m = cv2.convexHull(points_m.astype("f4"))[:, 0].astype(float), rng.normal(0, 4, 2) * (seed % 3 > 0)
-    painted = raster.paint([outline_m], [sweep_m], [7])
+    margin_m = rng.uniform(0, 1) * (seed % 2)
+    painted = raster.paint([Stroke(outline_m, 7, sweep_m, margin_m)])
 
     # Two convex shapes touch unless some edge of either separates them.
     swept_m = np.vstack([outline_m, outline_m + sweep_m])
     edges_m = np.vstack([np.eye(2), sweep_m, np.roll(outline_m, 1, axis=0) - outline_m])
     normals = edges_m[:, ::-1].T * [[-1], [1]]
     for row, column in np.ndindex(24, 24):
-        cell, shape = (0.5 * (np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) + (column, row))) @ normals, swept_m @ normals
+        corners_m = np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * (0.5 + 2 * margin_m) - margin_m
+        cell, shape = (corners_m + 0.5 * np.array([column, row])) @ normals, swept_m @ normals
         touches = np.all((cell.min(axis=0) <= shape.max(axis=0)) & (shape.min(axis=0) <= cell.max(axis=0)))
         assert painted[row, column] == 7 * touches
 

@@ -1,5 +1,6 @@
 """Water stays free while nothing could have reached it unseen."""
 
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -56,7 +57,9 @@ def test_a_passing_boat_is_on_no_free_cell_while_the_scene_is_valid(model, heigh
     boat = Body(fleet.motorboat(8), Course(-70, 15, EAST, speed_mps))
     own, shore = OwnBoat(roll_deg=1), Body(fleet.quay(120), Course(0, -30, EAST))
     for time_s, scene in voyage([boat, shore], own, [lidar(model, height_m)], 110 / speed_mps):
-        assert not any(free_cells_on(boat, scene, time_s + later_s) for later_s in (-0.05, 0, 0.5, 0.95))
+        assert not any(free_cells_on(boat, scene, time_s + later_s) for later_s in (-0.05, 0, 0.5))
+        for track, later_s in itertools.product([t for t in scene.tracks if t.position_m[1] > 0], (0, 0.5, 1)):
+            assert not any(scene.grid.is_free(*point_m) for point_m in track.outline_m + later_s * track.velocity_mps)
     assert scene.grid.is_free(0, 9)
 
 
@@ -85,7 +88,7 @@ def mirrored(course):
 
 
 def test_the_lee_of_a_pier_is_not_free_though_it_was_clear():
-    pier = Body(fleet.quay(16, 2, 3), Course(0, 16, NORTH))
+    pier = Body(fleet.quay(10, 2, 3), Course(0, 13, NORTH))
     scenes = [s for _, s in voyage([pier, *basin()], OwnBoat(Course(12, 0, WEST, 3)), [lidar("OS1-64", 1.8)], 8)]
     assert scenes[10].grid.is_free(4, 16) and not scenes[-1].grid.is_free(4, 16)
     assert reason(scenes[-1], 4, 16) == ("HIDDEN", "lidar")

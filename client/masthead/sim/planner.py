@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, wrap_rad
+from masthead.geometry import Flags, Floats
 from masthead.messages import CellReason, Grid, Layer, Scene, Status, TrackState
 
 _LAUNCH_S = 3.0  # The boat lies still for this long, while the sensors' beams add up.
@@ -73,7 +73,7 @@ class Planner:
 
         # Each path turns to a new heading and then runs straight. Take the one that gets furthest towards the aim.
         aim_m = self._aim(here_m)
-        turns_rad = wrap_rad(np.angle(aim_m - here_m) + _TURNS_RAD - yaw_rad)
+        turns_rad = np.angle((aim_m - here_m) * np.exp(1j * (_TURNS_RAD - yaw_rad)))
         along_m = np.arange(1, _LOOK_AHEAD_M / _STEP_M) * _STEP_M
         most_rad = np.maximum(along_m - speed_mps * _DELAY_S, 0) * self._boat.turn_rate_radps / max(speed_mps, 0.05)
         bows = np.exp(1j * (yaw_rad + np.clip(turns_rad[:, None], -most_rad, most_rad)))
@@ -167,4 +167,5 @@ def _cells(grid: Grid, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _look_up(grid: Grid, flags: Flags, points_m: np.ndarray) -> Flags:
-    return flags[_cells(grid, points_m)]
+    found: Flags = flags[_cells(grid, points_m)]
+    return found

@@ -71,7 +71,7 @@ def sail(run: Run, client: Client) -> Voyage:
             course.steer(*planner.steer(scene), until_s=time_s + _ORDER_LEAD_S)
 
             pose = world.own_pose_at(time_s)
-            voyage.path.append((time_s, *pose.translation_m[:2].tolist()))
+            voyage.path.append((time_s, pose.translation_m[0], pose.translation_m[1]))
             obstacles_m = still_m + [plan_m for body in moving for plan_m in plans_m(body, time_s, AIR_DRAUGHT_M)]
             clearance_m = distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], obstacles_m) - _HULL_RADIUS_M
             voyage.least_clearance_m = min(voyage.least_clearance_m, clearance_m)

@@ -14,6 +14,7 @@ from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 _DUPLICATE_AFTER_S = 0.15, 1.5
+_REMNANT_AFTER_S, _MAX_REMNANT_S = 0.45, 2.0
 _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
 _GHOST_RADIUS_M = 0.7
@@ -127,6 +128,21 @@ def duplicates(targets: list[Target], time_s: float) -> list[tuple[Target, Targe
     owners = nearest_boxes(_boxes(missed), reach_m, _boxes(detected)).tolist()
     pairs = [(detected[owner], target) for target, owner in zip(missed, owners, strict=True) if owner >= 0]
     return [(kept, duplicate) for kept, duplicate in pairs if _velocity_difference_sigmas(kept, duplicate) < 2]
+
+
+def left_behind(targets: list[Target], time_s: float) -> list[tuple[Target, Target]]:
+    """Finds (kept, remnant) pairs: a missed target whose last outline lay on a hull that has since moved on."""
+    missed = [t for t in targets if _REMNANT_AFTER_S < time_s - t.last_outline_s < _MAX_REMNANT_S]
+    missed = [t for t in missed if t.lifecycle.last_hit_s == t.last_outline_s]
+    hulls = [t for t in targets if missed and t.last_outline_s == time_s and t.lifecycle.confirmed and _is_hull(t)]
+    hulls = [hull for hull in hulls if math.hypot(*hull.filter.state.tolist()[2:4]) > _UNDER_WAY_MPS]
+    pairs = []
+    for target in missed if hulls else ():
+        boxes_then = _boxes(hulls)
+        boxes_then[:, :2] -= [hull.filter.state[2:4] * (time_s - target.last_outline_s) for hull in hulls]
+        owner = nearest_boxes(target.observation.box[None] * (1, 1, 0, 0, 0), np.array([0.3]), boxes_then)[0]
+        pairs += [(hulls[owner], target)] if owner >= 0 else []
+    return pairs
 
 
 def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:

@@ -153,6 +153,7 @@ class Tracker:
         targets = list(self.targets)
         for grow, found in (
             (False, merging.duplicates(targets, self._time_s)),
+            (False, merging.left_behind(targets, self._time_s)),
             (True, merging.same_hull_pairs(targets)),
         ):
             for kept, other in found:

@@ -4,13 +4,14 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32
-from masthead.jit import inlined, kernel
+from masthead.jit import inlined, kernel_no_alloc
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import BINS_PER_SLOPE, MAX_SLOPE, SECTORS, Beams, Shadows
 from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, u32
-from masthead.perception.world.raster import Raster, grow
+from masthead.perception.world.raster import Raster, Stroke
 from masthead.perception.world.sight import (
     ALL_TILTS,
     BESIDE,
@@ -32,6 +33,7 @@ MIN_RANGE_M = 1.0  # Many LiDARs give no return from nearer.
 _MAX_RING_M = 15.0  # that of a Mid-360 on a 2 m mast
 _SHORE_MARGIN_M = 0.5  # a sloping shore begins before its first return that stands clear of the water
 _OVERHANG_MARGIN_M = 1.0
+_BROAD_DEG = 3  # Most cells span less than this to each side, and have nothing in that span. One look-up settles them.
 _SURE_HITS = 9.0  # expected of scattered beams. Even if a fifth give no return, all miss under once in 1,000 times.
 _THIN_M = 0.15  # The lowest scattered beams are too few to clear a cell where they cross only this much of an obstacle.
 
@@ -68,12 +70,15 @@ def sight_of_beams(
     layers = np.zeros((5, window[0].stop - window[0].start, window[1].stop - window[1].start), np.uint8)
     overhung = np.full(layers.shape[1:], beams.overhang_m is None, np.uint8)
     if beams.overhang_m is not None and len(beams.overhang_m) and overhung.size:
-        under = raster.paint([beams.overhang_m + scanner_m], [np.zeros(2)], [1])[window].astype(np.uint8)
-        overhung = grow(under, math.ceil(_OVERHANG_MARGIN_M / raster.resolution_m))
+        under = raster.paint([Stroke(beams.overhang_m + scanner_m, margin_m=_OVERHANG_MARGIN_M)])
+        overhung = under[window].astype(np.uint8)
     heights_m = config.smallest_obstacle_m, max(config.lowest_craft_m, config.smallest_obstacle_m), air_draught_m
     _follow(
         layers, x, y, f32(raster.resolution_m), Optics.of(beams), shadows.blocked_m, shadows.hidden_m, overhung,
         np.array([*heights_m, beams.reach_m, beams.headroom_reach_m], f32),
+        minimum_filter1d(beams.layout.open_directions.all(axis=0), 2 * _BROAD_DEG + 3, mode="wrap"),
+        minimum_filter1d(shadows.blocked_m, 2 * _BROAD_DEG * SECTORS // 360 + 3, mode="wrap"),
+        np.empty((5, layers.shape[2]), f32),
     )  # fmt: skip
     return Sight(window, *layers)
 
@@ -139,7 +144,7 @@ def _tilts(beams_below: Any, slope: Any, gradient: Any, height: Any, error: Any,
     return tilts
 
 
-@kernel
+@kernel_no_alloc
 def _follow(
     layers: Bytes,
     x0: float,
@@ -150,6 +155,9 @@ def _follow(
     hidden: Floats32,
     overhung: Bytes,
     lengths: Floats32,
+    broadly_open: Flags,
+    broadly_blocked: Floats32,
+    scratch: Floats32,
 ) -> None:
     """Fills the layers of a Sight. All slopes are taken about the water's surface in the cell."""
     views, evidence, tilts, craft_evidence, flags = layers[0], layers[1], layers[2], layers[3], layers[4]
@@ -161,8 +169,7 @@ def _follow(
         rotation[5], rotation[6], rotation[7], rotation[8]
     )  # fmt: skip
     slope_x, slope_y, depth = plane
-    half_diagonal, all_open = f32(0.71) * resolution, open_directions.all()
-    scratch = np.empty((5, views.shape[1]), f32)
+    half_diagonal = f32(0.71) * resolution
     ranges, bearings, azimuths, slopes, gradients = scratch[0], scratch[1], scratch[2], scratch[3], scratch[4]
     for row in range(len(views)):
         y, first_x = f32(row + 0.5 - y0) * resolution, f32(0.5 - x0)
@@ -186,7 +193,9 @@ def _follow(
             a, b = (lowest - slope) / gradient, (highest - slope) / gradient
             bottom, top, error = fast_min(a, b), fast_max(a, b), tilt_error * distance
             span = f32(1.05) * half_diagonal / distance
-            low_is_open = all_open or is_open(open_directions, azimuth, slope + gradient * obstacle / f32(2), span)
+            is_narrow = span < f32(math.radians(_BROAD_DEG))
+            low_is_open = is_narrow and broadly_open[u32(min(np.int32(math.degrees(azimuth) + f32(180)), 359))]
+            low_is_open = low_is_open or is_open(open_directions, azimuth, slope + gradient * obstacle / f32(2), span)
             if not (top > 0 and (low_is_open or is_open(open_directions, azimuth, slope - gradient * depth, span))):
                 continue
             too_high = bottom > obstacle - error - f32(_THIN_M) * f32(scattered)
@@ -197,17 +206,18 @@ def _follow(
 
             # The whole cell must be in sight, and near the scanner it spans many degrees.
             bearing, far_side = bearings[k], distance + half_diagonal + f32(_SHORE_MARGIN_M)
-            if nearest_in(hidden, bearing, f32(0)) < distance:
+            sector = u32(min(np.int32((bearing + f32(math.pi)) * f32(SECTORS / math.tau)), SECTORS - 1))
+            if hidden[sector] < distance:
                 views[row, k] = HIDDEN
                 continue
             lowest_kept = margin - tilt_error * fast_max(distance - measured_to, f32(0))
-            if nearest_in(blocked, bearing, f32(0)) > distance and (
+            if blocked[sector] > distance and (
                 low_is_open or is_open(open_directions, azimuth, slope + gradient * craft, f32(0))
             ):
                 count = beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), craft - error)
                 hits = count * f32(CRAFT_WIDTH_M) / distance
                 craft_evidence[row, k] = sureness(hits, filling_scans) if scattered else CERTAIN * (count > 0)
-            if nearest_in(blocked, bearing, span) < far_side:
+            if not (is_narrow and broadly_blocked[sector] > far_side) and nearest_in(blocked, bearing, span) < far_side:
                 is_beside = nearest_in(hidden, bearing, span) < far_side
                 views[row, k] = BESIDE if is_beside else BLIND_RING if in_ring else SHADED
                 continue

@@ -65,11 +65,12 @@ class WorldModel:
         grid = memory.draw(cover, blind=inputs.blind).grid
 
         self._limits |= {each.sensor: (each.limit, each.beams is not None) for each in inputs.coverage}
-        if _share_free_ahead(grid, own) >= _LITTLE_SHARE:
-            return WorldOutput(grid, {})
         unanchored = "" if own.position_valid else _NO_MEMORY
         limits = {name: limit or unanchored * has_beams for name, (limit, has_beams) in self._limits.items()}
-        return WorldOutput(grid, limits | dict.fromkeys(memory.blinded, _BLINDED))
+        limits |= dict.fromkeys(memory.blinded, _BLINDED)
+        return WorldOutput(
+            grid, limits if any(limits.values()) and _share_free_ahead(grid, own) < _LITTLE_SHARE else {}
+        )
 
     @cached_property
     def _adrift(self) -> Memory:

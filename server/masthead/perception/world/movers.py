@@ -1,22 +1,23 @@
 """Keeps the water under the tracks from being free, and finds the tracks that are shown to move."""
 
 import math
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
 from masthead.messages import Track, TrackState
-from masthead.perception.kernels import nonzero_indices
 from masthead.perception.world.obstacles import HAS_CLUTTER, REMEMBERED
-from masthead.perception.world.raster import Layer, Raster, grow
+from masthead.perception.world.raster import Layer, Raster, Stroke, grow
 from masthead.perception.world.water import WatchedWater
 
 # What covers a cell. The greatest counts.
 TENTATIVE, SWEPT, MISSED = 1, 2, 3
 
 _SCAN_S = 0.1  # A scan's stamp can be this much earlier than its returns.
+_AT_REST_MPS, _UNDER_WAY_MPS = 0.1, 1.0
+_HIDDEN_BEAM_SHARE, _MAX_HIDDEN_BEAM_M, _SPEED_ERROR = 0.2, 2.0, 0.1
 _ORPHAN_S = 3.0  # the longest that the tracker keeps a target which a sensor misses in clear view
 _MIN_ENTRIES, _MIN_TRAVEL_M, _STILL_AFTER_S = 3, 1.0, 2.0
 _STANDING_SHARE = 0.8  # of the cells under a track that must be remembered ones
@@ -49,18 +50,30 @@ class TrackCover:
         orphans = self._orphans + (self._last if tracks is None else [])
         self._orphans = [(track, then_s) for track, then_s in orphans if same_world and now_s - then_s < _ORPHAN_S]
         self._last = [(track, now_s) for track in tracks or () if track.state is not TrackState.TENTATIVE]
-        outlines_m, sweeps_m, values = [], [], []
+        strokes: list[Stroke] = []
         for track, then_s in self._orphans + [(track, now_s) for track in tracks or ()]:
-            is_tentative = track.state is TrackState.TENTATIVE
-            velocity_mps = track.velocity_mps * (track.id not in standing)
-            outlines_m.append(track.outline_m + velocity_mps * (now_s - then_s - _SCAN_S))
-            sweeps_m.append(velocity_mps * (self._valid_for_s + 2 * _SCAN_S))
-            values.append(TENTATIVE if is_tentative else SWEPT)
-            if not is_tentative and (track.unseen_s > 0 or then_s < now_s):
-                outlines_m.append(track.outline_m + velocity_mps * (now_s - then_s))
-                sweeps_m.append(np.zeros(2))
-                values.append(MISSED)
-        return raster.paint(outlines_m, sweeps_m, values)
+            strokes += self._strokes(track, now_s - then_s, is_standing=track.id in standing)
+        return raster.paint(strokes)
+
+    def _strokes(self, track: Track, age_s: float, *, is_standing: bool) -> Iterator[Stroke]:
+        is_tentative = track.state is TrackState.TENTATIVE
+        value, is_missed = TENTATIVE if is_tentative else SWEPT, not is_tentative and (track.unseen_s > 0 or age_s > 0)
+        speed_mps = 0.0 if is_standing else math.hypot(*track.velocity_mps.tolist())
+        if speed_mps < _AT_REST_MPS:
+            yield Stroke(track.outline_m, MISSED if is_missed else value)
+            return
+        outline_m, velocity_mps = track.outline_m + track.velocity_mps * age_s, track.velocity_mps
+        yield Stroke(outline_m - velocity_mps * _SCAN_S, value, velocity_mps * (self._valid_for_s + 2 * _SCAN_S))
+        if is_missed:
+            yield Stroke(outline_m, MISSED)
+        if speed_mps > _UNDER_WAY_MPS and not is_tentative:
+            # An outline has only the side that is in view, and a speed can be a tenth off.
+            length_m = 2 * math.dist(track.outline_m[0], track.position_m)
+            margin_m = (
+                min(_HIDDEN_BEAM_SHARE * length_m, _MAX_HIDDEN_BEAM_M) + _SPEED_ERROR * speed_mps * self._valid_for_s
+            )
+            ahead_m = velocity_mps * (margin_m / speed_mps)  # so that its wake is not widened too
+            yield Stroke(outline_m + ahead_m, value, velocity_mps * self._valid_for_s, margin_m)
 
 
 @dataclass
@@ -121,8 +134,8 @@ class Movers:
         """Holds each track against the occupied cells under it."""
         # A small track goes last, so that it is not lost under a shore's outline.
         tracks = sorted(tracks, key=lambda track: -math.dist(track.outline_m[0], track.position_m))
-        numbers = raster.paint([t.outline_m for t in tracks], np.zeros((len(tracks), 2)), range(1, len(tracks) + 1))
-        cells = nonzero_indices(states.reshape(-1) > HAS_CLUTTER)
+        numbers = raster.paint([Stroke(track.outline_m, number) for number, track in enumerate(tracks, 1)])
+        cells = np.flatnonzero(states > HAS_CLUTTER)
         occupied, remembered, entries = (
             np.bincount(numbers.take(cells), weights, len(tracks) + 1)[1:].tolist()
             for weights in (None, states.take(cells) >= REMEMBERED, entered.take(cells))
@@ -157,5 +170,4 @@ class Movers:
 
 
 def _under(raster: Raster, tracks: list[Track]) -> Bytes:
-    sweeps_m = [track.velocity_mps * _VANISHED_S for track in tracks]
-    return raster.paint([track.outline_m for track in tracks], sweeps_m, [1] * len(tracks)).astype(np.uint8)
+    return raster.paint([Stroke(t.outline_m, 1, t.velocity_mps * _VANISHED_S) for t in tracks]).astype(np.uint8)

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
-from masthead.jit import inlined, kernel
+from masthead.jit import inlined, kernel, kernel_no_alloc
 from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS, Beams, Coverage, Shadows
-from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, nonzero_indices, u32
+from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, u32
 from masthead.perception.measurements import Measurements, Shape
 from masthead.perception.world.beams import MIN_RANGE_M, Optics, aim, beams_between, is_open, nearest_in, sureness
-from masthead.perception.world.raster import Layer, Raster, shift, ticks, turn
+from masthead.perception.world.raster import Layer, Raster, Stroke, marked_cells, shift, ticks, turn
 from masthead.perception.world.sight import CERTAIN
 
 # What hit a cell in this frame. A passing hit is one that its sensor could never take back.
@@ -55,7 +55,7 @@ class ObstacleMap:
         self._layers = _Layers(*self._stack.reshape(len(self._stack), -1))
         self.sensors = self._stack[-1]
         self.hits = raster.flags()
-        self._cells: Ints = np.empty(0, np.int32)
+        self._cells: Ints = np.empty(0, np.intp)
 
     def shift(self, dx: int, dy: int) -> None:
         shift(self._stack, 0, self._raster.side, dx, dy)
@@ -68,7 +68,7 @@ class ObstacleMap:
 
     def begin(self, elapsed_ticks: int) -> None:
         self.hits.fill(0)
-        _age(self._layers, nonzero_indices(self._layers.life > 0), elapsed_ticks)
+        _age(self._layers, marked_cells(self._layers.life), elapsed_ticks)
 
     def mark(
         self, measured: Measurements, coverage: Coverage | None, sensor: int, hold_s: float, period_s: float
@@ -92,16 +92,15 @@ class ObstacleMap:
                 x, y, 1 / raster.resolution_m, sigmas, FAINT if lasts else PASSING, stamp,
             )  # fmt: skip
             # A reported vessel has only one return, at its centre.
-            if hulls_m := [each.outline_m for each in measured.observations if each.shape is Shape.BOX]:
-                under = raster.paint(hulls_m, np.zeros((len(hulls_m), 2)), [1] * len(hulls_m))
-                _mark_cells(self._layers, hits, nonzero_indices(under.reshape(-1) > 0), PASSING, stamp)
+            if hulls := [Stroke(each.outline_m) for each in measured.observations if each.shape is Shape.BOX]:
+                _mark_cells(self._layers, hits, marked_cells(raster.paint(hulls)), PASSING, stamp)
 
     def mark_cells(self, occupied: Flags, sensor: int, hold_s: float) -> None:
-        cells = nonzero_indices(occupied.reshape(-1))
+        cells = marked_cells(occupied)
         _mark_cells(self._layers, self.hits.reshape(-1), cells, FAINT, (ticks(hold_s), 0, sensor))
 
     def tally(self) -> None:
-        self._cells = nonzero_indices(self._layers.life > 0)
+        self._cells = marked_cells(self._layers.life)
         _tally(self._layers, self.hits.reshape(-1), self._cells)
 
     def miss_by_beams(self, scanner_m: Floats, beams: Beams, obstacle_m: float) -> int:
@@ -150,7 +149,7 @@ class ObstacleMap:
 _SCORE_LIFE_TICKS = ticks(_SCORE_LIFE_S)
 
 
-@kernel
+@kernel_no_alloc
 def _age(layers: _Layers, cells: Ints, elapsed: int) -> None:
     life, in_sight, clutter, score, misses, low, high, _ = layers
     for cell in cells:
@@ -187,7 +186,7 @@ def _mark_dense(
     stamp: tuple[int, int, int],
 ) -> None:
     """`surface` is the water's plane and its tilt error."""
-    xs, ys, zs, low, high, edge = points[0], points[1], points[2], layers.low, layers.high, f32(side)
+    xs, ys, zs, edge = points[0], points[1], points[2], f32(side)
     slope_x, slope_y, depth, tilt_error = surface
     cells, bottoms, tops = np.empty(len(xs), np.int32), np.empty(len(xs), np.int16), np.empty(len(xs), np.int16)
     for i in range(len(xs)):  # separate from the marking, so that it vectorizes
@@ -198,17 +197,33 @@ def _mark_dense(
         error = fast_min(tilt_error * np.sqrt(xs[i] * xs[i] + ys[i] * ys[i]), f32(20))
         bottoms[i] = np.int32((height + error) * f32(100) + f32(_ZERO_CM))
         tops[i] = np.int32((height - error) * f32(100) + f32(_ZERO_CM))
-    for i in range(len(xs)):
+    _strike_returns(layers, hits, cells, bottoms, tops, is_clutter, is_solid, lasts, stamp)
+
+
+@kernel_no_alloc
+def _strike_returns(
+    layers: _Layers,
+    hits: Bytes,
+    cells: Ints,
+    bottoms: Layer,
+    tops: Layer,
+    is_clutter: Flags,
+    is_solid: Flags,
+    lasts: bool,
+    stamp: tuple[int, int, int],
+) -> None:
+    low, high, sensor = layers.low, layers.high, layers.sensor
+    for i in range(len(cells)):
         if cells[i] >= 0:
             cell = u32(cells[i])
             hit = CLUTTER if is_clutter[i] else PASSING if not lasts else SOLID if is_solid[i] else FAINT
-            if hit > hits[cell] or (hit > CLUTTER and layers.sensor[cell] != stamp[2]):
+            if hit > hits[cell] or (hit > CLUTTER and sensor[cell] != stamp[2]):
                 _strike(layers, hits, cell, hit, stamp)
             if hit >= FAINT:
                 low[cell], high[cell] = min(low[cell] or bottoms[i], bottoms[i]), max(high[cell], tops[i])
 
 
-@kernel
+@kernel_no_alloc
 def _mark_coarse(
     layers: _Layers,
     hits: Bytes,
@@ -236,13 +251,13 @@ def _mark_coarse(
                         _strike(layers, hits, row * side + column, hit, stamp)
 
 
-@kernel
+@kernel_no_alloc
 def _mark_cells(layers: _Layers, hits: Bytes, cells: Ints, hit: int, stamp: tuple[int, int, int]) -> None:
     for cell in cells:
         _strike(layers, hits, cell, hit, stamp)
 
 
-@kernel
+@kernel_no_alloc
 def _tally(layers: _Layers, hits: Bytes, cells: Ints) -> None:
     score, misses = layers.score, layers.misses
     for cell in cells:
@@ -258,14 +273,14 @@ def _miss(layers: _Layers, cell: int, evidence: int) -> None:
         layers.score[cell] = layers.misses[cell] = layers.low[cell] = layers.high[cell] = 0
 
 
-@kernel
+@kernel_no_alloc
 def _miss_heightless(layers: _Layers, hits: Bytes, cells: Ints, evidence: int) -> None:
     for cell in cells:
         if not hits[cell] and not layers.high[cell]:
             _miss(layers, cell, evidence)
 
 
-@kernel
+@kernel_no_alloc
 def _miss_by_beams(
     layers: _Layers,
     hits: Bytes,
@@ -297,7 +312,7 @@ def _miss_by_beams(
         if not highs[cell]:
             bottom, top = f32(0), obstacle
         elif low > _STANDING_M:
-            half = fast_max(abs(high - low) / f32(2), f32(_LEAST_BAND_M))
+            half = fast_max((high - low) / f32(2) + error, fast_max(error, f32(_LEAST_BAND_M)))
             bottom, top = (low + high) / f32(2) - half, (low + high) / f32(2) + half
             passage += f32(_PASSAGE_M) * f32(high - low < obstacle)
         elif error < _EXACT_M:
@@ -319,13 +334,13 @@ def _miss_by_beams(
         count = beams_between(beams_below, slope, gradient, bottom - middle, top - middle)
         if count > 0 and is_open(open_directions, azimuth, slope, span):
             evidence = sureness(count * obstacle / distance, _MIN_MISSES) if scattered else CERTAIN // _MIN_MISSES
-            plain_count += score[cell] >= _REMEMBERED_SCORE and high > _PLAIN_M and distance < reach
+            plain_count += int(score[cell] >= _REMEMBERED_SCORE and high > _PLAIN_M and distance < reach)
             if empties:
                 _miss(layers, cell, max(evidence, CERTAIN // _FAR_MISSES * (distance > reach)))
     return plain_count
 
 
-@kernel
+@kernel_no_alloc
 def _states(layers: _Layers, cells: Ints, states: Bytes) -> None:
     in_sight, clutter, score = layers.in_sight, layers.clutter, layers.score
     for cell in cells:
@@ -333,7 +348,7 @@ def _states(layers: _Layers, cells: Ints, states: Bytes) -> None:
         states[cell] = HAS_CLUTTER * (clutter[cell] > 0) + IN_SIGHT * (in_sight[cell] > 0) + REMEMBERED * is_remembered
 
 
-@kernel
+@kernel_no_alloc
 def _cast(
     layers: _Layers,
     cells: Ints,

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -73,14 +73,29 @@ class Raster:
         angles_rad = float(sector.middle_rad), float(sector.half_width_rad)
         return _wedge(shape, x, y, angles_rad, far_m / self.resolution_m)
 
-    def paint(self, outlines_m: Sequence[Floats], sweeps_m: Sequence[Floats], values: Sequence[int]) -> Layer:
-        """A new layer in which each cell has the greatest value of the outlines that touch it as they move."""
-        layer = self.layers(1)[0]
-        if outlines_m:
-            starts = np.cumsum([0, *map(len, outlines_m)])
-            sweeps = np.array(sweeps_m, np.float64) / self.resolution_m
-            _paint(layer, self.cells(np.vstack(outlines_m)), starts, sweeps, np.array(values, np.int16))
+    def paint(self, strokes: Sequence["Stroke"]) -> Layer:
+        """A new layer in which each cell has the greatest value of the strokes that touch it."""
+        layer: Layer = self.layers(1)[0]
+        if strokes:
+            outlines_m, values, sweeps_m, margins_m = zip(*strokes, strict=True)
+            starts, vertices = np.cumsum([0, *map(len, outlines_m)]), self.cells(np.vstack(outlines_m))
+            sweeps, margins = (np.array(each, np.float64) / self.resolution_m for each in (sweeps_m, margins_m))
+            _paint(layer, vertices, starts, sweeps, margins, np.array(values, np.int16))
         return layer
+
+
+class Stroke(NamedTuple):
+    """A convex outline in world, moved along a line and widened on every side."""
+
+    outline_m: Floats
+    value: int = 1
+    sweep_m: Floats = np.zeros(2)
+    margin_m: float = 0.0
+
+
+def marked_cells(values: NDArray[Any]) -> Ints:
+    """The flat indices of the cells that are not 0. NumPy skips runs of False quickly, but only in flags."""
+    return np.flatnonzero(values != 0)
 
 
 def grow(values: NDArray[Any], radius: int) -> NDArray[Any]:
@@ -134,31 +149,36 @@ def _wedge(shape: tuple[int, int], x0: float, y0: float, angles: tuple[float, fl
 
 
 @inlined
-def _trace(wests: Floats, easts: Floats, x0: float, y0: float, x1: float, y1: float) -> None:
-    """Widens each row's span to hold the part of a segment that lies in it."""
+def _trace(wests: Floats, easts: Floats, x0: float, y0: float, x1: float, y1: float, margin: float) -> None:
+    """Widens each row's span to hold the part of a widened segment that lies in it."""
     low, high = min(y0, y1), max(y0, y1)
-    if high >= 0 and low < len(wests):
+    if high + margin >= 0 and low - margin < len(wests):
         slope = (x1 - x0) / (y1 - y0) if high - low > 1e-9 else 0.0
-        for row in range(int(max(low, 0.0)), int(min(high, len(wests) - 1.0)) + 1):
-            a, b = x0 + slope * (max(low, row) - y0), x0 + slope * (min(high, row + 1) - y0)
+        for row in range(int(max(low - margin, 0.0)), int(min(high + margin, len(wests) - 1.0)) + 1):
+            a, b = x0 + slope * (max(low, row - margin) - y0), x0 + slope * (min(high, row + 1 + margin) - y0)
             b = b if high - low > 1e-9 else x1
-            wests[row], easts[row] = min(wests[row], a, b), max(easts[row], a, b)
+            wests[row], easts[row] = min(wests[row], min(a, b) - margin), max(easts[row], max(a, b) + margin)
 
 
 @kernel
-def _paint(layer: Layer, vertices: Floats, starts: Ints, sweeps: Floats, values: Layer) -> None:
+def _paint(layer: Layer, vertices: Floats, starts: Ints, sweeps: Floats, margins: Floats, values: Layer) -> None:
     side = len(layer)
     wests, easts = np.empty(side), np.empty(side)
     for outline in range(len(values)):
-        wests[:], easts[:] = np.inf, -np.inf
-        dx, dy = sweeps[outline, 0], sweeps[outline, 1]
-        for vertex in range(starts[outline], starts[outline + 1]):
-            following = vertex + 1 if vertex + 1 < starts[outline + 1] else starts[outline]
-            x0, y0, x1, y1 = vertices[vertex, 0], vertices[vertex, 1], vertices[following, 0], vertices[following, 1]
-            _trace(wests, easts, x0, y0, x1, y1)
-            _trace(wests, easts, x0 + dx, y0 + dy, x1 + dx, y1 + dy)
-            _trace(wests, easts, x0, y0, x0 + dx, y0 + dy)
-        for row in range(side):
+        points = vertices[starts[outline] : starts[outline + 1]]
+        dx, dy, margin = sweeps[outline, 0], sweeps[outline, 1], margins[outline]
+        south, north = points[:, 1].min() + min(dy, 0.0) - margin, points[:, 1].max() + max(dy, 0.0) + margin
+        if not (north >= 0 and south < side):
+            continue
+        first, last = int(max(south, 0.0)), int(min(north, side - 1.0)) + 1
+        wests[first:last], easts[first:last] = np.inf, -np.inf
+        for vertex in range(len(points)):
+            (x0, y0), (x1, y1) = points[vertex - 1], points[vertex]
+            _trace(wests, easts, x0, y0, x1, y1, margin)
+            if dx or dy:
+                _trace(wests, easts, x0 + dx, y0 + dy, x1 + dx, y1 + dy, margin)
+                _trace(wests, easts, x0, y0, x0 + dx, y0 + dy, margin)
+        for row in range(first, last):
             if easts[row] >= 0 and wests[row] < side:
                 for column in range(int(max(wests[row], 0.0)), int(min(easts[row], side - 1.0)) + 1):
                     layer[row, column] = max(layer[row, column], values[outline])

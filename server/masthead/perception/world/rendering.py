@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags
-from masthead.jit import kernel
+from masthead.geometry import Bytes, Flags, Ints
+from masthead.jit import kernel, kernel_no_alloc
 from masthead.messages import CellReason, Grid
 from masthead.messages.grid import MAX_OCCUPIED, MIN_OCCUPIED, NO_SENSOR, UNKNOWN
 from masthead.perception.kernels import nonzero_indices
 from masthead.perception.world import sight
 from masthead.perception.world.movers import MISSED, SWEPT
 from masthead.perception.world.obstacles import HAS_CLUTTER, IN_SIGHT
-from masthead.perception.world.raster import Layer, Raster
+from masthead.perception.world.raster import Layer, Raster, marked_cells
 from masthead.perception.world.water import WatchedWater, WaterLayers
 
 _FREE, _LIKELY_WATER, _UNDER_TRACK = 0, 35, 60
@@ -35,13 +35,13 @@ class Canvas:
         _draw_likely_water(self._layers.reshape(3, -1), timers.reshape(-1), sensors.reshape(-1))
 
     def draw_tracks(self, cover: Layer) -> None:
-        _draw_tracks(self._layers.reshape(3, -1), cover.reshape(-1))
+        _draw_tracks(self._layers.reshape(3, -1), marked_cells(cover), cover.reshape(-1))
 
     def draw_obstacles(self, states: Bytes, sensors: Layer) -> None:
-        _draw_obstacles(self._layers.reshape(3, -1), states.reshape(-1), sensors.reshape(-1))
+        _draw_obstacles(self._layers.reshape(3, -1), marked_cells(states), states.reshape(-1), sensors.reshape(-1))
 
 
-@kernel
+@kernel_no_alloc
 def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, watching: Flags, silent: Flags) -> None:
     cells, reasons, sensors = canvas[0], canvas[1], canvas[2]
     views, watchers, _, _, flags, cleared, confirmed, agreed, _, small, _, lost = water
@@ -78,16 +78,16 @@ def _draw_likely_water(canvas: Bytes, timers: Layer, sensors: Layer) -> None:
 
 
 @kernel
-def _draw_tracks(canvas: Bytes, cover: Layer) -> None:
-    for cell in nonzero_indices(cover > 0):
+def _draw_tracks(canvas: Bytes, cells: Ints, cover: Layer) -> None:
+    for cell in cells:
         is_water = canvas[0, cell] < MIN_OCCUPIED
         canvas[0, cell] = _UNDER_TRACK if cover[cell] == MISSED or (cover[cell] == SWEPT and is_water) else UNKNOWN
         canvas[1, cell], canvas[2, cell] = _TRACK, NO_SENSOR
 
 
 @kernel
-def _draw_obstacles(canvas: Bytes, states: Bytes, sensors: Layer) -> None:
-    for cell in nonzero_indices(states > 0):
+def _draw_obstacles(canvas: Bytes, cells: Ints, states: Bytes, sensors: Layer) -> None:
+    for cell in cells:
         if states[cell] != HAS_CLUTTER:
             canvas[0, cell], canvas[1, cell] = MAX_OCCUPIED, _SEEN if states[cell] & IN_SIGHT else _REMEMBERED
             canvas[2, cell] = sensors[cell]

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Flags
-from masthead.jit import kernel
+from masthead.jit import kernel_no_alloc
 from masthead.perception.world.beams import CRAFT_WIDTH_M
 from masthead.perception.world.obstacles import FAINT, PASSING, REMEMBERED, SOLID
 from masthead.perception.world.raster import TICKS_PER_S, Layer, Raster, Window, grow, shift, shrink, ticks
@@ -24,6 +24,7 @@ from masthead.perception.world.sight import (
     HIDDEN,
     IN_RING,
     OUT_OF_VIEW,
+    SEEN,
     SURE,
     Sight,
 )
@@ -131,7 +132,8 @@ class WatchedWater:
         has_room = (grow(occupied[window], radius) == 0).view(np.uint8)
         seen = grow(self._craft_evidence[window], radius)
         entered = self._raster.flags()
-        hiding, clear = _settle(self.layers, self.inset, hits, states, has_room, seen, silent, entered)
+        hiding, clear = np.zeros((2, *seen.shape), np.uint8)
+        _settle(self.layers, self.inset, hits, states, has_room, seen, silent, entered, hiding, clear)
         np.copyto(inner.craft_threat, _UNSEEN_RUN, where=shrink(hiding, radius) > 0)
         # A sparse scan can hit a moving thing once, and then miss it for some time.
         # Stray returns beside what is remembered are its own.
@@ -144,7 +146,7 @@ class WatchedWater:
 
     def threaten(self, near_mover: Flags) -> None:
         """A mover's low parts can lie unseen beside the parts that are seen. The flags cover `window`."""
-        np.copyto(self._inner.small_threat, _UNSEEN_RUN, where=near_mover & (self._inner.flags & SURE == 0))
+        np.copyto(self._inner.small_threat, _UNSEEN_RUN, where=near_mover & (self._inner.views != SEEN))
 
     def keep_ring(self) -> None:
         """Keeps the memory of the blind ring's hidden cells, which could not be cleared again after a mover."""
@@ -171,7 +173,7 @@ class WatchedWater:
         return grow(self._inner.craft_threat, self._craft_radius)
 
 
-@kernel
+@kernel_no_alloc
 def _age(layers: WaterLayers, inset: int, elapsed: int) -> None:
     step, last = np.int16(elapsed), len(layers.views) - inset
     for timer in (
@@ -188,7 +190,7 @@ def _age(layers: WaterLayers, inset: int, elapsed: int) -> None:
                 line[k] = max(line[k], step) - step
 
 
-@kernel
+@kernel_no_alloc
 def _watch(
     layers: WaterLayers,
     craft_evidence: Bytes,
@@ -233,7 +235,7 @@ def _watch(
                 all_tilts[at], all_evidence[at] = found, total
 
 
-@kernel
+@kernel_no_alloc
 def _settle(
     layers: WaterLayers,
     inset: int,
@@ -243,10 +245,11 @@ def _settle(
     seen: Bytes,
     silent: Flags,
     entered: Bytes,
-) -> tuple[Bytes, Bytes]:
-    """Returns the window's cells where something could hide, and those that are surely empty."""
+    hiding: Bytes,
+    clear: Bytes,
+) -> None:
+    """Flags the cells that were `entered`, and the window's where something could be `hiding`, or that are `clear`."""
     view, watcher, tilts, evidence, _, cleared, confirmed, agreed, is_open, small, craft, lost = layers
-    hiding, clear = np.zeros((2, *seen.shape), np.uint8)
     for j in range(len(seen)):
         for k in range(len(seen)):
             at = np.uint32(inset + j), np.uint32(inset + k)
@@ -270,4 +273,3 @@ def _settle(
                     if confirmed[at] and not silent[watcher[at] - 1]:
                         confirmed[at] = _MEMORY
                 clear[j, k] = confirmed[at] > 0 and not (states[at] or small[at] or lost[at])
-    return hiding, clear

@@ -31,7 +31,8 @@ _RIG = {
         "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
         "lidar": {"kind": "lidar", "position_m": [0, 0, 2]},
         "declared": {"kind": "lidar", "position_m": [0, 0, 2], "resolution_deg": [1, 1]},
-        "radar": {"kind": "radar", "position_m": [0, 0, 1]},
+        "silent": {"kind": "lidar", "position_m": [0, 0, 2], "model": "Mid-360"},
+        "radar": {"kind": "radar", "position_m": [0, 0, 1], "fov_deg": 90, "range_m": 50},
         "imu": {"kind": "imu"},
         "gnss": {"kind": "navigation"},
         "contacts": {"kind": "contacts"},
@@ -69,9 +70,10 @@ def warm_up(toolkit: Toolkit) -> None:
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
             LidarScan("declared", stamp_ns, cloud_m),
+            LidarScan("silent", stamp_ns, cloud_m[:0]),
             RadarScan("radar", stamp_ns, cloud_m[::100], *np.zeros((2, len(cloud_m) // 100), np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
-            NavigationFix("gnss", stamp_ns, LatLon(60.0, 10.0), heading_rad=0.0),
+            NavigationFix("gnss", stamp_ns, LatLon(60.0 + 5e-6 * step, 10.0), heading_rad=0.0),
             ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel,)),
         ]
         message = frame_pb2.Frame()
