@@ -78,8 +78,10 @@ def test_a_sensor_that_stops_or_repeats_is_named_within_three_periods(client, na
     assert (scenes[third].status, unwell(scenes[third])) == (Status.DEGRADED, {name: state})
     if name == "lidar":
         assert not scenes[12].grid.free.any()
-        water, coasting_buoy, by_radar = (scenes[20].grid.value_at(*place) for place in [(10, 5), (19.8, 0), (-40, 0)])
-        assert (water, coasting_buoy, by_radar) == (255, 60, 100)
+        water, remembered_buoy, by_radar = (
+            scenes[20].grid.value_at(*place) for place in [(10, 5), (19.8, 0), (-40, 0)]
+        )
+        assert (water, remembered_buoy, by_radar) == (255, 100, 100)
     assert (scenes[29].status, len({scene.epoch for scene in scenes.values()})) == (Status.OK, 1)
 
 

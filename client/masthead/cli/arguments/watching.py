@@ -24,7 +24,8 @@ def watch(
     rate: RateOption = None,
     kbps: BudgetOption = None,
     layers: Annotated[
-        str | None, typer.Option(metavar="LIST", help="For --json: of detections, tracks, grid, camera, thumbnail.")
+        str | None,
+        typer.Option(metavar="LIST", help="For --json: of detections, tracks, grid, camera, thumbnail, reasons."),
     ] = None,
 ) -> None:
     """Show a daemon's tracks as a live table."""
