@@ -7,12 +7,13 @@ import numpy as np
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.coverage import SECTORS
-from masthead.perception.kernels import u32
+from masthead.perception.kernels import fast_max, fast_min, u32
 from masthead.perception.lidar.returns import Returns
 
 _BAY_DEPTH_M = 2.5
 _MIN_SECTORS = 20
 _MIN_SHORE_M = 12.0
+_FOOT_M = 2.0
 
 
 def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
@@ -22,18 +23,30 @@ def cut_bays(returns: Returns, labels: Ints, count: int) -> int:
 
 @kernel
 def _cut(points: Floats32, sectors: Ints, labels: Ints, count: int) -> int:
-    # An object's near side is known only where it is the nearest: elsewhere a boat may hide all but the trees behind
-    # it.
-    nearest, least = np.full(SECTORS, -1, np.int32), np.full(SECTORS, np.inf, np.float32)
+    nearest, lowest = np.full(SECTORS, -1, np.int32), np.full(count, np.inf, np.float32)
+    least, ranges2 = np.full(SECTORS, np.inf, np.float32), points[0] ** 2 + points[1] ** 2
+    corners = np.empty((count, 4), np.float32)
+    corners[:, :2], corners[:, 2:] = np.inf, -np.inf
     for i in range(len(labels)):
-        range2 = points[0, i] ** 2 + points[1, i] ** 2
-        if range2 < least[u32(sectors[i])] and labels[i] >= 0:
-            nearest[sectors[i]], least[sectors[i]] = i, range2
-    in_front = np.full(SECTORS, -1, np.int32)
-    in_front[nearest >= 0] = labels[nearest[nearest >= 0]]
+        if labels[i] >= 0:
+            own, sector, x, y = u32(labels[i]), u32(sectors[i]), points[0, i], points[1, i]
+            least[sector], lowest[own] = fast_min(ranges2[i], least[sector]), fast_min(points[2, i], lowest[own])
+            corners[own, 0], corners[own, 1] = fast_min(x, corners[own, 0]), fast_min(y, corners[own, 1])
+            corners[own, 2], corners[own, 3] = fast_max(x, corners[own, 2]), fast_max(y, corners[own, 3])
 
-    for label in np.flatnonzero(np.bincount(in_front[in_front >= 0]) >= _MIN_SECTORS):
-        seen = _in_sweep_order(np.flatnonzero(in_front == label))
+    sizes = np.hypot(corners[:, 2] - corners[:, 0], corners[:, 3] - corners[:, 1])
+    for label in np.flatnonzero(sizes > _MIN_SHORE_M / 2):
+        # Its near side is known where it is the nearest, or where its foot shows over what is in front. Elsewhere a
+        # boat may hide all but the trees behind it.
+        nearest[:] = -1
+        for i in range(len(labels)):
+            if labels[i] == label and (ranges2[i] == least[sectors[i]] or points[2, i] < lowest[label] + _FOOT_M):
+                best = nearest[sectors[i]]
+                nearest[sectors[i]] = i if best < 0 or ranges2[i] < ranges2[best] else best
+        seen = np.flatnonzero(nearest >= 0)
+        if len(seen) < _MIN_SECTORS:
+            continue
+        seen = _in_sweep_order(seen)
         front = np.empty((len(seen), 2))
         front[:, 0], front[:, 1] = points[0][nearest[seen]], points[1][nearest[seen]]
         starts = seen[_find_cuts(front, seen) > 0]

@@ -74,7 +74,8 @@ def sight_of_beams(
         overhung = under[window].astype(np.uint8)
     heights_m = config.smallest_obstacle_m, max(config.lowest_craft_m, config.smallest_obstacle_m), air_draught_m
     _follow(
-        layers, x, y, f32(raster.resolution_m), Optics.of(beams), shadows.blocked_m, shadows.hidden_m, overhung,
+        layers, x, y, f32(raster.resolution_m), Optics.of(beams), shadows.blocked_m, shadows.hidden_m,
+        beams.shadows.blocked_m, overhung,
         np.array([*heights_m, beams.reach_m, beams.headroom_reach_m], f32),
         minimum_filter1d(beams.layout.open_directions.all(axis=0), 2 * _BROAD_DEG + 3, mode="wrap"),
         minimum_filter1d(shadows.blocked_m, 2 * _BROAD_DEG * SECTORS // 360 + 3, mode="wrap"),
@@ -153,13 +154,17 @@ def _follow(
     optics: Optics,
     blocked: Floats32,
     hidden: Floats32,
+    stopped: Floats32,
     overhung: Bytes,
     lengths: Floats32,
     broadly_open: Flags,
     broadly_blocked: Floats32,
     scratch: Floats32,
 ) -> None:
-    """Fills the layers of a Sight. All slopes are taken about the water's surface in the cell."""
+    """Fills the layers of a Sight. All slopes are taken about the water's surface in the cell.
+
+    `stopped` is `blocked` without the remembered things. Those that gave no return are too low to hide a craft.
+    """
     views, evidence, tilts, craft_evidence, flags = layers[0], layers[1], layers[2], layers[3], layers[4]
     obstacle, craft, air_draught, reach, headroom_reach = lengths
     rotation, plane, beams_below, open_directions, scattered = optics[:5]
@@ -211,7 +216,7 @@ def _follow(
                 views[row, k] = HIDDEN
                 continue
             lowest_kept = margin - tilt_error * fast_max(distance - measured_to, f32(0))
-            if blocked[sector] > distance and (
+            if stopped[sector] > distance and (
                 low_is_open or is_open(open_directions, azimuth, slope + gradient * craft, f32(0))
             ):
                 count = beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), craft - error)

@@ -19,12 +19,16 @@ from masthead.perception.world.raster import Layer, Raster, shift, ticks
 from masthead.perception.world.rendering import Canvas
 from masthead.perception.world.sight import Sight
 from masthead.perception.world.splatting import sight_of_fan, splat
+from masthead.perception.world.visitors import Visitors
 from masthead.perception.world.water import WatchedWater
 
 _HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is called late
 _MAX_WATCH_S = 0.5
 _MIN_IN_SIGHT_S = 0.5  # so that a sensor's free water never outlives the obstacles that it saw at the same time
+_SWEEP_S, _MAX_LATE_S = 0.1, 0.5
+_OUTAGE_S = 0.75
 _MIN_MISSED_CELLS = 3
+_BLINDED = "things on the map give no returns, so it may be blinded; it frees no water"
 _NEAR_M = 5.0
 
 
@@ -43,7 +47,7 @@ class Memory:
         self._likely = self.raster.layers(2)  # a camera's water: a timer, and the camera
         self._has_likely = False
         self._time_s: float | None = None
-        self._forget_water()
+        self.forget()
 
     @property
     def standing_tracks(self) -> set[int]:
@@ -51,27 +55,37 @@ class Memory:
 
     def forget(self) -> None:
         self._obstacles.forget()
-        self._forget_water()
+        self._water.forget()
+        self._likely[0] = 0
+        self._movers, self._visitors = Movers(), Visitors()
+        self._watched_until_s = np.full(len(self._indices), -np.inf)
+        self._watching, self._silent = np.zeros((2, len(self._indices)), np.bool_)
+        self.remarks: dict[str, str] = {}
+        """Why a sensor's last sample freed no water."""
 
     def carry(self, change: WorldChange) -> None:
-        """Moves all into a changed world. Turned cells are less exact, so after a turn only the obstacles are kept."""
+        """Moves all into a changed world."""
         self.raster.carry(change.rotation, change.translation_m)
         if not np.array_equal(change.rotation, np.eye(2)):
             self._obstacles.turn(change.rotation)
-            self._forget_water()
+            self._water.turn(change.rotation)
+            self._likely[0] = 0
 
     def update(
         self,
         position_m: Floats,
+        scatter_m: float,
         now_s: float,
         measurements: Sequence[Measurements],
         coverage: Sequence[Coverage],
         tracks: Sequence[Track],
         periods_s: Mapping[str, float],
     ) -> None:
+        """`scatter_m` is how far the position hops about from one frame to the next."""
         elapsed_ticks = self._move(position_m, now_s)
         fans = {each: splat(self.raster, each.position_m, each.fan) for each in coverage if each.fan}
         self._mark(elapsed_ticks, measurements, coverage, fans, periods_s)
+        self._obstacles.tally(scatter_m)
         for each in coverage:
             self._miss(each, fans.get(each), periods_s[each.sensor])
         by_radars = partial(clear_by_radar, self.raster, coverage, measurements)
@@ -81,9 +95,9 @@ class Memory:
         occupied = (states > HAS_CLUTTER).view(np.uint8)
 
         self._water.advance(elapsed_ticks, occupied)
-        self._watch(sights, now_s, periods_s)
-        for each in coverage:
-            hold_ticks = ticks(_watched_until_s(each, now_s, periods_s) - now_s)
+        late_s = self._watch(sights, now_s, periods_s)
+        for each in (each for each in coverage if now_s - each.time_s <= _MAX_LATE_S):
+            hold_ticks = ticks(_watch_s(periods_s[each.sensor]))
             is_water, window = _is_water(fans[each]) if each in fans else None, self._water.window
             if is_water is not None:
                 self._note_likely(each.sensor, is_water, hold_ticks)
@@ -91,6 +105,11 @@ class Memory:
                 by_radar = clear_by_radar(self.raster, [each], measurements, window) > 0
                 self._agree(each.position_m, by_radar if is_water is None else is_water[window], hold_ticks)
         entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
+        if late_s > _SWEEP_S:  # Things have had that much longer to come out of hiding.
+            self._water.spread(ticks(late_s - _SWEEP_S), occupied)
+        self._visitors.update(self.raster, self._water, self._obstacles.hits, entered, now_s)
+        if self._visitors.any_in_sight:
+            self._water.keep_ring()
         if (moving := self._movers.update(self.raster, self._water, states, entered, tracks, now_s)) is not None:
             self._obstacles.release(moving)
         self._states = states
@@ -98,21 +117,12 @@ class Memory:
     def draw(self, track_cover: Layer, *, blind: bool) -> Canvas:
         canvas = Canvas(self.raster)
         if not blind:
-            canvas.draw_water(self._water, np.isfinite(self._watched_until_s), self._silent)
+            canvas.draw_water(self._water, self._watching, self._silent)
             if self._has_likely:
                 canvas.draw_likely_water(*self._likely)
         canvas.draw_tracks(track_cover)
         canvas.draw_obstacles(self._states, self._obstacles.sensors)
         return canvas
-
-    def _forget_water(self) -> None:
-        self._water.forget()
-        self._likely[0] = 0
-        self._movers = Movers(self._config.top_speed_mps)
-        self._watched_until_s = np.full(len(self._indices), -np.inf)
-        self._silent = np.zeros(len(self._indices), np.bool_)
-        self.blinded: set[str] = set()
-        """The LiDARs that are silent though things on the map should have returned."""
 
     def _move(self, position_m: Floats, now_s: float) -> int:
         """Follows the boat. Returns the ticks since the last frame."""
@@ -146,40 +156,47 @@ class Memory:
             name, period_s = measured.viewpoint.sensor, periods_s[measured.viewpoint.sensor]
             own_coverage = covered.get((name, measured.viewpoint.time_s))
             self._obstacles.mark(measured, own_coverage, self._indices[name], in_sight_s(period_s), period_s)
-        self._obstacles.tally()
 
     def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> None:
         """Counts a sample against the obstacles that it did not find."""
         obstacles = self._obstacles
-        self.blinded.discard(coverage.sensor)
+        self.remarks.pop(coverage.sensor, None)
         if beams := coverage.beams:
             missed_count = obstacles.miss_by_beams(coverage.position_m, beams, self._config.smallest_obstacle_m)
             if beams.silent and missed_count >= _MIN_MISSED_CELLS:
-                self.blinded.add(coverage.sensor)
+                self.remarks[coverage.sensor] = _BLINDED
         elif coverage.shows_absence:
             obstacles.fade(coverage, self._indices[coverage.sensor], period_s)
         if fan is not None:
             obstacles.miss_by_water(_is_water(fan))
 
     def _sight_of_beams(self, coverage: Coverage) -> Sight | None:
-        if coverage.beams is None or coverage.sensor in self.blinded:
+        if coverage.beams is None or coverage.sensor in self.remarks:
             return None
         scanner_m, beams = coverage.position_m, coverage.beams
         shadows = self._obstacles.with_remembered(beams.shadows, scanner_m)
         return sight_of_beams(self.raster, scanner_m, beams, shadows, self._config, self._air_draught_m)
 
-    def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> None:
-        current = {c: sight for c, sight in sights.items() if sight and _watched_until_s(c, now_s, periods_s) > now_s}
-        for index in np.flatnonzero(np.isfinite(self._watched_until_s) & (self._watched_until_s <= now_s)).tolist():
-            self._water.look_away(index, lapsed=True)
-            self._watched_until_s[index] = -np.inf
-        newest = {coverage.sensor: coverage for coverage in sorted(current, key=lambda each: each.time_s)}
-        for name in newest:
-            self._water.look_away(self._indices[name], lapsed=False)
-        for name, coverage in newest.items():
+    def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> float:
+        """Takes each sensor's newest sight. Returns how old the oldest of those is."""
+        newest = {
+            each.sensor: (each, sight) for each, sight in sorted(sights.items(), key=lambda i: i[0].time_s) if sight
+        }
+        for name, (coverage, _) in list(newest.items()):
+            if (late_s := now_s - coverage.time_s) > _MAX_LATE_S:
+                self.remarks[name] = f"its samples come {late_s:.1f} s after their stamps, so they free no water"
+                del newest[name]
+        for index in np.flatnonzero(self._watching & (self._watched_until_s <= now_s)).tolist():
+            self._water.look_away(index)
+            self._watching[index] = False
+        for index in map(self._indices.__getitem__, newest):
+            self._water.look_away(index, after_outage=now_s - self._watched_until_s[index] > _OUTAGE_S)
+        for name, (coverage, sight) in newest.items():
             index, silent = self._indices[name], bool(coverage.beams and coverage.beams.silent)
-            self._watched_until_s[index], self._silent[index] = _watched_until_s(coverage, now_s, periods_s), silent
-            self._water.watch(current[coverage], index, self._obstacles.hits, silent=silent)
+            self._watched_until_s[index] = now_s + _watch_s(periods_s[name])
+            self._watching[index], self._silent[index] = True, silent
+            self._water.watch(sight, index, self._obstacles.hits, silent=silent)
+        return max((now_s - coverage.time_s for coverage, _ in newest.values()), default=0.0)
 
     def _note_likely(self, sensor: str, is_water: Flags, hold_ticks: int) -> None:
         self._has_likely = True
@@ -194,9 +211,9 @@ class Memory:
             self._water.agree(is_empty, is_near, hold_ticks)
 
 
-def _watched_until_s(coverage: Coverage, now_s: float, periods_s: Mapping[str, float]) -> float:
-    """A clock that runs ahead must not keep water free."""
-    return min(coverage.time_s, now_s) + min(_HOLD_PERIODS * periods_s[coverage.sensor], _MAX_WATCH_S)
+def _watch_s(period_s: float) -> float:
+    """For how long a sample keeps its sensor's water free."""
+    return min(_HOLD_PERIODS * period_s, _MAX_WATCH_S)
 
 
 def _is_water(fan: Bytes) -> Flags:

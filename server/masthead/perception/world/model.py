@@ -7,11 +7,13 @@ from functools import cached_property
 
 import numpy as np
 
-from masthead.messages import Grid, OwnShip, Rig, Track
+from masthead.messages import CellReason, Grid, OwnShip, Rig, Track
+from masthead.messages.grid import MAX_FREE
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import Motion, WorldChange
+from masthead.perception.ownship.scatter import PositionScatter
 from masthead.perception.world.memory import Memory, in_sight_s
 from masthead.perception.world.movers import TrackCover
 
@@ -20,7 +22,11 @@ _AHEAD_M = np.array(
     [[r * math.cos(a), r * math.sin(a), 0] for r in range(2, 26, 2) for a in np.radians(range(-30, 31, 10))]
 )
 _LITTLE_SHARE = 0.6
-_BLINDED = "things on the map give no returns, so it may be blinded; it frees no water"
+_SHORTAGES: dict[int, str] = {
+    CellReason.BETWEEN_BEAMS: "its beams are sparse, and have not yet swept the water ahead; mount it lower",
+    CellReason.REACHABLE: "things could reach the water ahead between its beams; mount it lower, or see top_speed_mps",
+    CellReason.TRACK: "tracks cover the water ahead",
+}
 _NO_MEMORY = "with no position and heading nothing is remembered, so only what one scan shows is free"
 
 
@@ -50,14 +56,22 @@ class WorldModel:
         self._anchored = Memory(rig, config)
         self._last_anchored: Motion | None = None
         self._was_anchored = False
+        self._scatter = PositionScatter()
         self._track_cover = TrackCover(valid_for_s)
         self._limits: dict[str, tuple[str, bool]] = {}  # with whether the sensor has beams
 
     def update(self, inputs: WorldInput) -> WorldOutput:
         motion, own = inputs.motion, inputs.motion.own_ship
+        scatter_m = self._scatter.update(motion, continues=self._was_anchored and not inputs.change)
         memory = self._memory_for(motion, inputs.change)
         memory.update(
-            own.position_m, motion.time_s, inputs.measurements, inputs.coverage, inputs.tracks or (), inputs.periods_s
+            own.position_m,
+            scatter_m * own.position_valid,
+            motion.time_s,
+            inputs.measurements,
+            inputs.coverage,
+            inputs.tracks or (),
+            inputs.periods_s,
         )
         cover = self._track_cover.draw(
             memory.raster, inputs.tracks, memory.standing_tracks, motion.time_s, same_world=not inputs.change
@@ -66,11 +80,12 @@ class WorldModel:
 
         self._limits |= {each.sensor: (each.limit, each.beams is not None) for each in inputs.coverage}
         unanchored = "" if own.position_valid else _NO_MEMORY
-        limits = {name: limit or unanchored * has_beams for name, (limit, has_beams) in self._limits.items()}
-        limits |= dict.fromkeys(memory.blinded, _BLINDED)
-        return WorldOutput(
-            grid, limits if any(limits.values()) and _share_free_ahead(grid, own) < _LITTLE_SHARE else {}
-        )
+        if (shortage := _shortage_ahead(grid, own)) is None:
+            return WorldOutput(grid, {})
+        limits = {
+            name: limit or (unanchored or shortage) * has_beams for name, (limit, has_beams) in self._limits.items()
+        }
+        return WorldOutput(grid, limits | memory.remarks)
 
     @cached_property
     def _adrift(self) -> Memory:
@@ -95,7 +110,12 @@ def relearning_s(periods_s: Iterable[float]) -> float:
     return in_sight_s(max(periods_s, default=0.0))
 
 
-def _share_free_ahead(grid: Grid, own: OwnShip) -> float:
+def _shortage_ahead(grid: Grid, own: OwnShip) -> str | None:
+    """None if enough of the water ahead is free. Otherwise the commonest cause, if something can be done about it."""
+    assert grid.reasons is not None
     cells = (own.world_from_body.apply(_AHEAD_M)[:, :2] - grid.origin_m) // grid.resolution_m
     columns, rows = np.clip(cells, 0, len(grid.cells) - 1).astype(int).T
-    return float(Grid(cells=grid.cells[rows, columns]).free.mean())
+    reasons = grid.reasons[rows, columns][grid.cells[rows, columns] > MAX_FREE]
+    if len(reasons) <= (1 - _LITTLE_SHARE) * len(rows):
+        return None
+    return _SHORTAGES.get(int(np.bincount(reasons).argmax()), "")

@@ -4,6 +4,7 @@ import math
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
@@ -22,8 +23,8 @@ _ORPHAN_S = 3.0  # the longest that the tracker keeps a target which a sensor mi
 _MIN_ENTRIES, _MIN_TRAVEL_M, _STILL_AFTER_S = 3, 1.0, 2.0
 _STANDING_SHARE = 0.8  # of the cells under a track that must be remembered ones
 _VANISHED_S = 0.3
+_BASIN_M = 8.0  # from its centre
 _LOW_PARTS_M = 3.0  # how far a hull reaches beyond its cabin
-_SEARCH_S = 30.0
 
 
 class TrackCover:
@@ -51,8 +52,10 @@ class TrackCover:
         self._orphans = [(track, then_s) for track, then_s in orphans if same_world and now_s - then_s < _ORPHAN_S]
         self._last = [(track, now_s) for track in tracks or () if track.state is not TrackState.TENTATIVE]
         strokes: list[Stroke] = []
+        own_m = raster.origin_m + raster.side * raster.resolution_m / 2
         for track, then_s in self._orphans + [(track, now_s) for track in tracks or ()]:
-            strokes += self._strokes(track, now_s - then_s, is_standing=track.id in standing)
+            if not _is_shore_around(track, own_m):
+                strokes += self._strokes(track, now_s - then_s, is_standing=track.id in standing)
         return raster.paint(strokes)
 
     def _strokes(self, track: Track, age_s: float, *, is_standing: bool) -> Iterator[Stroke]:
@@ -76,13 +79,20 @@ class TrackCover:
             yield Stroke(outline_m + ahead_m, value, velocity_mps * self._valid_for_s, margin_m)
 
 
+def _is_shore_around(track: Track, own_m: Floats) -> bool:
+    """Whether a large outline holds the own boat. It is then a convex line round a basin, and not a solid."""
+    if math.dist(track.outline_m[0], track.position_m) < _BASIN_M:
+        return False
+    outline_m = (track.outline_m - own_m).astype(np.float32)
+    return track.mmsi is None and cv2.pointPolygonTest(outline_m, (0, 0), measureDist=False) > 0
+
+
 @dataclass
 class _Mover:
     """A track that has entered water which was seen empty."""
 
     track: Track
     first_m: Floats
-    first_s: float
     entered_s: float
     entries: int = 0
 
@@ -92,16 +102,14 @@ class _Mover:
 
 
 class Movers:
-    """Follows what moves into the water that the sensors cannot see. A track's speed alone is no evidence."""
+    """Tells the tracks that move from those that stand. A track's speed alone is no evidence."""
 
-    def __init__(self, top_speed_mps: float) -> None:
-        self._top_speed_mps = top_speed_mps
+    def __init__(self) -> None:
         self.standing: set[int] = set()
         """The tracks that lie on remembered cells and have entered no open water. A wall's centre slides as the view
         of it changes, and that is not motion.
         """
         self._movers: dict[int, _Mover] = {}
-        self._lost: list[tuple[Track, float]] = []  # in the blind ring, each with the time when it vanished
 
     def update(
         self, raster: Raster, water: WatchedWater, states: Bytes, entered: Bytes, tracks: Sequence[Track], now_s: float
@@ -110,21 +118,12 @@ class Movers:
         seen = {t.id: t for t in tracks if t.state is not TrackState.TENTATIVE and t.unseen_s < _VANISHED_S}
         has_entries = bool(entered[water.window].any())
         self._weigh(raster, states, entered, tracks, now_s)
-        vanished = [mover.track for key, mover in self._movers.items() if key not in seen and mover.is_proven]
         self._movers = {k: m for k, m in self._movers.items() if k in seen and now_s - m.entered_s < _STILL_AFTER_S}
         for key, mover in self._movers.items():
             mover.track = seen[key]
         proven = [mover for mover in self._movers.values() if mover.is_proven]
 
         radius = math.ceil(_LOW_PARTS_M / raster.resolution_m)
-        for track in vanished:
-            near = grow(_under(raster, [track])[water.window], radius) > 0
-            water.threaten(near)
-            if water.lose_in_ring(near):
-                self._lost.append((track, now_s))
-        self._search(water, seen, proven, now_s)
-        if proven:
-            water.keep_ring()
         under = _under(raster, [mover.track for mover in proven]) if proven else None
         if has_entries or proven:
             water.threaten(grow((entered if under is None else entered | under)[water.window], radius) > 0)
@@ -145,28 +144,10 @@ class Movers:
             tracks, occupied, remembered, entries, strict=True
         ):
             if entry_count:
-                mover = self._movers.setdefault(track.id, _Mover(track, track.position_m, now_s, now_s))
+                mover = self._movers.setdefault(track.id, _Mover(track, track.position_m, now_s))
                 mover.entries, mover.entered_s = mover.entries + 1, now_s
             elif remembered_count > _STANDING_SHARE * occupied_count and track.id not in self._movers:
                 self.standing.add(track.id)
-
-    def _search(self, water: WatchedWater, seen: dict[int, Track], proven: list[_Mover], now_s: float) -> None:
-        """Ends the threat in the ring once each lost mover has come out of it, or has stayed there too long."""
-
-        def is_found(track: Track, lost_s: float) -> bool:
-            near_m = _LOW_PARTS_M + float(np.ptp(track.outline_m, axis=0).max())
-            speed_mps = max(self._top_speed_mps, float(np.linalg.norm(track.velocity_mps)))
-            return track.id in seen or any(
-                math.dist(mover.track.position_m, track.position_m)
-                < near_m + (speed_mps * (now_s - lost_s) if mover.first_s > lost_s else 0.0)
-                for mover in proven
-            )
-
-        if self._lost:
-            self._lost = [lost for lost in self._lost if not is_found(*lost)]
-            if not self._lost or now_s - self._lost[-1][1] > _SEARCH_S:
-                water.end_loss(found=not self._lost)
-                self._lost = []
 
 
 def _under(raster: Raster, tracks: list[Track]) -> Bytes:

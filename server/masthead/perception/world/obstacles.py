@@ -11,7 +11,7 @@ from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS,
 from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, u32
 from masthead.perception.measurements import Measurements, Shape
 from masthead.perception.world.beams import MIN_RANGE_M, Optics, aim, beams_between, is_open, nearest_in, sureness
-from masthead.perception.world.raster import Layer, Raster, Stroke, marked_cells, shift, ticks, turn
+from masthead.perception.world.raster import Layer, Raster, Stroke, grow, marked_cells, shift, ticks, turn
 from masthead.perception.world.sight import CERTAIN
 
 # What hit a cell in this frame. A passing hit is one that its sensor could never take back.
@@ -21,6 +21,7 @@ HAS_CLUTTER, IN_SIGHT, REMEMBERED = 1, 2, 4
 
 _REMEMBERED_SCORE, _SOLID_SCORE = 15, 3  # At 10 Hz, a faint thing must outlast a wave's crest, which lives 1.5 s.
 _SCORE_LIFE_S = 5.0
+_WIDENED_S = 0.5
 _MIN_MISSES = 6
 _FAR_MISSES = 30
 _FADE_S, _FADE_BEYOND_M = 3.0, 10.0  # Nearer than this, a thing can be under a radar's beam or a camera's view.
@@ -99,7 +100,13 @@ class ObstacleMap:
         cells = marked_cells(occupied)
         _mark_cells(self._layers, self.hits.reshape(-1), cells, FAINT, (ticks(hold_s), 0, sensor))
 
-    def tally(self) -> None:
+    def tally(self, scatter_m: float) -> None:
+        """Scores the hits. If the position scatters, they land in other cells each time, so each is widened by that."""
+        if radius := round(scatter_m / self._raster.resolution_m):
+            is_solid = self.hits == SOLID
+            sensors = grow(np.where(is_solid, self.sensors + 1, 0), radius)
+            for sensor in np.unique(self.sensors[is_solid]).tolist():
+                self.mark_cells((sensors == sensor + 1) & (self.hits < FAINT), sensor, _WIDENED_S)
         self._cells = marked_cells(self._layers.life)
         _tally(self._layers, self.hits.reshape(-1), self._cells)
 

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from masthead.geometry import Bytes, Flags
+from masthead.geometry import Bytes, Flags, Floats
 from masthead.jit import kernel_no_alloc
 from masthead.perception.world.beams import CRAFT_WIDTH_M
 from masthead.perception.world.obstacles import FAINT, PASSING, REMEMBERED, SOLID
-from masthead.perception.world.raster import TICKS_PER_S, Layer, Raster, Window, grow, shift, shrink, ticks
+from masthead.perception.world.raster import TICKS_PER_S, Layer, Raster, Window, grow, shift, shrink, ticks, turn
 from masthead.perception.world.sight import (
     ALL_TILTS,
     BESIDE,
@@ -77,6 +77,9 @@ class WatchedWater:
     def shift(self, dx: int, dy: int) -> None:
         shift(self._stack, self.inset, self._raster.side - self.inset, dx, dy)
 
+    def turn(self, rotation: Floats) -> None:
+        turn(self._stack[:, self.window[0], self.window[1]], rotation)
+
     def forget(self) -> None:
         self._stack[:, self.window[0], self.window[1]] = 0
 
@@ -84,6 +87,9 @@ class WatchedWater:
         """Runs the timers down, and spreads the threats."""
         _age(self.layers, self.inset, elapsed_ticks)
         self._craft_evidence[self.window] = 0
+        self.spread(elapsed_ticks, occupied)
+
+    def spread(self, elapsed_ticks: int, occupied: Bytes) -> None:
         inner, resolution_m = self._inner, self._raster.resolution_m
         self._owed_steps += self._top_speed_mps * min(elapsed_ticks, _UNSEEN_RUN) / TICKS_PER_S / resolution_m
         steps, self._owed_steps = divmod(self._owed_steps, 1)
@@ -97,13 +103,13 @@ class WatchedWater:
             for threat, passable in spreading:
                 np.maximum(threat, cv2.dilate(threat, _STEPS[self._step_count % 2]) * passable, out=threat)
 
-    def look_away(self, sensor: int, *, lapsed: bool) -> None:
-        """Drops a sensor's view. If it has `lapsed`, anything may have come while it did not look."""
+    def look_away(self, sensor: int, *, after_outage: bool = False) -> None:
+        """Drops a sensor's view. `after_outage`, anything may have come while it did not look."""
         inner = self._inner
         watched = inner.watcher == sensor + 1
         np.copyto(inner.views, OUT_OF_VIEW, where=watched)
         np.bitwise_and(inner.flags, HEADROOM, out=inner.flags, where=watched)
-        if lapsed:
+        if after_outage:
             inner.small_threat[watched] = inner.craft_threat[watched] = _UNSEEN_RUN
 
     def watch(self, sight: Sight, sensor: int, hits: Bytes, *, silent: bool) -> None:
@@ -151,9 +157,16 @@ class WatchedWater:
     def keep_ring(self) -> None:
         """Keeps the memory of the blind ring's hidden cells, which could not be cleared again after a mover."""
         inner = self._inner
-        hidden = (inner.flags & IN_RING > 0) & (inner.views > OUT_OF_VIEW) & (inner.views <= BESIDE)
+        hidden = (self.ring() > 0) & (inner.views > OUT_OF_VIEW) & (inner.views <= BESIDE)
         for timer in (inner.cleared, inner.confirmed, inner.open):
             timer[hidden & (timer > 0)] = _MEMORY
+
+    def ring(self) -> Bytes:
+        """1 for the cells of `window` that are in the blind ring, hidden or not."""
+        return (self._inner.flags & IN_RING > 0).view(np.uint8)
+
+    def could_hold_lost(self, cells: Flags) -> bool:
+        return bool(self._inner.lost_threat[cells].any())
 
     def lose_in_ring(self, near_mover: Flags) -> bool:
         """Starts the threat of a mover that has vanished. Returns whether it was at the blind ring."""
@@ -255,8 +268,6 @@ def _settle(
             at = np.uint32(inset + j), np.uint32(inset + k)
             if hits[at] or states[at]:
                 tilts[at] = evidence[at] = 0
-                if states[at] & REMEMBERED:
-                    is_open[at] = 0
                 entered[at] = hits[at] == SOLID and is_open[at] > 0
                 if states[at] & REMEMBERED or (hits[at] >= PASSING and not is_open[at]):
                     cleared[at] = confirmed[at] = 0

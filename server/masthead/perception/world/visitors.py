@@ -1,0 +1,108 @@
+"""Follows the things that come up to the blind ring, since one that enters it can no longer be seen.
+
+This works on cells and not on tracks, because a low thing at the ring's edge is often joined to what lies behind it.
+"""
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from masthead.geometry import Bytes, Flags, Floats
+from masthead.perception.world.obstacles import FAINT
+from masthead.perception.world.raster import Raster, Stroke, grow
+from masthead.perception.world.water import WatchedWater
+
+_APPROACH_M = 4.0  # Things are followed from this far outside the ring.
+_GATE_M = 2.0
+_MIN_SCANS, _MIN_TRAVEL_M = 4, 0.9  # A crest or a splash does not travel.
+_VANISHED_S = 0.35
+_SEARCH_S = 30.0
+
+
+@dataclass(eq=False)
+class _Visitor:
+    corners_m: Floats  # (2, 2), of the box round its cells
+    first_m: Floats
+    seen_s: float
+    came_from_ring: bool
+    """It first showed beside water where a lost thing could be."""
+    scans: int = 1
+
+    @property
+    def has_travelled(self) -> bool:
+        return self.scans >= _MIN_SCANS and math.dist(self.corners_m.mean(axis=0), self.first_m) > _MIN_TRAVEL_M
+
+    @property
+    def outline_m(self) -> Floats:
+        return self.corners_m[[[0, 0], [1, 0], [1, 1], [0, 1]], [0, 1]]
+
+
+class Visitors:
+    def __init__(self) -> None:
+        self._visitors: list[_Visitor] = []
+        self._lost_s: list[float] = []  # when each one that is in the ring vanished
+
+    @property
+    def any_in_sight(self) -> bool:
+        return any(visitor.has_travelled for visitor in self._visitors)
+
+    def update(self, raster: Raster, water: WatchedWater, hits: Bytes, entered: Bytes, now_s: float) -> None:
+        """`entered` are the cells of open water that were hit."""
+        for corners_m in _boxes_near_ring(raster, water, entered):
+            if not self._follow(corners_m, now_s):
+                visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, came_from_ring=False)
+                visitor.came_from_ring = bool(self._lost_s) and water.could_hold_lost(_near(raster, water, visitor))
+                self._visitors.append(visitor)
+        for visitor in [each for each in self._visitors if now_s - each.seen_s > _VANISHED_S]:
+            self._visitors.remove(visitor)
+            if not visitor.has_travelled:
+                continue
+            place = raster.paint([Stroke(visitor.outline_m)])[water.window] > 0
+            has_stopped_in_view = bool((hits[water.window][place] >= FAINT).any())
+            if not has_stopped_in_view and water.lose_in_ring(_near(raster, water, visitor)):
+                self._lost_s.append(now_s)
+        if self._lost_s and now_s - self._lost_s[-1] > _SEARCH_S:
+            self._lost_s = []
+            water.end_loss(found=False)
+        self._end_found(water)
+
+    def _follow(self, corners_m: Floats, now_s: float) -> bool:
+        """Gives a box to the visitor that it is near. Returns whether there is one."""
+        for visitor in self._visitors:
+            if (corners_m[0] < visitor.corners_m[1] + _GATE_M).all() and (
+                visitor.corners_m[0] < corners_m[1] + _GATE_M
+            ).all():
+                if visitor.seen_s == now_s:
+                    corners_m = np.sort(np.vstack([corners_m, visitor.corners_m]), axis=0)[[0, -1]]
+                visitor.corners_m, visitor.scans, visitor.seen_s = (
+                    corners_m,
+                    visitor.scans + (visitor.seen_s < now_s),
+                    now_s,
+                )
+                return True
+        return False
+
+    def _end_found(self, water: WatchedWater) -> None:
+        """Ends the threat once as many things have come out of the ring as went in."""
+        for visitor in self._visitors:
+            if self._lost_s and visitor.came_from_ring and visitor.has_travelled:
+                visitor.came_from_ring = False
+                self._lost_s.pop(0)
+                if not self._lost_s:
+                    water.end_loss(found=True)
+
+
+def _near(raster: Raster, water: WatchedWater, visitor: _Visitor) -> Flags:
+    return raster.paint([Stroke(visitor.outline_m, margin_m=_GATE_M)])[water.window] > 0
+
+
+def _boxes_near_ring(raster: Raster, water: WatchedWater, entered: Bytes) -> list[Floats]:
+    """The corners of the box round each group of entered cells that is in or near the ring."""
+    if not entered[water.window].any():
+        return []
+    near = entered[water.window] & grow(water.ring(), math.ceil(_APPROACH_M / raster.resolution_m))
+    _, _, boxes, _ = cv2.connectedComponentsWithStats(near)
+    origin_m = raster.origin_m + water.inset * raster.resolution_m
+    return [origin_m + (np.array([box[:2], box[:2] + box[2:4] - 1]) + 0.5) * raster.resolution_m for box in boxes[1:]]
