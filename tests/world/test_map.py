@@ -151,3 +151,14 @@ def test_the_map_is_set_aside_while_there_is_no_position():
         scene = perception.step(replace(level_frame(tick, xyz_m), fixes=()))
     assert not scene.own_ship.position_valid and not occupied_near(scene, 2.25, 0.25)
     assert occupied_near(perception.step(level_frame(70, xyz_m, at_m=(4, 0))), 6.25, 0.25)
+
+
+def test_a_buoy_stays_on_the_map_though_the_fixes_scatter():
+    rng, buoy = np.random.default_rng(0), Body(BUOY, Course(0.3, 0))
+
+    def scatter(frame, _):
+        return replace(frame, fixes=tuple(replace(f, local_m=f.local_m + rng.normal(0, 0.3, 2)) for f in frame.fixes))
+
+    own = steered(-22, (3, 0, 7), (0, 0, 20))
+    for time_s, scene in voyage([buoy, *basin()], own, [lidar("VLP-16", 1.8)], 14, change=scatter):
+        assert time_s < 6 or (scene.grid.is_occupied(0.2, 0) and not free_cells_on(buoy, scene, time_s))

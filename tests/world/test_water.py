@@ -94,30 +94,61 @@ def test_the_lee_of_a_pier_is_not_free_though_it_was_clear():
     assert reason(scenes[-1], 4, 16) == ("HIDDEN", "lidar")
 
 
-def test_a_low_boat_that_stops_in_the_blind_ring_keeps_it_from_being_free():
-    class Stopping(Course):
+@pytest.mark.parametrize(("model", "speed_mps"), [("VLP-16", 2), ("VLP-16", 0.2), ("OS1-32", 0.2), ("Mid-360", 0.7)])
+def test_a_low_boat_that_stops_in_the_blind_ring_keeps_it_from_being_free(model, speed_mps):
+    start_m = 16 if model == "Mid-360" else 9
+    stop_s = 9 + start_m / speed_mps
+
+    class Drifting(Course):
         def at(self, times_s):
-            return super().at(np.minimum(times_s, 14))
+            return super().at(np.clip(times_s, 9, stop_s) - 9)
 
         def speed_at(self, time_s):
-            return self.speed_mps * (time_s < 14)
+            return self.speed_mps * (9 < time_s < stop_s)
 
-    boat, own = Body(fleet.crate(2, 1, 0.6), Stopping(2.5, 28, SOUTH, 2)), steered(-14, (3, 0, 5.2), (0, 0, 60))
-    for time_s, scene in voyage([boat, *basin(45, 32)], own, [lidar("VLP-16", 1.8)], 50):
+    boat, own = (
+        Body(fleet.crate(2, 1, 0.6), Drifting(2, start_m, SOUTH, speed_mps)),
+        steered(-24, (4, 0, 6.7), (0, 0, 99)),
+    )
+    for time_s, scene in voyage([boat, *basin(45, 32)], own, [lidar(model, 1.8)], stop_s + 32):
         assert not free_cells_on(boat, scene, time_s)
-    assert reason(scene, 2.5, 0) == ("BLIND_RING", "lidar")
+        assert not 8.8 < time_s < 8.9 or scene.grid.is_free(2, 0, 1)
+    assert reason(scene, 2, 0) == ("BLIND_RING", "lidar")
+
+
+def test_a_mid_360_on_a_mast_keeps_its_ring_between_buoys():
+    buoys = [Body(fleet.crate(0.6, 0.6, 0.6), Course(x_m, y_m)) for x_m in (-10, 0, 10) for y_m in (-4, 4)]
+    scene = last(voyage([*buoys, *basin(60)], steered(-36, (4, 0, 9.7), (0, 0, 30)), [lidar("Mid-360", 1.8)], 22))
+    assert scene.grid.is_free(*scene.own_ship.position_m, radius_m=2)
+
+
+def test_a_berth_in_a_corner_of_a_basin_has_free_water_ahead():
+    pontoons = [Body(fleet.pontoon(12, 1.5, 0.5), Course(-1, 2.8)), Body(fleet.pontoon(2, 30, 0.5), Course(-6, 0))]
+    for time_s, scene in voyage([*pontoons, *basin(50, 35)], OwnBoat(roll_deg=1), [lidar("OS1-64", 0.6)], 3):
+        assert scene.grid.is_free(10, -2, 1), time_s
+
+
+@pytest.mark.parametrize(("late_s", "is_free"), [(0.3, True), (0.8, False)])
+def test_scans_that_come_a_little_late_free_water_and_later_ones_are_named(late_s, is_free):
+    def delay(frame, _):
+        return replace(
+            frame, lidar_scans=tuple(replace(s, stamp_ns=s.stamp_ns - round(late_s * 1e9)) for s in frame.lidar_scans)
+        )
+
+    scene = last(voyage(basin(), OwnBoat(), [lidar("OS1-32", 0.6)], 3, change=delay))
+    assert scene.grid.is_free(8, 0, 2) == is_free and ("0.8 s late" in scene.sensors[0].detail) != is_free
 
 
 def test_the_blind_ring_survives_a_dropped_scan_but_not_a_long_outage():
-    def ring_is_free(outage_s):
+    def ring_is_free(outage_s, end_s):
         def drop(frame, time_s):
             return replace(frame, lidar_scans=()) if 8 < time_s < 8 + outage_s else frame
 
         own = steered(-20, (3, 0, 5), (0, 0, 20))
-        scene = last(voyage(basin(), own, [lidar("VLP-16", 1.8)], 18, change=drop))
+        scene = last(voyage(basin(), own, [lidar("VLP-16", 1.8)], end_s, change=drop))
         return scene.grid.is_free(*scene.own_ship.position_m, radius_m=3)
 
-    assert ring_is_free(0.5) and not ring_is_free(6)
+    assert ring_is_free(0.5, 8.8) and ring_is_free(2, 18) and not ring_is_free(6, 18)
 
 
 def test_a_lidar_that_stops_frees_nothing_though_a_radar_goes_on():

@@ -28,7 +28,6 @@ _MIN_IN_SIGHT_S = 0.5  # so that a sensor's free water never outlives the obstac
 _SWEEP_S, _MAX_LATE_S = 0.1, 0.5
 _OUTAGE_S = 0.75
 _MIN_MISSED_CELLS = 3
-_BLINDED = "things on the map give no returns, so it may be blinded; it frees no water"
 _NEAR_M = 5.0
 
 
@@ -60,8 +59,8 @@ class Memory:
         self._movers, self._visitors = Movers(), Visitors()
         self._watched_until_s = np.full(len(self._indices), -np.inf)
         self._watching, self._silent = np.zeros((2, len(self._indices)), np.bool_)
-        self.remarks: dict[str, str] = {}
-        """Why a sensor's last sample freed no water."""
+        self.blinded: set[str] = set()
+        """The LiDARs that are silent though things on the map should have returned."""
 
     def carry(self, change: WorldChange) -> None:
         """Moves all into a changed world."""
@@ -160,18 +159,18 @@ class Memory:
     def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> None:
         """Counts a sample against the obstacles that it did not find."""
         obstacles = self._obstacles
-        self.remarks.pop(coverage.sensor, None)
+        self.blinded.discard(coverage.sensor)
         if beams := coverage.beams:
             missed_count = obstacles.miss_by_beams(coverage.position_m, beams, self._config.smallest_obstacle_m)
             if beams.silent and missed_count >= _MIN_MISSED_CELLS:
-                self.remarks[coverage.sensor] = _BLINDED
+                self.blinded.add(coverage.sensor)
         elif coverage.shows_absence:
             obstacles.fade(coverage, self._indices[coverage.sensor], period_s)
         if fan is not None:
             obstacles.miss_by_water(_is_water(fan))
 
     def _sight_of_beams(self, coverage: Coverage) -> Sight | None:
-        if coverage.beams is None or coverage.sensor in self.remarks:
+        if coverage.beams is None or coverage.sensor in self.blinded:
             return None
         scanner_m, beams = coverage.position_m, coverage.beams
         shadows = self._obstacles.with_remembered(beams.shadows, scanner_m)
@@ -179,13 +178,8 @@ class Memory:
 
     def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> float:
         """Takes each sensor's newest sight. Returns how old the oldest of those is."""
-        newest = {
-            each.sensor: (each, sight) for each, sight in sorted(sights.items(), key=lambda i: i[0].time_s) if sight
-        }
-        for name, (coverage, _) in list(newest.items()):
-            if (late_s := now_s - coverage.time_s) > _MAX_LATE_S:
-                self.remarks[name] = f"its samples come {late_s:.1f} s after their stamps, so they free no water"
-                del newest[name]
+        in_time = sorted((each for each in sights if now_s - each.time_s <= _MAX_LATE_S), key=lambda each: each.time_s)
+        newest = {each.sensor: (each, sight) for each in in_time if (sight := sights[each])}
         for index in np.flatnonzero(self._watching & (self._watched_until_s <= now_s)).tolist():
             self._water.look_away(index)
             self._watching[index] = False

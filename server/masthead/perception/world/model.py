@@ -22,6 +22,7 @@ _AHEAD_M = np.array(
     [[r * math.cos(a), r * math.sin(a), 0] for r in range(2, 26, 2) for a in np.radians(range(-30, 31, 10))]
 )
 _LITTLE_SHARE = 0.6
+_BLINDED = "things on the map give no returns, so it may be blinded; it frees no water"
 _SHORTAGES: dict[int, str] = {
     CellReason.BETWEEN_BEAMS: "its beams are sparse, and have not yet swept the water ahead; mount it lower",
     CellReason.REACHABLE: "things could reach the water ahead between its beams; mount it lower, or see top_speed_mps",
@@ -85,7 +86,7 @@ class WorldModel:
         limits = {
             name: limit or (unanchored or shortage) * has_beams for name, (limit, has_beams) in self._limits.items()
         }
-        return WorldOutput(grid, limits | memory.remarks)
+        return WorldOutput(grid, limits | dict.fromkeys(memory.blinded, _BLINDED))
 
     @cached_property
     def _adrift(self) -> Memory:

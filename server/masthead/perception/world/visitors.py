@@ -25,6 +25,7 @@ _SEARCH_S = 30.0
 class _Visitor:
     corners_m: Floats  # (2, 2), of the box round its cells
     first_m: Floats
+    entered_s: float
     seen_s: float
     came_from_ring: bool
     """It first showed beside water where a lost thing could be."""
@@ -52,16 +53,20 @@ class Visitors:
         """`entered` are the cells of open water that were hit."""
         for corners_m in _boxes_near_ring(raster, water, entered):
             if not self._follow(corners_m, now_s):
-                visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, came_from_ring=False)
+                visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, now_s, came_from_ring=False)
                 visitor.came_from_ring = bool(self._lost_s) and water.could_hold_lost(_near(raster, water, visitor))
                 self._visitors.append(visitor)
-        for visitor in [each for each in self._visitors if now_s - each.seen_s > _VANISHED_S]:
-            self._visitors.remove(visitor)
-            if not visitor.has_travelled:
-                continue
-            place = raster.paint([Stroke(visitor.outline_m)])[water.window] > 0
-            has_stopped_in_view = bool((hits[water.window][place] >= FAINT).any())
-            if not has_stopped_in_view and water.lose_in_ring(_near(raster, water, visitor)):
+        for visitor in list(self._visitors):
+            if visitor.has_travelled:
+                water.threaten(_near(raster, water, visitor))
+            # A slow thing stays in view for long between one entry and the next.
+            place = raster.paint([Stroke(visitor.outline_m, margin_m=raster.resolution_m)])[water.window] > 0
+            if (hits[water.window][place] >= FAINT).any():
+                visitor.seen_s = now_s
+            has_vanished = now_s - visitor.seen_s > _VANISHED_S
+            if has_vanished or now_s - visitor.entered_s > _SEARCH_S:
+                self._visitors.remove(visitor)
+            if has_vanished and visitor.has_travelled and water.lose_in_ring(_near(raster, water, visitor)):
                 self._lost_s.append(now_s)
         if self._lost_s and now_s - self._lost_s[-1] > _SEARCH_S:
             self._lost_s = []
@@ -74,13 +79,10 @@ class Visitors:
             if (corners_m[0] < visitor.corners_m[1] + _GATE_M).all() and (
                 visitor.corners_m[0] < corners_m[1] + _GATE_M
             ).all():
-                if visitor.seen_s == now_s:
+                if visitor.entered_s == now_s:
                     corners_m = np.sort(np.vstack([corners_m, visitor.corners_m]), axis=0)[[0, -1]]
-                visitor.corners_m, visitor.scans, visitor.seen_s = (
-                    corners_m,
-                    visitor.scans + (visitor.seen_s < now_s),
-                    now_s,
-                )
+                visitor.corners_m, visitor.scans = corners_m, visitor.scans + (visitor.entered_s < now_s)
+                visitor.entered_s = visitor.seen_s = now_s
                 return True
         return False
 
