@@ -8,7 +8,9 @@ import pytest
 
 from masthead.evaluation.sequences import count_water_ahead
 from masthead.messages import CellReason, Status
-from masthead.sim import Body, Camera, Course, Gnss, Imu, OwnBoat, Radar, World, fleet
+from masthead.sim import Body, Camera, Course, Gnss, Imu, OwnBoat, Radar, Simulator, World, fleet
+from masthead.sim.missions import make_mission
+from tests.perception.offline import Perception
 from tests.perception.oracle import watch
 from tests.world.voyages import (
     EAST,
@@ -120,6 +122,14 @@ def test_a_mid_360_on_a_mast_keeps_its_ring_between_buoys():
     buoys = [Body(fleet.crate(0.6, 0.6, 0.6), Course(x_m, y_m)) for x_m in (-10, 0, 10) for y_m in (-4, 4)]
     scene = last(voyage([*buoys, *basin(60)], steered(-36, (4, 0, 9.7), (0, 0, 30)), [lidar("Mid-360", 1.8)], 22))
     assert scene.grid.is_free(*scene.own_ship.position_m, radius_m=2)
+
+
+@pytest.mark.parametrize("seed", [301, 303, 319])
+def test_the_first_scan_of_an_undeclared_pattern_that_does_not_repeat_frees_nothing(seed):
+    mission = make_mission("channel" if seed == 301 else "high-bridge", seed, 2)
+    world = World(mission.bodies, OwnBoat(mission.start, mission.roll_deg, mission.roll_deg / 2), mission.sea)
+    simulator = Simulator(world, [lidar("Mid-360", 1.8), Imu(), Gnss()], seed)
+    assert not Perception(simulator.rig).step(next(simulator.frames(1))).grid.free.any()
 
 
 def test_a_berth_in_a_corner_of_a_basin_has_free_water_ahead():

@@ -24,8 +24,9 @@ _PROBES = 31
 _MAX_SLANT = 0.15
 _MAX_WEDGE_RETURNS = 8000
 _SAME_BEAM_RAD = math.radians(0.03)  # a second echo of the same beam
-_FINE_BEAM_SR = 0.2 * math.radians(1) ** 2  # So fine a pattern hits the smallest obstacle in every scan.
+_FINE_BEAM_SR = 0.15 * math.radians(1) ** 2  # So fine a pattern hits the smallest obstacle in every scan.
 _MIN_DENSITY_SCANS, _DENSITY_SCANS, _MIN_DENSITY_RETURNS = 3, 10, 100
+_MIN_ROW_RETURNS, _MAX_ROW_SHARE = 4, 0.5
 _MAX_DENSITY_TRIALS = 100
 _MIN_FILLED_BINS, _MIN_FILLED_SHARE = 16, 0.7
 
@@ -65,11 +66,19 @@ class Pattern:
         self._is_declared = bool(sheet.resolution_deg or sheet.beams_per_deg2)
         self._recent: list[Floats32] = []
         self._density_trials = 0
+        self._lies_in_rows = False
 
     @property
     def has_rows(self) -> bool:
         """Whether it is known to sweep the same rows in every scan."""
-        return bool(self.sheet.resolution_deg or self._estimates_rad) and not self.spacing.non_repeating
+        is_learnt = bool(self._estimates_rad) and (self._is_fine or self._lies_in_rows)
+        return (bool(self.sheet.resolution_deg) or is_learnt) and not self.spacing.non_repeating
+
+    @property
+    def _is_fine(self) -> bool:
+        return (
+            not self.spacing.non_repeating and self.spacing.horizontal_rad * self.spacing.vertical_rad < _FINE_BEAM_SR
+        )
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
@@ -85,8 +94,18 @@ class Pattern:
             return
         if len(self._estimates_rad) < _ESTIMATES and not self.beams_per_deg2:
             self._learn_spacing(scan, polar[0, is_far])
-        is_fine = self.has_rows and self.spacing.horizontal_rad * self.spacing.vertical_rad < _FINE_BEAM_SR
-        if not is_fine and self.beams_per_deg2 < DENSE_BEAMS_PER_DEG2 and self._density_trials < _MAX_DENSITY_TRIALS:
+        if not (self._lies_in_rows or self._is_fine or self.beams_per_deg2):
+            # A few scattered returns can look evenly spaced by chance, but they do not share their elevations.
+            bins = _middle_bins(polar[1, is_far])
+            used_count = len(np.unique(bins))
+            self._lies_in_rows = len(bins) >= _MIN_ROW_RETURNS * used_count > 0 and used_count <= max(
+                _MAX_ROW_SHARE * np.ptp(bins), 2
+            )
+        if (
+            not self._is_fine
+            and self.beams_per_deg2 < DENSE_BEAMS_PER_DEG2
+            and self._density_trials < _MAX_DENSITY_TRIALS
+        ):
             self._learn_density(polar[:2, is_far], stride)
 
     def _learn_density(self, directions_rad: Floats32, stride: int) -> None:
@@ -97,7 +116,7 @@ class Pattern:
             return
         # Once it has a full view of the pattern, more trials would only cost time.
         self._density_trials += self.has_rows or self.beams_per_deg2 >= 0.9 * SPARSE_BEAMS_PER_DEG2
-        bins = np.sort(elevations_deg * (ELEVATION_BINS / 180) // 1)[len(azimuths_deg) // 10 : -len(azimuths_deg) // 10]
+        bins = _middle_bins(np.radians(elevations_deg))
         span = bins[-1] - bins[0] + 1
         if span < _MIN_FILLED_BINS or len(np.unique(bins)) < _MIN_FILLED_SHARE * span:
             return
@@ -118,6 +137,12 @@ class Pattern:
             self._estimates_rad.append(estimate_rad)
             horizontal_rad, vertical_rad, slant = np.median(self._estimates_rad, axis=0).tolist()
             self.spacing = _NON_REPEATING if slant > _MAX_SLANT else Spacing(horizontal_rad, vertical_rad)
+
+
+def _middle_bins(elevations_rad: Floats32) -> Floats32:
+    """The returns' elevation bins in order, without the highest and the lowest tenth."""
+    tenth = len(elevations_rad) // 10
+    return np.sort(elevations_rad * (ELEVATION_BINS / math.pi) // 1)[tenth : len(elevations_rad) - tenth]
 
 
 @kernel

@@ -75,7 +75,7 @@ def sight_of_beams(
     heights_m = config.smallest_obstacle_m, max(config.lowest_craft_m, config.smallest_obstacle_m), air_draught_m
     _follow(
         layers, x, y, f32(raster.resolution_m), Optics.of(beams), shadows.blocked_m, shadows.hidden_m,
-        beams.shadows.blocked_m, overhung,
+        beams.shadows, overhung,
         np.array([*heights_m, beams.reach_m, beams.headroom_reach_m], f32),
         minimum_filter1d(beams.layout.open_directions.all(axis=0), 2 * _BROAD_DEG + 3, mode="wrap"),
         minimum_filter1d(shadows.blocked_m, 2 * _BROAD_DEG * SECTORS // 360 + 3, mode="wrap"),
@@ -154,7 +154,7 @@ def _follow(
     optics: Optics,
     blocked: Floats32,
     hidden: Floats32,
-    stopped: Floats32,
+    own_shadows: Shadows,
     overhung: Bytes,
     lengths: Floats32,
     broadly_open: Flags,
@@ -163,7 +163,7 @@ def _follow(
 ) -> None:
     """Fills the layers of a Sight. All slopes are taken about the water's surface in the cell.
 
-    `stopped` is `blocked` without the remembered things. Those that gave no return are too low to hide a craft.
+    `own_shadows` leave out the remembered things. One that gave no return hides no craft.
     """
     views, evidence, tilts, craft_evidence, flags = layers[0], layers[1], layers[2], layers[3], layers[4]
     obstacle, craft, air_draught, reach, headroom_reach = lengths
@@ -212,11 +212,11 @@ def _follow(
             # The whole cell must be in sight, and near the scanner it spans many degrees.
             bearing, far_side = bearings[k], distance + half_diagonal + f32(_SHORE_MARGIN_M)
             sector = u32(min(np.int32((bearing + f32(math.pi)) * f32(SECTORS / math.tau)), SECTORS - 1))
-            if hidden[sector] < distance:
+            if own_shadows.hidden_m[sector] < distance:
                 views[row, k] = HIDDEN
                 continue
             lowest_kept = margin - tilt_error * fast_max(distance - measured_to, f32(0))
-            if stopped[sector] > distance and (
+            if own_shadows.blocked_m[sector] > distance and (
                 low_is_open or is_open(open_directions, azimuth, slope + gradient * craft, f32(0))
             ):
                 count = beams_between(beams_below, slope, gradient, fast_max(error, lowest_kept), craft - error)

@@ -106,7 +106,7 @@ class Memory:
         entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
         if late_s > _SWEEP_S:  # Things have had that much longer to come out of hiding.
             self._water.spread(ticks(late_s - _SWEEP_S), occupied)
-        self._visitors.update(self.raster, self._water, self._obstacles.hits, entered, now_s)
+        self._visitors.update(self.raster, self._water, self._obstacles, entered, now_s)
         if self._visitors.any_in_sight:
             self._water.keep_ring()
         if (moving := self._movers.update(self.raster, self._water, states, entered, tracks, now_s)) is not None:

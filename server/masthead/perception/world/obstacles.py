@@ -11,7 +11,7 @@ from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS,
 from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, u32
 from masthead.perception.measurements import Measurements, Shape
 from masthead.perception.world.beams import MIN_RANGE_M, Optics, aim, beams_between, is_open, nearest_in, sureness
-from masthead.perception.world.raster import Layer, Raster, Stroke, grow, marked_cells, shift, ticks, turn
+from masthead.perception.world.raster import Layer, Raster, Stroke, Window, grow, marked_cells, shift, ticks, turn
 from masthead.perception.world.sight import CERTAIN
 
 # What hit a cell in this frame. A passing hit is one that its sensor could never take back.
@@ -31,6 +31,7 @@ _STANDING_M = 0.6  # A thing with a return this low stands in the water.
 _EXACT_M = 0.15  # With a larger error in height, a beam cannot be shown to pass below a low thing's top.
 _LEAST_BAND_M = 0.1
 _PASSAGE_M = 1.5  # A beam that skims a deck, or a bridge's underside, hits it within this distance.
+_FOAM_M = 0.25
 _PLAIN_M = 0.3  # A working LiDAR does not miss a thing this high.
 
 
@@ -136,6 +137,10 @@ class ObstacleMap:
     def release(self, moving: Flags) -> None:
         """Stops remembering these cells, since what hit them is under way."""
         self._layers.score[self._cells[moving.reshape(-1)[self._cells]]] = 0
+
+    def above_foam(self, window: Window) -> Flags:
+        """Which of the window's cells hold something that is higher than a wake's foam."""
+        return self._layers.high.reshape(self.hits.shape)[window] > _ZERO_CM + 100 * _FOAM_M
 
     def states(self) -> Bytes:
         """Each cell's HAS_CLUTTER, IN_SIGHT and REMEMBERED bits."""
@@ -366,7 +371,7 @@ def _cast(
     blocked: Floats32,
     hidden: Floats32,
 ) -> None:
-    """What stands in the water blocks beams. What hangs over it also hides it, for the headroom there is in doubt."""
+    """What stands in the water blocks beams. What hangs over it also puts the headroom behind it in doubt."""
     score, low, per_rad = layers.score, layers.low, f32(SECTORS / math.tau)
     for cell in cells:
         if score[cell] >= _REMEMBERED_SCORE and low[cell]:

@@ -10,12 +10,12 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
-from masthead.perception.world.obstacles import FAINT
+from masthead.perception.world.obstacles import FAINT, ObstacleMap
 from masthead.perception.world.raster import Raster, Stroke, grow
 from masthead.perception.world.water import WatchedWater
 
 _APPROACH_M = 4.0  # Things are followed from this far outside the ring.
-_GATE_M = 2.0
+_GATE_M, _HULL_M = 2.0, 5.0
 _MIN_SCANS, _MIN_TRAVEL_M = 4, 0.9  # A crest or a splash does not travel.
 _VANISHED_S = 0.35
 _SEARCH_S = 30.0
@@ -35,6 +35,11 @@ class _Visitor:
     def has_travelled(self) -> bool:
         return self.scans >= _MIN_SCANS and math.dist(self.corners_m.mean(axis=0), self.first_m) > _MIN_TRAVEL_M
 
+    def is_near(self, corners_m: Floats, gap_m: float) -> bool:
+        return bool(
+            (corners_m[0] < self.corners_m[1] + gap_m).all() and (self.corners_m[0] < corners_m[1] + gap_m).all()
+        )
+
     @property
     def outline_m(self) -> Floats:
         return self.corners_m[[[0, 0], [1, 0], [1, 1], [0, 1]], [0, 1]]
@@ -49,9 +54,9 @@ class Visitors:
     def any_in_sight(self) -> bool:
         return any(visitor.has_travelled for visitor in self._visitors)
 
-    def update(self, raster: Raster, water: WatchedWater, hits: Bytes, entered: Bytes, now_s: float) -> None:
+    def update(self, raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes, now_s: float) -> None:
         """`entered` are the cells of open water that were hit."""
-        for corners_m in _boxes_near_ring(raster, water, entered):
+        for corners_m in _boxes_near_ring(raster, water, obstacles, entered):
             if not self._follow(corners_m, now_s):
                 visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, now_s, came_from_ring=False)
                 visitor.came_from_ring = bool(self._lost_s) and water.could_hold_lost(_near(raster, water, visitor))
@@ -61,12 +66,13 @@ class Visitors:
                 water.threaten(_near(raster, water, visitor))
             # A slow thing stays in view for long between one entry and the next.
             place = raster.paint([Stroke(visitor.outline_m, margin_m=raster.resolution_m)])[water.window] > 0
-            if (hits[water.window][place] >= FAINT).any():
+            if (obstacles.hits[water.window][place] >= FAINT).any():
                 visitor.seen_s = now_s
             has_vanished = now_s - visitor.seen_s > _VANISHED_S
             if has_vanished or now_s - visitor.entered_s > _SEARCH_S:
                 self._visitors.remove(visitor)
-            if has_vanished and visitor.has_travelled and water.lose_in_ring(_near(raster, water, visitor)):
+            is_lost = has_vanished and visitor.has_travelled and not self._is_part_of_another(visitor, now_s)
+            if is_lost and water.lose_in_ring(_near(raster, water, visitor)):
                 self._lost_s.append(now_s)
         if self._lost_s and now_s - self._lost_s[-1] > _SEARCH_S:
             self._lost_s = []
@@ -76,15 +82,19 @@ class Visitors:
     def _follow(self, corners_m: Floats, now_s: float) -> bool:
         """Gives a box to the visitor that it is near. Returns whether there is one."""
         for visitor in self._visitors:
-            if (corners_m[0] < visitor.corners_m[1] + _GATE_M).all() and (
-                visitor.corners_m[0] < corners_m[1] + _GATE_M
-            ).all():
+            if visitor.is_near(corners_m, _GATE_M):
                 if visitor.entered_s == now_s:
                     corners_m = np.sort(np.vstack([corners_m, visitor.corners_m]), axis=0)[[0, -1]]
                 visitor.corners_m, visitor.scans = corners_m, visitor.scans + (visitor.entered_s < now_s)
                 visitor.entered_s = visitor.seen_s = now_s
                 return True
         return False
+
+    def _is_part_of_another(self, part: _Visitor, now_s: float) -> bool:
+        """A hull passes under the beams while its cabin stays in view."""
+        return any(
+            o.has_travelled and o.entered_s == now_s and o.is_near(part.corners_m, _HULL_M) for o in self._visitors
+        )
 
     def _end_found(self, water: WatchedWater) -> None:
         """Ends the threat once as many things have come out of the ring as went in."""
@@ -100,11 +110,12 @@ def _near(raster: Raster, water: WatchedWater, visitor: _Visitor) -> Flags:
     return raster.paint([Stroke(visitor.outline_m, margin_m=_GATE_M)])[water.window] > 0
 
 
-def _boxes_near_ring(raster: Raster, water: WatchedWater, entered: Bytes) -> list[Floats]:
+def _boxes_near_ring(raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes) -> list[Floats]:
     """The corners of the box round each group of entered cells that is in or near the ring."""
     if not entered[water.window].any():
         return []
     near = entered[water.window] & grow(water.ring(), math.ceil(_APPROACH_M / raster.resolution_m))
+    near &= obstacles.above_foam(water.window)
     _, _, boxes, _ = cv2.connectedComponentsWithStats(near)
     origin_m = raster.origin_m + water.inset * raster.resolution_m
     return [origin_m + (np.array([box[:2], box[:2] + box[2:4] - 1]) + 0.5) * raster.resolution_m for box in boxes[1:]]
