@@ -39,7 +39,7 @@ def test_trial_prints_a_table_and_draws_each_run(tmp_path):
     options = ["--mission", "Open water", "--rig", "velodyne vlp16", "--height", 0.6, "--speed", 5, "--seed", 0]
     result = masthead("trial", "--runs", 2, *options, "--out", tmp_path / "new/runs")
     rows = json.loads((tmp_path / "new/runs/runs.json").read_text())
-    assert result.returncode == 0 and "Least clearance" in " ".join(result.stdout.split())
+    assert result.returncode == 0 and "Collisions" in result.stdout
     assert [(row["seed"], row["rig"], row["ending"]) for row in rows] == [(s, "VLP-16", "completed") for s in (0, 1)]
     assert [Image.open(path).width for path in (tmp_path / "new/runs").glob("*.png")] == [700, 700]
 

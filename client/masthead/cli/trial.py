@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from rich.progress import track
-from rich.table import Table
+from rich.table import Column, Table
 
 from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import err, out
@@ -117,8 +117,8 @@ def _sail(run: plan.Run, folder: Path) -> Row:
 
 
 def _print_table(title: str, rows: list[Row], group_of: Callable[[Row], str]) -> None:
-    table = Table(title, box=None, header_style="bold", pad_edge=False)
-    for heading in ("Runs", "Completed", "Stuck", "Collisions", "Least clearance", "Median time"):
+    table = Table(Column(title, no_wrap=True), box=None, header_style="bold", pad_edge=False)
+    for heading in ("Runs", "Completed", "Stuck", "Collisions", "Least\nclearance", "Median\ntime"):
         table.add_column(heading, justify="right")
     for name in dict.fromkeys(map(group_of, rows)):
         table.add_row(name, *_summary([row for row in rows if group_of(row) == name]))

@@ -99,7 +99,7 @@ class Pattern:
             bins = _middle_bins(polar[1, is_far])
             used_count = len(np.unique(bins))
             self._lies_in_rows = len(bins) >= _MIN_ROW_RETURNS * used_count > 0 and used_count <= max(
-                _MAX_ROW_SHARE * np.ptp(bins), 2
+                _MAX_ROW_SHARE * float(np.ptp(bins)), 2
             )
         if (
             not self._is_fine

@@ -13,7 +13,8 @@ from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import sight_of_beams
 from masthead.perception.world.movers import Movers
-from masthead.perception.world.obstacles import HAS_CLUTTER, ObstacleMap
+from masthead.perception.world.obstacle_layers import HAS_CLUTTER
+from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.radar_watch import clear_by_radar
 from masthead.perception.world.raster import Layer, Raster, shift, ticks
 from masthead.perception.world.rendering import Canvas

@@ -9,7 +9,7 @@ import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
 from masthead.messages import Track, TrackState
-from masthead.perception.world.obstacles import HAS_CLUTTER, REMEMBERED
+from masthead.perception.world.obstacle_layers import HAS_CLUTTER, REMEMBERED
 from masthead.perception.world.raster import Layer, Raster, Stroke, grow
 from masthead.perception.world.water import WatchedWater
 

@@ -9,7 +9,7 @@ from masthead.messages.grid import MAX_OCCUPIED, MIN_OCCUPIED, NO_SENSOR, UNKNOW
 from masthead.perception.kernels import nonzero_indices
 from masthead.perception.world import sight
 from masthead.perception.world.movers import MISSED, SWEPT
-from masthead.perception.world.obstacles import HAS_CLUTTER, IN_SIGHT
+from masthead.perception.world.obstacle_layers import HAS_CLUTTER, IN_SIGHT
 from masthead.perception.world.raster import Layer, Raster, marked_cells
 from masthead.perception.world.water import WatchedWater, WaterLayers
 

@@ -4,17 +4,19 @@ This works on cells and not on tracks, because a low thing at the ring's edge is
 """
 
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
-from masthead.perception.world.obstacles import FAINT, ObstacleMap
+from masthead.perception.world.obstacle_layers import AWASH
+from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.raster import Raster, Stroke, grow
 from masthead.perception.world.water import WatchedWater
 
-_APPROACH_M = 4.0  # Things are followed from this far outside the ring.
+_APPROACH_M = 10.0  # Things are followed this far outside the ring, so that one which leaves is seen to have left.
 _GATE_M, _HULL_M = 2.0, 5.0
 _MIN_SCANS, _MIN_TRAVEL_M = 4, 0.9  # A crest or a splash does not travel.
 _VANISHED_S = 0.35
@@ -29,7 +31,7 @@ class _Visitor:
     seen_s: float
     came_from_ring: bool
     """It first showed beside water where a lost thing could be."""
-    scans: int = 1
+    scans: int = 0
 
     @property
     def has_travelled(self) -> bool:
@@ -56,17 +58,13 @@ class Visitors:
 
     def update(self, raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes, now_s: float) -> None:
         """`entered` are the cells of open water that were hit."""
-        for corners_m in _boxes_near_ring(raster, water, obstacles, entered):
-            if not self._follow(corners_m, now_s):
-                visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, now_s, came_from_ring=False)
-                visitor.came_from_ring = bool(self._lost_s) and water.could_hold_lost(_near(raster, water, visitor))
-                self._visitors.append(visitor)
+        self._follow(raster, water, _boxes_near_ring(raster, water, obstacles, entered), now_s)
         for visitor in list(self._visitors):
             if visitor.has_travelled:
                 water.threaten(_near(raster, water, visitor))
             # A slow thing stays in view for long between one entry and the next.
             place = raster.paint([Stroke(visitor.outline_m, margin_m=raster.resolution_m)])[water.window] > 0
-            if (obstacles.hits[water.window][place] >= FAINT).any():
+            if (obstacles.hits[water.window][place] >= AWASH).any():
                 visitor.seen_s = now_s
             has_vanished = now_s - visitor.seen_s > _VANISHED_S
             if has_vanished or now_s - visitor.entered_s > _SEARCH_S:
@@ -79,21 +77,23 @@ class Visitors:
             water.end_loss(found=False)
         self._end_found(water)
 
-    def _follow(self, corners_m: Floats, now_s: float) -> bool:
-        """Gives a box to the visitor that it is near. Returns whether there is one."""
-        for visitor in self._visitors:
-            if visitor.is_near(corners_m, _GATE_M):
-                if visitor.entered_s == now_s:
-                    corners_m = np.sort(np.vstack([corners_m, visitor.corners_m]), axis=0)[[0, -1]]
-                visitor.corners_m, visitor.scans = corners_m, visitor.scans + (visitor.entered_s < now_s)
-                visitor.entered_s = visitor.seen_s = now_s
-                return True
-        return False
+    def _follow(self, raster: Raster, water: WatchedWater, boxes_m: list[Floats], now_s: float) -> None:
+        """Gives each box to the first visitor that it is near, or to a new one."""
+        found: dict[_Visitor, list[Floats]] = defaultdict(list)
+        for corners_m in boxes_m:
+            if not (visitor := next((each for each in self._visitors if each.is_near(corners_m, _GATE_M)), None)):
+                visitor = _Visitor(corners_m, corners_m.mean(axis=0), now_s, now_s, came_from_ring=False)
+                visitor.came_from_ring = bool(self._lost_s) and water.could_hold_lost(_near(raster, water, visitor))
+                self._visitors.append(visitor)
+            found[visitor].append(corners_m)
+        for visitor, parts_m in found.items():
+            visitor.corners_m, visitor.scans = np.sort(np.vstack(parts_m), axis=0)[[0, -1]], visitor.scans + 1
+            visitor.entered_s = visitor.seen_s = now_s
 
     def _is_part_of_another(self, part: _Visitor, now_s: float) -> bool:
         """A hull passes under the beams while its cabin stays in view."""
         return any(
-            o.has_travelled and o.entered_s == now_s and o.is_near(part.corners_m, _HULL_M) for o in self._visitors
+            o.scans >= _MIN_SCANS and o.seen_s == now_s and o.is_near(part.corners_m, _HULL_M) for o in self._visitors
         )
 
     def _end_found(self, water: WatchedWater) -> None:

@@ -13,7 +13,7 @@ import numpy as np
 from masthead.geometry import Bytes, Flags, Floats
 from masthead.jit import kernel_no_alloc
 from masthead.perception.world.beams import CRAFT_WIDTH_M
-from masthead.perception.world.obstacles import FAINT, PASSING, REMEMBERED, SOLID
+from masthead.perception.world.obstacle_layers import AWASH, FAINT, PASSING, REMEMBERED, SOLID
 from masthead.perception.world.raster import TICKS_PER_S, Layer, Raster, Window, grow, shift, shrink, ticks, turn
 from masthead.perception.world.sight import (
     ALL_TILTS,
@@ -269,7 +269,7 @@ def _settle(
             if hits[at] or states[at]:
                 tilts[at] = evidence[at] = 0
                 entered[at] = hits[at] == SOLID and is_open[at] > 0
-                if states[at] & REMEMBERED or (hits[at] >= PASSING and not is_open[at]):
+                if states[at] & REMEMBERED or (hits[at] >= PASSING and hits[at] != AWASH and not is_open[at]):
                     cleared[at] = confirmed[at] = 0
             if craft[at]:
                 craft[at] = max(craft[at] - seen[j, k] * _UNSEEN_RUN // CERTAIN, 0) * has_room[j, k]
