@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masthead.geometry import Floats32
+from masthead.geometry.sweep import swept_arcs_rad
 from masthead.messages import InputError, LidarScan, RadarScan, SensorKind
 
 _TIME = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
@@ -37,7 +38,9 @@ def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) 
     if kind is SensorKind.RADAR:
         return RadarScan(sensor, stamp_ns, xyz_m, _field(cloud, _DOPPLER, "f4"), _field(cloud, _POWER, "f4"))
     intensity, ring = _field(cloud, ("intensity", "reflectivity"), "f4"), _field(cloud, _RING, "u2")
-    return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, _time_offsets_s(_field(cloud, _TIME), xyz_m, stamp_ns))
+    times = _field(cloud, _TIME)
+    swept_rad = None if times is None else swept_arcs_rad(xyz_m, times)
+    return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, _time_offsets_s(times, xyz_m, stamp_ns), swept_rad)
 
 
 def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> Any:

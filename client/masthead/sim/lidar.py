@@ -1,7 +1,7 @@
 """A ray-cast LiDAR with the effects of water: dropouts, returns from crests, wakes and spray, and mirror images."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -32,6 +32,17 @@ class SimulatedScan(LidarScan):
     sources: Ints = field(default_factory=lambda: np.empty(0, np.int32))
     """The truth for each return: an index into the world's bodies, or WATER, MIRROR, WEATHER or OWN_HULL."""
 
+    def only(self, kept: Flags) -> "SimulatedScan":
+        return replace(self, **{name: getattr(self, name)[kept] for name in self._per_point})
+
+    def joined(self, other: "SimulatedScan") -> "SimulatedScan":
+        both: dict[str, Any] = {n: np.concatenate([getattr(self, n), getattr(other, n)]) for n in self._per_point}
+        return replace(self, **both)
+
+    @property
+    def _per_point(self) -> list[str]:
+        return [name for name in ("xyz_m", "ring", "time_offset_s", "sources") if getattr(self, name) is not None]
+
 
 @dataclass(frozen=True, kw_only=True)
 class Lidar(Instrument):
@@ -47,6 +58,8 @@ class Lidar(Instrument):
     """Where half of the beams return from a surface of 10% reflectivity, if that is short of `range_m`."""
     range_sigma_m: float = 0.02
     repeating: bool = True
+    organized: bool = False
+    """Its cloud has a point for every beam, as an Ouster's has. Those with no return are at (0, 0, 0)."""
     model: str | None = None
     """The real LiDAR that it stands for."""
     named: bool = False
@@ -81,7 +94,7 @@ class Lidar(Instrument):
     def sample(self, world: World, stamp_ns: int, rng: np.random.Generator) -> SimulatedScan:
         time_s = seconds(stamp_ns)
         column_times_s = np.arange(self.columns) / self.columns / self.rate_hz
-        beams = self._spinning_beams if self.repeating else self._scattered_beams(time_s + column_times_s)
+        beams = self.beams(time_s)
         rotations, translations_m = world.own.poses_at(world.sea, time_s + column_times_s)
         in_body = beams @ self.body_from_housing.rotation.T
         directions = (in_body @ rotations.transpose(0, 2, 1)).reshape(-1, 3)
@@ -102,9 +115,20 @@ class Lidar(Instrument):
 
         kept = np.flatnonzero(range_m <= self.range_m)
         xyz_m = beams.reshape(-1, 3)[kept] * (range_m[kept] + rng.normal(0, self.range_sigma_m, len(kept)))[:, None]
+        if self.organized:
+            returns_m, xyz_m = xyz_m, np.zeros((len(range_m), 3))
+            xyz_m[kept], kept = returns_m, np.arange(len(range_m))
         ring = (kept % self.lines).astype(np.uint16)
         offsets_s = delays_s[kept].astype(np.float32)
-        return SimulatedScan(self.name, stamp_ns, xyz_m.astype(np.float32), None, ring, offsets_s, sources[kept])
+        return SimulatedScan(
+            self.name, stamp_ns, xyz_m.astype(np.float32), None, ring, offsets_s, sources=sources[kept]
+        )
+
+    def beams(self, time_s: float) -> Floats:
+        """The directions (columns, lines, 3) in the housing, of the scan that begins at this time."""
+        if self.repeating:
+            return self._spinning_beams
+        return self._scattered_beams(time_s + np.arange(self.columns) / self.columns / self.rate_hz)
 
     @cached_property
     def _spinning_beams(self) -> Floats:

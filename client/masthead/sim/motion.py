@@ -125,6 +125,8 @@ class OwnBoat:
     pitch_deg: float = 0.0
     swing_deg: float = 0.0
     """How far the bow swings to each side of the course."""
+    heave_m: float = 0.0
+    """How far a swell lifts and drops the boat, but not the things round it."""
 
     def poses_at(self, sea: Sea, times_s: Floats) -> tuple[Floats, Floats]:
         """`world_from_body` as rotations (n, 3, 3) and translations (n, 3)."""
@@ -135,7 +137,7 @@ class OwnBoat:
 
         positions_m, yaws_rad = self.course.at(times_s)
         # A hull spans the short waves, so it follows the surface only in part.
-        heave_m = 0.6 * sea.wave_height_m / 2 * rocking(2.9, 0.7)
+        heave_m = 0.6 * sea.wave_height_m / 2 * rocking(2.9, 0.7) + self.heave_m * rocking(5.0, 0.0)
         drift_m = 0.3 * sea.wave_height_m / 2 * np.column_stack([rocking(2.9, 2.3), rocking(3.4, 4.0)])
         rotations = rotation_from_rpy(
             math.radians(self.roll_deg) * rocking(3.3, 0.0),

@@ -87,6 +87,32 @@ def ambush(seed: int, fov_deg: float = 360.0) -> World:
     return replace(world, bodies=(*bodies, *others), own=replace(world.own, course=replace(start, legs=())))
 
 
+def anchorage(seed: int, roll_deg: float = 2.0, speed_mps: float = 1.5, turn_degps: float = 0.0) -> World:
+    """Ten things 0.6 to 2 m high, 12 to 46 m off and clear of the boat's path for 10 s. Some may be under way."""
+    rng = np.random.default_rng([seed, 17])
+    heading_deg, wave_height_m = rng.uniform(0, 360), float(rng.choice([0.0, 0.05, 0.12]))
+    shapes: list[Callable[[], Shape]] = [
+        lambda: fleet.crate(rng.uniform(0.8, 5), rng.uniform(0.8, 3), rng.uniform(0.6, 2), fleet.RED),
+        lambda: fleet.pontoon(rng.uniform(5, 14), rng.uniform(2, 3), rng.uniform(0.6, 0.8)),
+        lambda: fleet.quay(rng.uniform(8, 20), 3, rng.uniform(1, 2)),
+        lambda: fleet.motorboat(rng.uniform(4, 8)),
+        lambda: fleet.buoy(rng.uniform(0.5, 0.6)),
+    ]
+    course = Course(0, 0, heading_deg, speed_mps, legs=((600, turn_degps),))
+    path_m = course.at(np.linspace(0, 10, 11))[0]
+    bodies: list[Body] = []
+    while len(bodies) < 10:
+        place_m = cmath.rect(rng.uniform(12, 46), rng.uniform(0, math.tau))
+        shape = shapes[rng.integers(len(shapes))]()
+        speed = rng.uniform(1, 3) * (shape.kind == "motorboat" and len(bodies) < 3)
+        body = Body(shape, Course(place_m.real, place_m.imag, rng.uniform(0, 360), speed))
+        swept_m = np.vstack([body.outline_at(0.0), body.outline_at(10.0)])
+        if all(_gap_m(swept_m, taken_m) > _CLEARANCE_M for taken_m in (path_m, *map(_swept_m, bodies))):
+            bodies.append(body)
+    sea = Sea(wave_height_m, wave_height_m * rng.uniform(0, 0.8), seed=seed)
+    return World(tuple(bodies), OwnBoat(course, roll_deg, roll_deg / 2), sea)
+
+
 def _weather(heading_deg: float, wave_height_m: float, rng: np.random.Generator) -> Weather:
     glare = rng.random() < 0.15
     return Weather(

@@ -3,12 +3,14 @@
 import heapq
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
 from masthead.client import Synchronizer
 from masthead.messages import Frame, HullBox, Rig, Sample
 from masthead.sim.camera import Camera
+from masthead.sim.faults import Fault
 from masthead.sim.instrument import Instrument
 from masthead.sim.lidar import Lidar
 from masthead.sim.navigation import Gnss, Imu
@@ -31,10 +33,11 @@ class Simulator:
         sensors: Iterable[Instrument] | None = None,
         seed: int = 0,
         air_draught_m: float | None = None,
+        faults: Iterable[Fault] = (),
     ) -> None:
         self.world = world
         self._sensors = list(standard_sensors() if sensors is None else sensors)
-        self._seed = seed
+        self._seed, self._faults = seed, list(faults)
         hull = tuple(
             HullBox(
                 min_m=tuple(solid.vertices_m.min(axis=0) - _HULL_MARGIN_M),
@@ -54,9 +57,15 @@ class Simulator:
                 yield count / sensor.rate_hz + sensor.delay_s, index, count
 
         for _, index, count in heapq.merge(*(schedule(*pair) for pair in enumerate(self._sensors))):
-            sensor = self._sensors[index]
-            rng = np.random.default_rng([self._seed, zlib.crc32(sensor.name.encode()), count])
-            yield sensor.sample(self.world, START_NS + round(count / sensor.rate_hz * 1e9), rng)
+            sensor, take = self._sensors[index], self._take
+            for fault in self._faults:
+                take = partial(fault.take, take)
+            if sample := take(sensor, count):
+                yield sample
+
+    def _take(self, sensor: Instrument, count: int) -> Sample | None:
+        rng = np.random.default_rng([self._seed, zlib.crc32(sensor.name.encode()), count])
+        return sensor.sample(self.world, START_NS + round(count / sensor.rate_hz * 1e9), rng)
 
     def frames(self, duration_s: float) -> Iterator[Frame]:
         return Synchronizer(self.rig).frames(self.samples(duration_s))

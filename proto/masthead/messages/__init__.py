@@ -20,6 +20,8 @@ from masthead.messages.scene import (
     ClosestApproach,
     DepthMap,
     Detection,
+    Finding,
+    FindingKind,
     Horizon,
     ImageBox,
     Layer,
@@ -39,8 +41,9 @@ from masthead.messages.scene import (
 
 __all__ = [
     "LOOKOUT_KINDS", "RANGING_KINDS", "CameraImage", "CellReason", "ClosestApproach", "Contact", "ContactScan",
-    "DaemonStatus", "DepthMap", "Detection", "DropReason", "Fault", "Frame", "Grid", "Horizon", "HullBox", "ImageBox",
-    "ImuSample", "InputError", "LatLon", "Layer", "LidarScan", "MastheadError", "NavigationFix", "OrientedBox",
-    "OwnShip", "RadarScan", "Reply", "Rig", "Role", "Sample", "Scene", "Sensor", "SensorHealth", "SensorKind",
-    "SensorState", "Source", "StageFailure", "Status", "Thumbnail", "Track", "TrackState", "WaterMask",
+    "DaemonStatus", "DepthMap", "Detection", "DropReason", "Fault", "Finding", "FindingKind", "Frame", "Grid",
+    "Horizon", "HullBox", "ImageBox", "ImuSample", "InputError", "LatLon", "Layer", "LidarScan", "MastheadError",
+    "NavigationFix", "OrientedBox", "OwnShip", "RadarScan", "Reply", "Rig", "Role", "Sample", "Scene", "Sensor",
+    "SensorHealth", "SensorKind", "SensorState", "Source", "StageFailure", "Status", "Thumbnail", "Track", "TrackState",
+    "WaterMask",
 ]  # fmt: skip

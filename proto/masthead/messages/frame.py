@@ -44,6 +44,8 @@ class LidarScan(Sample):
     intensity: Floats32 | None = None
     ring: NDArray[np.uint16] | None = None
     time_offset_s: Floats32 | None = None
+    swept_rad: Floats32 | None = None
+    """(k, 2): `Sweep.arcs_rad`. None is the whole field of view."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -42,6 +42,24 @@ class SensorState(Enum):
         return self in (SensorState.OK, SensorState.SLOW)
 
 
+class FindingKind(Enum):
+    UNSPECIFIED = 0
+    SHORT_RANGE = 1
+    BLIND_SECTOR = 2
+    LOST_DATA = 3
+    NO_POINT_TIMES = 4
+    ATTITUDE = 5
+    MOUNTING = 6
+    CLOCK = 7
+    JUMP = 8
+    FROZEN = 9
+    DEAD_RECKONING = 10
+
+    @classmethod
+    def _missing_(cls, value: object) -> "FindingKind":
+        return cls.UNSPECIFIED  # A later daemon may know more kinds.
+
+
 class TrackState(Enum):
     TENTATIVE = 1
     CONFIRMED = 2
@@ -72,6 +90,16 @@ class OwnShip:
 
 
 @dataclass(frozen=True)
+class Finding:
+    kind: FindingKind
+    text: str
+    degrades: bool = True
+    rpy_deg: tuple[float, ...] = ()
+    position_m: tuple[float, ...] = ()
+    clock_offset_s: float | None = None
+
+
+@dataclass(frozen=True)
 class SensorHealth:
     name: str
     kind: SensorKind
@@ -80,6 +108,7 @@ class SensorHealth:
     silent_s: float | None = None
     clutter_count: int = 0
     clock_offset_s: float | None = None
+    findings: tuple[Finding, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -226,7 +255,9 @@ class Scene:
         return Scene(
             stamp_ns=self.stamp_ns,
             sensors=tuple(
-                replace(health, state=state, detail=cause, silent_s=None) if health.state.delivers else health
+                replace(health, state=state, detail=cause, silent_s=None, findings=())
+                if health.state.delivers
+                else health
                 for health in self.sensors
             ),
             failures=self.failures,

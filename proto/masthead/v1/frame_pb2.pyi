@@ -153,6 +153,7 @@ class LidarScan(google.protobuf.message.Message):
     INTENSITY_FIELD_NUMBER: builtins.int
     RING_FIELD_NUMBER: builtins.int
     TIME_OFFSET_S_FIELD_NUMBER: builtins.int
+    SWEEP_FIELD_NUMBER: builtins.int
     sensor: builtins.str
     stamp_ns: builtins.int
     xyz_m: builtins.bytes
@@ -163,6 +164,12 @@ class LidarScan(google.protobuf.message.Message):
     """uint16 [n], or empty."""
     time_offset_s: builtins.bytes
     """float32 [n], or empty: each point's time after stamp_ns. Without it the scan is not deskewed."""
+    @property
+    def sweep(self) -> global___Sweep:
+        """Where its beams were fired and their data came through, with a return or without. No water is cleared elsewhere.
+        If absent, that is the whole field of view, less the lost columns that an organized cloud shows.
+        """
+
     def __init__(
         self,
         *,
@@ -172,10 +179,32 @@ class LidarScan(google.protobuf.message.Message):
         intensity: builtins.bytes = ...,
         ring: builtins.bytes = ...,
         time_offset_s: builtins.bytes = ...,
+        sweep: global___Sweep | None = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["intensity", b"intensity", "ring", b"ring", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "time_offset_s", b"time_offset_s", "xyz_m", b"xyz_m"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["sweep", b"sweep"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["intensity", b"intensity", "ring", b"ring", "sensor", b"sensor", "stamp_ns", b"stamp_ns", "sweep", b"sweep", "time_offset_s", b"time_offset_s", "xyz_m", b"xyz_m"]) -> None: ...
 
 global___LidarScan = LidarScan
+
+@typing.final
+class Sweep(google.protobuf.message.Message):
+    """The azimuths that one scan covers."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ARCS_RAD_FIELD_NUMBER: builtins.int
+    arcs_rad: builtins.bytes
+    """float32 [k][2]: the first and last azimuth of each arc, anticlockwise about the sensor's own z from its x.
+    The last is the greater. With no arcs, nothing is covered.
+    """
+    def __init__(
+        self,
+        *,
+        arcs_rad: builtins.bytes = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["arcs_rad", b"arcs_rad"]) -> None: ...
+
+global___Sweep = Sweep
 
 @typing.final
 class RadarScan(google.protobuf.message.Message):

@@ -107,6 +107,60 @@ SENSOR_STATE_CLOCK_OFFSET: SensorState.ValueType  # 7
 """Its clock is not the others'. Its samples are not used."""
 global___SensorState = SensorState
 
+class _FindingKind:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _FindingKindEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_FindingKind.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    FINDING_KIND_UNSPECIFIED: _FindingKind.ValueType  # 0
+    FINDING_KIND_SHORT_RANGE: _FindingKind.ValueType  # 1
+    """Things beyond some range have stopped returning, as in fog."""
+    FINDING_KIND_BLIND_SECTOR: _FindingKind.ValueType  # 2
+    """Things in one sector have stopped returning, or something on the window blocks it."""
+    FINDING_KIND_LOST_DATA: _FindingKind.ValueType  # 3
+    """Parts of its scans do not arrive."""
+    FINDING_KIND_NO_POINT_TIMES: _FindingKind.ValueType  # 4
+    """Its points have no times, and the boat turns or rolls fast enough for that to matter."""
+    FINDING_KIND_ATTITUDE: _FindingKind.ValueType  # 5
+    """The water is not where the attitude puts it, and no steady correction explains that."""
+    FINDING_KIND_MOUNTING: _FindingKind.ValueType  # 6
+    """It is not mounted as the rig says. The daemon corrects for that."""
+    FINDING_KIND_CLOCK: _FindingKind.ValueType  # 7
+    """Its clock is not the IMU's. The daemon corrects for that."""
+    FINDING_KIND_JUMP: _FindingKind.ValueType  # 8
+    """Its position or heading has jumped."""
+    FINDING_KIND_FROZEN: _FindingKind.ValueType  # 9
+    """It repeats a reading while the boat moves."""
+    FINDING_KIND_DEAD_RECKONING: _FindingKind.ValueType  # 10
+    """It gives no position, so that is carried on by the other sensors."""
+
+class FindingKind(_FindingKind, metaclass=_FindingKindEnumTypeWrapper):
+    """What a check has found wrong with a sensor."""
+
+FINDING_KIND_UNSPECIFIED: FindingKind.ValueType  # 0
+FINDING_KIND_SHORT_RANGE: FindingKind.ValueType  # 1
+"""Things beyond some range have stopped returning, as in fog."""
+FINDING_KIND_BLIND_SECTOR: FindingKind.ValueType  # 2
+"""Things in one sector have stopped returning, or something on the window blocks it."""
+FINDING_KIND_LOST_DATA: FindingKind.ValueType  # 3
+"""Parts of its scans do not arrive."""
+FINDING_KIND_NO_POINT_TIMES: FindingKind.ValueType  # 4
+"""Its points have no times, and the boat turns or rolls fast enough for that to matter."""
+FINDING_KIND_ATTITUDE: FindingKind.ValueType  # 5
+"""The water is not where the attitude puts it, and no steady correction explains that."""
+FINDING_KIND_MOUNTING: FindingKind.ValueType  # 6
+"""It is not mounted as the rig says. The daemon corrects for that."""
+FINDING_KIND_CLOCK: FindingKind.ValueType  # 7
+"""Its clock is not the IMU's. The daemon corrects for that."""
+FINDING_KIND_JUMP: FindingKind.ValueType  # 8
+"""Its position or heading has jumped."""
+FINDING_KIND_FROZEN: FindingKind.ValueType  # 9
+"""It repeats a reading while the boat moves."""
+FINDING_KIND_DEAD_RECKONING: FindingKind.ValueType  # 10
+"""It gives no position, so that is carried on by the other sensors."""
+global___FindingKind = FindingKind
+
 class _TrackState:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -446,6 +500,7 @@ class SensorHealth(google.protobuf.message.Message):
     SILENT_S_FIELD_NUMBER: builtins.int
     CLUTTER_COUNT_FIELD_NUMBER: builtins.int
     CLOCK_OFFSET_S_FIELD_NUMBER: builtins.int
+    FINDINGS_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: masthead.v1.rig_pb2.SensorKind.ValueType
     state: global___SensorState.ValueType
@@ -457,6 +512,10 @@ class SensorHealth(google.protobuf.message.Message):
     """Returns in its last scan that were rejected as rain, spray or sea clutter."""
     clock_offset_s: builtins.float
     """How far its stamps are ahead of the frames'. Present only where that is its fault."""
+    @property
+    def findings(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Finding]:
+        """What the checks against the world have found. A sensor whose state is OK can have some. `detail` holds their texts."""
+
     def __init__(
         self,
         *,
@@ -467,15 +526,56 @@ class SensorHealth(google.protobuf.message.Message):
         silent_s: builtins.float | None = ...,
         clutter_count: builtins.int = ...,
         clock_offset_s: builtins.float | None = ...,
+        findings: collections.abc.Iterable[global___Finding] | None = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_silent_s", b"_silent_s", "clock_offset_s", b"clock_offset_s", "silent_s", b"silent_s"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_silent_s", b"_silent_s", "clock_offset_s", b"clock_offset_s", "clutter_count", b"clutter_count", "detail", b"detail", "kind", b"kind", "name", b"name", "silent_s", b"silent_s", "state", b"state"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_silent_s", b"_silent_s", "clock_offset_s", b"clock_offset_s", "clutter_count", b"clutter_count", "detail", b"detail", "findings", b"findings", "kind", b"kind", "name", b"name", "silent_s", b"silent_s", "state", b"state"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_silent_s", b"_silent_s"]) -> typing.Literal["silent_s"] | None: ...
 
 global___SensorHealth = SensorHealth
+
+@typing.final
+class Finding(google.protobuf.message.Message):
+    """One result of the checks."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KIND_FIELD_NUMBER: builtins.int
+    TEXT_FIELD_NUMBER: builtins.int
+    DEGRADES_FIELD_NUMBER: builtins.int
+    RPY_DEG_FIELD_NUMBER: builtins.int
+    POSITION_M_FIELD_NUMBER: builtins.int
+    CLOCK_OFFSET_S_FIELD_NUMBER: builtins.int
+    kind: global___FindingKind.ValueType
+    text: builtins.str
+    """For a person."""
+    degrades: builtins.bool
+    """It makes the scene's status DEGRADED."""
+    clock_offset_s: builtins.float
+    @property
+    def rpy_deg(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
+        """What to write in the rig for this sensor. Each is empty unless it was measured and differs from the rig's."""
+
+    @property
+    def position_m(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    def __init__(
+        self,
+        *,
+        kind: global___FindingKind.ValueType = ...,
+        text: builtins.str = ...,
+        degrades: builtins.bool = ...,
+        rpy_deg: collections.abc.Iterable[builtins.float] | None = ...,
+        position_m: collections.abc.Iterable[builtins.float] | None = ...,
+        clock_offset_s: builtins.float | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "clock_offset_s", b"clock_offset_s"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "clock_offset_s", b"clock_offset_s", "degrades", b"degrades", "kind", b"kind", "position_m", b"position_m", "rpy_deg", b"rpy_deg", "text", b"text"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
+
+global___Finding = Finding
 
 @typing.final
 class OrientedBox(google.protobuf.message.Message):

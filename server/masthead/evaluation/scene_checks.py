@@ -8,10 +8,11 @@ import cv2
 import numpy as np
 
 from masthead.evaluation.simulated import SimulatedCase
-from masthead.geometry import Flags, Floats
+from masthead.geometry import Flags, Floats, Pose, rotation_from_rpy
 from masthead.messages import Detection, Grid, Scene
 from masthead.perception import PerceptionConfig
 from masthead.sim import Body, Sea, World
+from masthead.sim.world import seconds
 
 _MIN_MASK_PX = 64
 
@@ -25,7 +26,16 @@ class ImageMatch:
     conditions: frozenset[str]
 
 
-def count_cells(grid: Grid, world: World, time_s: float, air_draught_m: float = 0.0) -> Counter[str]:
+def as_seen_from_boat(scene: Scene, world: World) -> Pose:
+    """The transform from the true world to the scene's, which lays the true boat on the scene's boat."""
+    truth, own = world.own_pose_at(seconds(scene.stamp_ns)), scene.own_ship.world_from_body
+    rotation = rotation_from_rpy(0.0, 0.0, own.yaw_rad - truth.yaw_rad)
+    return Pose(rotation, (own.translation_m - rotation @ truth.translation_m) * (1, 1, 0))
+
+
+def count_cells(
+    grid: Grid, world: World, time_s: float, air_draught_m: float = 0.0, scene_from_truth: Pose | None = None
+) -> Counter[str]:
     """Count the free cells, and those whose centre is on a solid that reaches the water or the air draught.
 
     Only solids at least as large as the smallest obstacle are guaranteed to be found, so smaller ones are counted
@@ -34,7 +44,7 @@ def count_cells(grid: Grid, world: World, time_s: float, air_draught_m: float = 
     obstacle_m, free = PerceptionConfig().smallest_obstacle_m, grid.free
     wrong: dict[str, set[tuple[int, int]]] = {"false_clear": set(), "free_over_smaller": set()}
     for body in world.bodies:
-        pose = body.pose_at(world.sea, time_s)
+        pose = (scene_from_truth or Pose()) @ body.pose_at(world.sea, time_s)
         for solid in body.shape.solids:
             (*_, bottom_m), (*_, top_m) = solid.vertices_m.min(axis=0), solid.vertices_m.max(axis=0)
             if bottom_m < air_draught_m:

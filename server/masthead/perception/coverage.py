@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from masthead.geometry import Bytes, Flags, Floats, Floats32
+from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
 
 FAN_LIKELY, FAN_FREE, FAN_OCCUPIED = 1, 2, 3
 SECTORS = 720
@@ -12,6 +12,7 @@ SECTORS = 720
 MAX_SLOPE, BINS_PER_SLOPE = 4, 1000
 """A beam's slope is the tangent of its elevation in the scanner's housing."""
 SKYLINE_STEP_M, SKYLINE_STEPS = 4.0, 32
+STACK_HALF_SIDE = 64
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,17 @@ class Shadows(NamedTuple):
     skyline: Floats32  # (SECTORS, SKYLINE_STEPS): the greatest rise over range of any return up to each step's end
 
 
+class Stacks(NamedTuple):
+    """A scan's returns by square metre, with all lengths from the scanner. A position is that of the lowest return."""
+
+    numbers: Ints  # [y, x], from the scanner's own square less STACK_HALF_SIDE; -1 where there is no stack
+    x_m: Floats32
+    y_m: Floats32
+    low_m: Floats32
+    high_m: Floats32
+    counts: Floats32
+
+
 class Surface(NamedTuple):
     """The water, as one scan was levelled against it."""
 
@@ -67,6 +79,8 @@ class Beams:
     layout: BeamLayout
     shadows: Shadows
     surface: Surface
+    range_m: float
+    """In clear air, it surely sees a dark thing this far."""
     reach_m: float
     """Beyond this, it could miss the smallest obstacle."""
     headroom_reach_m: float
@@ -75,6 +89,11 @@ class Beams:
     """From the scanner, the convex outline of where something could hang above the highest beam. None is anywhere."""
     silent: bool
     """Nothing shows that the scanner sees. Calm water and a blinded scanner look the same."""
+    stacks: Stacks
+    shown_m: float = math.inf
+    """It has lately had returns from this far. Beyond, it is as if it were silent."""
+    sees_m: float = math.inf
+    """It is known not to see beyond this."""
 
 
 @dataclass(frozen=True, eq=False)

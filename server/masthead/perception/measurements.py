@@ -5,13 +5,14 @@ of its sensor.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32
-from masthead.messages import ImageBox
+from masthead.messages import Finding, ImageBox
 from masthead.perception.coverage import Coverage
 from masthead.perception.shapes import Shapes
 
@@ -159,6 +160,9 @@ class SensorOutput:
     """Why some or all of the sample could not be used."""
     no_range_reason: str = ""
     """Why this sensor gives no ranges at present."""
+    findings: Sequence[Finding] = ()
+    remark: str = ""
+    """What limits it, though nothing is known to be wrong."""
 
     @property
     def sensor(self) -> str:

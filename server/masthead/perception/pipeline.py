@@ -2,8 +2,9 @@
 
 import itertools
 import math
+from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from masthead.engines.detector import Detector
 from masthead.engines.ran import Rans
@@ -22,17 +23,19 @@ from masthead.messages import (
     Status,
 )
 from masthead.perception.camera import Band, CameraOutput, CameraStage, View, decode_image, find_horizon, horizon_bands
-from masthead.perception.checks import HealthMonitor, SensorTiming, with_remarks
+from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, VisibilityCheck, with_remarks
 from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import fuse, outline_in_images, report_detections
 from masthead.perception.lidar import LidarStage
 from masthead.perception.measurements import Measurements, SensorOutput
-from masthead.perception.ownship import Motion, Navigator, WorldFrame
+from masthead.perception.ownship import Motion, Navigator, Odometry, WorldChange, WorldFrame
 from masthead.perception.radar import ContactStage, RadarStage
 from masthead.perception.stages import Runner, Stage, StageName, Task, results
 from masthead.perception.tracking import Tracker, TrackerInput
 from masthead.perception.world import WorldInput, WorldModel, relearning_s
+
+_MAX_UNSEEN_CHANGES = 100  # of world, between two scans of one LiDAR
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,6 +87,10 @@ class Pipeline:
         # These outlive the reset of any stage.
         self.world = world = WorldFrame(origin)
         self._bands: list[Band] = []
+        self._odometry: Odometry | None = None
+        self._unseen_changes: dict[str, deque[WorldChange]] = {
+            name: deque(maxlen=_MAX_UNSEEN_CHANGES) for name in rig.of_kind(SensorKind.LIDAR)
+        }
         self._health = HealthMonitor(rig)
         self._lookouts = rig.of_kind(*LOOKOUT_KINDS)
         self._grid_whole_from_s = -math.inf
@@ -103,6 +110,8 @@ class Pipeline:
         self._horizons = Stage.per_sensor(StageName.CAMERA, cameras, lambda _: find_horizon)
         self._networks = Stage.per_sensor(StageName.NETWORK, vision, lambda name: vision[name].infer)
         self._cameras = Stage.per_sensor(StageName.VISION, vision, lambda name: vision[name].measure)
+        self._visibility = Stage.per_sensor(StageName.CHECKS, lidars, lambda name: VisibilityCheck(lidars[name]).check)
+        self._odometer = Stage(StageName.CHECKS, lambda: Odometer().update)
         self._fusion = Stage(StageName.FUSION, lambda: fuse, essential=True)
         self._outlines = Stage(StageName.CAMERA, lambda: outline_in_images)
         self._tracker = Stage(
@@ -115,23 +124,28 @@ class Pipeline:
         decoding = {image: runner.start(self._decoders[image.sensor], image) for image in frame.images}
 
         # Own ship. Nothing can be placed in world without it.
-        motion = runner.start(self._own_ship, frame).result()
+        motion, self._odometry = runner.start(self._own_ship, frame, self._odometry).result(), None
         if motion is None or frame.after_gap:
             self.world.note_gap()
         if motion is None:
-            _, health = self._health.check(frame, timing, (), {}, runner.failures)
+            _, health = self._health.check(frame, timing, (), {}, {}, runner.failures)
             return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures)))
+        waiting = self.world.is_waiting(motion)
+        change = None if waiting else self.world.advance(motion)
 
-        # Sensors, and the check of each.
+        # Sensors, and the check of each against the world.
         sensed = self._measure(frame, decoding, motion, runner)
-        status, health = self._health.check(frame, timing, sensed.outputs, sensed.refused, runner.failures)
+        sensed = replace(sensed, outputs=self._check(sensed.outputs, motion, change, runner))
+        same_world = not (waiting or change)
+        self._odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=same_world).result()
+        status, health = self._health.check(
+            frame, timing, sensed.outputs, motion.findings, sensed.refused, runner.failures
+        )
 
         # Fusion.
         fused = runner.start(self._fusion, sensed.measurements).result()
 
         # World. The tracks are set aside while their place in it is unknown. If fusion failed, no sensor missed them.
-        waiting = self.world.is_waiting(motion)
-        change = None if waiting else self.world.advance(motion)
         periods_s = {name: timing[name].period_s for name in self._lookouts}
         objects, searched = (fused.objects, sensed.coverage) if fused else ([], [])
         tracker_input = TrackerInput(motion, change, objects, sensed.measurements, searched, periods_s)
@@ -164,6 +178,23 @@ class Pipeline:
             failures=tuple(runner.failures),
         )
         return PipelineOutput(scene, sensed.images, sensed.refused, tracker_input)
+
+    def _check(
+        self, outputs: list[SensorOutput], motion: Motion, change: WorldChange | None, runner: Runner
+    ) -> list[SensorOutput]:
+        """Cuts each LiDAR's coverage to what it is shown to see. One whose check fails gives no coverage."""
+        for changes in self._unseen_changes.values():
+            changes.extend([change] if change else [])
+        checked = []
+        for output in outputs:
+            if stage := self._visibility.get(output.sensor):
+                changes, is_anchored = self._unseen_changes[output.sensor], motion.own_ship.position_valid
+                task = runner.start(stage, output, list(changes), is_anchored=is_anchored)
+                checked.append(task.result() or replace(output, coverage=None))
+                changes.clear()
+            else:
+                checked.append(output)
+        return checked
 
     def _measure(
         self,

@@ -23,6 +23,7 @@ class StageName(str, Enum):
     NETWORK = "network"
     CAMERA = "camera"
     VISION = "vision"
+    CHECKS = "checks"
     FUSION = "fusion"
     TRACKING = "tracking"
     GRID = "grid"

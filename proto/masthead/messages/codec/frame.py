@@ -56,6 +56,7 @@ def encode_frame(frame: Frame, message: pb.Frame) -> None:
             intensity=_pack(lidar, "intensity"),
             ring=_pack(lidar, "ring", dtype="<u2"),
             time_offset_s=_pack(lidar, "time_offset_s"),
+            sweep=None if lidar.swept_rad is None else pb.Sweep(arcs_rad=_pack(lidar, "swept_rad", columns=2)),
         )
     for radar in frame.radar_scans:
         message.radar_scans.add(
@@ -191,6 +192,7 @@ def _decode_lidar(message: pb.LidarScan) -> LidarScan:
         intensity=_per_point(message, "intensity", len(xyz_m)),
         ring=_per_point(message, "ring", len(xyz_m), "<u2"),
         time_offset_s=_per_point(message, "time_offset_s", len(xyz_m)),
+        swept_rad=_rows(message.sweep, "arcs_rad", 2, limits.MAX_SWEPT_ARCS) if message.HasField("sweep") else None,
     )
 
 

@@ -11,6 +11,8 @@ from masthead.messages.codec import objects, values
 from masthead.messages.grid import Grid
 from masthead.messages.scene import (
     DepthMap,
+    Finding,
+    FindingKind,
     Horizon,
     OwnShip,
     Scene,
@@ -109,7 +111,9 @@ def scene_to_json(scene: Scene) -> str:
 
 
 def encode_health(health: SensorHealth) -> pb.SensorHealth:
-    return pb.SensorHealth(**{**vars(health), "kind": values.encode_kind(health.kind), "state": health.state.value})
+    findings = [pb.Finding(**{**vars(finding), "kind": finding.kind.value}) for finding in health.findings]
+    changed = {"kind": values.encode_kind(health.kind), "state": health.state.value, "findings": findings}
+    return pb.SensorHealth(**{**vars(health), **changed})
 
 
 def decode_health(message: pb.SensorHealth) -> SensorHealth:
@@ -117,8 +121,13 @@ def decode_health(message: pb.SensorHealth) -> SensorHealth:
     if kind is None:
         raise ValueError(f"sensor {message.name!r} is of a kind that this client does not know")
     silent_s, offset_s = values.present(message, "silent_s"), values.present(message, "clock_offset_s")
-    state = SensorState(message.state)
-    return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count, offset_s)
+    state, findings = SensorState(message.state), tuple(map(_decode_finding, message.findings))
+    return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count, offset_s, findings)
+
+
+def _decode_finding(message: pb.Finding) -> Finding:
+    rig_keys = tuple(message.rpy_deg), tuple(message.position_m), values.present(message, "clock_offset_s")
+    return Finding(FindingKind(message.kind), message.text, message.degrades, *rig_keys)
 
 
 def _encode_own_ship(own: OwnShip) -> pb.OwnShip:

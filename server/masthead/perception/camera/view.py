@@ -29,7 +29,7 @@ class View:
         lens = sensor.lens_for(*(image.original_size_px or (image.data.shape[1], image.data.shape[0])))
         time_s = motion.seconds(image.stamp_ns)
         world_from_camera = motion.pose_at(time_s) @ sensor.body_from_sensor
-        return View(image.sensor, time_s, image.data, lens, world_from_camera, motion.attitude_sigma_rad)
+        return View(image.sensor, time_s, image.data, lens, world_from_camera, motion.attitude_sigma_at(time_s))
 
     @property
     def height_m(self) -> float:

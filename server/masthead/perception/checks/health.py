@@ -1,10 +1,12 @@
 """Combines what ingest knows of each sensor with what its stage found."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from masthead.messages import (
     RANGING_KINDS,
+    Finding,
+    FindingKind,
     Frame,
     InputError,
     Rig,
@@ -42,18 +44,19 @@ def usual_period_s(sensor: Sensor) -> float:
 
 
 @dataclass
-class _Findings:
+class _Condition:
     """What the stages found in a sensor's last sample."""
 
     gives_range: bool
     remark: str = ""
     fault: str = ""
     clutter_count: int = 0
+    checked: Sequence[Finding] = ()
 
 
 class HealthMonitor:
     def __init__(self, rig: Rig) -> None:
-        self._findings = {name: _Findings(sensor.kind in RANGING_KINDS) for name, sensor in rig.sensors.items()}
+        self._conditions = {name: _Condition(sensor.kind in RANGING_KINDS) for name, sensor in rig.sensors.items()}
         self._unplaced = {name for name, lidar in rig.of_kind(SensorKind.LIDAR).items() if lidar.position_m is None}
 
     def check(
@@ -61,35 +64,47 @@ class HealthMonitor:
         frame: Frame,
         timing: Mapping[str, SensorTiming],
         outputs: Iterable[SensorOutput],
+        own_ship: Mapping[str, Sequence[Finding]],
         refused: Mapping[Sample, InputError],
         failures: Iterable[StageFailure],
     ) -> tuple[Status, tuple[SensorHealth, ...]]:
         """The status and each sensor's health. A fault lasts until that sensor's next sample."""
         for sample in frame.samples():
-            self._findings[sample.sensor].fault = ""
+            self._conditions[sample.sensor].fault = ""
         for output in outputs:
             reason, clutter_count = output.no_range_reason, int(output.measurements.is_clutter.sum())
-            self._findings[output.sensor] = _Findings(not reason, reason, output.fault, clutter_count)
+            remark = reason or output.remark
+            self._conditions[output.sensor] = _Condition(
+                not reason, remark, output.fault, clutter_count, output.findings
+            )
+        for name, findings in own_ship.items():
+            self._conditions[name].checked = findings
         for sample, error in refused.items():
-            self._findings[sample.sensor].fault = str(error)
+            self._conditions[sample.sensor].fault = str(error)
         for failure in failures:
             if failure.sensor:
-                self._findings[failure.sensor].fault = f"the {failure.stage} stage failed: {failure.cause}"
+                self._conditions[failure.sensor].fault = f"the {failure.stage} stage failed: {failure.cause}"
 
-        sensors = tuple(self._health(timing[name].health) for name in self._findings)
-        if not any(health.state.delivers and self._findings[health.name].gives_range for health in sensors):
+        sensors = tuple(self._health(timing[name].health) for name in self._conditions)
+        if not any(health.state.delivers and self._conditions[health.name].gives_range for health in sensors):
             return Status.BLIND, sensors
-        return (Status.OK if all(health.state is SensorState.OK for health in sensors) else Status.DEGRADED), sensors
+        is_sound = all(h.state is SensorState.OK and not any(f.degrades for f in h.findings) for h in sensors)
+        return (Status.OK if is_sound else Status.DEGRADED), sensors
 
     def _health(self, timed: SensorHealth) -> SensorHealth:
-        findings, state, detail = self._findings[timed.name], timed.state, timed.detail
-        if findings.fault and state not in _REFUSED_STATES:
-            state, detail = SensorState.INVALID, findings.fault
+        condition, state, detail = self._conditions[timed.name], timed.state, timed.detail
+        # A lookout's findings are from its last sample, so they end when it stops.
+        findings = tuple(condition.checked) if state.delivers or timed.kind is SensorKind.NAVIGATION else ()
+        if condition.fault and state not in _REFUSED_STATES:
+            state, detail = SensorState.INVALID, condition.fault
+        elif state.delivers and any(finding.kind is FindingKind.FROZEN for finding in findings):
+            state = SensorState.FROZEN
         elif state is SensorState.OK and timed.name in self._unplaced:
             detail = "the rig gives no position_m, so it reports no free water"
-        elif state is SensorState.OK:
-            detail = findings.remark
-        return replace(timed, state=state, detail=detail, clutter_count=findings.clutter_count)
+        elif state is SensorState.OK and not findings:
+            detail = condition.remark
+        detail = ". ".join(filter(None, [detail, *(finding.text for finding in findings)]))
+        return replace(timed, state=state, detail=detail, clutter_count=condition.clutter_count, findings=findings)
 
 
 def with_remarks(sensors: Iterable[SensorHealth], remarks: Mapping[str, str]) -> tuple[SensorHealth, ...]:

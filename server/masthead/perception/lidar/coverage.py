@@ -5,6 +5,7 @@ from collections import deque
 
 import cv2
 import numpy as np
+from scipy.ndimage import minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel
@@ -13,6 +14,7 @@ from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS,
 from masthead.perception.kernels import f32, fast_max, fast_min, u32
 from masthead.perception.lidar.data_sheet import DEFAULT_RANGE_M
 from masthead.perception.lidar.layout import directions_into, lay_out
+from masthead.perception.lidar.leveller import Levelled, Smear
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import Pattern
 from masthead.perception.lidar.returns import Returns, gather, sectors_of
@@ -39,10 +41,17 @@ class BeamCoverage:
         self._layout_key: object = None
 
     def beams(
-        self, scan: LevelledScan, water: Water, returns: Returns, is_clutter: Flags, is_solid: Flags, shoal: Ints
+        self,
+        levelled: Levelled,
+        water: Water,
+        returns: Returns,
+        is_clutter: Flags,
+        is_solid: Flags,
+        shoal: Ints,
+        is_unswept: Flags,
     ) -> tuple[Beams | None, str]:
         """The scan's beams, or None if they can show nothing. With them, what most limits the water that they free."""
-        pattern, obstacle_m = self._pattern, self._obstacle_m
+        scan, pattern, obstacle_m = levelled.scan, self._pattern, self._obstacle_m
         self._recent_counts.append(pattern.far_count)
         sees = pattern.far_count > 0 and sum(self._recent_counts) >= _MIN_RETURNS
         if not self._has_height:
@@ -53,6 +62,8 @@ class BeamCoverage:
             return None, f"returns under {water.margin_m:.2f} m count as water; raise smallest_obstacle_m above that"
 
         layout, is_known = self._layout(returns), pattern.has_rows or pattern.beams_per_deg2 > 0
+        if is_unswept.any():
+            layout = layout._replace(open_directions=layout.open_directions & ~is_unswept)
         reach_m, limit = self._reach(layout, water, sees=sees and is_known)
         if not pattern.sheet.fov_deg or (pattern.has_rows and not pattern.sheet.vertical_fov_deg):
             limit = f"only the beams that have returned count; {_DECLARE}"
@@ -64,12 +75,14 @@ class BeamCoverage:
         beams = Beams(
             np.ascontiguousarray(housing_from_world),
             layout,
-            _cast_shadows(scan, returns, is_clutter, is_solid, shoal),
+            _smeared(_cast_shadows(scan, returns, is_clutter, is_solid, shoal), levelled.smear),
             Surface(water.plane, float(water.margin_m), 2 * water.sigma_rad, float(water.measured_to_m)),
+            pattern.sheet.range_m or (_SCATTERED_RANGE_M if layout.scattered else DEFAULT_RANGE_M),
             reach_m,
             math.inf if layout.scattered else _BRIDGE_DEPTH * obstacle_m / pattern.spacing.vertical_rad,
             self._overhang(layout, returns, is_clutter, -water.plane[2], housing_from_world[2, 2]),
             silent=not (sees and is_known),
+            stacks=levelled.stacked.stacks,
         )
         return beams, limit
 
@@ -135,6 +148,13 @@ def _cast_shadows(scan: LevelledScan, returns: Returns, is_clutter: Flags, is_so
         shoal_blocked_m, _, _ = _shadows(shoal_m, sectors_of(shoal_m), unflagged, unflagged)
         np.minimum(shadows.blocked_m, shoal_blocked_m, out=shadows.blocked_m)
     return shadows
+
+
+def _smeared(shadows: Shadows, smear: Smear) -> Shadows:
+    """No beam counts where a return might truly be."""
+    width = 2 * min(round(smear.azimuth_rad * SECTORS / math.tau), SECTORS // 8) + 1
+    blocked_m = minimum_filter1d(shadows.blocked_m, width, mode="wrap") if width > 1 else shadows.blocked_m
+    return shadows._replace(blocked_m=blocked_m - f32(smear.range_m))
 
 
 @kernel

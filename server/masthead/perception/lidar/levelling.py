@@ -1,7 +1,7 @@
 """Deskews a scan and rotates it to the world's axes, using the boat's pose at each point's own time."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,11 +18,22 @@ _POSES_PER_SCAN = 128  # turning at 30 deg/s, a 10 Hz scan is then good to 0.012
 _SWEEP = np.linspace(0, 1, _POSES_PER_SCAN + 1)
 
 
+class Correction(NamedTuple):
+    """What is added to the rig's figures for one LiDAR."""
+
+    rotation: Floats = np.eye(3)
+    """It turns the scanner, in body."""
+    up_m: float = 0.0
+    clock_offset_s: float = 0.0
+    """It counts only for roll and pitch, since the wrong clock may be the IMU's."""
+
+
 @dataclass(frozen=True, eq=False)
 class LevelledScan:
     time_s: float
     """The middle of the sweep."""
     world_from_body: Pose
+    """With the correction's rotation."""
     scanner_m: Floats
     """The scanner in world at that time, (3,)."""
     xyz_m: Floats32
@@ -33,7 +44,9 @@ class LevelledScan:
     hull_indices: Ints
 
 
-def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motion: Motion) -> LevelledScan:
+def level(
+    scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motion: Motion, correction: Correction
+) -> LevelledScan:
     """Deskew and level a scan. `hull_boxes_m` is (k, 6): each box's lowest and highest corner in the body frame."""
     xyz_m = read_only(scan.xyz_m, np.float32)
     timed = scan.time_offset_s is not None and len(xyz_m) > 0
@@ -41,8 +54,9 @@ def level(scan: LidarScan, body_from_sensor: Pose, hull_boxes_m: Floats32, motio
     first_s, last_s = (float(offsets_s.min()), float(offsets_s.max())) if timed else (0.0, 0.0)
     times_s = motion.seconds(scan.stamp_ns) + first_s + (last_s - first_s) * _SWEEP[: len(_SWEEP) if timed else 1]
 
-    rotations, translations_m = motion.poses_at(times_s)
-    scanners_m = rotations @ body_from_sensor.translation_m + translations_m
+    rotations, translations_m = motion.poses_at(times_s, correction.clock_offset_s)
+    scanners_m = rotations @ body_from_sensor.translation_m + translations_m + (0, 0, correction.up_m)
+    rotations = rotations @ correction.rotation
     middle = len(times_s) // 2
     transforms = np.empty((len(times_s), 3, 4), f32)
     transforms[..., :3], transforms[..., 3] = rotations @ body_from_sensor.rotation, scanners_m - scanners_m[middle]

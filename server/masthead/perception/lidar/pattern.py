@@ -61,6 +61,8 @@ class Pattern:
         self.furthest_m = 0.0
         self.far_count = self.window_count = 0
         """About how many returns the last scan had from the world, and from the scanner's own window."""
+        self.window_polar = np.empty((3, 0), np.float32)
+        """A sample of the latter."""
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._estimates_rad: list[Floats] = []
         self._is_declared = bool(sheet.resolution_deg or sheet.beams_per_deg2)
@@ -73,6 +75,14 @@ class Pattern:
         """Whether it is known to sweep the same rows in every scan."""
         is_learnt = bool(self._estimates_rad) and (self._is_fine or self._lies_in_rows)
         return (bool(self.sheet.resolution_deg) or is_learnt) and not self.spacing.non_repeating
+
+    @property
+    def field_rad(self) -> tuple[float, float]:
+        """The lowest and the highest elevation, as declared or else as returns have shown."""
+        if self.sheet.vertical_fov_deg:
+            return math.radians(self.sheet.vertical_fov_deg[0]), math.radians(self.sheet.vertical_fov_deg[1])
+        lowest, highest = int(self.elevations.argmax()), ELEVATION_BINS - int(self.elevations[::-1].argmax())
+        return (lowest / ELEVATION_BINS - 0.5) * math.pi, (highest / ELEVATION_BINS - 0.5) * math.pi
 
     @property
     def _is_fine(self) -> bool:
@@ -89,7 +99,8 @@ class Pattern:
         self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, self.elevations))
         is_far = polar[2] > _MIN_LEARNING_RANGE_M
         self.far_count = stride * int(np.count_nonzero(is_far))
-        self.window_count = stride * int(np.count_nonzero(polar[2] < _WINDOW_RANGE_M))
+        self.window_polar = polar[:, polar[2] < _WINDOW_RANGE_M]
+        self.window_count = stride * self.window_polar.shape[1]
         if self._is_declared:
             return
         if len(self._estimates_rad) < _ESTIMATES and not self.beams_per_deg2:

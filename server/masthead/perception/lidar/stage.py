@@ -14,9 +14,12 @@ from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage, Sector
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import BeamCoverage
-from masthead.perception.lidar.levelling import LevelledScan, level
+from masthead.perception.lidar.leveller import Levelled, Leveller
+from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import Pattern, Spacing
-from masthead.perception.lidar.returns import Returns, select
+from masthead.perception.lidar.returns import Returns, gather, select
+from masthead.perception.lidar.stacks import find_sunken
+from masthead.perception.lidar.sweep import SweepCheck
 from masthead.perception.lidar.unassigned import RAIN_RANGE_M
 from masthead.perception.lidar.water import Water, above_water, find_water
 from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
@@ -32,7 +35,7 @@ _SOLID_EXISTENCE = 0.5
 
 
 class PreparedScan(NamedTuple):
-    scan: LevelledScan
+    levelled: Levelled
     water: Water
     spacing: Spacing
     returns: Returns
@@ -41,18 +44,23 @@ class PreparedScan(NamedTuple):
     shoal: Ints
     """The indices of the returns that only the swell model removed. They could be a beach."""
 
+    @property
+    def scan(self) -> LevelledScan:
+        return self.levelled.scan
+
 
 class LidarStage:
     def __init__(self, name: str, rig: Rig, config: PerceptionConfig) -> None:
         self._name = name
         self._sensor = sensor = rig.sensors[name]
         self._air_draught_m = rig.air_draught_m if sensor.position_m else None
-        self._body_from_sensor = sensor.body_from_sensor
         self._body_from_housing = sensor.body_from_housing
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._hull_boxes_m = np.array([box.min_m + box.max_m for box in rig.hull], np.float32).reshape(-1, 6)
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
         self._pattern = Pattern(sensor)
+        self._leveller = Leveller(sensor, self._hull_boxes_m, self._pattern)
+        self._sweep = SweepCheck(sensor, self._pattern)
         self.clusterer = Clusterer(self._range_sigma_m, upside_down=bool(sensor.body_from_housing.rotation[2, 2] < 0))
         self._coverage = BeamCoverage(
             sensor, self._pattern, self._hull_boxes_m, config.smallest_obstacle_m, self._air_draught_m
@@ -60,19 +68,20 @@ class LidarStage:
 
     def prepare(self, raw: LidarScan, motion: Motion) -> PreparedScan:
         """Levels the scan and removes the water. Evaluation runs other clusterers on the result."""
-        scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion)
-        self._pattern.learn(scan)
-        water = find_water(scan, self._sensor.position_m is not None, motion.attitude_sigma_rad)
+        levelled = self._leveller.level(raw, motion)
+        scan = levelled.scan
+        water = find_water(scan, self._sensor.position_m is not None, levelled.tilt_sigma_rad)
         above, shoal = above_water(scan, water)
         in_the_way, overhead = self._split_overhead(scan, water, above)
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        return PreparedScan(scan, water, self._pattern.spacing, returns, overhead, shoal)
+        return PreparedScan(levelled, water, self._pattern.spacing, returns, overhead, shoal)
 
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
         return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
 
     def measure(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> SensorOutput:
-        scan, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
+        levelled, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
+        scan = levelled.scan
         labels, count = self.cluster(prepared, bands)
         shapes = fit_shapes(returns.points_m, labels, count)
 
@@ -86,10 +95,19 @@ class LidarStage:
         ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
         sector = Sector(ahead_rad, math.radians(self._pattern.sheet.fov_deg or 360) / 2)
         is_clutter, is_solid = labels < 0, np.append(scores >= _SOLID_EXISTENCE, False).take(labels)
-        beams, limit = self._coverage.beams(scan, water, returns, is_clutter, is_solid, shoal)
+        sunken = find_sunken(scan, levelled.stacked, water, self._air_draught_m or math.inf)
+        is_unswept, findings = self._sweep.check(raw, scan.time_s)
+        beams, limit = self._coverage.beams(
+            levelled, water, returns, is_clutter, is_solid, np.append(shoal, sunken), is_unswept
+        )
+        points_m = returns.points_m
+        if len(sunken):  # They occupy the grid, but are too doubtful to make objects.
+            points_m = np.hstack([points_m, gather(scan.points_m, sunken)])
+            is_clutter, is_solid = (np.pad(flags, (0, len(sunken))) for flags in (is_clutter, is_solid))
         return SensorOutput(
-            Measurements(viewpoint, observations, returns.points_m, is_clutter, is_solid, dense=True),
+            Measurements(viewpoint, observations, points_m, is_clutter, is_solid, dense=True),
             Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams, limit=limit),
+            findings=levelled.findings + findings,
         )
 
     def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:

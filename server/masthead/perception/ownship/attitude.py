@@ -15,6 +15,9 @@ _STARTING_SIGMA_DEG = 5.0  # the first reading of gravity includes a wave's acce
 _LEVELLING_S = 8.0  # longer than a wave, so that its accelerations average out
 _BIAS_S = 30.0
 _TURNING_RADPS = 0.05
+_ROCKING_RADPS = math.radians(1.0)  # A boat that rocks this fast does not come to a dead stop.
+_RATE_STEP_S, _PEAK_S = 0.2, 4.0
+_FROZEN_S = 0.25
 
 
 class Attitude:
@@ -25,14 +28,23 @@ class Attitude:
         """The body's roll, pitch and yaw. The yaw is unwrapped, and is from east only if `north_referenced`."""
         self.north_referenced = False
         self.sigma_rad = 0.0
+        self.peak_rate_radps = 0.0
+        """About the fastest that the boat has lately rolled or pitched."""
+        self.frozen_s = 0.0
+        """For how long it has repeated one orientation on a rocking boat, once that is too long to be chance."""
         self._sensor = sensor
         self._body_from_sensor = sensor.body_from_sensor.rotation
         self._gyro_bias_radps = np.zeros(3)
         self._last_rate_radps = np.zeros(3)
         self._levelled_s = 0.0
+        self._pull_rad = np.zeros(3)
+        self._orientation: tuple[float, bytes] = (0.0, b"")  # with the time when it first came
+        self._rate_from = (-math.inf, 0.0, 0.0)  # time, roll and pitch
 
     def add(self, time_s: float, sample: ImuSample) -> None:
         if sample.orientation_xyzw is not None:
+            if self._is_repeat(time_s, sample.orientation_xyzw.tobytes()):
+                return
             level_from_body = rotation_from_quaternion(sample.orientation_xyzw) @ self._body_from_sensor.T
             sigma_deg = self._sensor.angle_sigma_deg or _ORIENTATION_SIGMA_DEG
         elif sample.angular_velocity_radps is not None and sample.acceleration_mps2 is not None:
@@ -43,6 +55,8 @@ class Attitude:
             )
             settling_deg = _STARTING_SIGMA_DEG * math.exp(-self._levelled_s / 2)
             sigma_deg = (self._sensor.angle_sigma_deg or _FILTERED_SIGMA_DEG) + settling_deg
+            # Lasting acceleration looks like tilt. So the estimate may be wrong by all that it has lately been pulled.
+            sigma_deg = max(sigma_deg, math.degrees(np.linalg.norm(self._pull_rad)))
         else:
             return
         self.north_referenced = self._sensor.north_referenced and sample.orientation_xyzw is not None
@@ -50,6 +64,18 @@ class Attitude:
         roll_rad, pitch_rad, yaw_rad = rpy_from_rotation(level_from_body)
         last_yaw_rad = self.rpy.latest[3] if self.rpy else 0.0
         self.rpy.add(time_s, roll_rad, pitch_rad, last_yaw_rad + wrap_rad(yaw_rad - last_yaw_rad))
+        if (step_s := time_s - self._rate_from[0]) >= _RATE_STEP_S:
+            rate_radps = math.dist((roll_rad, pitch_rad), self._rate_from[1:]) / step_s
+            self.peak_rate_radps = max(rate_radps, self.peak_rate_radps * math.exp(-step_s / _PEAK_S))
+            self._rate_from = time_s, roll_rad, pitch_rad
+
+    def _is_repeat(self, time_s: float, orientation: bytes) -> bool:
+        if orientation != self._orientation[1]:
+            self._orientation, self.frozen_s = (time_s, orientation), 0.0
+            return False
+        is_repeat, repeated_s = self.peak_rate_radps > _ROCKING_RADPS, time_s - self._orientation[0]
+        self.frozen_s = repeated_s * (is_repeat and repeated_s > _FROZEN_S)
+        return is_repeat
 
     def _filter(self, time_s: float, rate_radps: Floats, acceleration: Floats) -> Floats:
         # Only gravity's direction is used, so an IMU that reports in g works too.
@@ -70,5 +96,6 @@ class Attitude:
             gain_per_s = 1 / (self._levelled_s + step_s)  # a running mean
         else:
             self._gyro_bias_radps -= error_rad * gain_per_s * step_s / _BIAS_S
+            self._pull_rad += (gain_per_s * error_rad - self._pull_rad / _LEVELLING_S) * step_s
         turn_rad = (mean_rate_radps - self._gyro_bias_radps + gain_per_s * error_rad) * step_s
         return level_from_body @ rotation_from_quaternion([*(turn_rad / 2), 1.0])

@@ -1,15 +1,28 @@
 """The boat's motion around one frame's time, in that frame's world."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from masthead.geometry import Floats, Pose, rotation_from_rpy
-from masthead.messages import LatLon, OwnShip
+from masthead.messages import Finding, LatLon, OwnShip
 
 _RATE_STEP_S = 0.05
+_RATE_SPAN_S = np.array(
+    [-0.15, 0.05]
+)  # It is long enough to hide an IMU's noise, and needs few samples from the future.
+_ROCKING_RADPS = 2.5  # A small boat rolls with a period of 2.5 s.
+
+
+@dataclass(frozen=True, eq=False)
+class Odometry:
+    """Where the things round the boat put its antenna, in world."""
+
+    time_s: float
+    antenna_m: Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +54,9 @@ class Motion:
     antenna_in_body_m: Floats
     attitude_valid: bool
     attitude_sigma_rad: float
+    attitude_until_s: float
+    """After this, the attitude is extrapolated."""
+    peak_tilt_rate_radps: float
     heading_valid: bool
     north_up: bool
     datum: LatLon | str | None
@@ -49,6 +65,12 @@ class Motion:
     """The geodetic origin. It is kept while the position is not valid."""
     yaw_known_since_s: float
     """Before this there was a gap in the samples, during which the boat may have turned."""
+    jump_count: int
+    """It rises whenever the receiver's position jumps."""
+    needs_odometry: bool
+    is_dead_reckoning: bool
+    findings: Mapping[str, Sequence[Finding]]
+    """For each IMU and receiver."""
 
     def seconds(self, stamp_ns: int) -> float:
         return (stamp_ns - self.start_ns) * 1e-9
@@ -56,9 +78,23 @@ class Motion:
     def stamp_ns(self, time_s: float) -> int:
         return self.start_ns + round(time_s * 1e9)
 
-    def poses_at(self, times_s: Floats) -> tuple[Floats, Floats]:
-        """`world_from_body` as rotations (n, 3, 3) and translations (n, 3)."""
-        rotations = rotation_from_rpy(*self.rpy_at(times_s))
+    def attitude_sigma_at(self, time_s: float) -> float:
+        beyond_s = max(time_s - self.attitude_until_s, 0.0)
+        return math.hypot(self.attitude_sigma_rad, self.peak_tilt_rate_radps * _ROCKING_RADPS * beyond_s**2 / 2)
+
+    def rates_at(self, time_s: float) -> Floats:
+        """The angular velocity (3,) in world, in rad/s."""
+        before, after = rotation_from_rpy(*self.rpy_at(time_s + _RATE_SPAN_S))
+        turn = after @ before.T
+        rates_radps: Floats = (turn - turn.T)[[2, 0, 1], [1, 2, 0]] / (2 * np.ptp(_RATE_SPAN_S))
+        return rates_radps
+
+    def poses_at(self, times_s: Floats, tilt_later_s: float = 0.0) -> tuple[Floats, Floats]:
+        """`world_from_body` as rotations (n, 3, 3) and translations (n, 3). Roll and pitch may be from a later time."""
+        rpy = self.rpy_at(times_s)
+        if tilt_later_s:
+            rpy[:2] = self.rpy_at(times_s + tilt_later_s)[:2]
+        rotations = rotation_from_rpy(*rpy)
         translations_m = np.zeros((len(times_s), 3))
         if self.antenna_at is not None:
             translations_m[:, :2] = self.antenna_at(times_s).T - rotations[:, :2] @ self.antenna_in_body_m

@@ -1,6 +1,7 @@
 """A time series that keeps the last few seconds of samples."""
 
 import copy
+import operator
 from collections import deque
 
 import numpy as np
@@ -38,6 +39,17 @@ class Series:
             self._rows.popleft()
         self._rows.append((time_s, *values))
         self._table = None
+
+    def cut(self, from_s: float) -> None:
+        """Drops the samples from this time on."""
+        while self._rows and self.latest[0] >= from_s:
+            self._rows.pop()
+        self._table = None
+
+    def shift(self, *by: float) -> None:
+        """Adds to the values of all samples."""
+        rows = [(time_s, *map(operator.add, values, by)) for time_s, *values in self._rows]
+        self._rows, self._table = deque(rows, _MAX_SAMPLES), None
 
     @property
     def first_s(self) -> float:

@@ -66,6 +66,7 @@ def _change(last: Motion, motion: Motion) -> WorldChange | None:
     expected_m = before.position_m + before_mps * step_s
     position_error_m = math.dist(now.position_m, expected_m) if before.velocity_mps is not None else 0.0
     jumped = position_error_m > _JUMP_M + _MAX_ACCELERATION_MPS2 * step_s**2 / 2
+    jumped |= motion.jump_count != last.jump_count
     same_datum = last.datum == motion.datum
     if north_up and same_datum and not turn_rad and not jumped:
         return None

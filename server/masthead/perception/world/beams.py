@@ -25,6 +25,7 @@ from masthead.perception.world.sight import (
     SHADED,
     SURE,
     UNDER_CONE,
+    UNSHOWN,
     Sight,
 )
 
@@ -76,7 +77,7 @@ def sight_of_beams(
     _follow(
         layers, x, y, f32(raster.resolution_m), Optics.of(beams), shadows.blocked_m, shadows.hidden_m,
         beams.shadows, overhung,
-        np.array([*heights_m, beams.reach_m, beams.headroom_reach_m], f32),
+        np.array([*heights_m, beams.reach_m, beams.headroom_reach_m, beams.shown_m], f32),
         minimum_filter1d(beams.layout.open_directions.all(axis=0), 2 * _BROAD_DEG + 3, mode="wrap"),
         minimum_filter1d(shadows.blocked_m, 2 * _BROAD_DEG * SECTORS // 360 + 3, mode="wrap"),
         np.empty((5, layers.shape[2]), f32),
@@ -166,7 +167,7 @@ def _follow(
     `own_shadows` leave out the remembered things. One that gave no return hides no craft.
     """
     views, evidence, tilts, craft_evidence, flags = layers[0], layers[1], layers[2], layers[3], layers[4]
-    obstacle, craft, air_draught, reach, headroom_reach = lengths
+    obstacle, craft, air_draught, reach, headroom_reach, shown = lengths
     rotation, plane, beams_below, open_directions, scattered = optics[:5]
     filling_scans, lowest, highest, margin, tilt_error, measured_to = optics[5:]
     matrix = (
@@ -207,7 +208,7 @@ def _follow(
             in_ring = (too_high or not low_is_open) and distance < f32(_MAX_RING_M)
             if not in_ring and (bottom > craft or not low_is_open):
                 continue
-            flags[row, k] = IN_RING * in_ring
+            flags[row, k] = IN_RING if in_ring else UNSHOWN * (distance > shown)
 
             # The whole cell must be in sight, and near the scanner it spans many degrees.
             bearing, far_side = bearings[k], distance + half_diagonal + f32(_SHORE_MARGIN_M)

@@ -59,7 +59,7 @@ class Memory:
         self._likely[0] = 0
         self._movers, self._visitors = Movers(), Visitors()
         self._watched_until_s = np.full(len(self._indices), -np.inf)
-        self._watching, self._silent = np.zeros((2, len(self._indices)), np.bool_)
+        self._watching, self._silent, self._falls_short = np.zeros((3, len(self._indices)), np.bool_)
         self.blinded: set[str] = set()
         """The LiDARs that are silent though things on the map should have returned."""
 
@@ -101,7 +101,7 @@ class Memory:
             is_water, window = _is_water(fans[each]) if each in fans else None, self._water.window
             if is_water is not None:
                 self._note_likely(each.sensor, is_water, hold_ticks)
-            if self._silent.any():
+            if self._falls_short.any():
                 by_radar = clear_by_radar(self.raster, [each], measurements, window) > 0
                 self._agree(each.position_m, by_radar if is_water is None else is_water[window], hold_ticks)
         entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
@@ -190,6 +190,9 @@ class Memory:
             index, silent = self._indices[name], bool(coverage.beams and coverage.beams.silent)
             self._watched_until_s[index] = now_s + _watch_s(periods_s[name])
             self._watching[index], self._silent[index] = True, silent
+            self._falls_short[index] = silent or bool(
+                coverage.beams and coverage.beams.shown_m < coverage.beams.reach_m
+            )
             self._water.watch(sight, index, self._obstacles.hits, silent=silent)
         return max((now_s - coverage.time_s for coverage, _ in newest.values()), default=0.0)
 

@@ -62,7 +62,7 @@ def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, wat
                 reason = _BLIND_RING if in_ring else _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
             elif small[at] or craft[j, k]:
                 reason = _REACHABLE
-            elif confirmed[at] and (agreed[at] or not silent[sensor]):
+            elif confirmed[at] and (agreed[at] or not (silent[sensor] or flags[at] & sight.UNSHOWN)):
                 cells[at], reason = _FREE, _SEEN if view == sight.SEEN else _REMEMBERED
             else:
                 cells[at], reason = _LIKELY_WATER, _UNCONFIRMED

@@ -17,7 +17,7 @@ SEEN = 6
 CERTAIN = 240
 """Evidence that adds up to this shows that a cell is empty."""
 ALL_TILTS = 0xFF
-HEADROOM, UNDER_CONE, IN_RING, SURE = 1, 2, 4, 8
+HEADROOM, UNDER_CONE, IN_RING, SURE, UNSHOWN = 1, 2, 4, 8, 16
 
 
 class Sight(NamedTuple):
@@ -34,4 +34,5 @@ class Sight(NamedTuple):
     flags: Bytes
     """HEADROOM: nothing hangs there below the air draught. UNDER_CONE: something could, above the highest beam.
     IN_RING: it is in the blind ring, hidden or not. SURE: this sample alone shows it to be empty.
+    UNSHOWN: nothing shows that the sensor sees this far.
     """

@@ -26,6 +26,7 @@ from masthead.perception.world.sight import (
     OUT_OF_VIEW,
     SEEN,
     SURE,
+    UNSHOWN,
     Sight,
 )
 
@@ -224,9 +225,10 @@ def _watch(
             if views[j, k] == OUT_OF_VIEW:
                 continue
             at = np.uint32(first_row + j), np.uint32(first_column + k)
-            if views[j, k] > view[at]:
-                view[at], watchers[at] = views[j, k], watcher
-            all_flags[at] |= flags[j, k]
+            is_unshown = flags[j, k] & UNSHOWN
+            if views[j, k] > view[at] or (views[j, k] == view[at] and all_flags[at] & UNSHOWN):
+                view[at], watchers[at], all_flags[at] = views[j, k], watcher, all_flags[at] & ~UNSHOWN | is_unshown
+            all_flags[at] |= flags[j, k] & ~UNSHOWN
             craft_evidence[at] = max(craft_evidence[at], craft[j, k])
             if views[j, k] <= BESIDE:
                 # In the ring, a cell could never be cleared again after a splash or a passing boat.
@@ -238,11 +240,12 @@ def _watch(
                 cleared[at] = confirmed[at] = 0
             if evidence[j, k] or tilts[j, k]:
                 small_threat[at] = max(small_threat[at] - evidence[j, k] * _UNSEEN_RUN // CERTAIN, 0)
-                found = all_tilts[at] | tilts[j, k] | _FROM_SILENCE * silent
+                is_silent = silent or is_unshown > 0
+                found = all_tilts[at] | tilts[j, k] | _FROM_SILENCE * is_silent
                 total = all_evidence[at] + evidence[j, k]
                 if found & ALL_TILTS == ALL_TILTS or total >= CERTAIN:
                     cleared[at] = _MEMORY
-                    if not found & _FROM_SILENCE or (evidence[j, k] == CERTAIN and not silent):
+                    if not found & _FROM_SILENCE or (evidence[j, k] == CERTAIN and not is_silent):
                         confirmed[at] = _MEMORY
                     found = total = 0
                 all_tilts[at], all_evidence[at] = found, total

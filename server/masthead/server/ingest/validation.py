@@ -52,6 +52,9 @@ def validate(sample: Sample) -> Sample:
     match sample:
         case LidarScan():
             _within("time_offset_s", sample.time_offset_s, 1.0, "s from the scan's stamp")
+            _within("sweep.arcs_rad", sample.swept_rad, 2 * math.tau, "rad")
+            if sample.swept_rad is not None and (np.diff(sample.swept_rad) < 0).any():
+                raise InputError("sweep.arcs_rad", "each arc must end at a greater azimuth than it begins at")
         case ImuSample():
             return _validate_imu(sample)
         case NavigationFix():

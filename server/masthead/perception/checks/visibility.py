@@ -1,0 +1,196 @@
+"""Judges how far and in which directions a LiDAR sees, by the things that it has seen before.
+
+Things do not vanish. Where they stop returning and nothing behind them returns either, the LiDAR has gone blind.
+"""
+
+import math
+from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+
+from masthead.geometry import Flags, Floats, Floats32
+from masthead.messages import Finding, FindingKind, Sensor
+from masthead.perception.arcs import describe_arcs, number_arcs
+from masthead.perception.checks import witnesses as table
+from masthead.perception.checks.witnesses import Roll, Witnesses
+from masthead.perception.coverage import Beams
+from masthead.perception.measurements import SensorOutput
+from masthead.perception.ownship import WorldChange
+
+_LATELY_S = 10.0
+_SUSPECT_RETURNS, _SURE_RETURNS = 30, 40  # that are missing from one scan, and from all scans since the loss
+_SURE_MISSES, _SURE_SCATTERED_MISSES = 3, 5
+_SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
+_MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
+_FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
+_SHORT_SHARE, _OPEN_DEG = 0.6, 30
+
+
+class VisibilityCheck:
+    def __init__(self, sensor: Sensor) -> None:
+        self._body_from_housing = sensor.body_from_housing.rotation
+        self._witnesses = Witnesses()
+        self._furthest: deque[tuple[float, float]] = deque()  # times and ranges; the ranges fall
+        self._lost_at_m = np.full(360, np.inf)  # by azimuth, the range at which a thing was lost
+        self._blind = np.zeros(360, np.bool_)
+        self._fog_from_m = math.inf
+        self._weights, self._time_s, self._flickers = np.zeros(2), -math.inf, False
+
+    def check(self, output: SensorOutput, changes: Sequence[WorldChange], *, is_anchored: bool) -> SensorOutput:
+        """The output, with its coverage cut to what can be trusted. World has had `changes` since the last scan."""
+        for change in changes:
+            self._witnesses.carry(change)
+        if not (output.coverage and (beams := output.coverage.beams)):
+            return output
+        time_s, is_scattered = output.coverage.time_s, beams.layout.scattered
+        roll = self._witnesses.call_roll(output.coverage.position_m, time_s, beams, is_anchored=is_anchored)
+        furthest_m = max(_furthest_m(output), beams.surface.measured_to_m)
+        self._forgive(roll.furthest_m, furthest_m)
+
+        vanished = roll.missing[roll.missing[:, table.HOW] == table.AT_ONCE]
+        sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
+        if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS:
+            sure = _cut_off(roll.missing)
+        if len(sure):
+            self._distrust(sure, roll.furthest_m, furthest_m)
+        shown_m = self._shown_m(time_s, furthest_m)
+        sees_m = shown_m if math.isfinite(self._fog_from_m) else math.inf
+        blind = self._blind | self._flicker(time_s, roll, is_scattered=is_scattered)
+        if not is_scattered and len(vanished) > len(sure) and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
+            blind = blind | _arcs_with(_is_silent(roll.furthest_m, vanished), _degrees(vanished))
+
+        layout = beams.layout
+        if blind.any():
+            layout = layout._replace(open_directions=layout.open_directions & ~blind)
+        trusted = replace(beams, layout=layout, reach_m=min(beams.reach_m, sees_m), shown_m=shown_m, sees_m=sees_m)
+        return replace(
+            output,
+            coverage=replace(output.coverage, beams=trusted),
+            findings=[*output.findings, *self._findings(beams, shown_m)],
+            remark=_remark(beams, roll.furthest_m, shown_m),
+        )
+
+    def _distrust(self, lost: Floats, by_azimuth_m: Floats32, furthest_m: float) -> None:
+        degrees, nearest_m = _degrees(lost), float(lost[:, table.RANGE].min())
+        is_short = furthest_m < nearest_m + _MARGIN_M
+        if is_short and not math.isfinite(self._fog_from_m):
+            self._fog_from_m = max(nearest_m, _RECOVERED_RATIO * furthest_m)
+            self._furthest.clear()
+        # What is lost on all sides is lost to range. Otherwise the cause may also be on the window.
+        if not (is_short and furthest_m > 0 and (_widest_gap_deg(degrees) < 180 or self._was_fog_alone)):
+            np.minimum.at(self._lost_at_m, lost[:, table.AZIMUTH].astype(int), lost[:, table.RANGE])
+            self._blind |= _arcs_with(_is_silent(by_azimuth_m, lost), degrees)
+        else:
+            self._lost_at_m[:], self._blind[:] = np.inf, False
+
+    @property
+    def _was_fog_alone(self) -> bool:
+        return bool(self._furthest) and not self._blind.any()
+
+    def _forgive(self, by_azimuth_m: Floats32, furthest_m: float) -> None:
+        """Distrust ends where returns come again."""
+        if furthest_m >= self._fog_from_m:
+            self._fog_from_m = math.inf
+        if not self._blind.any():
+            return
+        arcs, is_lost = number_arcs(self._blind), np.isfinite(self._lost_at_m)
+        for number in np.unique(arcs[is_lost & self._blind]).tolist():
+            arc = np.roll(np.arange(360), -int(np.argmin(arcs == number)))
+            arc = arc[arcs[arc] == number]
+            first, last = np.flatnonzero(is_lost[arc])[[0, -1]]
+            sees = by_azimuth_m[arc] > self._lost_at_m[arc].min() / 2
+            self._blind[arc[sees]] = False
+            if sees[first : last + 1].any():
+                self._lost_at_m[arc] = np.inf
+        self._blind = _arcs_with(self._blind, np.isfinite(self._lost_at_m))
+        self._lost_at_m[~self._blind] = np.inf
+
+    def _shown_m(self, time_s: float, furthest_m: float) -> float:
+        recent = self._furthest
+        while recent and recent[-1][1] <= furthest_m:
+            recent.pop()
+        recent.append((time_s, furthest_m))
+        while time_s - recent[0][0] > _LATELY_S:
+            recent.popleft()
+        return recent[0][1]
+
+    def _flicker(self, time_s: float, roll: Roll, *, is_scattered: bool) -> bool:
+        """Whether things keep missing from single scans. A pattern that does not repeat has such holes by nature."""
+        kept, self._time_s = math.exp(min(self._time_s - time_s, 0.0) / _FLICKER_S), time_s
+        self._weights = kept * self._weights + (roll.present_weight, roll.flickered_weight * (not is_scattered))
+        present, flickered = self._weights.tolist()
+        if flickered > max(_FLICKER_SHARE * present, _MIN_FLICKER_WEIGHT):
+            self._flickers = True
+        elif flickered < _STEADY_SHARE * present:
+            self._flickers = False
+        return self._flickers
+
+    def _findings(self, beams: Beams, shown_m: float) -> list[Finding]:
+        if self._flickers:
+            text = "things keep missing from single scans, so data is being lost and it frees no water"
+            return [Finding(FindingKind.LOST_DATA, f"{text}; mend the link, or send each scan's sweep")]
+        findings = []
+        if math.isfinite(self._fog_from_m):
+            text = f"sees only {shown_m:.0f} m" if shown_m else "sees nothing"
+            findings.append(Finding(FindingKind.SHORT_RANGE, f"{text}: things further off have stopped returning"))
+        if shown_m and (blind := self._blind & beams.layout.open_directions.any(axis=0)).any():
+            text = f"no returns {describe_arcs(blind, self._body_from_housing)}, where things were"
+            findings.append(Finding(FindingKind.BLIND_SECTOR, text))
+        return findings
+
+
+def _furthest_m(output: SensorOutput) -> float:
+    """The range of the furthest corner of any object. Stray returns make none."""
+    observations = [each.outline_m for each in output.measurements.observations]
+    if not observations:
+        return 0.0
+    offsets_m = np.concatenate(observations) - output.measurements.viewpoint.position_m
+    return math.sqrt(np.einsum("ij,ij->i", offsets_m, offsets_m).max())
+
+
+def _remark(beams: Beams, by_azimuth_m: Floats32, shown_m: float) -> str:
+    """Fog that was there from the start cannot be told from a wide, empty water."""
+    if not 0 < shown_m < _SHORT_SHARE * beams.reach_m or beams.silent:
+        return ""
+    is_empty = (maximum_filter1d(by_azimuth_m, 5, mode="wrap") == 0) & beams.layout.open_directions.any(axis=0)
+    text = f"sees only {shown_m:.0f} m, or nothing lies further; beyond that its water is only likely"
+    return text * bool(is_empty.sum() > _OPEN_DEG)
+
+
+def _cut_off(missing: Floats) -> Floats:
+    """The witnesses that slid out of view at one azimuth of the housing, as a wall does into a blind sector.
+
+    The stern of a passing boat loses its witnesses too, but not at one azimuth.
+    """
+    lost = missing[(missing[:, table.HOW] == table.AT_AN_EDGE) & (missing[:, table.LOST_AT] >= 0)]
+    if len(lost) < _MIN_EDGE_WITNESSES:
+        return lost[:0]
+    counts = np.bincount(lost[:, table.LOST_AT].astype(int), minlength=360)
+    edge_deg = sum(np.roll(counts, by) for by in range(-_SAME_EDGE_DEG, _SAME_EDGE_DEG + 1)).argmax()
+    lost = lost[np.abs((lost[:, table.LOST_AT] - edge_deg + 180) % 360 - 180) <= _SAME_EDGE_DEG]
+    depths_deg = np.abs((lost[:, table.AZIMUTH] - edge_deg + 180) % 360 - 180)
+    is_cut = len(lost) >= _MIN_EDGE_WITNESSES and np.ptp(depths_deg) >= _SWEPT_PAST_DEG
+    return lost[is_cut & (depths_deg > 2 * _SAME_EDGE_DEG)]
+
+
+def _degrees(witnesses: Floats) -> Flags:
+    return np.bincount(witnesses[:, table.AZIMUTH].astype(int), minlength=360) > 0
+
+
+def _is_silent(by_azimuth_m: Floats32, lost: Floats) -> Flags:
+    is_silent: Flags = (by_azimuth_m <= lost[:, table.RANGE].min() / 2) | _degrees(lost)
+    return is_silent
+
+
+def _arcs_with(flags: Flags, marks: Flags) -> Flags:
+    """The unbroken arcs of `flags` that hold one of the `marks`."""
+    numbers = number_arcs(flags)
+    return flags & np.isin(numbers, numbers[marks])
+
+
+def _widest_gap_deg(flags: Flags) -> int:
+    degrees = np.flatnonzero(flags)
+    return int(np.diff(degrees, append=degrees[0] + 360).max())

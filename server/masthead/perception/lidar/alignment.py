@@ -1,0 +1,134 @@
+"""Calibrates a LiDAR against the IMU under way, from where each scan finds the water.
+
+A steady tilt is the mounting's, and one that follows the rate of roll is the clock's. The rig is believed until the
+water decisively says otherwise.
+"""
+
+import math
+
+import numpy as np
+
+from masthead.geometry import Floats, rotation_from_quaternion, rpy_from_rotation
+from masthead.messages import Finding, FindingKind, Sensor
+from masthead.perception.lidar.levelling import Correction
+from masthead.perception.lidar.waterline import Waterline
+
+# The state: turns about body's x and y, height, and what to add to the LiDAR's stamps.
+_TILT, _HEIGHT, _CLOCK = slice(0, 2), slice(2, 3), slice(3, 4)
+_PRIOR_SIGMAS = np.array([math.radians(2), math.radians(2), 0.15, 0.15])
+_DRIFT_SIGMAS = np.array([math.radians(0.02), math.radians(0.02), 0.005, 0.001])  # in one second
+_LIMITS = np.array([math.radians(20), math.radians(20), 1.0, 0.45])
+_LEAST_ERRORS = ((_TILT, math.radians(0.45)), (_HEIGHT, 0.2), (_CLOCK, 0.03))  # The usual margins cover less.
+_SIGNIFICANT_SIGMAS, _KEPT_SHARE = 4.0, 0.6
+_CORRELATED_S = 0.4  # Scans that are closer in time have much the same errors.
+_FOOT_TILT_SIGMA_RAD, _FOOT_HEIGHT_SIGMA_M = math.radians(0.15), 0.1
+_USUAL_CLOCK_SIGMA_S = 0.05
+_DOUBT_S, _SETTLED_S, _RELEARN_S, _HEIGHT_SETTLED_S = 1.5, 2.0, 5.0, 15.0
+_SURPRISES_TO_NAME = 3
+_SERIOUS_RAD = math.radians(1)
+
+
+class Alignment:
+    def __init__(self, sensor: Sensor) -> None:
+        self._sensor = sensor
+        self._state, self._covariance = np.zeros(4), np.diag(_PRIOR_SIGMAS**2)
+        self._applied = np.zeros(4)
+        self._time_s = self._surprised_s = self._relearnt_s = -math.inf
+        self._measured_for_s = self._doubt_rad = self._heave_m2 = 0.0
+        self._surprise_count = 0
+
+    @property
+    def correction(self) -> Correction:
+        return Correction(_turn(*self._applied[_TILT]), *self._applied[2:].tolist())
+
+    @property
+    def clock_sigma_s(self) -> float:
+        """Of the correction. Few boats have a large error, so an unmeasured clock is taken for a usual one."""
+        return min(math.sqrt(self._covariance[3, 3]), _USUAL_CLOCK_SIGMA_S)
+
+    def doubt_rad(self, time_s: float) -> float:
+        """How far off the water has lately been, of what the correction does not explain."""
+        return self._doubt_rad * math.exp(min(self._surprised_s - time_s, 0.0) / _DOUBT_S)
+
+    def update(
+        self, time_s: float, line: Waterline, world_from_body: Floats, rates_radps: Floats, attitude_sigma_rad: float
+    ) -> bool:
+        """`line` is from a scan that had the correction. Returns whether its tilt is a surprise."""
+        step_s, self._time_s = min(max(time_s - self._time_s, 0.0), _CORRELATED_S), time_s
+        self._measured_for_s += step_s
+        tilt_rad = math.hypot(*line.plane[:2])
+        is_surprise = line.is_unexpected and tilt_rad > 2 * attitude_sigma_rad
+        if is_surprise:
+            self._note_surprise(time_s, tilt_rad)
+        self._covariance += np.diag(_DRIFT_SIGMAS**2) * step_s
+        self._heave_m2 += (line.plane[2] ** 2 - self._heave_m2) * step_s / _RELEARN_S
+
+        # How the plane looks for each part of the state that the scan lacked.
+        turns = np.column_stack([world_from_body[:2, :2], np.zeros(2), rates_radps[:2]])
+        design = np.array([turns[1], -turns[0], [0, 0, -1, 0]])
+        # The IMU's own error and the heave are in every foot alike, and last for some scans.
+        tilt_variance = attitude_sigma_rad**2 + _FOOT_TILT_SIGMA_RAD**2
+        shared = np.diag([tilt_variance, tilt_variance, _FOOT_HEIGHT_SIGMA_M**2 + self._heave_m2])
+        weight = np.linalg.inv(np.eye(3) + line.information @ shared) * step_s / _CORRELATED_S
+        innovation = weight @ (line.evidence - line.information @ design @ (self._state - self._applied))
+        information = design.T @ weight @ line.information @ design
+        self._covariance = np.linalg.inv(np.linalg.inv(self._covariance) + (information + information.T) / 2)
+        self._state = np.clip(self._state + self._covariance @ design.T @ innovation, -_LIMITS, _LIMITS)
+        self._adopt()
+        return is_surprise
+
+    def findings(self, time_s: float) -> list[Finding]:
+        if time_s - self._surprised_s < _SETTLED_S and self._surprise_count >= _SURPRISES_TO_NAME:
+            text = f"the waterlines lie up to {math.degrees(self._doubt_rad):.1f} degrees off the IMU's level"
+            return [Finding(FindingKind.ATTITUDE, f"{text}; check the IMU, both clocks and the mounting")]
+        if self._measured_for_s < _SETTLED_S and self._surprise_count < _SURPRISES_TO_NAME:
+            return []
+        parts = (_TILT, self._tilt_finding), (_HEIGHT, self._height_finding), (_CLOCK, self._clock_finding)
+        return [describe() for part, describe in parts if self._applied[part].any()]
+
+    def _note_surprise(self, time_s: float, tilt_rad: float) -> None:
+        is_new = time_s - self._surprised_s > _SETTLED_S
+        self._surprise_count = 1 + self._surprise_count * (not is_new)
+        self._doubt_rad, self._surprised_s = max(self.doubt_rad(time_s), tilt_rad), time_s
+        if self._surprise_count >= _SURPRISES_TO_NAME and time_s - self._relearnt_s > _RELEARN_S:
+            self._covariance += np.diag(np.square(_PRIOR_SIGMAS * (1, 1, 0, 1)))  # Something has changed.
+            self._relearnt_s = time_s
+
+    def _adopt(self) -> None:
+        for part, least in _LEAST_ERRORS:
+            error = self._state[part]
+            is_sure = error @ np.linalg.solve(self._covariance[part, part], error) > _SIGNIFICANT_SIGMAS**2
+            is_sure &= part is not _HEIGHT or self._measured_for_s > _HEIGHT_SETTLED_S
+            size = np.linalg.norm(error)
+            is_used = size > _KEPT_SHARE * least if self._applied[part].any() else is_sure and size > least
+            self._applied[part] = error * is_used
+
+    def _tilt_finding(self) -> Finding:
+        rotation = self.correction.rotation @ self._sensor.body_from_housing.rotation
+        rpy_deg = tuple(round(math.degrees(angle_rad), 2) + 0.0 for angle_rad in rpy_from_rotation(rotation))
+        tilt_rad = math.hypot(*self._applied[_TILT])
+        text = f"it sits {math.degrees(tilt_rad):.1f} degrees off the IMU's level; write rpy_deg: {list(rpy_deg)}"
+        return Finding(FindingKind.MOUNTING, text, tilt_rad > _SERIOUS_RAD, rpy_deg=rpy_deg)
+
+    def _height_finding(self) -> Finding:
+        (x_m, y_m, z_m), up_m = self._sensor.body_from_housing.translation_m.tolist(), float(self._applied[2])
+        position_m = x_m, y_m, round(z_m + up_m, 2)
+        text = f"it is {abs(up_m):.2f} m {'higher' if up_m > 0 else 'lower'} than the rig says"
+        return Finding(FindingKind.MOUNTING, f"{text}; write position_m: {list(position_m)}", False, (), position_m)
+
+    def _clock_finding(self) -> Finding:
+        behind_s = float(self._applied[3])
+        offset_s = round(self._sensor.clock_offset_s + behind_s, 3)
+        text = f"its clock is {1000 * abs(behind_s):.0f} ms {'behind' if behind_s > 0 else 'ahead of'} the IMU's"
+        advice = f"write clock_offset_s: {offset_s}, or move the IMU's the other way"
+        return Finding(FindingKind.CLOCK, f"{text}; {advice}", clock_offset_s=offset_s)
+
+
+def levelled_by(correction: Correction, line: Waterline, world_from_body: Floats) -> Correction:
+    """The correction with which a scan's waterlines would be level. `world_from_body` includes the given one."""
+    in_body = world_from_body.T @ _turn(-line.plane[1], line.plane[0]) @ world_from_body
+    return correction._replace(rotation=correction.rotation @ in_body)
+
+
+def _turn(about_x_rad: float, about_y_rad: float) -> Floats:
+    return rotation_from_quaternion([about_x_rad / 2, about_y_rad / 2, 0.0, 1.0])

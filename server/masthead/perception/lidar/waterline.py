@@ -1,0 +1,173 @@
+"""Finds the water's plane from the things that stand in it, since calm water itself returns nothing.
+
+The water lies just under a thing's lowest return. If the water is a mirror, it lies halfway between the lowest and the
+highest. Or the thing hangs over the water, and says little. Upright faces are not used: a quay's wall and a hull can
+lean by more than the error that is sought.
+
+A plane is (slope in x, slope in y, height beneath the scanner), over the one that was expected.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from masthead.geometry import Floats, Floats32
+from masthead.jit import kernel
+from masthead.perception.coverage import Stacks
+
+_SECTORS = 36  # Each gives one foot, so that a near wall does not outvote far things.
+_MIN_RETURNS, _MIN_AREA_M2, _MIN_WIDTH_M = 3, 0.03, 0.05  # Rain and spray are thinner.
+_STANDING_M, _GRAZING_SLOPE = 0.25, 0.09  # A flat stack under steeper beams is a deck, or the water.
+_RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
+# The chance of each explanation. The last two are for each metre of height.
+_PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.4, 0.4, 0.1, 0.03, 0.003
+_HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
+_MIN_FEET = 3
+_TRIALS, _ROUNDS = 60, 6
+_DECISIVE = 10.0  # in log likelihood
+
+
+class RowGeometry(NamedTuple):
+    """What is needed of the beam pattern."""
+
+    up_in_housing: Floats  # the housing's z axis, in world
+    lowest_sine: float  # A return below the first or above the second is at the edge of the view.
+    highest_sine: float
+    gap_rad: float  # between rows, or 0 for a pattern that does not repeat
+    beam_sr: float
+
+
+class Waterline(NamedTuple):
+    plane: Floats
+    information: Floats
+    """(3, 3), from the feet alone."""
+    evidence: Floats
+    """`information` times the plane that the feet alone would give."""
+    height_sigma_m: float
+    is_unexpected: bool
+    """A plane far from the expected one is decisively better."""
+
+
+def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma_rad: float) -> Waterline | None:
+    feet = _find_feet(*stacks[1:], height_m, *rows)
+    if len(feet) < _MIN_FEET:
+        return None
+    narrow, wide = (
+        1 / np.square([s, s, _HEAVE_SIGMA_M]) for s in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
+    )
+    expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
+    is_unexpected = free[0] > expected[0] + _DECISIVE
+    _, plane, information, evidence = free if is_unexpected else expected
+    height_sigma_m = math.sqrt(np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2])
+    return Waterline(plane, information, evidence, height_sigma_m, is_unexpected)
+
+
+@kernel
+def _find_feet(
+    xs: Floats32,
+    ys: Floats32,
+    lows: Floats32,
+    highs: Floats32,
+    counts: Floats32,
+    height: float,
+    up: Floats,
+    lowest_sine: float,
+    highest_sine: float,
+    gap_rad: float,
+    beam_sr: float,
+) -> Floats:
+    """For each sector, the stack that reaches lowest in the view, since nothing hides its foot.
+
+    Rows of x, y, lowest and highest return over the expected water, the gap to the next beam down, and sigma.
+    """
+    chosen, slopes = np.full(_SECTORS, -1), np.full(_SECTORS, np.inf)
+    for k in range(len(xs)):
+        distance, span = math.hypot(xs[k], ys[k]), highs[k] - lows[k]
+        is_solid = counts[k] >= _MIN_RETURNS and counts[k] * distance**2 * beam_sr > _MIN_AREA_M2 + _MIN_WIDTH_M * span
+        if is_solid and (span > _STANDING_M or height < _GRAZING_SLOPE * distance):
+            sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS
+            if lows[k] / distance < slopes[sector]:
+                chosen[sector], slopes[sector] = k, lows[k] / distance
+    feet, count = np.empty((_SECTORS, 6)), 0
+    for k in chosen[chosen >= 0]:
+        x, y, low, high = np.float64(xs[k]), np.float64(ys[k]), np.float64(lows[k]), np.float64(highs[k])
+        distance = math.hypot(x, y)
+        if lowest_sine < (up[0] * x + up[1] * y + up[2] * low) / math.hypot(distance, low) < highest_sine:
+            gap = gap_rad * distance if gap_rad else 2 * max(high - low, _STANDING_M) / (counts[k] - 1)
+            sigma = math.sqrt(gap**2 / (12 if gap_rad else 4) + _RIPPLE_M**2 + (_BEAM_SIGMA_RAD * distance) ** 2)
+            feet[count] = x, y, low + height, high + height, gap, sigma
+            count += 1
+    return feet[:count]
+
+
+@kernel
+def _explain(feet: Floats, k: int, plane: Floats) -> tuple[float, float, float]:
+    """A foot's likelihood, the share of that in which it marks the water, and where it then puts the water."""
+    x, y, low, high, gap, sigma = feet[k, 0], feet[k, 1], feet[k, 2], feet[k, 3], feet[k, 4], feet[k, 5]
+    water, under, middle = plane[0] * x + plane[1] * y + plane[2], low - gap / 2, (low + high) / 2
+    peak = 1 / (sigma * math.sqrt(math.tau))
+    plain = _PLAIN * peak * math.exp(-min(((water - under) / sigma) ** 2 / 2, 30))
+    mirrored = _MIRRORED * peak * math.exp(-min(((water - middle) / sigma) ** 2 / 2, 30))
+    other = _HANGING if water < low else _PARTLY_MIRRORED / (high - low + 2 * sigma) if water < high else _SUNKEN
+    total = plain + mirrored + other
+    return total, (plain + mirrored) / total, (plain * under + mirrored * middle) / (plain + mirrored)
+
+
+@kernel
+def _score(feet: Floats, plane: Floats, prior: Floats) -> float:
+    score = -(prior[0] * plane[0] ** 2 + prior[1] * plane[1] ** 2 + prior[2] * plane[2] ** 2) / 2
+    for k in range(len(feet)):
+        score += math.log(_explain(feet, k, plane)[0])
+    return float(score)
+
+
+@kernel
+def _add_foot(information: Floats, evidence: Floats, x: float, y: float, water: float, weight: float) -> None:
+    lever = (x, y, 1.0)
+    for i in range(3):
+        evidence[i] += weight * lever[i] * water
+        for j in range(3):
+            information[i, j] += weight * lever[i] * lever[j]
+
+
+@kernel
+def _solve(information: Floats, evidence: Floats, prior: Floats) -> Floats:
+    """Cramer's rule, since Numba's `solve` is slow to compile."""
+    a, d, f = information[0, 0] + prior[0], information[1, 1] + prior[1], information[2, 2] + prior[2]
+    b, c, e, (u, v, w) = information[0, 1], information[0, 2], information[1, 2], evidence
+    xx, xy, xz, yy, yz, zz = d * f - e * e, c * e - b * f, b * e - c * d, a * f - c * c, b * c - a * e, a * d - b * b
+    plane: Floats = np.array([xx * u + xy * v + xz * w, xy * u + yy * v + yz * w, xz * u + yz * v + zz * w])
+    return plane / float(a * xx + b * xy + c * xz)
+
+
+@kernel
+def _search(feet: Floats, prior: Floats) -> Floats:
+    """RANSAC. Every other trial takes the water for a mirror."""
+    best, best_score, seed = np.zeros(3), -np.inf, 1  # The same scan gives the same plane.
+    information, evidence = np.zeros((3, 3)), np.zeros(3)
+    for trial in range(_TRIALS):
+        information[:], evidence[:] = 0, 0
+        for _ in range(3):
+            seed = seed * 48271 % 2147483647
+            x, y, low, high, gap, sigma = feet[seed % len(feet)]
+            water = (low + high) / 2 if trial % 2 else low - gap / 2
+            _add_foot(information, evidence, x, y, water, 1 / sigma**2)
+        plane = _solve(information, evidence, prior)
+        score = _score(feet, plane, prior)
+        if score > best_score:
+            best, best_score = plane, score
+    return best
+
+
+@kernel
+def _refine(feet: Floats, plane: Floats, prior: Floats) -> tuple[float, Floats, Floats, Floats]:
+    """Expectation-maximization. Returns the score, the plane, and the feet's information and evidence."""
+    information, evidence = np.zeros((3, 3)), np.zeros(3)
+    for _ in range(_ROUNDS):
+        information[:], evidence[:] = 0, 0
+        for k in range(len(feet)):
+            _, share, water = _explain(feet, k, plane)
+            _add_foot(information, evidence, feet[k, 0], feet[k, 1], water, share / feet[k, 5] ** 2)
+        plane = _solve(information, evidence, prior)
+    return _score(feet, plane, prior), plane, information, evidence
