@@ -8,7 +8,7 @@ import statistics
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
@@ -17,6 +17,7 @@ from typing import Any
 from rich.progress import track
 from rich.table import Column, Table
 
+from masthead.cli.fault_names import fault_names
 from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import err, out
 from masthead.client import Client
@@ -40,6 +41,7 @@ def run(
     rigs: list[str],
     heights_m: list[float],
     speeds_mps: list[float],
+    faults: list[str],
     seed: int | None,
     config: Path | None,
     model: str | None,
@@ -52,7 +54,7 @@ def run(
     endless = plan.plan_runs(
         *choices, heights_m or plan.USUAL_HEIGHTS_M, speeds_mps or plan.USUAL_SPEEDS_MPS, first_seed
     )
-    runs = list(itertools.islice(endless, count))
+    runs = [replace(each, fault_names=fault_names(faults)) for each in itertools.islice(endless, count)]
     try:
         folder.mkdir(parents=True, exist_ok=True)
     except OSError as error:
@@ -68,6 +70,8 @@ def run(
     _print_table("Mission", rows, lambda row: str(row["mission"]))
     wrong, free = (sum(row[key] for row in rows) for key in ("false_clear_cells", "free_cells"))
     out.print(f"False-clear cells: {wrong} of {free} free")
+    finding_count, sailed_s = sum(len(row["findings"]) for row in rows), sum(row["time_s"] for row in rows)
+    out.print(f"Findings about sensors: {finding_count} in {sailed_s / 60:.0f} minutes")
     out.print(f"A picture of each run, and runs.json, are in {folder}", soft_wrap=True, markup=False)
     return all(row["ending"] != Ending.COLLISION for row in rows)
 
@@ -107,7 +111,9 @@ def _sail(run: plan.Run, folder: Path) -> Row:
     with Client(_address, allow_replay=True, allow_expired=True) as client:
         voyage = sail(run, client)
     save_picture(voyage, folder / f"{run.title}.png")
-    return asdict(run) | {
+    return {key: value for key, value in asdict(run).items() if key != "fault_names"} | {
+        "faults": list(run.faults),
+        "findings": voyage.findings,
         "ending": voyage.ending.value,
         "time_s": round(voyage.time_s, 1),
         "least_clearance_m": round(voyage.least_clearance_m, 2) if math.isfinite(voyage.least_clearance_m) else None,

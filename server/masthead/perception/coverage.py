@@ -1,8 +1,10 @@
 """Coverage: where a sensor looked in one sample, and so where its silence means something. All is in world."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
+
+import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
 
@@ -92,8 +94,8 @@ class Beams:
     stacks: Stacks
     shown_m: float = math.inf
     """It has lately had returns from this far. Beyond, it is as if it were silent."""
-    sees_m: float = math.inf
-    """It is known not to see beyond this."""
+    sees_m: Floats32 = field(default_factory=lambda: np.full(SECTORS, np.inf, np.float32))
+    """By sector. Beyond this it has no returns, or has lost things that it saw, so its beams empty nothing."""
 
 
 @dataclass(frozen=True, eq=False)

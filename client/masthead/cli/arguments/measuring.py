@@ -11,6 +11,13 @@ from masthead.cli.arguments.common import (
     refuse_unused,
 )
 
+_FaultOption = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME", help="Let sensors fail: fog, mounting, imu-clock and others, or all. Repeat for more."
+    ),
+]
+
 
 def evaluate(
     source: Annotated[
@@ -21,16 +28,24 @@ def evaluate(
     frames: Annotated[
         int | None, typer.Option(min=1, max=100_000, show_default="200, or 900 for tracks", help="Simulated frames.")
     ] = None,
+    fault: _FaultOption = None,
+    runs: Annotated[int | None, typer.Option(min=1, max=100_000, show_default="50", help="With --fault.")] = None,
     seed: Annotated[int | None, typer.Option(min=0, show_default="one that no tuning used")] = None,
     config: Annotated[Path | None, typer.Option(metavar="FILE", help="For tracks: the daemon's settings.")] = None,
     model: ModelOption = None,
     plots: Annotated[Path | None, typer.Option(metavar="FILE", help="Draw the detector's figures as a PNG.")] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the figures as JSON.")] = None,
 ) -> None:
-    """Score the LiDAR-camera detector, by range and by condition, or the tracker."""
-    from masthead.cli import evaluate, evaluate_tracks
+    """Score the LiDAR-camera detector, by range and by condition, or the tracker, or the checks on sensors."""
+    from masthead.cli import evaluate, evaluate_faults, evaluate_tracks
     from masthead.evaluation.autoferry import find_scenarios
 
+    if fault:
+        others = {"SOURCE": source, "--tracks": tracks or None, "--frames": frames, "--plots": plots}
+        refuse_unused("with --fault", {**others, "--config": config, "--model": model})
+        evaluate_faults.run(fault, runs or 50, seed, out)
+        return
+    refuse_unused("without --fault", {"--runs": runs})
     if tracks or (source and find_scenarios(source)):
         refuse_unused("for tracks", {"--plots": plots})
         evaluate_tracks.run(source, frames, seed, config, model, out)
@@ -61,6 +76,7 @@ def trial(
     speed: Annotated[
         list[float] | None, typer.Option(min=0.5, max=10, show_default="2 and 5", help="In metres a second.")
     ] = None,
+    fault: _FaultOption = None,
     seed: Annotated[int | None, typer.Option(min=0, show_default="one that no tuning used")] = None,
     config: ConfigOption = None,
     model: ModelOption = None,
@@ -69,7 +85,7 @@ def trial(
     """Sail simulated missions, steered by a daemon's scenes. Repeat an option to give several values."""
     from masthead.cli.trial import run
 
-    if not run(runs, mission or [], rig or [], height or [], speed or [], seed, config, model, out):
+    if not run(runs, mission or [], rig or [], height or [], speed or [], fault or [], seed, config, model, out):
         raise typer.Exit(1)
 
 

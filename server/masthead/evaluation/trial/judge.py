@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from masthead.client import Client
-from masthead.evaluation.scene_checks import count_cells, distance_m, plans_m
+from masthead.evaluation.scene_checks import as_seen_from_boat, count_cells, distance_m, plans_m
 from masthead.evaluation.trial.plan import Run
 from masthead.geometry import Floats
 from masthead.messages import MastheadError, Scene, Source
@@ -44,6 +44,8 @@ class Voyage:
     least_clearance_m: float = math.inf
     cells: Counter[str] = field(default_factory=Counter)
     """Of every fifth scene, as `count_cells` counts them."""
+    findings: dict[str, str] = field(default_factory=dict)
+    """The first text for each sensor and kind."""
     path: list[tuple[float, float, float]] = field(default_factory=list)
     """Time, x and y."""
     last_scene: Scene = field(default_factory=Scene)
@@ -54,7 +56,8 @@ def sail(run: Run, client: Client) -> Voyage:
     mission = make_mission(run.mission, run.seed, run.speed_mps)
     course, voyage = SteeredCourse(mission.start), Voyage(run, mission)
     world = World(mission.bodies, OwnBoat(course, mission.roll_deg, mission.roll_deg / 2), mission.sea)
-    simulator = Simulator(world, run.sensors(with_radar=mission.needs_radar), run.seed, AIR_DRAUGHT_M)
+    sensors, faults = run.sensors(with_radar=mission.needs_radar), run.faults.values()
+    simulator = Simulator(world, sensors, run.seed, AIR_DRAUGHT_M, faults)
     boat = Boat(1.0, course.handling.braking_mps2, math.radians(course.handling.turn_rate_degps))
     planner = Planner(mission.waypoints_m, run.speed_mps, boat, _launch_hazards_m(mission))
     still_m = [
@@ -64,8 +67,8 @@ def sail(run: Run, client: Client) -> Voyage:
 
     with client.feed(simulator.rig, Source.SIMULATION) as feeder:
         for count, frame in enumerate(simulator.frames(30 + 2 * mission.length_m / min(run.speed_mps, 2.0))):
-            if faults := feeder.send(frame).faults:
-                raise MastheadError(f"the daemon refused {faults[0]}")
+            if (refused := feeder.send(frame).faults) and not faults:
+                raise MastheadError(f"the daemon refused {refused[0]}")
             voyage.last_scene = scene = client.scene(Planner.LAYERS)
             voyage.time_s = time_s = seconds(frame.stamp_ns)
             course.steer(*planner.steer(scene), until_s=time_s + _ORDER_LEAD_S)
@@ -76,7 +79,11 @@ def sail(run: Run, client: Client) -> Voyage:
             clearance_m = distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], obstacles_m) - _HULL_RADIUS_M
             voyage.least_clearance_m = min(voyage.least_clearance_m, clearance_m)
             if count % _COUNT_EVERY == 0:
-                voyage.cells.update(count_cells(scene.grid, world, time_s, AIR_DRAUGHT_M))
+                scene_from_truth = as_seen_from_boat(scene, world) if faults else None
+                voyage.cells.update(count_cells(scene.grid, world, time_s, AIR_DRAUGHT_M, scene_from_truth))
+            for health in scene.sensors:
+                for finding in health.findings:
+                    voyage.findings.setdefault(f"{health.name}: {finding.kind.name.lower()}", finding.text)
             if ending := _ending(voyage, course.speed_mps):
                 voyage.ending = ending
                 break

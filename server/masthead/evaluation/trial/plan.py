@@ -2,10 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from masthead.geometry import Lens
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar
+from masthead.sim.faults import Fault, random_faults
 from masthead.sim.instrument import Instrument
 
 FIRST_UNSEEN_SEED = 500_000
@@ -15,6 +16,7 @@ USUAL_RIGS = ("VLP-16", "OS1-32", "OS1-64", "Mid-360", "HAP", CAMERA_AND_RADAR)
 USUAL_HEIGHTS_M, USUAL_SPEEDS_MPS = (0.6, 1.8), (2.0, 5.0)
 _CAMERA_HEIGHT_M = 1.4
 _WIDE_LENS = Lens(640, 360, 240, 240, 320, 180)
+_FAULT_START_S = (4.0, 12.0)  # The boat is under way by then.
 _STERN_M = -1.0  # What looks only forward is mounted here, so that it sees the water at the bow.
 
 
@@ -26,6 +28,12 @@ class Run:
     height_m: float
     speed_mps: float
     seed: int
+    fault_names: tuple[str, ...] = ()
+    """One or two of these strike."""
+
+    @property
+    def faults(self) -> dict[str, Fault]:
+        return random_faults(self.seed, self.fault_names, _FAULT_START_S) if self.fault_names else {}
 
     @property
     def title(self) -> str:
@@ -39,6 +47,7 @@ class Run:
             return [camera, radar, Imu(), Gnss()]
         x_m = 0 if Lidar.preset(self.rig).fov_deg == 360 else _STERN_M
         lidar = Lidar.preset(self.rig, position_m=(x_m, 0, self.height_m), named=self.seed % 2 == 0)
+        lidar = replace(lidar, organized=bool(self.fault_names) and self.rig.startswith("OS"))
         return [lidar, *[radar] * with_radar, Imu(), Gnss()]
 
 

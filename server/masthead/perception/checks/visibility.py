@@ -9,23 +9,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.messages import Finding, FindingKind, Sensor
 from masthead.perception.arcs import describe_arcs, number_arcs
 from masthead.perception.checks import witnesses as table
 from masthead.perception.checks.witnesses import Roll, Witnesses
-from masthead.perception.coverage import Beams
+from masthead.perception.coverage import SECTORS, Beams
 from masthead.perception.measurements import SensorOutput
 from masthead.perception.ownship import WorldChange
 
-_LATELY_S = 10.0
+_LATELY_S = 1.5  # A far thing can lie between two rows for half a roll.
 _SUSPECT_RETURNS, _SURE_RETURNS = 30, 40  # that are missing from one scan, and from all scans since the loss
 _SURE_MISSES, _SURE_SCATTERED_MISSES = 3, 5
 _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
 _MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
+_ACROSS_M = np.linspace(-1.2, 1.2, 17)
 _SHORT_SHARE, _OPEN_DEG = 0.6, 30
 
 
@@ -50,22 +51,25 @@ class VisibilityCheck:
         furthest_m = max(_furthest_m(output), beams.surface.measured_to_m)
         self._forgive(roll.furthest_m, furthest_m)
 
-        vanished = roll.missing[roll.missing[:, table.HOW] == table.AT_ONCE]
+        unexplained = roll.missing[roll.missing[:, table.HOW] == table.AT_ONCE]
+        vanished = unexplained[unexplained[:, table.DUE] > 0]
         sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
         if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS:
-            sure = _cut_off(roll.missing)
+            sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
         if len(sure):
             self._distrust(sure, roll.furthest_m, furthest_m)
         shown_m = self._shown_m(time_s, furthest_m)
-        sees_m = shown_m if math.isfinite(self._fog_from_m) else math.inf
+        reach_m = min(beams.reach_m, shown_m if math.isfinite(self._fog_from_m) else math.inf)
         blind = self._blind | self._flicker(time_s, roll, is_scattered=is_scattered)
-        if not is_scattered and len(vanished) > len(sure) and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
-            blind = blind | _arcs_with(_is_silent(roll.furthest_m, vanished), _degrees(vanished))
+        suspect = vanished[(vanished[:, table.DUE] == 1) & (vanished[:, table.MISSES] < _SURE_MISSES)]
+        if not is_scattered and suspect[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
+            blind = blind | _arcs_with(_is_silent(roll.furthest_m, suspect), _degrees(suspect))
 
         layout = beams.layout
         if blind.any():
             layout = layout._replace(open_directions=layout.open_directions & ~blind)
-        trusted = replace(beams, layout=layout, reach_m=min(beams.reach_m, sees_m), shown_m=shown_m, sees_m=sees_m)
+        by_sector_m = _short_of(unexplained, output.coverage.position_m, shown_m + _MARGIN_M)
+        trusted = replace(beams, layout=layout, reach_m=reach_m, shown_m=shown_m, sees_m=by_sector_m)
         return replace(
             output,
             coverage=replace(output.coverage, beams=trusted),
@@ -81,8 +85,8 @@ class VisibilityCheck:
             self._furthest.clear()
         # What is lost on all sides is lost to range. Otherwise the cause may also be on the window.
         if not (is_short and furthest_m > 0 and (_widest_gap_deg(degrees) < 180 or self._was_fog_alone)):
+            self._blind |= _arcs_with(_is_silent(by_azimuth_m, lost), degrees & ~self._blind)
             np.minimum.at(self._lost_at_m, lost[:, table.AZIMUTH].astype(int), lost[:, table.RANGE])
-            self._blind |= _arcs_with(_is_silent(by_azimuth_m, lost), degrees)
         else:
             self._lost_at_m[:], self._blind[:] = np.inf, False
 
@@ -174,6 +178,19 @@ def _cut_off(missing: Floats) -> Floats:
     depths_deg = np.abs((lost[:, table.AZIMUTH] - edge_deg + 180) % 360 - 180)
     is_cut = len(lost) >= _MIN_EDGE_WITNESSES and np.ptp(depths_deg) >= _SWEPT_PAST_DEG
     return lost[is_cut & (depths_deg > 2 * _SAME_EDGE_DEG)]
+
+
+def _short_of(witnesses: Floats, scanner_m: Floats, sees_m: float) -> Floats32:
+    """For each sector, a range that stops short of these. They stay on the map until their loss is explained."""
+    by_sector_m = np.full(SECTORS, sees_m, np.float32)
+    if len(witnesses):
+        x_m, y_m = (witnesses[:, :2] - scanner_m).T
+        range_m = witnesses[:, table.RANGE]
+        across_rad = np.arctan2(y_m, x_m) + _ACROSS_M[:, None] / range_m
+        sectors = ((across_rad / math.tau + 1.5) * SECTORS).astype(int) % SECTORS
+        np.minimum.at(by_sector_m, sectors.ravel(), np.tile(range_m - _MARGIN_M, len(_ACROSS_M)).astype(np.float32))
+        by_sector_m = minimum_filter1d(by_sector_m, 3, mode="wrap")
+    return by_sector_m
 
 
 def _degrees(witnesses: Floats) -> Flags:

@@ -10,35 +10,30 @@ import numpy as np
 
 from masthead.geometry import Floats, Floats32
 from masthead.jit import kernel
-from masthead.perception.coverage import (
-    SECTORS,
-    SKYLINE_STEP_M,
-    SKYLINE_STEPS,
-    STACK_HALF_SIDE,
-    Beams,
-    Shadows,
-    Stacks,
-)
+from masthead.perception.coverage import STACK_HALF_SIDE, Beams, Stacks
 from masthead.perception.kernels import f32
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import Optics, aim, beams_between, is_open
 
-X, Y, TOP, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, IS_DUE = range(14)
+X, Y, TOP, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, FLICKER, DUE = range(15)
 """The columns of the table. LOST_AT and AZIMUTH are in the housing, in degrees from -180."""
 AT_ONCE, AT_AN_EDGE = 1, 2
 """How a witness was lost: with all round it, or while the rest of its thing still returned."""
-_MIN_RETURNS, _MIN_SCATTERED_RETURNS, _MIN_HITS = 3, 8, 2
+_MIN_RETURNS, _SURE_SCATTERED_RETURNS, _MIN_HITS, _MIN_SCATTERED_HITS = 3, 10, 2, 4
+_SHADOW_M = 1.5  # to each side of a stack, for its own width and that of a witness
 _PLAIN_M, _RIPPLE_M = 0.35, 0.1  # Waves can hide a lower thing.
 _NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S = 2, 2.5, 10, 1.0
+_LIKELY, _PERHAPS = 0.4, 0.15
+_TOP_SPEED_MPS, _KEPT_COUNT = 8.0, 0.8
 _KEPT_S, _OWED_S = 6.0, 60.0
-_MAX_WEIGHT, _MIN_FLICKER_RETURNS, _MAX_FLICKER_MISSES = 20.0, 6, 4
+_MAX_WEIGHT, _MIN_FLICKER_RETURNS, _MAX_FLICKER_S, _SURE_MISSES = 20.0, 6, 0.45, 3
 
 
 class Roll(NamedTuple):
     """What one scan showed."""
 
     missing: Floats
-    """The table's rows for the witnesses that it should have hit, where it has no return from as far."""
+    """The table's rows for the witnesses that it did not hit, and behind which it has no return."""
     furthest_m: Floats32
     """For each degree of azimuth in the housing."""
     present_weight: float
@@ -48,7 +43,7 @@ class Roll(NamedTuple):
 
 class Witnesses:
     def __init__(self) -> None:
-        self._table = np.empty((0, IS_DUE + 1))
+        self._table = np.empty((0, DUE + 1))
 
     def carry(self, change: WorldChange) -> None:
         self._table[:, :2] = self._table[:, :2] @ change.rotation.T + change.translation_m
@@ -56,10 +51,10 @@ class Witnesses:
     def call_roll(self, scanner_m: Floats, time_s: float, beams: Beams, *, is_anchored: bool) -> Roll:
         """If the boat's position is not known, a missed witness is soon somewhere else, so it is not kept for long."""
         self._table, furthest_m, present, flickered = _call_roll(
-            self._table, beams.stacks, Optics.of(beams), beams.shadows, scanner_m[0], scanner_m[1], time_s,
+            self._table, beams.stacks, Optics.of(beams), scanner_m[0], scanner_m[1], time_s,
             float(beams.range_m), _OWED_S if is_anchored else _NEW_S,
         )  # fmt: skip
-        return Roll(self._table[self._table[:, IS_DUE] > 0], furthest_m, present, flickered)
+        return Roll(self._table[self._table[:, HOW] > 0], furthest_m, present, flickered)
 
 
 @kernel
@@ -77,23 +72,19 @@ def _any_near(flags: np.ndarray, row: int, column: int, cells: int) -> bool:
 
 
 @kernel
-def _is_due(optics: Optics, shadows: Shadows, x: np.float32, y: np.float32, top: float, span: float) -> bool:
-    """Whether beams surely pass through a witness, whatever the error of attitude, and over what is in front."""
+def _due(optics: Optics, x: np.float32, y: np.float32, top: float, span: float, rise: float) -> float:
+    """1 if beams pass through a witness whatever the error of attitude, and over what is in front. Less if likely."""
     distance, water = math.hypot(x, y), optics.plane[0] * x + optics.plane[1] * y + optics.plane[2]
-    error, bottom = optics.tilt_error * distance, min(top - span, _RIPPLE_M)
-    step, middle = min(int(distance / SKYLINE_STEP_M), SKYLINE_STEPS - 1), math.atan2(y, x) + 3 * math.pi
-    half = 1 / distance
-    for turned in range(int((middle - half) * SECTORS / math.tau), int((middle + half) * SECTORS / math.tau) + 1):
-        if shadows.blocked_m[turned % SECTORS] < distance:
-            # What hides it may reach up to the next row, which is at most its own height further.
-            over = shadows.skyline[turned % SECTORS, step] * distance - water
-            bottom = max(bottom, over + error + (top - span if span else top) / 2 + _RIPPLE_M, top - span + _RIPPLE_M)
+    error, bottom, half = optics.tilt_error * distance, min(top - span, _RIPPLE_M), 1 / distance
+    if rise * distance - water > _PLAIN_M:  # What is in front may reach up to the next row.
+        bottom = max(rise * distance - water + error + (top - span) / 2, top - span) + _RIPPLE_M
     azimuth, slope, gradient = aim(optics.rotation, x, y, f32(water + (bottom + top) / 2))
-    is_due = is_open(optics.open_directions, azimuth, slope, f32(half))
+    due = 1.0 * is_open(optics.open_directions, azimuth, slope, f32(half))
     for shift in (-1.0, -0.5, 0.0, 0.5, 1.0):
         low, high = f32(shift * error - (top - bottom) / 2), f32(shift * error + (top - bottom) / 2)
-        is_due &= beams_between(optics.beams_below, slope, gradient, low, high) > 0
-    return bool(is_due)
+        if beams_between(optics.beams_below, slope, gradient, low, high) == 0:
+            due = min(due, _LIKELY if abs(shift) == 1 else _PERHAPS * (shift != 0))
+    return float(due)
 
 
 @kernel
@@ -101,7 +92,6 @@ def _call_roll(
     old: Floats,
     stacks: Stacks,
     optics: Optics,
-    shadows: Shadows,
     x0: float,
     y0: float,
     now: float,
@@ -109,7 +99,8 @@ def _call_roll(
     owed_for: float,
 ) -> tuple[Floats, Floats32, float, float]:
     numbers, xs, ys, lows, highs, counts = stacks
-    table, furthest = np.zeros((len(xs) + len(old), IS_DUE + 1)), np.zeros(360, f32)
+    table, furthest = np.zeros((len(xs) + len(old), DUE + 1)), np.zeros(360, f32)
+    rises = np.full(360, -1.0)
     first_row, first_column = math.floor(y0) - STACK_HALF_SIDE, math.floor(x0) - STACK_HALF_SIDE
     stands, is_new = np.zeros(numbers.shape, np.bool_), np.zeros(numbers.shape, np.bool_)
     for k in range(len(xs)):
@@ -123,6 +114,9 @@ def _call_roll(
             half = int(math.degrees(0.5 / distance)) if counts[k] >= 2 * _MIN_RETURNS else 0
             for turned in range(degree - half, degree + half + 1):
                 furthest[turned % 360] = max(furthest[turned % 360], distance)
+            half = int(math.degrees(_SHADOW_M / distance)) + 1
+            for turned in range(degree - half, degree + half + 1):
+                rises[turned % 360] = max(rises[turned % 360], highs[k] / distance)
 
     # A witness whose square has a return again lives on in that.
     present = flickered = 0.0
@@ -134,8 +128,10 @@ def _call_roll(
             table[k, HITS], table[k, FIRST_S] = old[i, HITS] + 1, old[i, FIRST_S]
             weight = min(old[i, COUNT], table[k, COUNT], _MAX_WEIGHT)
             if weight >= _MIN_FLICKER_RETURNS:
-                present, flickered = present + weight, flickered + weight * (0 < old[i, MISSES] <= _MAX_FLICKER_MISSES)
-    count, least = 0, _MIN_SCATTERED_RETURNS if optics.scattered else _MIN_RETURNS
+                present, flickered = present + weight, flickered + weight * old[i, FLICKER]
+            table[k, TOP] = max(table[k, TOP], old[i, TOP])
+            table[k, COUNT] = max(table[k, COUNT], _KEPT_COUNT * old[i, COUNT])
+    count, least = 0, _MIN_RETURNS - optics.scattered
     for k in range(len(xs)):
         row, column = math.floor(table[k, Y]) - first_row, math.floor(table[k, X]) - first_column
         row, column = min(max(row, 0), len(numbers) - 1), min(max(column, 0), len(numbers) - 1)
@@ -145,11 +141,13 @@ def _call_roll(
             table[count] = table[k]
             count += 1
 
+    least_hits = _MIN_SCATTERED_HITS if optics.scattered else _MIN_HITS
     for i in range(len(old)):
         witness, x, y = old[i], f32(old[i, X] - x0), f32(old[i, Y] - y0)
         distance, age = math.hypot(x, y), now - witness[SEEN_S]
-        is_stale = age > (owed_for if witness[HOW] == AT_ONCE else min(owed_for, _KEPT_S))
-        if is_matched[i] or is_stale or witness[HITS] < _MIN_HITS or not 2 < distance < STACK_HALF_SIDE - 2:
+        is_owed = witness[HOW] == AT_ONCE and witness[MISSES] >= _SURE_MISSES
+        is_stale = age > (owed_for if is_owed else min(owed_for, _KEPT_S))
+        if is_matched[i] or is_stale or witness[HITS] < least_hits or not 2 < distance < STACK_HALF_SIDE - 2:
             continue
         degree = _degree(aim(optics.rotation, x, y, optics.plane[2])[0])
         row, column = math.floor(witness[Y]) - first_row, math.floor(witness[X]) - first_column
@@ -159,16 +157,19 @@ def _call_roll(
             witness[HOW], witness[LOST_AT] = AT_AN_EDGE if has_neighbour else AT_ONCE, degree
             if has_neighbour and _any_near(is_new, row, column, _GAIN_CELLS):
                 witness[LOST_AT] = -1
-        elif has_neighbour and witness[HOW] == AT_ONCE:  # It is back, but not in quite the same place.
-            continue
+        elif witness[HOW] == AT_ONCE:  # It may be back beside its place, or have gone on between the beams.
+            gone_cells = min(int(_NEIGHBOUR_CELLS + _TOP_SPEED_MPS * age), _GAIN_CELLS)
+            if has_neighbour or (witness[MISSES] < _SURE_MISSES and _any_near(is_new, row, column, gone_cells)):
+                continue
         if furthest[degree] > distance + _BESIDE_M:
             continue
-        is_due = furthest[degree] < distance - _BESIDE_M and distance < max_range
-        is_due = is_due and _is_due(optics, shadows, x, y, max(witness[TOP], witness[SPAN]), witness[SPAN])
-        if witness[HOW] == AT_ONCE and not (is_due or witness[MISSES]):  # It may leave while no beam could tell.
-            witness[HOW], witness[LOST_AT] = AT_AN_EDGE, -1
-        witness[MISSES] += is_due
-        witness[AZIMUTH], witness[RANGE], witness[IS_DUE] = degree, distance, is_due
+        due = 0.0
+        if furthest[degree] < distance - _BESIDE_M and distance < max_range:
+            due = _due(optics, x, y, max(witness[TOP], witness[SPAN]), witness[SPAN], rises[degree])
+            due *= min(witness[COUNT] / _SURE_SCATTERED_RETURNS, 1.0) if optics.scattered else 1.0
+        witness[MISSES] += due
+        witness[FLICKER] = (due == 1 or witness[FLICKER] > 0) and age < _MAX_FLICKER_S
+        witness[AZIMUTH], witness[RANGE], witness[DUE] = degree, distance, due
         table[count] = witness
         count += 1
     return table[:count], furthest, present, flickered

@@ -33,9 +33,9 @@ class Alignment:
         self._sensor = sensor
         self._state, self._covariance = np.zeros(4), np.diag(_PRIOR_SIGMAS**2)
         self._applied = np.zeros(4)
-        self._time_s = self._surprised_s = self._relearnt_s = -math.inf
+        self._time_s = self._surprised_s = self._unsettled_s = self._relearnt_s = -math.inf
         self._measured_for_s = self._doubt_rad = self._heave_m2 = 0.0
-        self._surprise_count = 0
+        self._surprises = 0.0  # It leaks, so that only a run of them counts.
 
     @property
     def correction(self) -> Correction:
@@ -60,6 +60,8 @@ class Alignment:
         is_surprise = line.is_unexpected and tilt_rad > 2 * attitude_sigma_rad
         if is_surprise:
             self._note_surprise(time_s, tilt_rad)
+        else:
+            self._surprises = max(self._surprises - 0.5, 0.0)
         self._covariance += np.diag(_DRIFT_SIGMAS**2) * step_s
         self._heave_m2 += (line.plane[2] ** 2 - self._heave_m2) * step_s / _RELEARN_S
 
@@ -78,19 +80,20 @@ class Alignment:
         return is_surprise
 
     def findings(self, time_s: float) -> list[Finding]:
-        if time_s - self._surprised_s < _SETTLED_S and self._surprise_count >= _SURPRISES_TO_NAME:
+        if time_s - self._unsettled_s < _SETTLED_S:
             text = f"the waterlines lie up to {math.degrees(self._doubt_rad):.1f} degrees off the IMU's level"
             return [Finding(FindingKind.ATTITUDE, f"{text}; check the IMU, both clocks and the mounting")]
-        if self._measured_for_s < _SETTLED_S and self._surprise_count < _SURPRISES_TO_NAME:
+        if self._measured_for_s < _SETTLED_S and self._unsettled_s == -math.inf:
             return []
         parts = (_TILT, self._tilt_finding), (_HEIGHT, self._height_finding), (_CLOCK, self._clock_finding)
         return [describe() for part, describe in parts if self._applied[part].any()]
 
     def _note_surprise(self, time_s: float, tilt_rad: float) -> None:
-        is_new = time_s - self._surprised_s > _SETTLED_S
-        self._surprise_count = 1 + self._surprise_count * (not is_new)
+        self._surprises = min(self._surprises + 1, _SURPRISES_TO_NAME + 1)
         self._doubt_rad, self._surprised_s = max(self.doubt_rad(time_s), tilt_rad), time_s
-        if self._surprise_count >= _SURPRISES_TO_NAME and time_s - self._relearnt_s > _RELEARN_S:
+        if self._surprises >= _SURPRISES_TO_NAME:
+            self._unsettled_s = time_s
+        if self._unsettled_s > self._relearnt_s + _RELEARN_S:
             self._covariance += np.diag(np.square(_PRIOR_SIGMAS * (1, 1, 0, 1)))  # Something has changed.
             self._relearnt_s = time_s
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, Floats32
+from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel
 from masthead.perception.coverage import Stacks
 
@@ -21,11 +21,11 @@ _MIN_RETURNS, _MIN_AREA_M2, _MIN_WIDTH_M = 3, 0.03, 0.05  # Rain and spray are t
 _STANDING_M, _GRAZING_SLOPE = 0.25, 0.09  # A flat stack under steeper beams is a deck, or the water.
 _RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
 # The chance of each explanation. The last two are for each metre of height.
-_PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.4, 0.4, 0.1, 0.03, 0.003
+_PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.35, 0.35, 0.2, 0.03, 0.015
 _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
 _MIN_FEET = 3
 _TRIALS, _ROUNDS = 60, 6
-_DECISIVE = 10.0  # in log likelihood
+_DECISIVE, _MIN_DECISIVE_FEET = 10.0, 5  # in log likelihood; any three feet lie on some plane
 
 
 class RowGeometry(NamedTuple):
@@ -50,14 +50,14 @@ class Waterline(NamedTuple):
 
 
 def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma_rad: float) -> Waterline | None:
-    feet = _find_feet(*stacks[1:], height_m, *rows)
+    feet = _find_feet(*stacks, height_m, *rows)
     if len(feet) < _MIN_FEET:
         return None
     narrow, wide = (
         1 / np.square([s, s, _HEAVE_SIGMA_M]) for s in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
     )
     expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
-    is_unexpected = free[0] > expected[0] + _DECISIVE
+    is_unexpected = free[0] > expected[0] + _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
     _, plane, information, evidence = free if is_unexpected else expected
     height_sigma_m = math.sqrt(np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2])
     return Waterline(plane, information, evidence, height_sigma_m, is_unexpected)
@@ -65,6 +65,7 @@ def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma
 
 @kernel
 def _find_feet(
+    numbers: Ints,
     xs: Floats32,
     ys: Floats32,
     lows: Floats32,
@@ -89,6 +90,16 @@ def _find_feet(
             sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS
             if lows[k] / distance < slopes[sector]:
                 chosen[sector], slopes[sector] = k, lows[k] / distance
+    # A mirror image can lie a little beside its thing, so a foot's top is the highest of the stacks round it.
+    tops, is_chosen = highs.copy(), np.zeros(len(xs) + 1, np.bool_)
+    is_chosen[chosen], is_chosen[-1] = True, False
+    for row in range(1, len(numbers) - 1):
+        for column in range(1, len(numbers) - 1):
+            if is_chosen[numbers[row, column]]:
+                for other in numbers[row - 1 : row + 2, column - 1 : column + 2].flatten():
+                    tops[numbers[row, column]] = max(
+                        tops[numbers[row, column]], highs[other] if other >= 0 else -np.inf
+                    )
     feet, count = np.empty((_SECTORS, 6)), 0
     for k in chosen[chosen >= 0]:
         x, y, low, high = np.float64(xs[k]), np.float64(ys[k]), np.float64(lows[k]), np.float64(highs[k])
@@ -96,7 +107,7 @@ def _find_feet(
         if lowest_sine < (up[0] * x + up[1] * y + up[2] * low) / math.hypot(distance, low) < highest_sine:
             gap = gap_rad * distance if gap_rad else 2 * max(high - low, _STANDING_M) / (counts[k] - 1)
             sigma = math.sqrt(gap**2 / (12 if gap_rad else 4) + _RIPPLE_M**2 + (_BEAM_SIGMA_RAD * distance) ** 2)
-            feet[count] = x, y, low + height, high + height, gap, sigma
+            feet[count] = x, y, low + height, tops[k] + height, gap, sigma
             count += 1
     return feet[:count]
 

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from masthead.geometry import Floats
+from masthead.geometry import Floats, planar_rotation
 from masthead.messages import LOOKOUT_KINDS, Finding, FindingKind, Frame, LatLon, NavigationFix, Rig, SensorKind
 from masthead.perception.ownship.attitude import Attitude
 from masthead.perception.ownship.compass import Compass
@@ -104,12 +104,18 @@ class Navigator:
         current = [each for each in self._receivers.values() if north_up and each.position.covers(time_s)]
         self._in_use = receiver = min(current, key=lambda each: each.is_dead_reckoning, default=None)
         velocity_mps = receiver.velocity_at(time_s) if receiver else None
+        onward_mps = velocity_mps
+        if receiver and imu and velocity_mps is not None and receiver.needs_odometry(time_s):
+            # A boat's course turns with its bow.
+            measured_rad, last_rad, now_rad = imu.rpy.at([receiver.velocity_s, receiver.position.latest[0], time_s])[2]
+            onward_mps = planar_rotation((last_rad + now_rad) / 2 - measured_rad) @ velocity_mps
+            velocity_mps = planar_rotation(now_rad - measured_rad) @ velocity_mps
         yaw = imu.rpy if imu else compass.yaw if compass else None
         return Motion(
             start_ns=start_ns,
             time_s=time_s,
             rpy_at=_rpy_source(imu, compass, offset_rad, time_s),
-            antenna_at=partial(receiver.position.snapshot().at, rate=velocity_mps) if receiver else None,
+            antenna_at=partial(receiver.position.snapshot().at, rate=onward_mps) if receiver else None,
             antenna_velocity_mps=velocity_mps,
             antenna_in_body_m=receiver.antenna_in_body_m if receiver and heading_valid else np.zeros(3),
             attitude_valid=imu is not None,

@@ -57,6 +57,14 @@ class Receiver:
     def _scatter_m(self) -> float:
         return statistics.median(self._hops_m) / _HOP_SIGMAS
 
+    @property
+    def velocity_s(self) -> float:
+        """When its latest velocity was true."""
+        last_s = self.position.latest[0]
+        if self._gives_velocity(last_s):
+            return self.velocity.latest[0]
+        return (last_s + max(last_s - _RATE_WINDOW_S, self.position.first_s)) / 2
+
     def velocity_at(self, time_s: float) -> Floats | None:
         if self._gives_velocity(time_s):
             return self.velocity.at(time_s, rate=np.zeros(2))[:, 0]

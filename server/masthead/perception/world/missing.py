@@ -52,7 +52,7 @@ def miss_by_beams(
     shadows: Shadows,
     obstacle: np.float32,
     reach: np.float32,
-    sees: np.float32,
+    sees: Floats32,
     empties: bool,
 ) -> int:
     rotation, plane, beams_below, open_directions, scattered, _, _, _, margin, tilt_error, _ = optics
@@ -63,7 +63,7 @@ def miss_by_beams(
             continue
         x, y = f32(cell % side + 0.5 - x0) * resolution, f32(cell // side + 0.5 - y0) * resolution
         distance, water = np.sqrt(x * x + y * y), plane[0] * x + plane[1] * y + plane[2]
-        if distance < fast_max(f32(MIN_RANGE_M), f32(2) * half_diagonal) or distance > sees:
+        if distance < fast_max(f32(MIN_RANGE_M), f32(2) * half_diagonal):
             continue
 
         # The heights at which a beam would hit the thing. One that passes over it, or under it, says nothing.
@@ -81,6 +81,8 @@ def miss_by_beams(
             bottom, top = margin - error, high + error + f32(_LEAST_BAND_M)
 
         bearing, span = fast_atan2(y, x), half_diagonal / distance
+        if distance > nearest_in(sees, bearing, f32(0)):
+            continue
         if nearest_in(blocked, bearing, span) < passage:
             step, around = min(int(passage / SKYLINE_STEP_M), SKYLINE_STEPS - 1), bearing + 3 * math.pi
             for sector in range(

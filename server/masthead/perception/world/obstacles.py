@@ -105,7 +105,7 @@ class ObstacleMap:
         x, y = self._raster.cells(scanner_m)
         return miss_by_beams(
             self._layers, self.hits.reshape(-1), self._cells, self._raster.side, x, y, f32(self._raster.resolution_m),
-            Optics.of(beams), beams.shadows, f32(obstacle_m), f32(beams.reach_m), f32(beams.sees_m),
+            Optics.of(beams), beams.shadows, f32(obstacle_m), f32(beams.reach_m), beams.sees_m,
             not beams.silent,
         )  # fmt: skip
 
