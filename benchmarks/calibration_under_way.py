@@ -48,5 +48,6 @@ if __name__ == "__main__":
         print(
             f"{model:8} tilt: {(tilts_deg <= 0.3).sum()} of {len(tilts_deg)} within 0.3 deg, "
             f"median {np.median(tilts_deg):.2f}, worst {tilts_deg.max():.2f}; "
-            f"clock: {(clocks_ms <= 20).sum()} within 20 ms, median {np.median(clocks_ms):.0f}, worst {clocks_ms.max():.0f}"
+            f"clock: {(clocks_ms <= 20).sum()} within 20 ms, "
+            f"median {np.median(clocks_ms):.0f}, worst {clocks_ms.max():.0f}"
         )

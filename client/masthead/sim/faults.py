@@ -104,7 +104,7 @@ class LostPackets(Fault):
         if sample.time_offset_s is None:
             turns = (0.5 - _azimuths_rad(sample) / math.tau) % 1
         else:
-            turns = sample.time_offset_s * sensor.rate_hz
+            turns = sample.time_offset_s.astype(np.float64) * sensor.rate_hz
         gone = is_lost[np.minimum((turns * _PACKETS_PER_SCAN).astype(int), _PACKETS_PER_SCAN - 1)]
         scan = _without(sample, sensor, gone)
         if sensor.organized and scan.time_offset_s is not None:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d, minimum_filter1d
+from scipy.ndimage import convolve1d, maximum_filter1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.messages import Finding, FindingKind, Sensor
@@ -84,15 +84,12 @@ class VisibilityCheck:
             self._fog_from_m = max(nearest_m, _RECOVERED_RATIO * furthest_m)
             self._furthest.clear()
         # What is lost on all sides is lost to range. Otherwise the cause may also be on the window.
-        if not (is_short and furthest_m > 0 and (_widest_gap_deg(degrees) < 180 or self._was_fog_alone)):
+        was_fog_alone = bool(self._furthest) and not self._blind.any()
+        if not (is_short and furthest_m > 0 and (_widest_gap_deg(degrees) < 180 or was_fog_alone)):
             self._blind |= _arcs_with(_is_silent(by_azimuth_m, lost), degrees & ~self._blind)
             np.minimum.at(self._lost_at_m, lost[:, table.AZIMUTH].astype(int), lost[:, table.RANGE])
         else:
             self._lost_at_m[:], self._blind[:] = np.inf, False
-
-    @property
-    def _was_fog_alone(self) -> bool:
-        return bool(self._furthest) and not self._blind.any()
 
     def _forgive(self, by_azimuth_m: Floats32, furthest_m: float) -> None:
         """Distrust ends where returns come again."""
@@ -169,15 +166,15 @@ def _cut_off(missing: Floats) -> Floats:
 
     The stern of a passing boat loses its witnesses too, but not at one azimuth.
     """
-    lost = missing[(missing[:, table.HOW] == table.AT_AN_EDGE) & (missing[:, table.LOST_AT] >= 0)]
+    lost: Floats = missing[(missing[:, table.HOW] == table.AT_AN_EDGE) & (missing[:, table.LOST_AT] >= 0)]
     if len(lost) < _MIN_EDGE_WITNESSES:
         return lost[:0]
     counts = np.bincount(lost[:, table.LOST_AT].astype(int), minlength=360)
-    edge_deg = sum(np.roll(counts, by) for by in range(-_SAME_EDGE_DEG, _SAME_EDGE_DEG + 1)).argmax()
+    edge_deg = convolve1d(counts, np.ones(2 * _SAME_EDGE_DEG + 1), mode="wrap").argmax()
     lost = lost[np.abs((lost[:, table.LOST_AT] - edge_deg + 180) % 360 - 180) <= _SAME_EDGE_DEG]
     depths_deg = np.abs((lost[:, table.AZIMUTH] - edge_deg + 180) % 360 - 180)
     is_cut = len(lost) >= _MIN_EDGE_WITNESSES and np.ptp(depths_deg) >= _SWEPT_PAST_DEG
-    return lost[is_cut & (depths_deg > 2 * _SAME_EDGE_DEG)]
+    return lost.compress(is_cut & (depths_deg > 2 * _SAME_EDGE_DEG), axis=0)
 
 
 def _short_of(witnesses: Floats, scanner_m: Floats, sees_m: float) -> Floats32:
