@@ -20,6 +20,11 @@ groups:
         for: 4s
         labels: {severity: warning}
         annotations: {summary: "The sensor {{ $labels.sensor }} is {{ $labels.state }}."}
+      - alert: MastheadSensorFinding
+        expr: avg_over_time(masthead_sensor_finding[10s]) > 0.3
+        for: 2s
+        labels: {severity: warning}
+        annotations: {summary: "The checks find {{ $labels.finding }} of the sensor {{ $labels.sensor }}. Read its detail."}
       - alert: MastheadScenesOld
         expr: histogram_quantile(0.99, rate(masthead_capture_to_publish_seconds_bucket[1m])) > 0.5
         for: 30s

@@ -45,6 +45,17 @@ tests:
             exp_annotations: {summary: "The sensor mast is frozen."}
   - interval: 2s
     input_series:
+      - {series: 'masthead_sensor_finding{sensor="mast",finding="short_range"}', values: 0x10 1 0x19 1x60}
+      - {series: 'masthead_sensor_finding{sensor="mast",finding="clock"}', values: 0x90}
+    alert_rule_test:
+      - {eval_time: 26s, alertname: MastheadSensorFinding, exp_alerts: []}
+      - eval_time: 70s
+        alertname: MastheadSensorFinding
+        exp_alerts:
+          - exp_labels: {sensor: mast, finding: short_range, severity: warning}
+            exp_annotations: {summary: "The checks find short_range of the sensor mast. Read its detail."}
+  - interval: 2s
+    input_series:
       - {series: 'masthead_capture_to_publish_seconds_bucket{le="0.5"}', values: 0+20x30 600x60}
       - {series: 'masthead_capture_to_publish_seconds_bucket{le="1.0"}', values: 0+20x91}
       - {series: 'masthead_capture_to_publish_seconds_bucket{le="+Inf"}', values: 0+20x91}

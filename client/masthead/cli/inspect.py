@@ -1,23 +1,29 @@
 """`masthead inspect`."""
 
 import itertools
+import logging
 import shlex
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from masthead.cli.finding_log import FindingLog
 from masthead.cli.outputs import check_outputs
+from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import err, note, out, print_error
-from masthead.messages import InputError
-from masthead.recordings import draft_rig, rig_text, survey_recording
+from masthead.client import Client
+from masthead.messages import InputError, Rig, Scene, Source
+from masthead.recordings import draft_rig, open_recording, rig_text, survey_recording
 from masthead.recordings.inspection.draft import Draft, Remedy
 from masthead.recordings.inspection.listing import contents
 from masthead.recordings.inspection.survey import Survey
 from masthead.viewer.table import printable
 
 _MOST_OTHER_TOPICS = 40
+_LEAST_CHECKED_S = 1.0
 
 
-def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) -> None:
+def run(source: Path, rig_path: Path | None, heights: list[str], force: bool, check_s: float) -> None:
     heights_m = dict(map(_height, heights))
     target = _target(source, rig_path, force)
     with err.status("Reading the recording."):
@@ -31,9 +37,11 @@ def run(source: Path, rig_path: Path | None, heights: list[str], force: bool) ->
         raise InputError(
             str(source), f"no rig is written, since {survey.no_sensors_reason or 'none of its sensors can be used'}"
         )
-    draft.rig()  # validate first, so that no file is written that `replay` would reject
+    rig = draft.rig()  # validate first, so that no file is written that `replay` would reject
     with target.open("w" if force else "x", encoding="utf-8") as file:
         file.write(rig_text(draft))
+    if not survey.no_sensors_reason and min(check_s, survey.duration_s or 0) >= _LEAST_CHECKED_S:
+        _show_checks(source, None if survey.own_rig else rig, check_s)
     if target != (rig_path or Path("rig.yaml")):
         note("rig.yaml is there already, and is kept; --force replaces it.")
     _print(f"\nWrote {printable(str(target))}.")
@@ -118,6 +126,34 @@ def _show_findings(draft: Draft) -> None:
             for finding in findings:
                 _print(printable(f"  {finding.subject}: {finding.fault}"))
                 _print(printable(f"    {finding.advice}"))
+
+
+def _show_checks(source: Path, rig: Rig | None, check_s: float) -> None:
+    log = FindingLog()
+    try:
+        for scene in _scenes(source, rig, check_s):
+            log.add(scene)
+    except InputError as error:  # The rig is written, and is still of use.
+        note(f"The checks stopped early: {error}")
+    _print(f"\nThe daemon's checks, on the first {log.scene_count:,} scenes", "bold")
+    for line in log.lines() or ["They found nothing."]:
+        _print(f"  {line}")
+
+
+def _scenes(source: Path, rig: Rig | None, duration_s: float) -> Iterator[Scene]:
+    logging.getLogger("masthead.client").setLevel(logging.ERROR)
+    takes = open_recording(source, rig, duration_s=duration_s).takes
+    if (first := next(takes, None)) is None:
+        return
+    with (
+        own_daemon(None) as daemon,
+        Client(daemon.address) as client,
+        client.feed(first.rig, Source.REPLAY) as feeder,
+        err.status("Checking each sensor against the world."),
+    ):
+        for take in itertools.takewhile(lambda each: each.rig == first.rig, itertools.chain([first], takes)):
+            if scene := feeder.send(take.frame).scene:
+                yield scene
 
 
 def _print(text: str, style: str = "") -> None:

@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import TextIO
 
+from masthead.cli.finding_log import FindingLog
 from masthead.cli.outputs import check_outputs
 from masthead.cli.terminal import note, out
 from masthead.messages import Frame, MastheadError, Reply, TrackState
@@ -21,7 +22,7 @@ class RunLog(ExitStack):
         super().__init__()
         check_outputs({"--picture": picture_path, "--out": out_path}, inputs)
         self._picture_path, self._out_path = picture_path, out_path
-        self._picture = Picture()
+        self._picture, self._findings = Picture(), FindingLog()
         self._out: TextIO | None = None
         self._counts: Counter[str] = Counter()
         self._statuses: Counter[str] = Counter()
@@ -49,6 +50,7 @@ class RunLog(ExitStack):
         ids = {(scene.epoch, track.id) for track in scene.tracks if track.state is not TrackState.TENTATIVE}
         self._track_count, self._track_ids = self._track_count + len(ids - self._track_ids), ids
         self._picture.add(frame, scene)
+        self._findings.add(scene)
         if self._out_path is not None:
             # Opened late, so that a run which fails at once leaves an earlier file as it was.
             self._out = self._out or self.enter_context(self._out_path.open("w", encoding="utf-8"))
@@ -67,6 +69,7 @@ class RunLog(ExitStack):
             "Tracks": f"{self._track_count} confirmed",
             "Latency": f"{1000 * statistics.median(self._total_s):.1f} ms median and "
             f"{1000 * max(self._total_s):.1f} ms at worst, from receipt to publishing",
+            "Findings": f"\n{'':12}".join(self._findings.lines()),
             "Scenes in": str(self._out_path or ""),
             "Picture in": str(self._picture_path or ""),
         }

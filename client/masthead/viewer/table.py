@@ -52,6 +52,12 @@ def _sensor_lines(scene: Scene) -> list[Text]:
     working = [printable(health.name) for health in scene.sensors if health.state is SensorState.OK]
     lines = [Text(f"Working: {', '.join(working)}", "green")] if working else []
     lines += [Text(printable(f"The {f.stage} stage failed: {f.cause}"), "red") for f in scene.failures]
+    lines += [
+        Text(printable(f"{health.name}: {finding.text}"), "yellow" if finding.degrades else "")
+        for health in scene.sensors
+        if health.state is SensorState.OK
+        for finding in health.findings
+    ]
     return lines + [
         Text(printable(f"{health.name}: {health.state.name.lower().replace('_', ' ')}, {health.detail}"), "red")
         for health in scene.sensors

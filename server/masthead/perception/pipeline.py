@@ -22,7 +22,16 @@ from masthead.messages import (
     SensorKind,
     Status,
 )
-from masthead.perception.camera import Band, CameraOutput, CameraStage, View, decode_image, find_horizon, horizon_bands
+from masthead.perception.camera import (
+    Band,
+    CameraOutput,
+    CameraStage,
+    Pitch,
+    View,
+    decode_image,
+    find_horizon,
+    horizon_bands,
+)
 from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, VisibilityCheck, with_remarks
 from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
 from masthead.perception.coverage import Coverage
@@ -87,6 +96,7 @@ class Pipeline:
         # These outlive the reset of any stage.
         self.world = world = WorldFrame(origin)
         self._bands: list[Band] = []
+        self._pitches: dict[str, Pitch | None] = {}
         self._odometry: Odometry | None = None
         self._unseen_changes: dict[str, deque[WorldChange]] = {
             name: deque(maxlen=_MAX_UNSEEN_CHANGES) for name in rig.of_kind(SensorKind.LIDAR)
@@ -212,11 +222,14 @@ class Pipeline:
         decoded = {image: task.result() for image, task in decoding.items()}
         images = tuple(image for image in decoded.values() if isinstance(image, CameraImage))
         refused: dict[Sample, InputError] = {i: error for i, error in decoded.items() if isinstance(error, InputError)}
-        views = [View.of(image, self._lookouts[image.sensor], motion) for image in images]
+        views = [
+            View.of(image, self._lookouts[image.sensor], motion, self._pitches.get(image.sensor)) for image in images
+        ]
         horizons = {view: horizon for view in views if (horizon := start(self._horizons[view.sensor], view).result())}
         self._bands = horizon_bands(horizons)
         networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
 
         ranging, inferences = results(lidars) + radars + contacts, results(networks)
         cameras = results(start(self._cameras[inference.view.sensor], inference, ranging) for inference in inferences)
+        self._pitches |= {camera.sensor: camera.pitch for camera in cameras}
         return _Sensed([*ranging, *cameras], cameras, views, tuple(horizons.values()), images, refused)

@@ -69,8 +69,11 @@ def inspect(
         Path | None, typer.Option(metavar="FILE", show_default="rig.yaml", help="Where to write the rig.")
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace that file if it is there.")] = False,
+    check_seconds: Annotated[
+        float, typer.Option(min=0, max=1e6, help="Run the daemon's checks on this much of it. 0 leaves them out.")
+    ] = 60.0,
 ) -> None:
     """List a recording's sensors, name its faults, and write a rig for it."""
     from masthead.cli.inspect import run
 
-    run(source, out, height or [], force)
+    run(source, out, height or [], force, check_seconds)

@@ -40,10 +40,10 @@ export function showTracks(scene, ranked, threats) {
 
 /** If `recent` is false, the sensors' states are too old to show. */
 export function showSensors(scene, recent) {
-  const items = scene.sensors.map(({ name, state, detail }) => {
+  const items = scene.sensors.map(({ name, state, detail, findings }) => {
     const condition = word(state, "SENSOR_STATE_");
     if (!recent) return element("li", "outdated", name);
-    if (condition === "ok") return element("li", "", detail ? `${name}: ${detail}` : name);
+    if (condition === "ok") return element("li", findings.some((f) => f.degrades) ? "faulty slow" : "", detail ? `${name}: ${detail}` : name);
     return element("li", condition === "slow" ? "faulty slow" : "faulty", `${name}, ${condition}: ${detail}`);
   });
   const failures = scene.failures.map(({ stage, cause }) => element("li", "faulty", `The ${stage} stage failed: ${cause}`));

@@ -24,6 +24,10 @@ function faultText(scene) {
   // When the daemon goes blind because no frame arrives, it gives the same cause for every sensor that was working.
   const shared = !scene.stage_seconds.total && faulty.find((s) => s.state === "SENSOR_STATE_LATE" && s.silent_s === undefined);
   const causes = shared ? [shared.detail] : faulty.map((s) => `${s.name} is ${word(s.state, "SENSOR_STATE_")}`);
+  if (!shared) {
+    const doubted = scene.sensors.filter((s) => !faulty.includes(s));
+    causes.push(...doubted.flatMap((s) => s.findings.filter((f) => f.degrades).map((f) => `${s.name}: ${f.text.split(";")[0]}`)));
+  }
   causes.push(...scene.failures.map((failure) => `the ${failure.stage} stage failed`));
   const text = causes.join("; ") || "no sensor measures range";
   return shared ? `${text[0].toUpperCase()}${text.slice(1)}.` : text;

@@ -4,9 +4,9 @@ from masthead.perception.camera.band import Band, horizon_bands, in_any_band
 from masthead.perception.camera.decoding import decode_image, image_size_px
 from masthead.perception.camera.horizon import find_horizon
 from masthead.perception.camera.stage import CameraOutput, CameraStage
-from masthead.perception.camera.view import View
+from masthead.perception.camera.view import Pitch, View
 
 __all__ = [
-    "Band", "CameraOutput", "CameraStage", "View", "decode_image", "find_horizon", "horizon_bands", "image_size_px",
-    "in_any_band",
+    "Band", "CameraOutput", "CameraStage", "Pitch", "View", "decode_image", "find_horizon", "horizon_bands",
+    "image_size_px", "in_any_band",
 ]  # fmt: skip

@@ -15,7 +15,8 @@ from masthead.perception.camera.boxes import Boxes, find_boxes, without_objects
 from masthead.perception.camera.depth import measure_depth
 from masthead.perception.camera.lifting import lift
 from masthead.perception.camera.maps import depth_map, own_boat_mask, water_mask
-from masthead.perception.camera.view import View
+from masthead.perception.camera.pitch import PitchCalibration
+from masthead.perception.camera.view import Pitch, View
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import FAN_FREE, Coverage
 from masthead.perception.measurements import (
@@ -44,16 +45,19 @@ class Inference:
 class CameraOutput(SensorOutput):
     water_mask: WaterMask | None = None
     depth_map: DepthMap | None = None
+    pitch: Pitch | None = None
+    """For the camera's next image."""
 
 
 class CameraStage:
-    """Processes one camera's images, and keeps no state.
+    """Processes one camera's images.
 
     It has two steps, `infer` and `measure`, so that the network can run while other sensors are processed.
     """
 
     def __init__(self, sensor: Sensor, config: PerceptionConfig, detector: Detector) -> None:
         self._sensor, self._config, self._detector = sensor, config, detector
+        self._calibration = PitchCalibration(sensor)
 
     def infer(self, view: View, radars: Sequence[SensorOutput]) -> Inference:
         return Inference(view, self._detector.detect(view.rgb, radar_in_view(view, radars)))
@@ -72,6 +76,7 @@ class CameraStage:
         position_m = view.world_from_camera.translation_m[:2]
         if has_height and not blank:
             depth = measure_depth(view, output, water, boxes, [each.measurements for each in ranging])
+            self._calibration.update(view, depth)
             fan = lift(view, depth, [each.coverage for each in ranging if each.coverage], self._config)
             feet, depths = depth.correction.inverse_range[depth.feet], depth_map(view, output, water, boxes, depth)
             limit = "" if (fan.cells == FAN_FREE).any() else _UNCONFIRMED
@@ -87,6 +92,8 @@ class CameraStage:
             no_range_reason="" if has_height else "the rig gives no height, so it gives bearings only",
             water_mask=None if blank else water_mask(view, water),
             depth_map=depths,
+            findings=self._calibration.findings(),
+            pitch=self._calibration.pitch,
         )
 
     def _objects(self, view: View, output: NetworkOutput, boxes: Boxes, feet: InverseRange) -> ImageObjects:

@@ -1,13 +1,28 @@
 """An image with its lens and its pose in world."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Floats, Lens, Pose
+from masthead.geometry import Bytes, Flags, Floats, Lens, Pose, rotation_from_quaternion
 from masthead.messages import CameraImage, Sensor
 from masthead.perception.ownship import Motion
+
+
+class Pitch(NamedTuple):
+    """How much further down a camera looks than the rig says, and how far that is in doubt."""
+
+    down_rad: float = 0.0
+    sigma_rad: float = 0.0
+
+
+def pitched(sensor: Sensor, down_rad: float) -> Floats:
+    """The rotation in body that turns a camera down."""
+    yaw_rad = sensor.body_from_housing.yaw_rad
+    return rotation_from_quaternion([-math.sin(yaw_rad) * down_rad / 2, math.cos(yaw_rad) * down_rad / 2, 0.0, 1.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,16 +35,21 @@ class View:
     """The lens at the image's original size. All pixel coordinates refer to that size."""
     world_from_camera: Pose
     attitude_sigma_rad: float
+    pitch_down_rad: float = 0.0
+    """The correction that `world_from_camera` includes."""
 
     @staticmethod
-    def of(image: CameraImage, sensor: Sensor, motion: Motion) -> "View":
+    def of(image: CameraImage, sensor: Sensor, motion: Motion, pitch: Pitch | None = None) -> "View":
         """The view of a decoded `image`. The daemon decodes to RGB before it calls the pipeline."""
         if isinstance(image.data, bytes):
             raise TypeError("the pipeline takes decoded images")
         lens = sensor.lens_for(*(image.original_size_px or (image.data.shape[1], image.data.shape[0])))
         time_s = motion.seconds(image.stamp_ns)
-        world_from_camera = motion.pose_at(time_s) @ sensor.body_from_sensor
-        return View(image.sensor, time_s, image.data, lens, world_from_camera, motion.attitude_sigma_at(time_s))
+        (down_rad, doubt_rad), mounted = pitch or Pitch(), sensor.body_from_sensor
+        if down_rad:
+            mounted = Pose(pitched(sensor, down_rad) @ mounted.rotation, mounted.translation_m)
+        sigma_rad = math.hypot(motion.attitude_sigma_at(time_s), doubt_rad)
+        return View(image.sensor, time_s, image.data, lens, motion.pose_at(time_s) @ mounted, sigma_rad, down_rad)
 
     @property
     def height_m(self) -> float:

@@ -8,7 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Info
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily
 from prometheus_client.registry import Collector
 
-from masthead.messages import DropReason, Role, SensorState, Source, Status, TrackState
+from masthead.messages import DropReason, FindingKind, Role, SensorState, Source, Status, TrackState
 from masthead.messages.clock import steady_s
 from masthead.messages.codec.scene import decode_health
 from masthead.server.processor import TIMED_SPANS, Outcome
@@ -22,6 +22,7 @@ _BUCKETS_S = (
 _RESULTS = (
     "published", "refused", "failed", "superseded_in_feeder", "unsent", *(reason.name.lower() for reason in DropReason)
 )  # fmt: skip
+_FINDING_KINDS = tuple(kind for kind in FindingKind if kind is not FindingKind.UNSPECIFIED)
 _WORK = tuple(stage for stage in TIMED_SPANS if stage not in ("queue", "total"))
 
 
@@ -106,10 +107,17 @@ class SceneCollector(Collector):
         counts = {state.name: sum(track.state == state.value for track in scene.tracks) for state in TrackState}
         yield _by("tracks", "Tracks in the latest scene.", "state", counts)
         states = GaugeMetricFamily("masthead_sensor_state", "1 for a sensor's.", labels=["sensor", "kind", "state"])
+        findings = GaugeMetricFamily(
+            "masthead_sensor_finding", "1 while a check finds this of a sensor.", labels=["sensor", "finding"]
+        )
         for health in map(decode_health, scene.sensors):
+            found = {finding.kind for finding in health.findings}
+            for kind in _FINDING_KINDS:
+                findings.add_metric([health.name, kind.name.lower()], kind in found)
             for state in SensorState:
                 states.add_metric([health.name, health.kind.value, state.name.lower()], health.state is state)
         yield states
+        yield findings
 
 
 def _by(name: str, meaning: str, label: str, values: Mapping[str, float]) -> GaugeMetricFamily:

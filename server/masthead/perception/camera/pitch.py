@@ -1,0 +1,109 @@
+"""Calibrates a camera's pitch under way, from its waterlines and from the horizon.
+
+A waterline with a return must lie as far below the horizon as that return's range says. A beach in front of the return
+also lowers it, but not equally at all ranges. Water can never lie above the horizon. A waterline that is too low and
+has no return shows nothing, since it may be a shore.
+"""
+
+import math
+import statistics
+from collections import deque
+from typing import NamedTuple
+
+import numpy as np
+
+from masthead.geometry import Floats, rpy_from_rotation
+from masthead.messages import Finding, FindingKind, Sensor
+from masthead.perception.camera.depth import Depth
+from masthead.perception.camera.panorama import COLUMNS
+from masthead.perception.camera.view import Pitch, View, pitched
+
+# Waterlines are grouped by their true depression. At a steeper one, an error of height looks like one of pitch.
+_BAND_EDGES_RAD = np.radians([1.0, 2.0, 3.0, 4.5])
+_MAX_ATTITUDE_SIGMA_RAD = math.radians(1.5)
+_LEAST_ERROR_RAD, _KEPT_SHARE, _SERIOUS_RAD = math.radians(0.6), 0.6, math.radians(1)
+_AGREEMENT_RAD, _APART_RAD = math.radians(0.4), math.radians(0.8)
+_MIN_AHEAD_COS = 0.5  # Pitch barely moves what is abeam of the camera.
+_MIN_COLUMNS, _MIN_HORIZON_COLUMNS = 2, COLUMNS // 4
+_MIN_IMAGES, _MAX_IMAGES, _KEPT_S = 10, 40, 20.0
+
+
+class _Reading(NamedTuple):
+    time_s: float
+    depression_rad: float
+    error_rad: float
+    """How much further down the camera looks than the rig says."""
+
+
+class PitchCalibration:
+    def __init__(self, sensor: Sensor) -> None:
+        self._sensor = sensor
+        self._bands: list[deque[_Reading]] = [deque(maxlen=_MAX_IMAGES) for _ in _BAND_EDGES_RAD]
+        self._horizon: deque[_Reading] = deque(maxlen=_MAX_IMAGES)
+        self.pitch = Pitch()
+
+    def update(self, view: View, depth: Depth) -> None:
+        if view.attitude_sigma_rad > math.hypot(_MAX_ATTITUDE_SIGMA_RAD, self.pitch.sigma_rad):
+            return
+        self._read(view, depth)
+        for readings in (*self._bands, self._horizon):
+            while readings and view.time_s - readings[0].time_s > _KEPT_S:
+                readings.popleft()
+        if (error_rad := self._estimate_rad()) is not None:
+            least_rad = _LEAST_ERROR_RAD * (_KEPT_SHARE if self.pitch.down_rad else 1.0)
+            self.pitch = Pitch(error_rad * (abs(error_rad) > least_rad))
+            return
+        # It is not measured yet. Meanwhile the ranges allow for an error that would put things too far off.
+        latest_rad = [each[-1].error_rad for each in (*self._bands, self._horizon) if each]
+        excess_rad = statistics.median_low(latest_rad) - self.pitch.down_rad if latest_rad else 0.0
+        self.pitch = self.pitch._replace(sigma_rad=min(excess_rad / 2, _SERIOUS_RAD) * (excess_rad > _LEAST_ERROR_RAD))
+
+    def findings(self) -> list[Finding]:
+        if not (down_rad := self.pitch.down_rad):
+            return []
+        rotation = pitched(self._sensor, down_rad) @ self._sensor.body_from_housing.rotation
+        rpy_deg = tuple(round(math.degrees(angle_rad), 2) + 0.0 for angle_rad in rpy_from_rotation(rotation))
+        text = f"it looks {abs(math.degrees(down_rad)):.1f} degrees further {'down' if down_rad > 0 else 'up'}"
+        text = f"{text} than the rig says; write rpy_deg: {list(rpy_deg)}"
+        return [Finding(FindingKind.MOUNTING, text, abs(down_rad) > _SERIOUS_RAD, rpy_deg=rpy_deg)]
+
+    def _read(self, view: View, depth: Depth) -> None:
+        """Pairs the nearest waterline in each column with the nearest return."""
+        runs, axis = depth.runs, view.world_from_camera.rotation[:, 2]
+        slopes, azimuths_rad = np.full(COLUMNS, -np.inf), runs.sectors.azimuth_rad(np.arange(COLUMNS) + 0.5)
+        far_slopes = -runs.far.directions[:, 2] / runs.far.horizontal_share
+        np.maximum.at(slopes, runs.column[runs.blocked], far_slopes[runs.blocked])
+        ahead_cos = np.cos(azimuths_rad - math.atan2(axis[1], axis[0]))
+        used = np.isfinite(slopes) & (ahead_cos > _MIN_AHEAD_COS)
+        seen_rad = np.arctan(slopes[used] / ahead_cos[used]) - view.pitch_down_rad
+        true_rad = np.arctan(view.height_m / depth.returns.distance_m.min(axis=1)[used] / ahead_cos[used])
+
+        bands = np.where(true_rad > 0, np.searchsorted(_BAND_EDGES_RAD, true_rad), -1)
+        for band, readings in enumerate(self._bands):
+            _note(readings, view.time_s, true_rad[bands == band], seen_rad[bands == band], _MIN_COLUMNS)
+        is_above = (true_rad == 0) & (seen_rad < 0)
+        _note(self._horizon, view.time_s, true_rad[is_above], seen_rad[is_above], _MIN_HORIZON_COLUMNS)
+
+    def _estimate_rad(self) -> float | None:
+        ranged = [median for each in self._bands if (median := _median(each))]
+        horizon = _median(self._horizon)
+        for groups in (ranged, [horizon, *ranged] if horizon else []):
+            if groups and groups[-1].depression_rad - groups[0].depression_rad > _APART_RAD:
+                errors_rad = [each.error_rad for each in groups]
+                if max(errors_rad) - min(errors_rad) < _AGREEMENT_RAD:
+                    return statistics.median(errors_rad)
+        # The water's far edge may be a shore, so it gives only the least that the error can be.
+        return horizon.error_rad if horizon and horizon.error_rad > self.pitch.down_rad else None
+
+
+def _note(readings: deque[_Reading], time_s: float, true_rad: Floats, seen_rad: Floats, least: int) -> None:
+    """Keeps one image's median, if most of its columns agree."""
+    if len(true_rad) >= least:
+        errors_rad = np.sort(true_rad - seen_rad)
+        error_rad = float(errors_rad[len(errors_rad) // 2])
+        if 2 * np.count_nonzero(np.abs(errors_rad - error_rad) < _AGREEMENT_RAD) > len(errors_rad):
+            readings.append(_Reading(time_s, float(true_rad.sum() / len(true_rad)), error_rad))
+
+
+def _median(readings: deque[_Reading]) -> _Reading | None:
+    return _Reading(*map(statistics.median, zip(*readings, strict=True))) if len(readings) >= _MIN_IMAGES else None
