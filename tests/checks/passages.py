@@ -28,7 +28,9 @@ class Passage:
 
     def finding(self, sensor, kind):
         """The latest of its kind."""
-        found = [f for s in self.scenes for h in s.sensors for f in h.findings if (h.name, f.kind.name) == (sensor, kind)]
+        found = [
+            f for s in self.scenes for h in s.sensors for f in h.findings if (h.name, f.kind.name) == (sensor, kind)
+        ]
         return found[-1]
 
 

@@ -11,6 +11,7 @@ from tests.perception.offline import Perception
 from tests.support import DECLARED, LIDAR, TICK_NS, boat_rig, level_frame, post, rig_of, scan_boxes
 
 WALL = (15, 16, -5, 5, 0, 3)
+FAR_MARK = post(44, 38, 1.5, 2)  # It shows that the LiDAR sees that far.
 UNKNOWN = 255
 
 
@@ -19,7 +20,7 @@ def grid_of(boxes, lidar=DECLARED):
 
 
 def test_free_occupied_and_unknown():
-    grid = grid_of([WALL])
+    grid = grid_of([WALL, FAR_MARK])
     assert (grid.cells.shape, grid.resolution_m, *grid.origin_m) == ((400, 400), 0.5, -100, -100)
     assert grid.is_free(10, 0) and grid.is_free(-30, 20)
     assert grid.is_occupied(15.1, 0) or grid.is_occupied(14.9, 0)
@@ -27,8 +28,13 @@ def test_free_occupied_and_unknown():
         assert grid.value_at(*behind_too_far_or_beneath) == UNKNOWN
 
 
+def test_water_beyond_the_furthest_return_is_only_likely():
+    grid = grid_of([WALL])
+    assert grid.is_free(-12, 0) and 25 <= grid.value_at(-30, 20) <= 49
+
+
 def test_out_of_the_declared_view_is_unknown():
-    grid = grid_of([WALL], {**DECLARED, "fov_deg": 120})
+    grid = grid_of([WALL, FAR_MARK], {**DECLARED, "fov_deg": 120})
     assert grid.is_free(15, 15)
     assert grid.value_at(0, 20) == grid.value_at(-20, 0) == UNKNOWN
 
@@ -48,15 +54,15 @@ def test_a_lidar_of_unknown_height_clears_nothing():
 
 
 def test_sparse_beams_clear_only_where_one_would_hit_the_smallest_obstacle():
-    grid = grid_of([WALL], {**DECLARED, "vertical_fov_deg": [-15, 15], "resolution_deg": [0.2, 2]})
+    grid = grid_of([WALL, FAR_MARK], {**DECLARED, "vertical_fov_deg": [-15, 15], "resolution_deg": [0.2, 2]})
     assert grid.value_at(-24, 0) == UNKNOWN  # one beam is 0.74 m up there, and the next under water
-    assert grid.free.sum() < grid_of([WALL]).free.sum() / 10
+    assert grid.free.sum() < grid_of([WALL, FAR_MARK]).free.sum() / 10
 
 
 def test_the_range_cleared_shrinks_with_the_attitude_s_certainty():
     def furthest_m(imu):
         rig = rig_of(lidar=DECLARED, imu={"kind": "imu", **imu}, gnss={"kind": "navigation"})
-        grid = Perception(rig).step(level_frame(0, scan_boxes([WALL]))).grid
+        grid = Perception(rig).step(level_frame(0, scan_boxes([WALL, FAR_MARK]))).grid
         return 0.5 * np.hypot(*(np.argwhere(grid.free).T - 199.5)).max(initial=0)
 
     assert furthest_m({}) > 40 > 15 > furthest_m({"angle_sigma_deg": 1}) > 5
@@ -135,9 +141,10 @@ def test_a_blind_scene_has_no_free_water():
 @pytest.mark.parametrize(("leap", "behind_m"), [({"heading_deg": 0}, (0, 20)), ({"at_m": (-30, 10)}, (-10, 10))])
 def test_a_leap_of_the_compass_or_the_fix_uncovers_no_hidden_water(leap, behind_m, imu):
     perception = Perception(boat_rig())
-    for tick in range(6):
-        frame = level_frame(tick, scan_boxes([WALL], water=True), **(leap if tick == 5 else {}))
+    for tick in range(7):
+        frame = level_frame(tick, scan_boxes([WALL], water=True), **(leap if tick >= 5 else {}))
         scene = perception.step(frame if imu else replace(frame, imu_samples=()))
-        assert tick == 5 or scene.grid.is_free(*behind_m)
+        assert tick >= 5 or scene.grid.is_free(*behind_m)
+        assert not scene.grid.is_free(*scene.own_ship.world_from_body.apply((20, 0, 0))[:2])
     assert scene.grid.value_at(*behind_m) == UNKNOWN
     assert [track.id for track in scene.tracks] == [1]

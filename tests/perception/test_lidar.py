@@ -123,8 +123,8 @@ def test_rain_makes_no_track_and_is_reported():
 def test_the_hull_is_masked_a_buoy_beside_it_is_kept_and_the_mast_casts_a_shadow():
     own = [(-5, 5, 2.5, 3, 0, 0.9), (-5, 5, -3, -2.5, 0, 0.9), (-1.1, -1, -0.08, 0.08, 0, 3)]
     hull = [{"min_m": [b - 0.05 for b in box[::2]], "max_m": [b + 0.05 for b in box[1::2]]} for box in own]
-    scene = scene_of(scan_boxes([*own, post(2, 3.8, top_m=1.5)]), boat_rig(hull=hull))
-    np.testing.assert_allclose(places(scene.detections), [[2, 3.8]], atol=0.3)
+    scene = scene_of(scan_boxes([*own, post(2, 3.8, top_m=1.5), post(25, -5)]), boat_rig(hull=hull))
+    np.testing.assert_allclose(places(scene.detections), [[2, 3.8], [24.8, -5]], atol=0.3)
     assert scene.grid.is_free(20, 0) and scene.grid.is_free(-20, 4)
     assert scene.grid.value_at(-20, 0) == 255
 

@@ -63,7 +63,9 @@ def good(tick, camera=False):
 
 def assert_works(exchange, tick):
     response = exchange(good(tick, camera=True))
-    assert (list(response.faults), response.scene.status) == ([], Status.OK.value)
+    assert (list(response.faults), response.scene.status) == ([], Status.OK.value), [
+        h.detail for h in response.scene.sensors
+    ]
     assert any(abs(d.position.x - 20) < 1 and abs(d.position.y) < 1 for d in response.scene.detections)
 
 
@@ -146,9 +148,13 @@ def test_wild_but_well_formed_numbers_break_no_stage(exchange, lidar):
         frame.age_s, frame.superseded_count = rng.choice(WILD), int(rng.choice([0, 2**32 - 1]))
         response = exchange(request)
         assert not response.faults and "nan" not in str(response.scene.tracks) + str(response.scene.detections)
-    for tick in range(250, 300):
-        exchange(good(tick))
-    assert_works(exchange, 300)
+    for tick in range(250, 320):  # After such motion, sensors that repeat themselves would be frozen.
+        request = good(tick)
+        (imu,), (fix,) = request.frame.imu_samples, request.frame.fixes
+        imu.orientation.x = fix.local_m.x = 1e-9 * tick
+        fix.heading_rad += 1e-9 * tick
+        exchange(request)
+    assert_works(exchange, 320)
 
 
 def test_damaged_bytes_end_no_stream(exchange):

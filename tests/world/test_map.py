@@ -135,7 +135,8 @@ def remembered_post():
 
 def test_a_jump_of_the_receiver_carries_the_map_with_the_boat():
     perception, xyz_m = remembered_post()
-    scene = perception.step(level_frame(30, xyz_m, at_m=(4 + 40.3, -7.1)))
+    assert perception.step(level_frame(30, xyz_m, at_m=(4 + 40.3, -7.1))).grid.is_occupied(6.25, 0.25), "one wild fix"
+    scene = perception.step(level_frame(31, xyz_m, at_m=(4 + 40.3, -7.1)))
     assert scene.grid.is_occupied(6.25 + 40.3, 0.25 - 7.1) and not scene.grid.is_occupied(6.25, 0.25)
 
 
@@ -147,7 +148,7 @@ def test_a_jump_of_the_compass_turns_the_map_with_the_boat():
 
 def test_the_map_is_set_aside_while_there_is_no_position():
     perception, xyz_m = remembered_post()
-    for tick in range(30, 70):
+    for tick in range(30, 70):  # One post is too little to carry the position on.
         scene = perception.step(replace(level_frame(tick, xyz_m), fixes=()))
     assert not scene.own_ship.position_valid and not occupied_near(scene, 2.25, 0.25)
     assert occupied_near(perception.step(level_frame(70, xyz_m, at_m=(4, 0))), 6.25, 0.25)

@@ -191,7 +191,7 @@ def test_silence_is_free_where_a_camera_agrees():
 
 @pytest.mark.parametrize(
     ("points_m", "detail"),
-    [(np.empty((0, 3)), "may be blinded"), (np.random.default_rng(0).normal(0, 0.1, (300, 3)), "its own window")],
+    [(np.empty((0, 3)), "sees nothing"), (np.random.default_rng(0).normal(0, 0.1, (300, 3)), "its own window")],
 )
 def test_a_lidar_that_is_covered_under_way_gives_no_water_though_a_radar_agrees(points_m, detail):
     def cover(frame, time_s):

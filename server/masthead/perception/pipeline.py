@@ -98,7 +98,7 @@ class Pipeline:
         self._bands: list[Band] = []
         self._pitches: dict[str, Pitch | None] = {}
         self._odometry: Odometry | None = None
-        self._unseen_changes: dict[str, deque[WorldChange]] = {
+        self._unseen_changes: dict[str, deque[WorldChange | None]] = {
             name: deque(maxlen=_MAX_UNSEEN_CHANGES) for name in rig.of_kind(SensorKind.LIDAR)
         }
         self._health = HealthMonitor(rig)
@@ -145,8 +145,10 @@ class Pipeline:
 
         # Sensors, and the check of each against the world.
         sensed = self._measure(frame, decoding, motion, runner)
-        sensed = replace(sensed, outputs=self._check(sensed.outputs, motion, change, runner))
         same_world = not (waiting or change)
+        for changes in self._unseen_changes.values():
+            changes.extend([] if same_world else [change])
+        sensed = replace(sensed, outputs=self._check(sensed.outputs, motion, runner))
         self._odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=same_world).result()
         status, health = self._health.check(
             frame, timing, sensed.outputs, motion.findings, sensed.refused, runner.failures
@@ -189,12 +191,8 @@ class Pipeline:
         )
         return PipelineOutput(scene, sensed.images, sensed.refused, tracker_input)
 
-    def _check(
-        self, outputs: list[SensorOutput], motion: Motion, change: WorldChange | None, runner: Runner
-    ) -> list[SensorOutput]:
+    def _check(self, outputs: list[SensorOutput], motion: Motion, runner: Runner) -> list[SensorOutput]:
         """Cuts each LiDAR's coverage to what it is shown to see. One whose check fails gives no coverage."""
-        for changes in self._unseen_changes.values():
-            changes.extend([change] if change else [])
         checked = []
         for output in outputs:
             if stage := self._visibility.get(output.sensor):

@@ -5,6 +5,7 @@ The gyro gives the heading, so only a shift in the plane is sought. That takes a
 
 from collections.abc import Sequence
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -19,8 +20,16 @@ _NEIGHBOURS, _LINE_SHARE = 6, 0.1  # Points lie on a line if their variance acro
 _GATES_M = (1.5, 0.8, 0.5, 0.3, 0.3, 0.3)
 _MIN_INLIER_SHARE = 0.6
 _MIN_SUPPORT, _MIN_SUPPORT_SHARE = 4.0, 0.015  # in points, along the direction that is fixed least well
-_MIN_OCTANTS = 2
+_MOST_EMPTY_RAD, _MOST_EMPTY_AT_REST_RAD = np.radians([320, 175])  # One vessel lies all to one side.
+_UNDER_WAY_MPS = 0.5
 _MIN_DOPPLERS, _DOPPLER_GATES_MPS, _MIN_DOPPLER_SUPPORT = 4, (np.inf, 1.0, 0.4, 0.3), 0.3
+
+
+class _Shift(NamedTuple):
+    time_s: float
+    by_m: Floats
+    empty_rad: float
+    """The widest arc that holds none of the things that gave it."""
 
 
 class _Outline:
@@ -70,30 +79,35 @@ class Odometer:
 
         if motion.is_dead_reckoning:  # The position has taken the last shift in.
             self._shift_m = np.zeros(2)
-        found = self._by_registration(scans, motion) or self._by_doppler(measurements)
-        if found:
-            self._last_s, self._shift_m = found
-        odometry = found and Odometry(found[0], motion.antenna_at(np.array(found[:1]))[:, 0] + found[1])
+        shifts = filter(None, [self._by_registration(scans, motion), self._by_doppler(measurements)])
+        odometry = None
+        if found := min(shifts, key=lambda each: each.empty_rad > _MOST_EMPTY_RAD, default=None):
+            self._last_s, self._shift_m = found.time_s, found.by_m
+            velocity_mps = motion.antenna_velocity_mps
+            is_under_way = velocity_mps is not None and np.hypot(*velocity_mps) > _UNDER_WAY_MPS
+            most_rad = _MOST_EMPTY_RAD if is_under_way or motion.is_dead_reckoning else _MOST_EMPTY_AT_REST_RAD
+            antenna_m = motion.antenna_at(np.array([found.time_s]))[:, 0] + found.by_m
+            odometry = Odometry(found.time_s, antenna_m, bool(found.empty_rad < most_rad))
+            if motion.is_dead_reckoning and not odometry.is_sure:
+                self._shift_m = np.zeros(2)
         if motion.time_s - self._since_s > _KEYFRAME_S:  # So that errors do not add up while the boat truly lies still.
             self._shift_m, self._since_s = np.zeros(2), motion.time_s
         return odometry
 
-    def _by_registration(self, scans: Sequence[Measurements], motion: Motion) -> tuple[float, Floats] | None:
+    def _by_registration(self, scans: Sequence[Measurements], motion: Motion) -> _Shift | None:
         keyframe = self._keyframe
         sensor = keyframe.scan.viewpoint.sensor if keyframe else None
         if not (scan := next((each for each in scans if sensor in (None, each.viewpoint.sensor)), None)):
             return None
         outline = _Outline(scan)
-        shift_m = _register(outline, keyframe, self._shift_m - keyframe.shift_m) if keyframe else None
-        if keyframe and shift_m is not None:
-            shift_m = shift_m + keyframe.shift_m
+        shift = _register(outline, keyframe, self._shift_m - keyframe.shift_m) if keyframe else None
         if keyframe is None or motion.time_s - self._since_s > _KEYFRAME_S:
             self._keyframe = outline
-            if shift_m is not None and motion.is_dead_reckoning:
-                outline.shift_m = shift_m
-        return None if shift_m is None else (scan.viewpoint.time_s, shift_m)
+            if shift and motion.is_dead_reckoning:
+                outline.shift_m = shift.by_m
+        return shift
 
-    def _by_doppler(self, measurements: Sequence[Measurements]) -> tuple[float, Floats] | None:
+    def _by_doppler(self, measurements: Sequence[Measurements]) -> _Shift | None:
         """Most things stand still. What Doppler they still have is the error of the boat's own velocity."""
         for scan in reversed(measurements):
             timed = [each for each in scan.observations if each.radial_speed_mps is not None]
@@ -107,11 +121,12 @@ class Odometer:
                 error_mps = -np.linalg.lstsq(rays[still], speeds_mps[still], rcond=None)[0]
             support = np.linalg.eigvalsh(rays[still].T @ rays[still])[0]
             if still.sum() >= max(_MIN_DOPPLERS, _MIN_INLIER_SHARE * len(timed)) and support > _MIN_DOPPLER_SUPPORT:
-                return scan.viewpoint.time_s, self._shift_m + error_mps * (scan.viewpoint.time_s - self._last_s)
+                time_s = scan.viewpoint.time_s
+                return _Shift(time_s, self._shift_m + error_mps * (time_s - self._last_s), _widest_gap_rad(rays[still]))
         return None
 
 
-def _register(scan: _Outline, keyframe: _Outline, shift_m: Floats) -> Floats | None:
+def _register(scan: _Outline, keyframe: _Outline, shift_m: Floats) -> _Shift | None:
     """The shift that lays the scan on the keyframe, by point-to-line ICP. None unless that fixes both axes."""
     points_m = scan.points_m[:: 1 + len(scan.points_m) // _MAX_POINTS]
     if min(len(points_m), len(keyframe.points_m)) < _NEIGHBOURS:
@@ -123,7 +138,14 @@ def _register(scan: _Outline, keyframe: _Outline, shift_m: Floats) -> Floats | N
         information = weights.sum(axis=0)
         shift_m = shift_m + np.linalg.solve(information + np.eye(2), np.einsum("nij,nj->i", weights, gaps_m - shift_m))
     least, most = np.linalg.eigvalsh(information)
-    x_m, y_m = (points_m[matched] - scan.scan.viewpoint.position_m).T
-    octant_count = len(np.unique(np.arctan2(y_m, x_m) // (np.pi / 4)))
-    is_fixed = least > max(_MIN_SUPPORT, _MIN_SUPPORT_SHARE * most) and octant_count >= _MIN_OCTANTS
-    return shift_m if is_fixed and matched.mean() > _MIN_INLIER_SHARE else None
+    if least <= max(_MIN_SUPPORT, _MIN_SUPPORT_SHARE * most) or matched.mean() <= _MIN_INLIER_SHARE:
+        return None
+    viewpoint = scan.scan.viewpoint
+    return _Shift(
+        viewpoint.time_s, shift_m + keyframe.shift_m, _widest_gap_rad(points_m[matched] - viewpoint.position_m)
+    )
+
+
+def _widest_gap_rad(offsets_m: Floats) -> float:
+    azimuths_rad = np.sort(np.arctan2(offsets_m[:, 1], offsets_m[:, 0]))
+    return float(np.diff(azimuths_rad, append=azimuths_rad[0] + 2 * np.pi).max())

@@ -40,8 +40,11 @@ class VisibilityCheck:
         self._fog_from_m = math.inf
         self._weights, self._time_s, self._flickers = np.zeros(2), -math.inf, False
 
-    def check(self, output: SensorOutput, changes: Sequence[WorldChange], *, is_anchored: bool) -> SensorOutput:
-        """The output, with its coverage cut to what can be trusted. World has had `changes` since the last scan."""
+    def check(self, output: SensorOutput, changes: Sequence[WorldChange | None], *, is_anchored: bool) -> SensorOutput:
+        """The output, with its coverage cut to what can be trusted.
+
+        World has had `changes` since the last scan. None is a change that is not known.
+        """
         for change in changes:
             self._witnesses.carry(change)
         if not (output.coverage and (beams := output.coverage.beams)):
@@ -60,6 +63,8 @@ class VisibilityCheck:
             self._distrust(sure, roll.furthest_m, furthest_m)
         shown_m = self._shown_m(time_s, furthest_m)
         reach_m = min(beams.reach_m, shown_m if math.isfinite(self._fog_from_m) else math.inf)
+        if beams.silent and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
+            reach_m = 0.0
         blind = self._blind | self._flicker(time_s, roll, is_scattered=is_scattered)
         suspect = vanished[(vanished[:, table.DUE] == 1) & (vanished[:, table.MISSES] < _SURE_MISSES)]
         if not is_scattered and suspect[:, table.COUNT].sum() >= _SUSPECT_RETURNS:

@@ -15,13 +15,17 @@ from masthead.perception.kernels import f32
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import Optics, aim, beams_between, is_open
 
-X, Y, TOP, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, FLICKER, DUE = range(15)
-"""The columns of the table. LOST_AT and AZIMUTH are in the housing, in degrees from -180."""
+X, Y, TOP, FOOT, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, FLICKER, DUE = range(16)
+"""The columns of the table. FOOT is 0 unless beams pass beneath the witness. LOST_AT and AZIMUTH are in the
+housing, in degrees from -180.
+"""
 AT_ONCE, AT_AN_EDGE = 1, 2
 """How a witness was lost: with all round it, or while the rest of its thing still returned."""
 _MIN_RETURNS, _SURE_SCATTERED_RETURNS, _MIN_HITS, _MIN_SCATTERED_HITS = 3, 10, 2, 4
 _SHADOW_M = 1.5  # to each side of a stack, for its own width and that of a witness
 _PLAIN_M, _RIPPLE_M = 0.35, 0.1  # Waves can hide a lower thing.
+_HANGING_M = 0.7
+_SINKING_M = 0.15  # for each scan that hits only its foot, since a wake is what stays where a boat was
 _NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S = 2, 2.5, 10, 1.0
 _LIKELY, _PERHAPS = 0.4, 0.15
 _TOP_SPEED_MPS, _KEPT_COUNT = 8.0, 0.8
@@ -45,8 +49,11 @@ class Witnesses:
     def __init__(self) -> None:
         self._table = np.empty((0, DUE + 1))
 
-    def carry(self, change: WorldChange) -> None:
-        self._table[:, :2] = self._table[:, :2] @ change.rotation.T + change.translation_m
+    def carry(self, change: WorldChange | None) -> None:
+        if change is None:
+            self._table = self._table[:0]
+        else:
+            self._table[:, :2] = self._table[:, :2] @ change.rotation.T + change.translation_m
 
     def call_roll(self, scanner_m: Floats, time_s: float, beams: Beams, *, is_anchored: bool) -> Roll:
         """If the boat's position is not known, a missed witness is soon somewhere else, so it is not kept for long."""
@@ -72,12 +79,12 @@ def _any_near(flags: np.ndarray, row: int, column: int, cells: int) -> bool:
 
 
 @kernel
-def _due(optics: Optics, x: np.float32, y: np.float32, top: float, span: float, rise: float) -> float:
+def _due(optics: Optics, x: np.float32, y: np.float32, top: float, foot: float, span: float, rise: float) -> float:
     """1 if beams pass through a witness whatever the error of attitude, and over what is in front. Less if likely."""
     distance, water = math.hypot(x, y), optics.plane[0] * x + optics.plane[1] * y + optics.plane[2]
-    error, bottom, half = optics.tilt_error * distance, min(top - span, _RIPPLE_M), 1 / distance
+    error, bottom, half = optics.tilt_error * distance, max(min(top - span, _RIPPLE_M), foot or -np.inf), 1 / distance
     if rise * distance - water > _PLAIN_M:  # What is in front may reach up to the next row.
-        bottom = max(rise * distance - water + error + (top - span) / 2, top - span) + _RIPPLE_M
+        bottom = max(rise * distance - water + error + (top - span) / 2, top - span, foot) + _RIPPLE_M
     azimuth, slope, gradient = aim(optics.rotation, x, y, f32(water + (bottom + top) / 2))
     due = 1.0 * is_open(optics.open_directions, azimuth, slope, f32(half))
     for shift in (-1.0, -0.5, 0.0, 0.5, 1.0):
@@ -85,6 +92,16 @@ def _due(optics: Optics, x: np.float32, y: np.float32, top: float, span: float, 
         if beams_between(optics.beams_below, slope, gradient, low, high) == 0:
             due = min(due, _LIKELY if abs(shift) == 1 else _PERHAPS * (shift != 0))
     return float(due)
+
+
+@kernel
+def _foot(optics: Optics, x: np.float32, y: np.float32, low: np.float32, water: float) -> float:
+    error = optics.tilt_error * math.hypot(x, y)
+    if low - water < _HANGING_M + error:
+        return 0.0
+    _, slope, gradient = aim(optics.rotation, x, y, low)
+    beneath = beams_between(optics.beams_below, slope, gradient, f32(water + _PLAIN_M + error - low), f32(-_RIPPLE_M))
+    return float(low - water) * (beneath > 0)
 
 
 @kernel
@@ -108,6 +125,7 @@ def _call_roll(
         top = highs[k] - water
         table[k, X], table[k, Y], table[k, COUNT] = x0 + xs[k], y0 + ys[k], counts[k]
         table[k, TOP], table[k, SPAN] = top - optics.tilt_error * distance / 2, min(highs[k] - lows[k], top)
+        table[k, FOOT] = _foot(optics, xs[k], ys[k], lows[k], water)
         table[k, HITS], table[k, FIRST_S], table[k, SEEN_S] = 1, now, now
         if counts[k] > 1 or distance > 10:  # A lone return from near by may be rain.
             degree = _degree(aim(optics.rotation, xs[k], ys[k], lows[k])[0])
@@ -125,11 +143,14 @@ def _call_roll(
         row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
         if min(row, column) >= 0 and max(row, column) < len(numbers) and numbers[row, column] >= 0:
             k, is_matched[i] = numbers[row, column], True
+            if old[i, LOST_AT] < 0:  # Its thing went on. This is another, or the wake.
+                continue
             table[k, HITS], table[k, FIRST_S] = old[i, HITS] + 1, old[i, FIRST_S]
             weight = min(old[i, COUNT], table[k, COUNT], _MAX_WEIGHT)
             if weight >= _MIN_FLICKER_RETURNS:
                 present, flickered = present + weight, flickered + weight * old[i, FLICKER]
-            table[k, TOP] = max(table[k, TOP], old[i, TOP])
+            table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * (table[k, TOP] < _PLAIN_M))
+            table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
             table[k, COUNT] = max(table[k, COUNT], _KEPT_COUNT * old[i, COUNT])
     count, least = 0, _MIN_RETURNS - optics.scattered
     for k in range(len(xs)):
@@ -165,7 +186,7 @@ def _call_roll(
             continue
         due = 0.0
         if furthest[degree] < distance - _BESIDE_M and distance < max_range:
-            due = _due(optics, x, y, max(witness[TOP], witness[SPAN]), witness[SPAN], rises[degree])
+            due = _due(optics, x, y, max(witness[TOP], witness[SPAN]), witness[FOOT], witness[SPAN], rises[degree])
             due *= min(witness[COUNT] / _SURE_SCATTERED_RETURNS, 1.0) if optics.scattered else 1.0
         witness[MISSES] += due
         witness[FLICKER] = (due == 1 or witness[FLICKER] > 0) and age < _MAX_FLICKER_S

@@ -32,7 +32,8 @@ class Alignment:
     def __init__(self, sensor: Sensor) -> None:
         self._sensor = sensor
         self._state, self._covariance = np.zeros(4), np.diag(_PRIOR_SIGMAS**2)
-        self._applied = np.zeros(4)
+        self._applied, self._proven = np.zeros(4), np.zeros(4)
+        self._agreed_for_s = 0.0
         self._time_s = self._surprised_s = self._unsettled_s = self._relearnt_s = -math.inf
         self._measured_for_s = self._doubt_rad = self._heave_m2 = 0.0
         self._surprises = 0.0  # It leaks, so that only a run of them counts.
@@ -76,8 +77,16 @@ class Alignment:
         information = design.T @ weight @ line.information @ design
         self._covariance = np.linalg.inv(np.linalg.inv(self._covariance) + (information + information.T) / 2)
         self._state = np.clip(self._state + self._covariance @ design.T @ innovation, -_LIMITS, _LIMITS)
-        self._adopt()
+        self._adopt(line.height_bias_m)
+        self._agreed_for_s = 0.0 if is_surprise else self._agreed_for_s + step_s * line.is_clear
+        if self._agreed_for_s > _SETTLED_S / 2:
+            self._proven = self._applied.copy()
         return is_surprise
+
+    def drop_unproven(self, time_s: float) -> None:
+        """For a scan with no waterlines. A correction that never settled may have come from a passing fault."""
+        if time_s - self._time_s > _SETTLED_S and not np.array_equal(self._applied, self._proven):
+            self._state, self._applied = self._proven.copy(), self._proven.copy()
 
     def findings(self, time_s: float) -> list[Finding]:
         if time_s - self._unsettled_s < _SETTLED_S:
@@ -97,12 +106,13 @@ class Alignment:
             self._covariance += np.diag(np.square(_PRIOR_SIGMAS * (1, 1, 0, 1)))  # Something has changed.
             self._relearnt_s = time_s
 
-    def _adopt(self) -> None:
+    def _adopt(self, height_bias_m: float) -> None:
         for part, least in _LEAST_ERRORS:
             error = self._state[part]
             is_sure = error @ np.linalg.solve(self._covariance[part, part], error) > _SIGNIFICANT_SIGMAS**2
-            is_sure &= part is not _HEIGHT or self._measured_for_s > _HEIGHT_SETTLED_S
             size = np.linalg.norm(error)
+            if part is _HEIGHT:
+                is_sure &= self._measured_for_s > _HEIGHT_SETTLED_S and size > least + 2 * height_bias_m
             is_used = size > _KEPT_SHARE * least if self._applied[part].any() else is_sure and size > least
             self._applied[part] = error * is_used
 

@@ -66,6 +66,8 @@ class Leveller:
                 stacked = stack(scan)
             if abs(heave_m := -line.plane[2]) > max(_LEAST_HEAVE_M, _HEAVE_SIGMAS * line.height_sigma_m):
                 scan = replace(scan, scanner_m=scan.scanner_m + np.array([0, 0, max(heave_m, -0.9 * height_m)]))
+        else:
+            alignment.drop_unproven(scan.time_s)
 
         late_s = untimed_s + abs(correction.clock_offset_s) + 2 * alignment.clock_sigma_s
         speed_mps = 0.0 if motion.antenna_velocity_mps is None else math.hypot(*motion.antenna_velocity_mps)

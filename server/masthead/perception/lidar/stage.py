@@ -102,7 +102,10 @@ class LidarStage:
         )
         points_m = returns.points_m
         if len(sunken):  # They occupy the grid, but are too doubtful to make objects.
-            points_m = np.hstack([points_m, gather(scan.points_m, sunken)])
+            raised_m = gather(scan.points_m, sunken)  # A bridge's mirror image must not make it stand in the water.
+            surface_m = water.height_at(raised_m[0], raised_m[1])
+            raised_m[2] = surface_m + np.abs(raised_m[2] - surface_m)
+            points_m = np.hstack([points_m, raised_m])
             is_clutter, is_solid = (np.pad(flags, (0, len(sunken))) for flags in (is_clutter, is_solid))
         return SensorOutput(
             Measurements(viewpoint, observations, points_m, is_clutter, is_solid, dense=True),

@@ -23,7 +23,8 @@ _RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
 # The chance of each explanation. The last two are for each metre of height.
 _PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.35, 0.35, 0.2, 0.03, 0.015
 _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
-_MIN_FEET = 3
+_SHARED_ERROR = 0.6  # of a foot's sigma
+_MIN_FEET, _CLEAR_SHARE = 3, 0.4
 _TRIALS, _ROUNDS = 60, 6
 _DECISIVE, _MIN_DECISIVE_FEET = 10.0, 5  # in log likelihood; any three feet lie on some plane
 
@@ -45,6 +46,10 @@ class Waterline(NamedTuple):
     evidence: Floats
     """`information` times the plane that the feet alone would give."""
     height_sigma_m: float
+    height_bias_m: float
+    """The part of that which does not average out, since one row of beams ends at one height all along a wall."""
+    is_clear: bool
+    """Many feet lie on the plane."""
     is_unexpected: bool
     """A plane far from the expected one is decisively better."""
 
@@ -59,8 +64,10 @@ def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma
     expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
     is_unexpected = free[0] > expected[0] + _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
     _, plane, information, evidence = free if is_unexpected else expected
-    height_sigma_m = math.sqrt(np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2])
-    return Waterline(plane, information, evidence, height_sigma_m, is_unexpected)
+    variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
+    bias_m = _SHARED_ERROR / math.sqrt(np.mean(feet[:, 5] ** -2))
+    is_clear = bool(information[2, 2] > _CLEAR_SHARE * np.sum(feet[:, 5] ** -2))
+    return Waterline(plane, information, evidence, math.sqrt(variance_m2 + bias_m**2), bias_m, is_clear, is_unexpected)
 
 
 @kernel

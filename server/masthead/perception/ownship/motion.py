@@ -23,6 +23,8 @@ class Odometry:
 
     time_s: float
     antenna_m: Floats
+    is_sure: bool
+    """If not, all those things may be one passing vessel."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -50,7 +50,7 @@ class Navigator:
                 receiver.forget()
                 self._compasses[name].forget()
         elif odometry and self._in_use:
-            self._in_use.add_odometry(odometry.time_s, complex(*odometry.antenna_m))
+            self._in_use.add_odometry(odometry.time_s, complex(*odometry.antenna_m), is_sure=odometry.is_sure)
         self._last_s = time_s
         for sample in frame.imu_samples:
             self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)

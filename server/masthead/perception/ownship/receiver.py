@@ -21,6 +21,7 @@ NAMED_S = 5.0
 _LEAST_JUMP_M, _ACCELERATION_MPS2, _MAX_SPEED_MPS = 0.4, 2.0, 200.0
 _RATE_WINDOW_S, _SAME_MOTION_S = 1.0, 3.0
 _UNDER_WAY_MPS, _LEFT_BEHIND_M = 0.5, 1.0
+_STOPPED_M = 0.35
 _FROZEN_S = 1.2  # Some drivers repeat a 1 Hz fix at their own rate.
 _HOPS, _HOP_SIGMAS = 9, 1.67  # the median length of the difference of two errors
 _EXACT_M, _NAMED_SCATTER_M = 0.08, 0.2
@@ -48,7 +49,7 @@ class Receiver:
         self.is_dead_reckoning = False
         self._last = _Fix(-math.inf, complex("nan"))  # the last fix that was no repeat
         self._used_s = self._repeated_s = -math.inf
-        self._period_s = 1.0
+        self._period_s, self._step_mps = 1.0, math.inf
         self._wild: _Fix | None = None
         self._hops_m: deque[float] = deque([0.0] * (_HOPS // 2), maxlen=_HOPS)
         self._velocity_errors_mps: deque[complex] = deque(maxlen=_HOPS)
@@ -81,6 +82,7 @@ class Receiver:
             self._repeated_s = time_s
         else:
             self._last, self._period_s = _Fix(time_s, place_m), min(time_s - last.time_s, 1.0)
+            self._step_mps = abs(place_m - last.place_m) / max(self._period_s, 0.01)
         if not self.position.covers(time_s):
             if not (is_repeat and self._is_left_behind()):
                 self._use(time_s, place_m)
@@ -89,6 +91,8 @@ class Receiver:
         velocity_mps, step_s = self.velocity_at(time_s), max(time_s - self.position.latest[0], 0.0)
         expected_m = complex(*self.position.at(time_s, velocity_mps)[:, 0])
         speed_mps = 0.0 if velocity_mps is None else math.hypot(*velocity_mps)
+        if not self._gives_velocity(time_s):  # A boat that brakes to a stop has a last step that is short.
+            speed_mps = min(speed_mps, self._step_mps)
         if is_repeat and (speed_mps > _UNDER_WAY_MPS or (self.is_dead_reckoning and self._is_left_behind())):
             return
         if not is_repeat and velocity_mps is not None and not self.is_dead_reckoning:
@@ -106,11 +110,17 @@ class Receiver:
         else:
             self._follow_jump(self._wild, fix, gate_m)
 
-    def add_odometry(self, time_s: float, place_m: complex) -> None:
+    def add_odometry(self, time_s: float, place_m: complex, *, is_sure: bool) -> None:
         """Takes the antenna's position as the other sensors give it."""
         if not self.needs_odometry(time_s) or time_s - self._used_s > DEAD_RECKONING_S:
             return
-        if self._used_s < self._repeated_s or self._used_s < time_s - FIX_HOLD_S / 10:
+        if self._used_s < self._repeated_s and self._bears_out_repeats(time_s, place_m):
+            self.position.cut(-math.inf)
+            self.position.add(self._last.time_s, self._last.place_m.real, self._last.place_m.imag)
+            self._use(self._repeated_s, self._last.place_m)
+        elif not is_sure:
+            return
+        elif self._used_s < self._repeated_s or self._used_s < time_s - FIX_HOLD_S / 10:
             self.is_dead_reckoning = True
         elif abs(place_m - self._last.place_m) > _LEFT_BEHIND_M:
             self.is_dead_reckoning = True
@@ -146,6 +156,13 @@ class Receiver:
         is_biased = len(errors_mps) == _HOPS and min(map(abs, errors_mps)) > _WRONG_VELOCITY_MPS
         is_biased = is_biased and abs(sum(errors_mps)) > 0.9 * sum(map(abs, errors_mps))
         return self.velocity.covers(time_s) and not (is_wrong or is_biased or self.is_dead_reckoning)
+
+    def _bears_out_repeats(self, time_s: float, place_m: complex) -> bool:
+        """Whether the boat has truly stopped dead, as against a quay."""
+        smoothed_m = complex(*self.position.at(self._last.time_s)[:, 0])
+        off_m = min(abs(place_m - self._last.place_m), abs(place_m - smoothed_m))
+        expected_m = complex(*self.position.at(time_s)[:, 0])
+        return 3 * off_m < _STOPPED_M < abs(expected_m - smoothed_m) and time_s - self._used_s < FIX_HOLD_S
 
     def _is_left_behind(self, time_s: float | None = None) -> bool:
         """Whether the boat has gone on from the place that the receiver last gave."""

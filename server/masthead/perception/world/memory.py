@@ -163,7 +163,7 @@ class Memory:
         self.blinded.discard(coverage.sensor)
         if beams := coverage.beams:
             missed_count = obstacles.miss_by_beams(coverage.position_m, beams, self._config.smallest_obstacle_m)
-            if beams.silent and missed_count >= _MIN_MISSED_CELLS:
+            if beams.silent and (missed_count >= _MIN_MISSED_CELLS or not beams.reach_m):
                 self.blinded.add(coverage.sensor)
         elif coverage.shows_absence:
             obstacles.fade(coverage, self._indices[coverage.sensor], period_s)

@@ -81,7 +81,7 @@ def miss_by_beams(
             bottom, top = margin - error, high + error + f32(_LEAST_BAND_M)
 
         bearing, span = fast_atan2(y, x), half_diagonal / distance
-        if distance > nearest_in(sees, bearing, f32(0)):
+        if empties and distance > nearest_in(sees, bearing, f32(0)):
             continue
         if nearest_in(blocked, bearing, span) < passage:
             step, around = min(int(passage / SKYLINE_STEP_M), SKYLINE_STEPS - 1), bearing + 3 * math.pi
