@@ -15,7 +15,7 @@ from masthead.perception.lidar.waterline import Waterline
 
 # The state: turns about body's x and y, height, and what to add to the LiDAR's stamps.
 _TILT, _HEIGHT, _CLOCK = slice(0, 2), slice(2, 3), slice(3, 4)
-_PRIOR_SIGMAS = np.array([math.radians(2), math.radians(2), 0.15, 0.15])
+_PRIOR_SIGMAS = np.array([math.radians(2), math.radians(2), 0.35, 0.15])
 _DRIFT_SIGMAS = np.array([math.radians(0.02), math.radians(0.02), 0.005, 0.001])  # in one second
 _LIMITS = np.array([math.radians(20), math.radians(20), 1.0, 0.45])
 _LEAST_ERRORS = ((_TILT, math.radians(0.45)), (_HEIGHT, 0.2), (_CLOCK, 0.03))  # The usual margins cover less.
@@ -33,8 +33,8 @@ class Alignment:
         self._sensor = sensor
         self._state, self._covariance = np.zeros(4), np.diag(_PRIOR_SIGMAS**2)
         self._applied, self._proven = np.zeros(4), np.zeros(4)
-        self._agreed_for_s = 0.0
-        self._time_s = self._surprised_s = self._unsettled_s = self._relearnt_s = -math.inf
+        self._agreed_for_s = self._tilt_bias_rad = 0.0
+        self._time_s = self._doubted_s = self._unsettled_s = self._relearnt_s = -math.inf
         self._measured_for_s = self._doubt_rad = self._heave_m2 = 0.0
         self._surprises = 0.0  # It leaks, so that only a run of them counts.
 
@@ -49,7 +49,7 @@ class Alignment:
 
     def doubt_rad(self, time_s: float) -> float:
         """How far off the water has lately been, of what the correction does not explain."""
-        return self._doubt_rad * math.exp(min(self._surprised_s - time_s, 0.0) / _DOUBT_S)
+        return self._doubt_rad * math.exp(min(self._doubted_s - time_s, 0.0) / _DOUBT_S)
 
     def update(
         self, time_s: float, line: Waterline, world_from_body: Floats, rates_radps: Floats, attitude_sigma_rad: float
@@ -57,10 +57,10 @@ class Alignment:
         """`line` is from a scan that had the correction. Returns whether its tilt is a surprise."""
         step_s, self._time_s = min(max(time_s - self._time_s, 0.0), _CORRELATED_S), time_s
         self._measured_for_s += step_s
-        tilt_rad = math.hypot(*line.plane[:2])
-        is_surprise = line.is_unexpected and tilt_rad > 2 * attitude_sigma_rad
-        if is_surprise:
-            self._note_surprise(time_s, tilt_rad)
+        if is_doubted := line.doubt_rad > 2 * attitude_sigma_rad:
+            self._doubt_rad, self._doubted_s = max(self.doubt_rad(time_s), line.doubt_rad), time_s
+        if is_surprise := is_doubted and line.is_unexpected:
+            self._note_surprise(time_s)
         else:
             self._surprises = max(self._surprises - 0.5, 0.0)
         self._covariance += np.diag(_DRIFT_SIGMAS**2) * step_s
@@ -77,6 +77,7 @@ class Alignment:
         information = design.T @ weight @ line.information @ design
         self._covariance = np.linalg.inv(np.linalg.inv(self._covariance) + (information + information.T) / 2)
         self._state = np.clip(self._state + self._covariance @ design.T @ innovation, -_LIMITS, _LIMITS)
+        self._tilt_bias_rad = max(line.tilt_bias_rad, self._tilt_bias_rad * (1 - step_s / _RELEARN_S))
         self._adopt(line.height_bias_m)
         self._agreed_for_s = 0.0 if is_surprise else self._agreed_for_s + step_s * line.is_clear
         if self._agreed_for_s > _SETTLED_S / 2:
@@ -97,9 +98,8 @@ class Alignment:
         parts = (_TILT, self._tilt_finding), (_HEIGHT, self._height_finding), (_CLOCK, self._clock_finding)
         return [describe() for part, describe in parts if self._applied[part].any()]
 
-    def _note_surprise(self, time_s: float, tilt_rad: float) -> None:
+    def _note_surprise(self, time_s: float) -> None:
         self._surprises = min(self._surprises + 1, _SURPRISES_TO_NAME + 1)
-        self._doubt_rad, self._surprised_s = max(self.doubt_rad(time_s), tilt_rad), time_s
         if self._surprises >= _SURPRISES_TO_NAME:
             self._unsettled_s = time_s
         if self._unsettled_s > self._relearnt_s + _RELEARN_S:
@@ -111,7 +111,9 @@ class Alignment:
             error = self._state[part]
             is_sure = error @ np.linalg.solve(self._covariance[part, part], error) > _SIGNIFICANT_SIGMAS**2
             size = np.linalg.norm(error)
-            if part is _HEIGHT:
+            if part is _TILT:
+                is_sure &= size > least + self._tilt_bias_rad
+            elif part is _HEIGHT:
                 is_sure &= self._measured_for_s > _HEIGHT_SETTLED_S and size > least + 2 * height_bias_m
             is_used = size > _KEPT_SHARE * least if self._applied[part].any() else is_sure and size > least
             self._applied[part] = error * is_used

@@ -24,9 +24,11 @@ _RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
 _PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.35, 0.35, 0.2, 0.03, 0.015
 _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
 _SHARED_ERROR = 0.6  # of a foot's sigma
-_MIN_FEET, _CLEAR_SHARE = 3, 0.4
+_MIN_FEET, _CLEAR_SHARE = 3, 0.25
+_SAME_THING, _MOST_IN_A_ROW = 0.35, 9  # The first is a distance over the range.
+_UNMIRRORED = 0.04  # of the height, since a mast may be missing from its mirror image
 _TRIALS, _ROUNDS = 60, 6
-_DECISIVE, _MIN_DECISIVE_FEET = 10.0, 5  # in log likelihood; any three feet lie on some plane
+_DOUBTFUL, _DECISIVE, _MIN_DECISIVE_FEET = 7.0, 10.0, 5  # in log likelihood; any three feet lie on some plane
 
 
 class RowGeometry(NamedTuple):
@@ -48,10 +50,14 @@ class Waterline(NamedTuple):
     height_sigma_m: float
     height_bias_m: float
     """The part of that which does not average out, since one row of beams ends at one height all along a wall."""
+    tilt_bias_rad: float
+    """The same for the tilt. It is large if all feet lie to one side."""
     is_clear: bool
     """Many feet lie on the plane."""
     is_unexpected: bool
     """A plane far from the expected one is decisively better."""
+    doubt_rad: float
+    """The tilt of another plane that is much better, if there is one. It may rest on few things."""
 
 
 def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma_rad: float) -> Waterline | None:
@@ -62,12 +68,28 @@ def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma
         1 / np.square([s, s, _HEAVE_SIGMA_M]) for s in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
     )
     expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
-    is_unexpected = free[0] > expected[0] + _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
-    _, plane, information, evidence = free if is_unexpected else expected
+    gain, voted_gain = (
+        _score(feet, free[0], wide, votes) - _score(feet, expected[0], narrow, votes)
+        for votes in (np.ones(len(feet)), _votes(feet))
+    )
+    is_unexpected = voted_gain > _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
+    doubt_rad = math.hypot(*free[0][:2]) * (gain > _DOUBTFUL and len(feet) >= _MIN_DECISIVE_FEET)
+    plane, information, evidence = free if is_unexpected else expected
     variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
     bias_m = _SHARED_ERROR / math.sqrt(np.mean(feet[:, 5] ** -2))
     is_clear = bool(information[2, 2] > _CLEAR_SHARE * np.sum(feet[:, 5] ** -2))
-    return Waterline(plane, information, evidence, math.sqrt(variance_m2 + bias_m**2), bias_m, is_clear, is_unexpected)
+    x_m, y_m, *_, sigma_m = feet.T
+    bias_rad = float(abs(np.mean(sigma_m / (x_m + 1j * y_m))))
+    height_sigma_m = math.sqrt(variance_m2 + bias_m**2)
+    return Waterline(plane, information, evidence, height_sigma_m, bias_m, bias_rad, is_clear, is_unexpected, doubt_rad)
+
+
+def _votes(feet: Floats) -> Floats:
+    """Feet in a row are on one thing, and are wrong together. So each counts for less."""
+    places_m = feet[:, 0] + 1j * feet[:, 1]
+    things = np.append(0, np.cumsum(np.abs(np.diff(places_m)) > _SAME_THING * np.abs(places_m[1:])))
+    votes: Floats = np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5
+    return votes
 
 
 @kernel
@@ -121,22 +143,22 @@ def _find_feet(
 
 @kernel
 def _explain(feet: Floats, k: int, plane: Floats) -> tuple[float, float, float]:
-    """A foot's likelihood, the share of that in which it marks the water, and where it then puts the water."""
+    """A foot's likelihood, its weight as a mark of the water, and where it puts the water."""
     x, y, low, high, gap, sigma = feet[k, 0], feet[k, 1], feet[k, 2], feet[k, 3], feet[k, 4], feet[k, 5]
     water, under, middle = plane[0] * x + plane[1] * y + plane[2], low - gap / 2, (low + high) / 2
-    peak = 1 / (sigma * math.sqrt(math.tau))
-    plain = _PLAIN * peak * math.exp(-min(((water - under) / sigma) ** 2 / 2, 30))
-    mirrored = _MIRRORED * peak * math.exp(-min(((water - middle) / sigma) ** 2 / 2, 30))
+    wide, peak = math.hypot(sigma, _UNMIRRORED * (high - low)), 1 / math.sqrt(math.tau)
+    plain = _PLAIN * peak / sigma * math.exp(-min(((water - under) / sigma) ** 2 / 2, 30))
+    mirrored = _MIRRORED * peak / wide * math.exp(-min(((water - middle) / wide) ** 2 / 2, 30))
     other = _HANGING if water < low else _PARTLY_MIRRORED / (high - low + 2 * sigma) if water < high else _SUNKEN
-    total = plain + mirrored + other
+    total, plain, mirrored = plain + mirrored + other, plain / sigma**2, mirrored / wide**2
     return total, (plain + mirrored) / total, (plain * under + mirrored * middle) / (plain + mirrored)
 
 
 @kernel
-def _score(feet: Floats, plane: Floats, prior: Floats) -> float:
+def _score(feet: Floats, plane: Floats, prior: Floats, votes: Floats) -> float:
     score = -(prior[0] * plane[0] ** 2 + prior[1] * plane[1] ** 2 + prior[2] * plane[2] ** 2) / 2
     for k in range(len(feet)):
-        score += math.log(_explain(feet, k, plane)[0])
+        score += votes[k] * math.log(_explain(feet, k, plane)[0])
     return float(score)
 
 
@@ -163,7 +185,7 @@ def _solve(information: Floats, evidence: Floats, prior: Floats) -> Floats:
 def _search(feet: Floats, prior: Floats) -> Floats:
     """RANSAC. Every other trial takes the water for a mirror."""
     best, best_score, seed = np.zeros(3), -np.inf, 1  # The same scan gives the same plane.
-    information, evidence = np.zeros((3, 3)), np.zeros(3)
+    information, evidence, votes = np.zeros((3, 3)), np.zeros(3), np.ones(len(feet))
     for trial in range(_TRIALS):
         information[:], evidence[:] = 0, 0
         for _ in range(3):
@@ -172,20 +194,20 @@ def _search(feet: Floats, prior: Floats) -> Floats:
             water = (low + high) / 2 if trial % 2 else low - gap / 2
             _add_foot(information, evidence, x, y, water, 1 / sigma**2)
         plane = _solve(information, evidence, prior)
-        score = _score(feet, plane, prior)
+        score = _score(feet, plane, prior, votes)
         if score > best_score:
             best, best_score = plane, score
     return best
 
 
 @kernel
-def _refine(feet: Floats, plane: Floats, prior: Floats) -> tuple[float, Floats, Floats, Floats]:
-    """Expectation-maximization. Returns the score, the plane, and the feet's information and evidence."""
+def _refine(feet: Floats, plane: Floats, prior: Floats) -> tuple[Floats, Floats, Floats]:
+    """Expectation-maximization. Returns the plane, and the feet's information and evidence."""
     information, evidence = np.zeros((3, 3)), np.zeros(3)
     for _ in range(_ROUNDS):
         information[:], evidence[:] = 0, 0
         for k in range(len(feet)):
-            _, share, water = _explain(feet, k, plane)
-            _add_foot(information, evidence, feet[k, 0], feet[k, 1], water, share / feet[k, 5] ** 2)
+            _, weight, water = _explain(feet, k, plane)
+            _add_foot(information, evidence, feet[k, 0], feet[k, 1], water, weight)
         plane = _solve(information, evidence, prior)
-    return _score(feet, plane, prior), plane, information, evidence
+    return plane, information, evidence
