@@ -16,7 +16,7 @@ from masthead.perception.lidar.waterline import Waterline
 # The state: turns about body's x and y, height, and what to add to the LiDAR's stamps.
 _TILT, _HEIGHT, _CLOCK = slice(0, 2), slice(2, 3), slice(3, 4)
 _PRIOR_SIGMAS = np.array([math.radians(2), math.radians(2), 0.35, 0.15])
-_DRIFT_SIGMAS = np.array([math.radians(0.02), math.radians(0.02), 0.005, 0.001])  # in one second
+_DRIFT_SIGMAS = np.array([math.radians(0.04), math.radians(0.04), 0.005, 0.0015])  # in one second
 _LIMITS = np.array([math.radians(20), math.radians(20), 1.0, 0.45])
 _LEAST_ERRORS = ((_TILT, math.radians(0.45)), (_HEIGHT, 0.2), (_CLOCK, 0.03))  # The usual margins cover less.
 _SIGNIFICANT_SIGMAS, _KEPT_SHARE = 4.0, 0.6
@@ -51,6 +51,13 @@ class Alignment:
         """How far off the water has lately been, of what the correction does not explain."""
         return self._doubt_rad * math.exp(min(self._doubted_s - time_s, 0.0) / _DOUBT_S)
 
+    def hunch(self, world_from_body: Floats, rates_radps: Floats) -> tuple[Floats, float]:
+        """Where a scan that had the correction should find the water, and the sigma of that plane's tilt."""
+        design = _design(world_from_body, rates_radps)
+        return design @ (self._state - self._applied) * (1, 1, 0), math.sqrt(
+            np.trace(design[:2] @ self._covariance @ design[:2].T) / 2
+        )
+
     def update(
         self, time_s: float, line: Waterline, world_from_body: Floats, rates_radps: Floats, attitude_sigma_rad: float
     ) -> bool:
@@ -66,9 +73,7 @@ class Alignment:
         self._covariance += np.diag(_DRIFT_SIGMAS**2) * step_s
         self._heave_m2 += (line.plane[2] ** 2 - self._heave_m2) * step_s / _RELEARN_S
 
-        # How the plane looks for each part of the state that the scan lacked.
-        turns = np.column_stack([world_from_body[:2, :2], np.zeros(2), rates_radps[:2]])
-        design = np.array([turns[1], -turns[0], [0, 0, -1, 0]])
+        design = _design(world_from_body, rates_radps)
         # The IMU's own error and the heave are in every foot alike, and last for some scans.
         tilt_variance = attitude_sigma_rad**2 + _FOOT_TILT_SIGMA_RAD**2
         shared = np.diag([tilt_variance, tilt_variance, _FOOT_HEIGHT_SIGMA_M**2 + self._heave_m2])
@@ -143,6 +148,12 @@ def levelled_by(correction: Correction, line: Waterline, world_from_body: Floats
     """The correction with which a scan's waterlines would be level. `world_from_body` includes the given one."""
     in_body = world_from_body.T @ _turn(-line.plane[1], line.plane[0]) @ world_from_body
     return correction._replace(rotation=correction.rotation @ in_body)
+
+
+def _design(world_from_body: Floats, rates_radps: Floats) -> Floats:
+    """(3, 4): how the plane looks for each part of the state that a scan lacked."""
+    turns = np.column_stack([world_from_body[:2, :2], np.zeros(2), rates_radps[:2]])
+    return np.array([turns[1], -turns[0], [0, 0, -1, 0]])
 
 
 def _turn(about_x_rad: float, about_y_rad: float) -> Floats:

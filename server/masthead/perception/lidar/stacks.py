@@ -15,6 +15,7 @@ _SIDE = 2 * STACK_HALF_SIDE
 _MIN_RANGE_M = 1.0
 _MIN_RETURNS = 3
 _SUNKEN_M, _SUNKEN_IN_SWELL_M = 0.3, 0.8
+_UPRIGHT_M, _UPRIGHT_IN_SWELL_M = 0.5, 1.0
 _GRAZING_SLOPE = 0.05  # Water that returns too little to give a plane returns nothing at 3 degrees.
 
 
@@ -46,6 +47,9 @@ def find_sunken(scan: LevelledScan, stacked: StackedScan, water: Water, max_dept
         is_doubtful = top_m < -_SUNKEN_IN_SWELL_M
     else:
         is_doubtful = (top_m < -_SUNKEN_M - error_m) | (-water.plane[2] < _GRAZING_SLOPE * range_m)
+    # Water is flat, whatever its plane.
+    is_upright = stacks.high_m - stacks.low_m > (_UPRIGHT_IN_SWELL_M if water.measured_to_m else _UPRIGHT_M)
+    is_doubtful |= is_upright & (top_m - (stacks.high_m - stacks.low_m) > -max_depth_m)
     is_removed = (top_m <= water.margin_m - error_m) & (top_m > -max_depth_m)
     is_sunken = is_doubtful & is_removed & (stacks.counts >= _MIN_RETURNS)
     if not is_sunken.any():
