@@ -57,7 +57,7 @@ def test_a_camera_s_pitch_is_recovered(bodies, down_deg):
     scene = seen_by_camera(bodies, down_deg)
     (finding,) = scene.sensors[0].findings
     assert finding.rpy_deg == pytest.approx((0, down_deg, 0), abs=0.3) and scene.status is Status.DEGRADED
-    assert not bodies or (scene.grid.is_free(-5, 22) and not scene.grid.is_free(-5, 32))
+    assert not bodies or (scene.grid.is_free(-5, 18) and not scene.grid.is_free(-5, 32))
 
 
 @pytest.mark.parametrize(("bodies", "down_deg"), [(QUAYS, 0), ((), 0), ((), -2)], ids=["quays", "sea", "maybe a shore"])

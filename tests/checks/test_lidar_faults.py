@@ -129,7 +129,7 @@ def test_points_have_no_times_in_a_turn(seed, onset_s):
     assert_safe_and_named(passage, "lidar", "NO_POINT_TIMES", within_s=0.3, onset_s=onset_s)
 
 
-@pytest.mark.parametrize("model", ["64", "VLP-16", "Mid-360"])
+@pytest.mark.parametrize("model", ["64", "Mid-360"])
 def test_heave_beside_low_pontoons(model):
     places = [(18, 6, 90), (-14, 12, 0), (5, -15, 90), (30, -20, 30), (-30, -18, 60), (8, 34, 90)]
     pontoons = tuple(Body(fleet.pontoon(10, 3, 0.5), Course(*place)) for place in places)

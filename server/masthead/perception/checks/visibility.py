@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
-from scipy.ndimage import convolve1d, maximum_filter1d, minimum_filter1d
+from scipy.ndimage import convolve1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.messages import Finding, FindingKind, Sensor
@@ -79,7 +79,7 @@ class VisibilityCheck:
             output,
             coverage=replace(output.coverage, beams=trusted),
             findings=[*output.findings, *self._findings(beams, shown_m)],
-            remark=_remark(beams, roll.furthest_m, shown_m),
+            remark=_remark(beams, shown_m),
         )
 
     def _distrust(self, lost: Floats, by_azimuth_m: Floats32, furthest_m: float) -> None:
@@ -157,13 +157,13 @@ def _furthest_m(output: SensorOutput) -> float:
     return math.sqrt(np.einsum("ij,ij->i", offsets_m, offsets_m).max())
 
 
-def _remark(beams: Beams, by_azimuth_m: Floats32, shown_m: float) -> str:
+def _remark(beams: Beams, shown_m: float) -> str:
     """Fog that was there from the start cannot be told from a wide, empty water."""
     if not 0 < shown_m < _SHORT_SHARE * beams.reach_m or beams.silent:
         return ""
-    is_empty = (maximum_filter1d(by_azimuth_m, 5, mode="wrap") == 0) & beams.layout.open_directions.any(axis=0)
+    blocked_deg = np.isfinite(minimum_filter1d(beams.shadows.blocked_m, 10, mode="wrap")).mean() * 360
     text = f"sees only {shown_m:.0f} m, or nothing lies further; beyond that its water is only likely"
-    return text * bool(is_empty.sum() > _OPEN_DEG)
+    return text * bool(beams.layout.open_directions.any(axis=0).sum() - blocked_deg > _OPEN_DEG)
 
 
 def _cut_off(missing: Floats) -> Floats:

@@ -143,12 +143,12 @@ def _call_roll(
         row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
         if min(row, column) >= 0 and max(row, column) < len(numbers) and numbers[row, column] >= 0:
             k, is_matched[i] = numbers[row, column], True
-            if old[i, LOST_AT] < 0:  # Its thing went on. This is another, or the wake.
-                continue
             table[k, HITS], table[k, FIRST_S] = old[i, HITS] + 1, old[i, FIRST_S]
             weight = min(old[i, COUNT], table[k, COUNT], _MAX_WEIGHT)
             if weight >= _MIN_FLICKER_RETURNS:
                 present, flickered = present + weight, flickered + weight * old[i, FLICKER]
+            if old[i, LOST_AT] < 0:  # Its thing went on. This is another, or the wake.
+                continue
             table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * (table[k, TOP] < _PLAIN_M))
             table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
             table[k, COUNT] = max(table[k, COUNT], _KEPT_COUNT * old[i, COUNT])
