@@ -1,7 +1,7 @@
 """Calibrates a LiDAR against the IMU under way, from where each scan finds the water.
 
 A steady tilt is the mounting's, and one that follows the rate of roll is the clock's. The rig is believed until the
-water decisively says otherwise.
+water decisively says otherwise: a sparse scan fits many planes, and an estimate that is followed early confirms itself.
 """
 
 import math
@@ -16,7 +16,7 @@ from masthead.perception.lidar.waterline import Waterline
 # The state: turns about body's x and y, height, and what to add to the LiDAR's stamps.
 _TILT, _HEIGHT, _CLOCK = slice(0, 2), slice(2, 3), slice(3, 4)
 _PRIOR_SIGMAS = np.array([math.radians(2), math.radians(2), 0.35, 0.15])
-_DRIFT_SIGMAS = np.array([math.radians(0.04), math.radians(0.04), 0.005, 0.0015])  # in one second
+_DRIFT_SIGMAS = np.array([math.radians(0.02), math.radians(0.02), 0.005, 0.001])  # in one second
 _LIMITS = np.array([math.radians(20), math.radians(20), 1.0, 0.45])
 _LEAST_ERRORS = ((_TILT, math.radians(0.45)), (_HEIGHT, 0.2), (_CLOCK, 0.03))  # The usual margins cover less.
 _SIGNIFICANT_SIGMAS, _KEPT_SHARE = 4.0, 0.6
@@ -50,13 +50,6 @@ class Alignment:
     def doubt_rad(self, time_s: float) -> float:
         """How far off the water has lately been, of what the correction does not explain."""
         return self._doubt_rad * math.exp(min(self._doubted_s - time_s, 0.0) / _DOUBT_S)
-
-    def hunch(self, world_from_body: Floats, rates_radps: Floats) -> tuple[Floats, float]:
-        """Where a scan that had the correction should find the water, and the sigma of that plane's tilt."""
-        design = _design(world_from_body, rates_radps)
-        return design @ (self._state - self._applied) * (1, 1, 0), math.sqrt(
-            np.trace(design[:2] @ self._covariance @ design[:2].T) / 2
-        )
 
     def update(
         self, time_s: float, line: Waterline, world_from_body: Floats, rates_radps: Floats, attitude_sigma_rad: float

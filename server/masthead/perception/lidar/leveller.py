@@ -59,8 +59,7 @@ class Leveller:
 
         is_checked = motion.attitude_valid and self._sensor.position_m is not None
         rotation, height_m = scan.world_from_body.rotation, float(scan.scanner_m[2])
-        hunch = alignment.hunch(rotation, rates_radps)
-        if is_checked and (line := fit_waterline(stacked.stacks, height_m, self._rows(scan), sigma_rad, *hunch)):
+        if is_checked and (line := fit_waterline(stacked.stacks, height_m, self._rows(scan), sigma_rad)):
             if alignment.update(scan.time_s, line, rotation, rates_radps, imu_sigma_rad):
                 correction = levelled_by(correction, line, rotation)
                 scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion, correction)

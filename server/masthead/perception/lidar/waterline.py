@@ -60,10 +60,7 @@ class Waterline(NamedTuple):
     """The tilt of another plane that is much better, if there is one. It may rest on few things."""
 
 
-def fit_waterline(
-    stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma_rad: float, hunch: Floats, hunch_sigma_rad: float
-) -> Waterline | None:
-    """`hunch` is the plane that earlier scans suggest, but that is not yet sure enough to be corrected for."""
+def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma_rad: float) -> Waterline | None:
     feet = _find_feet(*stacks, height_m, *rows)
     if len(feet) < _MIN_FEET:
         return None
@@ -78,8 +75,6 @@ def fit_waterline(
     is_unexpected = voted_gain > _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
     doubt_rad = math.hypot(*free[0][:2]) * (gain > _DOUBTFUL and len(feet) >= _MIN_DECISIVE_FEET)
     plane, information, evidence = free if is_unexpected else expected
-    if not is_unexpected:
-        information, evidence = _weigh_near(feet, hunch, math.hypot(tilt_sigma_rad, hunch_sigma_rad))
     variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
     bias_m = _SHARED_ERROR / math.sqrt(np.mean(feet[:, 5] ** -2))
     is_clear = bool(information[2, 2] > _CLEAR_SHARE * np.sum(feet[:, 5] ** -2))
@@ -87,15 +82,6 @@ def fit_waterline(
     bias_rad = float(abs(np.mean(sigma_m / (x_m + 1j * y_m))))
     height_sigma_m = math.sqrt(variance_m2 + bias_m**2)
     return Waterline(plane, information, evidence, height_sigma_m, bias_m, bias_rad, is_clear, is_unexpected, doubt_rad)
-
-
-def _weigh_near(feet: Floats, plane: Floats, tilt_sigma_rad: float) -> tuple[Floats, Floats]:
-    """The feet's information and evidence, as they are explained near this plane."""
-    shifted = feet.copy()
-    shifted[:, 2:4] -= (feet[:, :2] @ plane[:2] + plane[2])[:, None]
-    prior = 1 / np.square([tilt_sigma_rad, tilt_sigma_rad, _HEAVE_SIGMA_M])
-    _, information, evidence = _refine(shifted, np.zeros(3), prior)
-    return information, evidence + information @ plane
 
 
 def _votes(feet: Floats) -> Floats:
