@@ -24,7 +24,7 @@ _CORRELATED_S = 0.4  # Scans that are closer in time have much the same errors.
 _FOOT_TILT_SIGMA_RAD, _FOOT_HEIGHT_SIGMA_M = math.radians(0.15), 0.1
 _USUAL_CLOCK_SIGMA_S = 0.05
 _DOUBT_S, _SETTLED_S, _RELEARN_S, _HEIGHT_SETTLED_S = 1.5, 2.0, 5.0, 15.0
-_SURPRISES_TO_NAME = 3
+_NAMED_SURPRISE_S, _LEAK = 1.0, 0.15  # Mirror images in rough water can fit another plane for a few scans.
 _SERIOUS_RAD = math.radians(1)
 
 
@@ -36,7 +36,7 @@ class Alignment:
         self._agreed_for_s = self._tilt_bias_rad = 0.0
         self._time_s = self._doubted_s = self._unsettled_s = self._relearnt_s = -math.inf
         self._measured_for_s = self._doubt_rad = self._heave_m2 = 0.0
-        self._surprises = 0.0  # It leaks, so that only a run of them counts.
+        self._surprised_for_s = 0.0  # It leaks, so that only a run of surprises counts.
 
     @property
     def correction(self) -> Correction:
@@ -57,16 +57,19 @@ class Alignment:
         """`line` is from a scan that had the correction. Returns whether its tilt is a surprise."""
         step_s, self._time_s = min(max(time_s - self._time_s, 0.0), _CORRELATED_S), time_s
         self._measured_for_s += step_s
+        design = _design(world_from_body, rates_radps)
         if is_doubted := line.doubt_rad > 2 * attitude_sigma_rad:
             self._doubt_rad, self._doubted_s = max(self.doubt_rad(time_s), line.doubt_rad), time_s
         if is_surprise := is_doubted and line.is_unexpected:
-            self._note_surprise(time_s)
+            # A clock's error shows only while the boat rolls fast, so such a scan counts twice.
+            self._note_surprise(time_s, min(step_s, _CORRELATED_S / 2) * (1 + _follows(line.plane, design[:, 3])))
+            if self._unsettled_s < time_s - _SETTLED_S:
+                return True
         else:
-            self._surprises = max(self._surprises - 0.5, 0.0)
+            self._surprised_for_s = max(self._surprised_for_s - _LEAK * step_s, 0.0)
         self._covariance += np.diag(_DRIFT_SIGMAS**2) * step_s
         self._heave_m2 += (line.plane[2] ** 2 - self._heave_m2) * step_s / _RELEARN_S
 
-        design = _design(world_from_body, rates_radps)
         # The IMU's own error and the heave are in every foot alike, and last for some scans.
         tilt_variance = attitude_sigma_rad**2 + _FOOT_TILT_SIGMA_RAD**2
         shared = np.diag([tilt_variance, tilt_variance, _FOOT_HEIGHT_SIGMA_M**2 + self._heave_m2])
@@ -96,9 +99,9 @@ class Alignment:
         parts = (_TILT, self._tilt_finding), (_HEIGHT, self._height_finding), (_CLOCK, self._clock_finding)
         return [describe() for part, describe in parts if self._applied[part].any()]
 
-    def _note_surprise(self, time_s: float) -> None:
-        self._surprises = min(self._surprises + 1, _SURPRISES_TO_NAME + 1)
-        if self._surprises >= _SURPRISES_TO_NAME:
+    def _note_surprise(self, time_s: float, step_s: float) -> None:
+        self._surprised_for_s = min(self._surprised_for_s + step_s, 1.1 * _NAMED_SURPRISE_S)
+        if self._surprised_for_s >= _NAMED_SURPRISE_S:
             self._unsettled_s = time_s
         if self._unsettled_s > self._relearnt_s + _RELEARN_S:
             self._covariance += np.diag(np.square(_PRIOR_SIGMAS * (1, 1, 0, 1)))  # Something has changed.
@@ -147,6 +150,12 @@ def _design(world_from_body: Floats, rates_radps: Floats) -> Floats:
     """(3, 4): how the plane looks for each part of the state that a scan lacked."""
     turns = np.column_stack([world_from_body[:2, :2], np.zeros(2), rates_radps[:2]])
     return np.array([turns[1], -turns[0], [0, 0, -1, 0]])
+
+
+def _follows(plane: Floats, per_s: Floats) -> bool:
+    """Whether a clock's error could give this tilt."""
+    offset_s = complex(*plane[:2]) / (complex(*per_s[:2]) or 1e-9)
+    return bool(abs(offset_s) < _LIMITS[3] and abs(offset_s.imag) < abs(offset_s.real) / 3)
 
 
 def _turn(about_x_rad: float, about_y_rad: float) -> Floats:
