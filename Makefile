@@ -78,6 +78,7 @@ benchmark: $(VENV)/.installed
 	$(BIN)/python benchmarks/whole_frame.py
 	$(BIN)/python benchmarks/against_release.py
 	$(BIN)/python benchmarks/world.py
+	$(BIN)/python benchmarks/calibration_under_way.py
 	$(BIN)/python benchmarks/load.py
 	$(BIN)/python benchmarks/radio_link.py
 	$(BIN)/python benchmarks/saliency.py
