@@ -140,14 +140,15 @@ class Pipeline:
         if motion is None:
             _, health = self._health.check(frame, timing, (), {}, {}, runner.failures)
             return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures)))
-        waiting = self.world.is_waiting(motion)
+        waiting, last = self.world.is_waiting(motion), self.world.last_motion or motion
         change = None if waiting else self.world.advance(motion)
 
         # Sensors, and the check of each against the world.
         sensed = self._measure(frame, decoding, motion, runner)
         same_world = not (waiting or change)
+        is_unrelated = waiting or (last.own_ship.position_valid and last.own_ship.velocity_mps is None)
         for changes in self._unseen_changes.values():
-            changes.extend([] if same_world else [change])
+            changes.extend([None] if is_unrelated else [change] if change else [])
         sensed = replace(sensed, outputs=self._check(sensed.outputs, motion, runner))
         self._odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=same_world).result()
         status, health = self._health.check(

@@ -15,12 +15,14 @@ from masthead.geometry import Flags, Floats, Floats32
 from masthead.messages import Finding, FindingKind, Sensor
 from masthead.perception.arcs import describe_arcs, number_arcs
 from masthead.perception.checks import witnesses as table
+from masthead.perception.checks.dimming import Dimming
 from masthead.perception.checks.witnesses import Roll, Witnesses
 from masthead.perception.coverage import SECTORS, Beams
 from masthead.perception.measurements import SensorOutput
 from masthead.perception.ownship import WorldChange
 
 _LATELY_S = 1.5  # A far thing can lie between two rows for half a roll.
+_LATELY_IN_FOG_S, _TRUSTED_IN_FOG = 0.5, 0.8  # Fog hides a small, dark thing sooner than a large one.
 _SUSPECT_RETURNS, _SURE_RETURNS = 30, 40  # that are missing from one scan, and from all scans since the loss
 _SURE_MISSES, _SURE_SCATTERED_MISSES = 3, 5
 _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
@@ -33,11 +35,11 @@ _SHORT_SHARE, _OPEN_DEG = 0.6, 30
 class VisibilityCheck:
     def __init__(self, sensor: Sensor) -> None:
         self._body_from_housing = sensor.body_from_housing.rotation
-        self._witnesses = Witnesses()
+        self._witnesses, self._dimming = Witnesses(), Dimming()
         self._furthest: deque[tuple[float, float]] = deque()  # times and ranges; the ranges fall
         self._lost_at_m = np.full(360, np.inf)  # by azimuth, the range at which a thing was lost
         self._blind = np.zeros(360, np.bool_)
-        self._fog_from_m = math.inf
+        self._fog_from_m, self._lost_returns = math.inf, 0.0
         self._weights, self._time_s, self._flickers = np.zeros(2), -math.inf, False
 
     def check(self, output: SensorOutput, changes: Sequence[WorldChange | None], *, is_anchored: bool) -> SensorOutput:
@@ -54,15 +56,20 @@ class VisibilityCheck:
         furthest_m = max(_furthest_m(output), beams.surface.measured_to_m)
         self._forgive(roll.furthest_m, furthest_m)
 
-        unexplained = roll.missing[roll.missing[:, table.HOW] == table.AT_ONCE]
-        vanished = unexplained[unexplained[:, table.DUE] > 0]
+        unexplained = roll.missing[roll.missing[:, table.LOST_AT] >= 0]
+        vanished = unexplained[(unexplained[:, table.HOW] == table.AT_ONCE) & (unexplained[:, table.DUE] > 0)]
         sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
         if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS:
             sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
         if len(sure):
             self._distrust(sure, roll.furthest_m, furthest_m)
-        shown_m = self._shown_m(time_s, furthest_m)
-        reach_m = min(beams.reach_m, shown_m if math.isfinite(self._fog_from_m) else math.inf)
+        elif not len(unexplained):
+            self._lapse()
+        self._dimming.update(time_s, roll.present, unexplained[~self._blind[unexplained[:, table.AZIMUTH].astype(int)]])
+        in_fog = math.isfinite(self._fog_from_m) or self._dimming.is_named
+        seen_m = min(self._shown_m(time_s, furthest_m, _LATELY_IN_FOG_S if in_fog else _LATELY_S), self._dimming.edge_m)
+        shown_m = seen_m * (_TRUSTED_IN_FOG if in_fog else 1.0)
+        reach_m = min(beams.reach_m, shown_m if in_fog else math.inf)
         if beams.silent and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
             reach_m = 0.0
         blind = self._blind | self._flicker(time_s, roll, is_scattered=is_scattered)
@@ -78,12 +85,13 @@ class VisibilityCheck:
         return replace(
             output,
             coverage=replace(output.coverage, beams=trusted),
-            findings=[*output.findings, *self._findings(beams, shown_m)],
-            remark=_remark(beams, shown_m),
+            findings=[*output.findings, *self._findings(beams, seen_m, in_fog=in_fog)],
+            remark=_remark(beams, seen_m),
         )
 
     def _distrust(self, lost: Floats, by_azimuth_m: Floats32, furthest_m: float) -> None:
         degrees, nearest_m = _degrees(lost), float(lost[:, table.RANGE].min())
+        self._lost_returns = max(self._lost_returns * self._blind.any(), lost[:, table.COUNT].sum())
         is_short = furthest_m < nearest_m + _MARGIN_M
         if is_short and not math.isfinite(self._fog_from_m):
             self._fog_from_m = max(nearest_m, _RECOVERED_RATIO * furthest_m)
@@ -114,12 +122,18 @@ class VisibilityCheck:
         self._blind = _arcs_with(self._blind, np.isfinite(self._lost_at_m))
         self._lost_at_m[~self._blind] = np.inf
 
-    def _shown_m(self, time_s: float, furthest_m: float) -> float:
+    def _lapse(self) -> None:
+        """Nothing that was lost is still due. Water beyond the furthest return is only likely even so."""
+        self._fog_from_m = math.inf
+        if self._lost_returns < _SUSPECT_RETURNS:  # One faint thing may just have gone out of range.
+            self._lost_at_m[:], self._blind[:] = np.inf, False
+
+    def _shown_m(self, time_s: float, furthest_m: float, within_s: float) -> float:
         recent = self._furthest
         while recent and recent[-1][1] <= furthest_m:
             recent.pop()
         recent.append((time_s, furthest_m))
-        while time_s - recent[0][0] > _LATELY_S:
+        while time_s - recent[0][0] > within_s:
             recent.popleft()
         return recent[0][1]
 
@@ -134,12 +148,12 @@ class VisibilityCheck:
             self._flickers = False
         return self._flickers
 
-    def _findings(self, beams: Beams, shown_m: float) -> list[Finding]:
+    def _findings(self, beams: Beams, shown_m: float, *, in_fog: bool) -> list[Finding]:
         if self._flickers:
             text = "things keep missing from single scans, so data is being lost and it frees no water"
             return [Finding(FindingKind.LOST_DATA, f"{text}; mend the link, or send each scan's sweep")]
         findings = []
-        if math.isfinite(self._fog_from_m):
+        if in_fog:
             text = f"sees only {shown_m:.0f} m" if shown_m else "sees nothing"
             findings.append(Finding(FindingKind.SHORT_RANGE, f"{text}: things further off have stopped returning"))
         if shown_m and (blind := self._blind & beams.layout.open_directions.any(axis=0)).any():

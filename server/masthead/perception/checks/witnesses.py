@@ -15,7 +15,9 @@ from masthead.perception.kernels import f32
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import Optics, aim, beams_between, is_open
 
-X, Y, TOP, FOOT, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, FLICKER, DUE = range(16)
+X, Y, TOP, FOOT, SPAN, COUNT, HITS, FIRST_S, SEEN_S, MISSES, LOST_AT, HOW, AZIMUTH, RANGE, FLICKER, FOUND, DUE = range(
+    17
+)
 """The columns of the table. FOOT is 0 unless beams pass beneath the witness. LOST_AT and AZIMUTH are in the
 housing, in degrees from -180.
 """
@@ -28,7 +30,7 @@ _HANGING_M = 0.7
 _SINKING_M = 0.15  # for each scan that hits only its foot, since a wake is what stays where a boat was
 _NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S = 2, 2.5, 10, 1.0
 _LIKELY, _PERHAPS = 0.4, 0.15
-_TOP_SPEED_MPS, _KEPT_COUNT = 8.0, 0.8
+_TOP_SPEED_MPS, _KEPT_COUNT, _FADED_SHARE = 8.0, 0.96, 0.1
 _KEPT_S, _OWED_S = 6.0, 60.0
 _MAX_WEIGHT, _MIN_FLICKER_RETURNS, _MAX_FLICKER_S, _SURE_MISSES = 20.0, 6, 0.45, 3
 
@@ -38,6 +40,8 @@ class Roll(NamedTuple):
 
     missing: Floats
     """The table's rows for the witnesses that it did not hit, and behind which it has no return."""
+    present: Floats
+    """The rows for those that it hit."""
     furthest_m: Floats32
     """For each degree of azimuth in the housing."""
     present_weight: float
@@ -61,7 +65,8 @@ class Witnesses:
             self._table, beams.stacks, Optics.of(beams), scanner_m[0], scanner_m[1], time_s,
             float(beams.range_m), _OWED_S if is_anchored else _NEW_S,
         )  # fmt: skip
-        return Roll(self._table[self._table[:, HOW] > 0], furthest_m, present, flickered)
+        is_missing = self._table[:, HOW] > 0
+        return Roll(self._table[is_missing], self._table[~is_missing], furthest_m, present, flickered)
 
 
 @kernel
@@ -120,11 +125,20 @@ def _call_roll(
     rises = np.full(360, -1.0)
     first_row, first_column = math.floor(y0) - STACK_HALF_SIDE, math.floor(x0) - STACK_HALF_SIDE
     stands, is_new = np.zeros(numbers.shape, np.bool_), np.zeros(numbers.shape, np.bool_)
-    for k in range(len(xs)):
+    # A few stray returns from a thing that gave many do not show that it is seen.
+    successors, is_faded = np.full(len(old), -1), np.zeros(len(xs), np.bool_)
+    for i in range(len(old)):
+        row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
+        if min(row, column) >= 0 and max(row, column) < len(numbers) and numbers[row, column] >= 0:
+            k = numbers[row, column]
+            is_faded[k] = old[i, LOST_AT] >= 0 and counts[k] < _FADED_SHARE * old[i, COUNT]
+            successors[i] = -1 if is_faded[k] else k
+    for k in np.flatnonzero(~is_faded):
         distance, water = math.hypot(xs[k], ys[k]), optics.plane[0] * xs[k] + optics.plane[1] * ys[k] + optics.plane[2]
         top = highs[k] - water
         table[k, X], table[k, Y], table[k, COUNT] = x0 + xs[k], y0 + ys[k], counts[k]
         table[k, TOP], table[k, SPAN] = top - optics.tilt_error * distance / 2, min(highs[k] - lows[k], top)
+        table[k, RANGE], table[k, FOUND] = distance, counts[k]
         table[k, FOOT] = _foot(optics, xs[k], ys[k], lows[k], water)
         table[k, HITS], table[k, FIRST_S], table[k, SEEN_S] = 1, now, now
         if counts[k] > 1 or distance > 10:  # A lone return from near by may be rain.
@@ -138,11 +152,8 @@ def _call_roll(
 
     # A witness whose square has a return again lives on in that.
     present = flickered = 0.0
-    is_matched = np.zeros(len(old), np.bool_)
-    for i in range(len(old)):
-        row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
-        if min(row, column) >= 0 and max(row, column) < len(numbers) and numbers[row, column] >= 0:
-            k, is_matched[i] = numbers[row, column], True
+    for i, k in enumerate(successors):
+        if k >= 0:
             table[k, HITS], table[k, FIRST_S] = old[i, HITS] + 1, old[i, FIRST_S]
             weight = min(old[i, COUNT], table[k, COUNT], _MAX_WEIGHT)
             if weight >= _MIN_FLICKER_RETURNS:
@@ -153,7 +164,7 @@ def _call_roll(
             table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
             table[k, COUNT] = max(table[k, COUNT], _KEPT_COUNT * old[i, COUNT])
     count, least = 0, _MIN_RETURNS - optics.scattered
-    for k in range(len(xs)):
+    for k in np.flatnonzero(~is_faded):
         row, column = math.floor(table[k, Y]) - first_row, math.floor(table[k, X]) - first_column
         row, column = min(max(row, 0), len(numbers) - 1), min(max(column, 0), len(numbers) - 1)
         stands[row, column] = True
@@ -168,7 +179,7 @@ def _call_roll(
         distance, age = math.hypot(x, y), now - witness[SEEN_S]
         is_owed = witness[HOW] == AT_ONCE and witness[MISSES] >= _SURE_MISSES
         is_stale = age > (owed_for if is_owed else min(owed_for, _KEPT_S))
-        if is_matched[i] or is_stale or witness[HITS] < least_hits or not 2 < distance < STACK_HALF_SIDE - 2:
+        if successors[i] >= 0 or is_stale or witness[HITS] < least_hits or not 2 < distance < STACK_HALF_SIDE - 2:
             continue
         degree = _degree(aim(optics.rotation, x, y, optics.plane[2])[0])
         row, column = math.floor(witness[Y]) - first_row, math.floor(witness[X]) - first_column
@@ -190,7 +201,7 @@ def _call_roll(
             due *= min(witness[COUNT] / _SURE_SCATTERED_RETURNS, 1.0) if optics.scattered else 1.0
         witness[MISSES] += due
         witness[FLICKER] = (due == 1 or witness[FLICKER] > 0) and age < _MAX_FLICKER_S
-        witness[AZIMUTH], witness[RANGE], witness[DUE] = degree, distance, due
+        witness[AZIMUTH], witness[RANGE], witness[FOUND], witness[DUE] = degree, distance, 0, due
         table[count] = witness
         count += 1
     return table[:count], furthest, present, flickered

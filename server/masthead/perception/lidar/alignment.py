@@ -22,7 +22,7 @@ _LEAST_ERRORS = ((_TILT, math.radians(0.45)), (_HEIGHT, 0.2), (_CLOCK, 0.03))  #
 _SIGNIFICANT_SIGMAS, _KEPT_SHARE = 4.0, 0.6
 _CORRELATED_S = 0.4  # Scans that are closer in time have much the same errors.
 _FOOT_TILT_SIGMA_RAD, _FOOT_HEIGHT_SIGMA_M = math.radians(0.15), 0.1
-_USUAL_CLOCK_SIGMA_S = 0.05
+_USUAL_CLOCK_SIGMA_S, _UNMEASURED_LAG_S = 0.05, 0.2
 _DOUBT_S, _SETTLED_S, _RELEARN_S, _HEIGHT_SETTLED_S = 1.5, 2.0, 5.0, 15.0
 _NAMED_SURPRISE_S, _LEAK = 1.0, 0.15  # Mirror images in rough water can fit another plane for a few scans.
 _SERIOUS_RAD = math.radians(1)
@@ -46,6 +46,11 @@ class Alignment:
     def clock_sigma_s(self) -> float:
         """Of the correction. Few boats have a large error, so an unmeasured clock is taken for a usual one."""
         return min(math.sqrt(self._covariance[3, 3]), _USUAL_CLOCK_SIGMA_S)
+
+    @property
+    def lag_s(self) -> float:
+        """The most by which the clock may differ from the heading's, which is not corrected for."""
+        return abs(float(self._applied[3])) + min(2 * math.sqrt(self._covariance[3, 3]), _UNMEASURED_LAG_S)
 
     def doubt_rad(self, time_s: float) -> float:
         """How far off the water has lately been, of what the correction does not explain."""

@@ -69,7 +69,7 @@ class Leveller:
         else:
             alignment.drop_unproven(scan.time_s)
 
-        late_s = untimed_s + abs(correction.clock_offset_s) + 2 * alignment.clock_sigma_s
+        late_s = untimed_s + alignment.lag_s
         speed_mps = 0.0 if motion.antenna_velocity_mps is None else math.hypot(*motion.antenna_velocity_mps)
         smear = Smear(turn_radps * late_s, speed_mps * (untimed_s + abs(correction.clock_offset_s)))
         findings = alignment.findings(scan.time_s) + self._untimed(scan.time_s, max(turn_radps, tilt_radps) * untimed_s)

@@ -19,6 +19,7 @@ from masthead.perception.coverage import Stacks
 _SECTORS = 36  # Each gives one foot, so that a near wall does not outvote far things.
 _MIN_RETURNS, _MIN_AREA_M2, _MIN_WIDTH_M = 3, 0.03, 0.05  # Rain and spray are thinner.
 _STANDING_M, _GRAZING_SLOPE = 0.25, 0.09  # A flat stack under steeper beams is a deck, or the water.
+_UPRIGHT_M = 0.45
 _RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
 # The chance of each explanation. The last two are for each metre of height.
 _PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.35, 0.35, 0.2, 0.03, 0.015
@@ -26,6 +27,9 @@ _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
 _SHARED_ERROR = 0.6  # of a foot's sigma
 _MIN_FEET, _CLEAR_SHARE = 3, 0.25
 _SAME_THING, _MOST_IN_A_ROW = 0.35, 9  # The first is a distance over the range.
+_PLAINLY_OFF_M, _AGREEING_SHARE, _MIN_LOWERED, _MIN_RAISING_THINGS = 0.15, 0.1, 2, 5
+_MAX_RAISING_RAD = math.radians(4)
+_STRAIGHT, _MIN_WALL_M = 0.08, 2.0
 _UNMIRRORED = 0.04  # of the height, since a mast may be missing from its mirror image
 _TRIALS, _ROUNDS = 60, 6
 _DOUBTFUL, _DECISIVE, _MIN_DECISIVE_FEET = 7.0, 10.0, 5  # in log likelihood; any three feet lie on some plane
@@ -68,28 +72,56 @@ def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma
         1 / np.square([s, s, _HEAVE_SIGMA_M]) for s in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
     )
     expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
-    gain, voted_gain = (
-        _score(feet, free[0], wide, votes) - _score(feet, expected[0], narrow, votes)
-        for votes in (np.ones(len(feet)), _votes(feet))
-    )
-    is_unexpected = voted_gain > _DECISIVE and len(feet) >= _MIN_DECISIVE_FEET
-    doubt_rad = math.hypot(*free[0][:2]) * (gain > _DOUBTFUL and len(feet) >= _MIN_DECISIVE_FEET)
+    things, doubt_rad, is_unexpected = _number_things(feet), 0.0, False
+    gain = _score(feet, free[0], wide, np.ones(len(feet))) - _score(feet, expected[0], narrow, np.ones(len(feet)))
+    if gain > _DOUBTFUL and len(feet) >= _MIN_DECISIVE_FEET and _is_credible(feet, things, free[0]):
+        votes = np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5  # Feet on one thing are wrong together.
+        is_unexpected = _score(feet, free[0], wide, votes) - _score(feet, expected[0], narrow, votes) > _DECISIVE
+        doubt_rad = math.hypot(*free[0][:2])
+    elif not _is_credible(feet, things, _solve(expected[1], expected[2], wide)):
+        return None
     plane, information, evidence = free if is_unexpected else expected
-    variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
-    bias_m = _SHARED_ERROR / math.sqrt(np.mean(feet[:, 5] ** -2))
-    is_clear = bool(information[2, 2] > _CLEAR_SHARE * np.sum(feet[:, 5] ** -2))
+
     x_m, y_m, *_, sigma_m = feet.T
-    bias_rad = float(abs(np.mean(sigma_m / (x_m + 1j * y_m))))
-    height_sigma_m = math.sqrt(variance_m2 + bias_m**2)
+    weight = float(np.sum(sigma_m**-2))
+    bias_m, bias_rad = _SHARED_ERROR * math.sqrt(len(feet) / weight), float(abs(np.mean(sigma_m / (x_m + 1j * y_m))))
+    variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
+    height_sigma_m, is_clear = math.sqrt(variance_m2 + bias_m**2), bool(information[2, 2] > _CLEAR_SHARE * weight)
     return Waterline(plane, information, evidence, height_sigma_m, bias_m, bias_rad, is_clear, is_unexpected, doubt_rad)
 
 
-def _votes(feet: Floats) -> Floats:
-    """Feet in a row are on one thing, and are wrong together. So each counts for less."""
-    places_m = feet[:, 0] + 1j * feet[:, 1]
-    things = np.append(0, np.cumsum(np.abs(np.diff(places_m)) > _SAME_THING * np.abs(places_m[1:])))
-    votes: Floats = np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5
-    return votes
+@kernel
+def _number_things(feet: Floats) -> Ints:
+    """Feet in a row are on one thing, and get one number."""
+    things = np.zeros(len(feet), np.int64)
+    for k in range(1, len(feet)):
+        here, last = complex(feet[k, 0], feet[k, 1]), complex(feet[k - 1, 0], feet[k - 1, 1])
+        is_joined = abs(here - last) < _SAME_THING * abs(here)
+        for other in (k - 2, (k + 1) % len(feet)):  # Far along a wall, its feet are far apart.
+            turn = (complex(feet[other, 0], feet[other, 1]) - last) / (here - last)
+            is_joined |= abs(turn.imag) < _STRAIGHT * abs(turn.real) and abs(turn) * abs(here - last) > _MIN_WALL_M
+        things[k] = things[k - 1] + (not is_joined)
+    return things
+
+
+@kernel
+def _is_credible(feet: Floats, things: Ints, plane: Floats) -> bool:
+    """Whether a plane is more than a beach or an overhang, whose feet are also higher than expected.
+
+    Nothing but a wrong plane puts feet too low, so some must be, or else many things must agree. And a plane must not
+    drown a thing that stood clear.
+    """
+    raised = lowered = 0
+    agrees = np.zeros(len(feet), np.bool_)
+    for k in range(len(feet)):
+        water, sigma = plane[0] * feet[k, 0] + plane[1] * feet[k, 1] + plane[2], feet[k, 5]
+        if _STANDING_M < feet[k, 3] < water + _RIPPLE_M - sigma:
+            return False
+        if _explain(feet, k, plane)[1] * sigma**2 > _AGREEING_SHARE:
+            agrees[things[k]] = True
+            raised, lowered = raised + (water > _PLAINLY_OFF_M + sigma), lowered + (water < -_PLAINLY_OFF_M - sigma)
+    is_shared = agrees.sum() >= _MIN_RAISING_THINGS and math.hypot(plane[0], plane[1]) < _MAX_RAISING_RAD
+    return raised == 0 or lowered >= _MIN_LOWERED or bool(is_shared)
 
 
 @kernel
@@ -112,13 +144,22 @@ def _find_feet(
     Rows of x, y, lowest and highest return over the expected water, the gap to the next beam down, and sigma.
     """
     chosen, slopes = np.full(_SECTORS, -1), np.full(_SECTORS, np.inf)
+    ground_slopes = np.full(_SECTORS, np.inf)
     for k in range(len(xs)):
         distance, span = math.hypot(xs[k], ys[k]), highs[k] - lows[k]
         is_solid = counts[k] >= _MIN_RETURNS and counts[k] * distance**2 * beam_sr > _MIN_AREA_M2 + _MIN_WIDTH_M * span
+        sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS if is_solid else 0
         if is_solid and (span > _STANDING_M or height < _GRAZING_SLOPE * distance):
-            sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS
             if lows[k] / distance < slopes[sector]:
                 chosen[sector], slopes[sector] = k, lows[k] / distance
+        elif is_solid:
+            ground_slopes[sector] = min(ground_slopes[sector], lows[k] / distance)
+    for sector in range(_SECTORS):  # What is flat, with flat ground in front of it, is further up a beach.
+        if (
+            ground_slopes[sector] < slopes[sector] < np.inf
+            and highs[chosen[sector]] - lows[chosen[sector]] < _UPRIGHT_M
+        ):
+            chosen[sector] = -1
     # A mirror image can lie a little beside its thing, so a foot's top is the highest of the stacks round it.
     tops, is_chosen = highs.copy(), np.zeros(len(xs) + 1, np.bool_)
     is_chosen[chosen], is_chosen[-1] = True, False

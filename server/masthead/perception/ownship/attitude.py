@@ -18,6 +18,7 @@ _TURNING_RADPS = 0.05
 _ROCKING_RADPS = math.radians(1.0)  # A boat that rocks this fast does not come to a dead stop.
 _RATE_STEP_S, _PEAK_S = 0.2, 4.0
 _FROZEN_S = 0.25
+_MAX_QUANTUM_RAD, _DWELL_S = math.radians(0.3), 12.0  # The second is 8 over the slowest roll in rad/s.
 
 
 class Attitude:
@@ -38,12 +39,13 @@ class Attitude:
         self._last_rate_radps = np.zeros(3)
         self._levelled_s = 0.0
         self._pull_rad = np.zeros(3)
-        self._orientation: tuple[float, bytes] = (0.0, b"")  # with the time when it first came
+        self._orientation: tuple[float, list[float]] = (0.0, [0.0] * 4)  # with the time when it first came
+        self._has_repeated, self._quantum_rad = False, 0.0
         self._rate_from = (-math.inf, 0.0, 0.0)  # time, roll and pitch
 
     def add(self, time_s: float, sample: ImuSample) -> None:
         if sample.orientation_xyzw is not None:
-            if self._is_repeat(time_s, sample.orientation_xyzw.tobytes()):
+            if self._is_repeat(time_s, sample.orientation_xyzw):
                 return
             level_from_body = rotation_from_quaternion(sample.orientation_xyzw) @ self._body_from_sensor.T
             sigma_deg = self._sensor.angle_sigma_deg or _ORIENTATION_SIGMA_DEG
@@ -69,11 +71,16 @@ class Attitude:
             self.peak_rate_radps = max(rate_radps, self.peak_rate_radps * math.exp(-step_s / _PEAK_S))
             self._rate_from = time_s, roll_rad, pitch_rad
 
-    def _is_repeat(self, time_s: float, orientation: bytes) -> bool:
-        if orientation != self._orientation[1]:
-            self._orientation, self.frozen_s = (time_s, orientation), 0.0
+    def _is_repeat(self, time_s: float, orientation_xyzw: Floats) -> bool:
+        (first_s, last), orientation = self._orientation, orientation_xyzw.tolist()
+        if orientation != last:
+            if self._has_repeated and (step_rad := 2 * math.dist(orientation, last)) < _MAX_QUANTUM_RAD:
+                self._quantum_rad = max(step_rad, 0.9 * self._quantum_rad)
+            self._orientation, self.frozen_s, self._has_repeated = (time_s, orientation), 0.0, False
             return False
-        is_repeat, repeated_s = self.peak_rate_radps > _ROCKING_RADPS, time_s - self._orientation[0]
+        # A value that comes in coarse steps stays for a while at each end of a roll.
+        self._has_repeated, repeated_s, rate_radps = True, time_s - first_s, self.peak_rate_radps
+        is_repeat = rate_radps > _ROCKING_RADPS and rate_radps * repeated_s**2 > _DWELL_S * self._quantum_rad
         self.frozen_s = repeated_s * (is_repeat and repeated_s > _FROZEN_S)
         return is_repeat
 

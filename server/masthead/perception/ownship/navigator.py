@@ -64,11 +64,16 @@ class Navigator:
             receiver.velocity.add(time_s, *fix.velocity_mps)
         if fix.geodetic is not None:
             if place_m := self._place_m(time_s, fix.sensor, fix.geodetic):
-                receiver.add_position(time_s, complex(*place_m))
+                receiver.add_position(time_s, complex(*place_m), self._turn_radps(time_s))
         elif fix.local_m is not None:
-            receiver.add_position(time_s, complex(*fix.local_m))
+            receiver.add_position(time_s, complex(*fix.local_m), self._turn_radps(time_s))
         if fix.heading_rad is not None:
             self._compasses[fix.sensor].add(time_s, fix.heading_rad)
+
+    def _turn_radps(self, time_s: float) -> float:
+        yaws = [imu.rpy for imu in self._imus.values()] + [compass.yaw for compass in self._compasses.values()]
+        yaw = next((each for each in yaws if each.covers(time_s)), None)
+        return float(np.ptp(yaw.at([time_s - 1.0, time_s])[-1])) if yaw else 0.0
 
     def _place_m(self, time_s: float, name: str, place: LatLon) -> tuple[float, float] | None:
         """A place in world. None if it is on another part of the Earth, and only one fix says so.

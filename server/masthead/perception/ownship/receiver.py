@@ -18,7 +18,7 @@ FIX_HOLD_S = 2.5  # A 1 Hz receiver may miss one fix.
 DEAD_RECKONING_S = 30.0  # The gyro gives the heading meanwhile, and a cheap one drifts by a degree in this time.
 NAMED_S = 5.0
 """For how long a jump is reported."""
-_LEAST_JUMP_M, _ACCELERATION_MPS2, _MAX_SPEED_MPS = 0.4, 2.0, 200.0
+_LEAST_JUMP_M, _ACCELERATION_MPS2, _MAX_SPEED_MPS = 0.4, 3.0, 200.0
 _RATE_WINDOW_S, _SAME_MOTION_S = 1.0, 3.0
 _UNDER_WAY_MPS, _LEFT_BEHIND_M = 0.5, 1.0
 _STOPPED_M = 0.35
@@ -76,7 +76,7 @@ class Receiver:
         is_late = 2 * self._period_s + 0.1 < time_s - self._used_s < DEAD_RECKONING_S
         return self.position.covers(time_s) and (is_late or self._repeated_s > self._last.time_s)
 
-    def add_position(self, time_s: float, place_m: complex) -> None:
+    def add_position(self, time_s: float, place_m: complex, turn_radps: float) -> None:
         last, is_repeat = self._last, place_m == self._last.place_m
         if is_repeat:
             self._repeated_s = time_s
@@ -95,12 +95,13 @@ class Receiver:
             speed_mps = min(speed_mps, self._step_mps)
         if is_repeat and (speed_mps > _UNDER_WAY_MPS or (self.is_dead_reckoning and self._is_left_behind())):
             return
-        if not is_repeat and velocity_mps is not None and not self.is_dead_reckoning:
-            self._note_hop(last, complex(*velocity_mps))
 
-        # A velocity that is derived from positions is half a window old.
+        # A manoeuvre takes the boat off its line. A velocity that is derived from positions is half a window old.
         lag_s = 0.0 if self._gives_velocity(time_s) else _RATE_WINDOW_S
-        gate_m = _LEAST_JUMP_M + 4 * self._scatter_m + _ACCELERATION_MPS2 * step_s * (step_s + lag_s) / 2
+        manoeuvre_m = math.hypot(_ACCELERATION_MPS2, speed_mps * turn_radps) * step_s * (step_s + lag_s) / 2
+        if not is_repeat and velocity_mps is not None and not self.is_dead_reckoning:
+            self._note_hop(last, complex(*velocity_mps), manoeuvre_m)
+        gate_m = _LEAST_JUMP_M + 4 * self._scatter_m + manoeuvre_m
         gate_m += _MAX_SPEED_MPS * step_s * (velocity_mps is None)
         fix = _Fix(time_s, place_m, place_m - expected_m)
         if abs(fix.miss_m) <= gate_m:
@@ -171,12 +172,12 @@ class Receiver:
         place_m = complex(*self.position.at(self._repeated_s if time_s is None else time_s)[:, 0])
         return abs(place_m - self._last.place_m) > _LEFT_BEHIND_M
 
-    def _note_hop(self, before: _Fix, velocity_mps: complex) -> None:
+    def _note_hop(self, before: _Fix, velocity_mps: complex, manoeuvre_m: float) -> None:
         step_s, moved_m = self._last.time_s - before.time_s, self._last.place_m - before.place_m
         if not 0 < step_s < FIX_HOLD_S:
             return
         hop_m = min(abs(moved_m - velocity_mps * step_s), abs(moved_m - complex(*self.position.rate()) * step_s))
-        self._hops_m.append(max(hop_m - _ACCELERATION_MPS2 * step_s**2 / 2, 0.0))
+        self._hops_m.append(max(hop_m - manoeuvre_m, 0.0))
         if self.velocity.covers(self._last.time_s):
             self._velocity_errors_mps.append(complex(*self.velocity.latest[1:]) - moved_m / step_s)
 
