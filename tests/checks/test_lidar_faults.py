@@ -35,6 +35,15 @@ def test_fog_while_a_near_quay_still_returns(seed):
     assert passage.last.status is Status.DEGRADED and passage.last.grid.free.any()
 
 
+@pytest.mark.parametrize("soft", [False, True])
+@pytest.mark.parametrize("walls", [False, True])
+def test_fog_that_closes_in(walls, soft):
+    quays = Body(fleet.quay(200, 3, 1.5), Course(0, 14)), Body(fleet.quay(200, 3, 1.5), Course(0, -25))
+    world = World(quays, OwnBoat(Course(speed_mps=1.5), 2, 1)) if walls else anchorage(1)
+    passage = sail(world, faults.Fog(start_s=ONSET_S, range_m=16, soft=soft, closing_s=5), duration_s=8)
+    assert_safe_and_named(passage, "lidar", "SHORT_RANGE", within_s=6)
+
+
 def test_fog_from_the_start_frees_no_more_than_is_seen():
     passage = sail(with_quay_astern(anchorage(0)), faults.Fog(range_m=15))
     assert passage.cells["false_clear"] == 0 and "sees only 1" in passage.last.sensors[0].detail

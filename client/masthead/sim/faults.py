@@ -58,9 +58,16 @@ def _azimuths_rad(scan: SimulatedScan) -> Floats:
 class Fog(Fault):
     strikes = Lidar
     range_m: float = 15.0
+    soft: bool = False
+    """If so, returns thin out with range, and 37% are left at `range_m`."""
+    closing_s: float = 0.0
+    """How long it takes to close in from 60 m."""
 
     def _spoil(self, sample: SimulatedScan, sensor: Lidar, count: int, take: Take) -> Sample:
-        return _without(sample, sensor, np.linalg.norm(sample.xyz_m, axis=1) > self.range_m)
+        times_s = self.start_s - 1e-6, self.start_s + self.closing_s
+        reach_m = np.interp(count / sensor.rate_hz, times_s, (60.0, self.range_m))
+        depths = np.random.default_rng([count, 4]).exponential(size=len(sample.xyz_m)) if self.soft else 1.0
+        return _without(sample, sensor, (np.linalg.norm(sample.xyz_m, axis=1) / reach_m) ** 3 > depths)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -254,7 +261,7 @@ def _knocked(rng: np.random.Generator) -> Fault:
 
 
 RANDOM_FAULTS: dict[str, Callable[[np.random.Generator], Fault]] = {
-    "fog": lambda rng: Fog(range_m=rng.uniform(8, 25)),
+    "fog": lambda rng: Fog(range_m=rng.uniform(8, 25), soft=rng.random() < 0.5, closing_s=rng.choice([0, 0, 3])),
     "blind-sector": lambda rng: BlindSector(middle_deg=rng.uniform(-60, 60), width_deg=rng.uniform(60, 140)),
     "fouled-window": lambda rng: BlindSector(
         middle_deg=rng.uniform(-60, 60), width_deg=rng.uniform(30, 140), returns=True
