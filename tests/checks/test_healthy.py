@@ -10,7 +10,7 @@ from masthead.geometry import quaternion_from_rotation, rotation_from_quaternion
 from masthead.messages import ImuSample, Source
 from masthead.recordings import open_recording
 from masthead.sim import Body, Course, Gnss, Imu, OwnBoat, World, fleet, scenarios
-from masthead.sim.fleet import Solid
+from masthead.sim.solids import Solid
 from tests.checks.passages import anchorage, sail
 from tests.world.voyages import basin, lidar, steered
 

@@ -28,9 +28,10 @@ _SHADOW_M = 1.5  # to each side of a stack, for its own width and that of a witn
 _PLAIN_M, _RIPPLE_M = 0.35, 0.1  # Waves can hide a lower thing.
 _HANGING_M = 0.7
 _SINKING_M = 0.15  # for each scan that hits only its foot, since a wake is what stays where a boat was
-_NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S = 2, 2.5, 10, 1.0
+_NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S, _OLD_S = 2, 2.5, 10, 1.0, 2.0
 _LIKELY, _PERHAPS = 0.4, 0.15
 _TOP_SPEED_MPS, _KEPT_COUNT, _FADED_SHARE = 8.0, 0.96, 0.1
+_KEPT_SCATTERED_COUNT = 0.85  # A rosette is far denser in its middle, so a count can fall quickly in clear air.
 _KEPT_S, _OWED_S = 6.0, 60.0
 _MAX_WEIGHT, _MIN_FLICKER_RETURNS, _MAX_FLICKER_S, _SURE_MISSES = 20.0, 6, 0.45, 3
 
@@ -124,12 +125,15 @@ def _call_roll(
     table, furthest = np.zeros((len(xs) + len(old), DUE + 1)), np.zeros(360, f32)
     rises = np.full(360, -1.0)
     first_row, first_column = math.floor(y0) - STACK_HALF_SIDE, math.floor(x0) - STACK_HALF_SIDE
-    stands, is_new = np.zeros(numbers.shape, np.bool_), np.zeros(numbers.shape, np.bool_)
+    stands, is_new, is_old = np.zeros((3, len(numbers), len(numbers)), np.bool_)
     # A few stray returns from a thing that gave many do not show that it is seen.
     successors, is_faded = np.full(len(old), -1), np.zeros(len(xs), np.bool_)
     for i in range(len(old)):
         row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
-        if min(row, column) >= 0 and max(row, column) < len(numbers) and numbers[row, column] >= 0:
+        if min(row, column) < 0 or max(row, column) >= len(numbers):
+            continue
+        is_old[row, column] |= now - old[i, FIRST_S] > _OLD_S
+        if numbers[row, column] >= 0:
             k = numbers[row, column]
             is_faded[k] = old[i, LOST_AT] >= 0 and counts[k] < _FADED_SHARE * old[i, COUNT]
             successors[i] = -1 if is_faded[k] else k
@@ -162,14 +166,19 @@ def _call_roll(
                 continue
             table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * (table[k, TOP] < _PLAIN_M))
             table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
-            table[k, COUNT] = max(table[k, COUNT], _KEPT_COUNT * old[i, COUNT])
+            table[k, COUNT] = max(
+                table[k, COUNT], (_KEPT_SCATTERED_COUNT if optics.scattered else _KEPT_COUNT) * old[i, COUNT]
+            )
     count, least = 0, _MIN_RETURNS - optics.scattered
     for k in np.flatnonzero(~is_faded):
         row, column = math.floor(table[k, Y]) - first_row, math.floor(table[k, X]) - first_column
         row, column = min(max(row, 0), len(numbers) - 1), min(max(column, 0), len(numbers) - 1)
         stands[row, column] = True
         if table[k, COUNT] >= least and max(table[k, TOP], table[k, SPAN]) > _PLAIN_M:
-            is_new[row, column] = now - table[k, FIRST_S] < _NEW_S
+            # Squares come and go on a deck that beams only graze.
+            is_new[row, column] = now - table[k, FIRST_S] < _NEW_S and not _any_near(
+                is_old, row, column, _NEIGHBOUR_CELLS
+            )
             table[count] = table[k]
             count += 1
 

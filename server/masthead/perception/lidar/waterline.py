@@ -28,7 +28,7 @@ _SHARED_ERROR = 0.6  # of a foot's sigma
 _MIN_FEET, _CLEAR_SHARE = 3, 0.25
 _SAME_THING, _MOST_IN_A_ROW = 0.35, 9  # The first is a distance over the range.
 _PLAINLY_OFF_M, _AGREEING_SHARE, _MIN_LOWERED, _MIN_RAISING_THINGS = 0.15, 0.1, 2, 5
-_MAX_RAISING_RAD = math.radians(4)
+_MAX_RAISING_RAD, _ONE_SIDED_RAD = math.radians(4), math.radians(0.4)
 _STRAIGHT, _MIN_WALL_M = 0.08, 2.0
 _UNMIRRORED = 0.04  # of the height, since a mast may be missing from its mirror image
 _TRIALS, _ROUNDS = 60, 6
@@ -84,7 +84,9 @@ def fit_waterline(stacks: Stacks, height_m: float, rows: RowGeometry, tilt_sigma
 
     x_m, y_m, *_, sigma_m = feet.T
     weight = float(np.sum(sigma_m**-2))
-    bias_m, bias_rad = _SHARED_ERROR * math.sqrt(len(feet) / weight), float(abs(np.mean(sigma_m / (x_m + 1j * y_m))))
+    bias_m, places_m = _SHARED_ERROR * math.sqrt(len(feet) / weight), x_m + 1j * y_m
+    one_sidedness = abs(np.mean(places_m / np.abs(places_m))) ** 2
+    bias_rad = float(abs(np.mean(sigma_m / places_m)) + _ONE_SIDED_RAD * one_sidedness)
     variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
     height_sigma_m, is_clear = math.sqrt(variance_m2 + bias_m**2), bool(information[2, 2] > _CLEAR_SHARE * weight)
     return Waterline(plane, information, evidence, height_sigma_m, bias_m, bias_rad, is_clear, is_unexpected, doubt_rad)
