@@ -164,7 +164,8 @@ def _call_roll(
                 present, flickered = present + weight, flickered + weight * old[i, FLICKER]
             if old[i, LOST_AT] < 0:  # Its thing went on. This is another, or the wake.
                 continue
-            table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * (table[k, TOP] < _PLAIN_M))
+            is_low = table[k, TOP] + optics.tilt_error * table[k, RANGE] < _PLAIN_M
+            table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * is_low)
             table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
             table[k, COUNT] = max(
                 table[k, COUNT], (_KEPT_SCATTERED_COUNT if optics.scattered else _KEPT_COUNT) * old[i, COUNT]
