@@ -59,7 +59,7 @@ class VisibilityCheck:
         unexplained = roll.missing[roll.missing[:, table.LOST_AT] >= 0]
         vanished = unexplained[(unexplained[:, table.HOW] == table.AT_ONCE) & (unexplained[:, table.DUE] > 0)]
         sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
-        if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS:
+        if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS or len(sure) <= is_scattered:
             sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
         if len(sure):
             self._distrust(sure, roll.furthest_m, furthest_m)

@@ -51,7 +51,7 @@ class Leveller:
         stacked, imu_s = stack(scan), scan.time_s + correction.clock_offset_s
 
         # With no times, a return may be from a whole sweep before or after the stamp.
-        untimed_s = self._sweep_s * (raw.time_offset_s is None)
+        untimed_s = self._sweep_s * (raw.time_offset_s is None and len(raw.xyz_m) > 0)
         rates_radps = motion.rates_at(imu_s)
         tilt_radps, turn_radps = math.hypot(*rates_radps[:2]), abs(rates_radps[2])
         imu_sigma_rad = math.hypot(motion.attitude_sigma_at(imu_s), tilt_radps * untimed_s / 2)

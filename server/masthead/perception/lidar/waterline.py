@@ -20,6 +20,7 @@ _SECTORS = 36  # Each gives one foot, so that a near wall does not outvote far t
 _MIN_RETURNS, _MIN_AREA_M2, _MIN_WIDTH_M = 3, 0.03, 0.05  # Rain and spray are thinner.
 _STANDING_M, _GRAZING_SLOPE = 0.25, 0.09  # A flat stack under steeper beams is a deck, or the water.
 _UPRIGHT_M = 0.45
+_MIN_RANGE_M = 8.0  # Nearer, the flare of a hull outweighs any likely tilt.
 _RIPPLE_M, _BEAM_SIGMA_RAD = 0.05, math.radians(0.08)
 # The chance of each explanation. The last two are for each metre of height.
 _PLAIN, _MIRRORED, _PARTLY_MIRRORED, _HANGING, _SUNKEN = 0.35, 0.35, 0.2, 0.03, 0.015
@@ -29,6 +30,7 @@ _MIN_FEET, _CLEAR_SHARE = 3, 0.25
 _SAME_THING, _MOST_IN_A_ROW = 0.35, 9  # The first is a distance over the range.
 _PLAINLY_OFF_M, _AGREEING_SHARE, _MIN_LOWERED, _MIN_RAISING_THINGS = 0.15, 0.1, 2, 5
 _MAX_RAISING_RAD, _ONE_SIDED_RAD = math.radians(4), math.radians(0.4)
+_BETTER = 3.0
 _STRAIGHT, _MIN_WALL_M = 0.08, 2.0
 _UNMIRRORED = 0.04  # of the height, since a mast may be missing from its mirror image
 _TRIALS, _ROUNDS = 60, 6
@@ -119,9 +121,11 @@ def _is_credible(feet: Floats, things: Ints, plane: Floats) -> bool:
         water, sigma = plane[0] * feet[k, 0] + plane[1] * feet[k, 1] + plane[2], feet[k, 5]
         if _STANDING_M < feet[k, 3] < water + _RIPPLE_M - sigma:
             return False
-        if _explain(feet, k, plane)[1] * sigma**2 > _AGREEING_SHARE:
+        likelihood, weight, _ = _explain(feet, k, plane)
+        if weight * sigma**2 > _AGREEING_SHARE:
             agrees[things[k]] = True
-            raised, lowered = raised + (water > _PLAINLY_OFF_M + sigma), lowered + (water < -_PLAINLY_OFF_M - sigma)
+            raised += water > _PLAINLY_OFF_M + sigma
+            lowered += water < -_PLAINLY_OFF_M - sigma and likelihood > _BETTER * _explain(feet, k, np.zeros(3))[0]
     is_shared = agrees.sum() >= _MIN_RAISING_THINGS and math.hypot(plane[0], plane[1]) < _MAX_RAISING_RAD
     return raised == 0 or lowered >= _MIN_LOWERED or bool(is_shared)
 
@@ -176,7 +180,8 @@ def _find_feet(
     for k in chosen[chosen >= 0]:
         x, y, low, high = np.float64(xs[k]), np.float64(ys[k]), np.float64(lows[k]), np.float64(highs[k])
         distance = math.hypot(x, y)
-        if lowest_sine < (up[0] * x + up[1] * y + up[2] * low) / math.hypot(distance, low) < highest_sine:
+        sine = (up[0] * x + up[1] * y + up[2] * low) / math.hypot(distance, low)
+        if lowest_sine < sine < highest_sine and distance > _MIN_RANGE_M:
             gap = gap_rad * distance if gap_rad else 2 * max(high - low, _STANDING_M) / (counts[k] - 1)
             sigma = math.sqrt(gap**2 / (12 if gap_rad else 4) + _RIPPLE_M**2 + (_BEAM_SIGMA_RAD * distance) ** 2)
             feet[count] = x, y, low + height, tops[k] + height, gap, sigma
