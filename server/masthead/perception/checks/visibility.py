@@ -29,7 +29,7 @@ _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
 _MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
 _ACROSS_M = np.linspace(-1.2, 1.2, 17)
-_SHORT_SHARE, _OPEN_DEG = 0.6, 30
+_SHORT_SHARE, _OPEN_DEG, _NAMED_DEG = 0.6, 30, 6
 
 
 class VisibilityCheck:
@@ -156,7 +156,7 @@ class VisibilityCheck:
         if in_fog:
             text = f"sees only {shown_m:.0f} m" if shown_m else "sees nothing"
             findings.append(Finding(FindingKind.SHORT_RANGE, f"{text}: things further off have stopped returning"))
-        if shown_m and (blind := self._blind & beams.layout.open_directions.any(axis=0)).any():
+        if shown_m and (blind := self._blind & beams.layout.open_directions.any(axis=0)).sum() >= _NAMED_DEG:
             text = f"no returns {describe_arcs(blind, self._body_from_housing)}, where things were"
             findings.append(Finding(FindingKind.BLIND_SECTOR, text))
         return findings

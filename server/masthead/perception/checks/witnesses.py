@@ -166,7 +166,6 @@ def _call_roll(
                 continue
             is_low = table[k, TOP] + optics.tilt_error * table[k, RANGE] < _PLAIN_M
             table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * is_low)
-            table[k, FOOT] = min(table[k, FOOT], old[i, FOOT])
             table[k, COUNT] = max(
                 table[k, COUNT], (_KEPT_SCATTERED_COUNT if optics.scattered else _KEPT_COUNT) * old[i, COUNT]
             )
