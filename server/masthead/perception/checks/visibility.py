@@ -193,7 +193,8 @@ def _cut_off(missing: Floats) -> Floats:
     lost = lost[np.abs((lost[:, table.LOST_AT] - edge_deg + 180) % 360 - 180) <= _SAME_EDGE_DEG]
     depths_deg = np.abs((lost[:, table.AZIMUTH] - edge_deg + 180) % 360 - 180)
     is_cut = len(lost) >= _MIN_EDGE_WITNESSES and np.ptp(depths_deg) >= _SWEPT_PAST_DEG
-    return lost.compress(is_cut & (depths_deg > 2 * _SAME_EDGE_DEG), axis=0)
+    cut: Floats = lost[is_cut & (depths_deg > 2 * _SAME_EDGE_DEG)]
+    return cut
 
 
 def _short_of(witnesses: Floats, scanner_m: Floats, sees_m: float) -> Floats32:

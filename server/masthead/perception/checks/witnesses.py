@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, Floats32
+from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel
 from masthead.perception.coverage import STACK_HALF_SIDE, Beams, Stacks
 from masthead.perception.kernels import f32
@@ -107,37 +107,44 @@ def _foot(optics: Optics, x: np.float32, y: np.float32, low: np.float32, water: 
         return 0.0
     _, slope, gradient = aim(optics.rotation, x, y, low)
     beneath = beams_between(optics.beams_below, slope, gradient, f32(water + _PLAIN_M + error - low), f32(-_RIPPLE_M))
-    return float(low - water) * (beneath > 0)
+    return float(low - water) if beneath > 0 else 0.0
 
 
 @kernel
-def _call_roll(
-    old: Floats,
-    stacks: Stacks,
-    optics: Optics,
-    x0: float,
-    y0: float,
-    now: float,
-    max_range: float,
-    owed_for: float,
-) -> tuple[Floats, Floats32, float, float]:
-    numbers, xs, ys, lows, highs, counts = stacks
-    table, furthest = np.zeros((len(xs) + len(old), DUE + 1)), np.zeros(360, f32)
-    rises = np.full(360, -1.0)
-    first_row, first_column = math.floor(y0) - STACK_HALF_SIDE, math.floor(x0) - STACK_HALF_SIDE
-    stands, is_new, is_old = np.zeros((3, len(numbers), len(numbers)), np.bool_)
-    # A few stray returns from a thing that gave many do not show that it is seen.
-    successors, is_faded = np.full(len(old), -1), np.zeros(len(xs), np.bool_)
+def _square(witness: Floats, x0: float, y0: float) -> tuple[int, int]:
+    """Its row and column in `Stacks.numbers`."""
+    row, column = math.floor(witness[Y]) - math.floor(y0), math.floor(witness[X]) - math.floor(x0)
+    return row + STACK_HALF_SIDE, column + STACK_HALF_SIDE
+
+
+@kernel
+def _match(old: Floats, stacks: Stacks, x0: float, y0: float, now: float) -> tuple[Ints, Ints, Flags]:
+    """Each witness's stack or -1, the stacks that count, and the squares that have long held a witness.
+
+    A few stray returns from a thing that gave many do not show that it is seen.
+    """
+    numbers, counts = stacks.numbers, stacks.counts
+    successors, is_faded = np.full(len(old), -1), np.zeros(len(counts), np.bool_)
+    is_old = np.zeros(numbers.shape, np.bool_)
     for i in range(len(old)):
-        row, column = math.floor(old[i, Y]) - first_row, math.floor(old[i, X]) - first_column
-        if min(row, column) < 0 or max(row, column) >= len(numbers):
-            continue
-        is_old[row, column] |= now - old[i, FIRST_S] > _OLD_S
-        if numbers[row, column] >= 0:
+        row, column = _square(old[i], x0, y0)
+        if min(row, column) >= 0 and max(row, column) < len(numbers):
+            is_old[row, column] |= now - old[i, FIRST_S] > _OLD_S
             k = numbers[row, column]
-            is_faded[k] = old[i, LOST_AT] >= 0 and counts[k] < _FADED_SHARE * old[i, COUNT]
-            successors[i] = -1 if is_faded[k] else k
-    for k in np.flatnonzero(~is_faded):
+            if k >= 0:
+                is_faded[k] = old[i, LOST_AT] >= 0 and counts[k] < _FADED_SHARE * old[i, COUNT]
+                successors[i] = -1 if is_faded[k] else k
+    return successors, np.flatnonzero(~is_faded), is_old
+
+
+@kernel
+def _observe(
+    table: Floats, stacks: Stacks, counted: Ints, optics: Optics, x0: float, y0: float, now: float
+) -> tuple[Floats32, Floats]:
+    """Fills a row for each stack. Returns the furthest range and the steepest rise for each degree of azimuth."""
+    _, xs, ys, lows, highs, counts = stacks
+    furthest, rises = np.zeros(360, f32), np.full(360, -1.0)
+    for k in counted:
         distance, water = math.hypot(xs[k], ys[k]), optics.plane[0] * xs[k] + optics.plane[1] * ys[k] + optics.plane[2]
         top = highs[k] - water
         table[k, X], table[k, Y], table[k, COUNT] = x0 + xs[k], y0 + ys[k], counts[k]
@@ -153,9 +160,14 @@ def _call_roll(
             half = int(math.degrees(_SHADOW_M / distance)) + 1
             for turned in range(degree - half, degree + half + 1):
                 rises[turned % 360] = max(rises[turned % 360], highs[k] / distance)
+    return furthest, rises
 
-    # A witness whose square has a return again lives on in that.
+
+@kernel
+def _inherit(table: Floats, old: Floats, successors: Ints, optics: Optics) -> tuple[float, float]:
+    """A witness whose square has a return again lives on in that. Returns the weights of a `Roll`."""
     present = flickered = 0.0
+    kept_count = _KEPT_SCATTERED_COUNT if optics.scattered else _KEPT_COUNT
     for i, k in enumerate(successors):
         if k >= 0:
             table[k, HITS], table[k, FIRST_S] = old[i, HITS] + 1, old[i, FIRST_S]
@@ -166,22 +178,41 @@ def _call_roll(
                 continue
             is_low = table[k, TOP] + optics.tilt_error * table[k, RANGE] < _PLAIN_M
             table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * is_low)
-            table[k, COUNT] = max(
-                table[k, COUNT], (_KEPT_SCATTERED_COUNT if optics.scattered else _KEPT_COUNT) * old[i, COUNT]
-            )
+            table[k, COUNT] = max(table[k, COUNT], kept_count * old[i, COUNT])
+    return present, flickered
+
+
+@kernel
+def _call_roll(
+    old: Floats,
+    stacks: Stacks,
+    optics: Optics,
+    x0: float,
+    y0: float,
+    now: float,
+    max_range: float,
+    owed_for: float,
+) -> tuple[Floats, Floats32, float, float]:
+    table = np.zeros((len(stacks.counts) + len(old), DUE + 1))
+    successors, counted, is_old = _match(old, stacks, x0, y0, now)
+    furthest, rises = _observe(table, stacks, counted, optics, x0, y0, now)
+    present, flickered = _inherit(table, old, successors, optics)
+
+    # Keep the stacks that are plain enough to be witnesses.
+    stands, is_new = np.zeros_like(is_old), np.zeros_like(is_old)
     count, least = 0, _MIN_RETURNS - optics.scattered
-    for k in np.flatnonzero(~is_faded):
-        row, column = math.floor(table[k, Y]) - first_row, math.floor(table[k, X]) - first_column
-        row, column = min(max(row, 0), len(numbers) - 1), min(max(column, 0), len(numbers) - 1)
+    for k in counted:
+        row, column = _square(table[k], x0, y0)
+        row, column = min(max(row, 0), len(stands) - 1), min(max(column, 0), len(stands) - 1)
         stands[row, column] = True
         if table[k, COUNT] >= least and max(table[k, TOP], table[k, SPAN]) > _PLAIN_M:
-            # Squares come and go on a deck that beams only graze.
-            is_new[row, column] = now - table[k, FIRST_S] < _NEW_S and not _any_near(
-                is_old, row, column, _NEIGHBOUR_CELLS
-            )
+            # Squares come and go on a deck that beams only graze, so one beside an old square is not new.
+            is_young = now - table[k, FIRST_S] < _NEW_S
+            is_new[row, column] = is_young and not _any_near(is_old, row, column, _NEIGHBOUR_CELLS)
             table[count] = table[k]
             count += 1
 
+    # Keep the missing witnesses, unless their loss is explained.
     least_hits = _MIN_SCATTERED_HITS if optics.scattered else _MIN_HITS
     for i in range(len(old)):
         witness, x, y = old[i], f32(old[i, X] - x0), f32(old[i, Y] - y0)
@@ -191,7 +222,7 @@ def _call_roll(
         if successors[i] >= 0 or is_stale or witness[HITS] < least_hits or not 2 < distance < STACK_HALF_SIDE - 2:
             continue
         degree = _degree(aim(optics.rotation, x, y, optics.plane[2])[0])
-        row, column = math.floor(witness[Y]) - first_row, math.floor(witness[X]) - first_column
+        row, column = _square(witness, x0, y0)
         has_neighbour = _any_near(stands, row, column, _NEIGHBOUR_CELLS)
         if not witness[HOW]:
             # A thing that leaves one square and enters another is under way.
