@@ -28,6 +28,7 @@ _SURE_MISSES, _SURE_SCATTERED_MISSES = 3, 5
 _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
 _MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
+_FAINT_BEYOND_M, _FAINT_S = 25.0, 20.0
 _ACROSS_M = np.linspace(-1.2, 1.2, 17)
 _SHORT_SHARE, _OPEN_DEG, _NAMED_DEG = 0.6, 30, 6
 
@@ -39,7 +40,7 @@ class VisibilityCheck:
         self._furthest: deque[tuple[float, float]] = deque()  # times and ranges; the ranges fall
         self._lost_at_m = np.full(360, np.inf)  # by azimuth, the range at which a thing was lost
         self._blind = np.zeros(360, np.bool_)
-        self._fog_from_m, self._lost_returns = math.inf, 0.0
+        self._fog_from_m, self._lost_returns, self._lost_s = math.inf, 0.0, -math.inf
         self._weights, self._time_s, self._flickers = np.zeros(2), -math.inf, False
 
     def check(self, output: SensorOutput, changes: Sequence[WorldChange | None], *, is_anchored: bool) -> SensorOutput:
@@ -63,8 +64,9 @@ class VisibilityCheck:
             sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
         if len(sure):
             self._distrust(sure, roll.furthest_m, furthest_m)
+            self._lost_s = time_s
         elif not len(unexplained):
-            self._lapse()
+            self._lapse(time_s)
         self._dimming.update(time_s, roll.present, unexplained[~self._blind[unexplained[:, table.AZIMUTH].astype(int)]])
         in_fog = math.isfinite(self._fog_from_m) or self._dimming.is_named
         seen_m = min(self._shown_m(time_s, furthest_m, _LATELY_IN_FOG_S if in_fog else _LATELY_S), self._dimming.edge_m)
@@ -122,10 +124,11 @@ class VisibilityCheck:
         self._blind = _arcs_with(self._blind, np.isfinite(self._lost_at_m))
         self._lost_at_m[~self._blind] = np.inf
 
-    def _lapse(self) -> None:
+    def _lapse(self, time_s: float) -> None:
         """Nothing that was lost is still due. Water beyond the furthest return is only likely even so."""
         self._fog_from_m = math.inf
-        if self._lost_returns < _SUSPECT_RETURNS:  # One faint thing may just have gone out of range.
+        was_faint = self._lost_returns < _SUSPECT_RETURNS and self._lost_at_m.min() > _FAINT_BEYOND_M
+        if was_faint and time_s - self._lost_s > _FAINT_S:  # It may just have gone out of range.
             self._lost_at_m[:], self._blind[:] = np.inf, False
 
     def _shown_m(self, time_s: float, furthest_m: float, within_s: float) -> float:
