@@ -12,8 +12,10 @@ from masthead.perception.checks import witnesses as table
 
 _STEP_M, _STEPS = 4.0, 16
 _SMOOTHING_S, _NAMED_AFTER_S = 0.4, 1.0
-_DIM_SHARE = 0.3
+_DIM_SHARE = 0.4
+_MIN_HITS = 12  # A newer witness may never have been seen in clear air.
 _MIN_STEP_RETURNS, _MIN_DIM_RETURNS = 8.0, 40.0
+_NAMED_WIDTH_M = 20.0  # One boat can seem to fade as it turns.
 _NAMED_WITHIN_M = 40.0  # Further off, dark things fade in clear air too.
 
 
@@ -28,6 +30,7 @@ class Dimming:
         return self._time_s - self._clear_s > _NAMED_AFTER_S
 
     def update(self, time_s: float, present: Floats, missing: Floats) -> None:
+        present = present[present[:, table.HITS] >= _MIN_HITS]
         rows = np.vstack([present, missing])
         expected = rows[:, table.COUNT] * np.append(np.ones(len(present)), missing[:, table.DUE])
         steps = np.minimum(rows[:, table.RANGE] // _STEP_M, _STEPS - 1).astype(int)
@@ -38,6 +41,8 @@ class Dimming:
         first = np.flatnonzero(~is_dim & (found > _MIN_STEP_RETURNS)).max(initial=-1) + 1
         is_dim[:first] = False
         self.edge_m = float(is_dim.argmax() * _STEP_M) if expected[is_dim].sum() > _MIN_DIM_RETURNS else math.inf
-        self._time_s = time_s
-        if self.edge_m > _NAMED_WITHIN_M or self._clear_s == -math.inf:
+        was_named, self._time_s = self.is_named, time_s
+        beyond_m = rows[rows[:, table.RANGE] >= self.edge_m, :2]
+        is_wide = len(beyond_m) > 0 and np.ptp(beyond_m, axis=0).max() > _NAMED_WIDTH_M
+        if self.edge_m > _NAMED_WITHIN_M or not (is_wide or was_named) or self._clear_s == -math.inf:
             self._clear_s = time_s

@@ -29,6 +29,7 @@ _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
 _MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
 _FAINT_BEYOND_M, _FAINT_S = 25.0, 20.0
+_FOAM_M = 0.45  # A wake's foam can be this high, and does vanish.
 _ACROSS_M = np.linspace(-1.2, 1.2, 17)
 _SHORT_SHARE, _OPEN_DEG, _NAMED_DEG = 0.6, 30, 6
 
@@ -60,6 +61,7 @@ class VisibilityCheck:
         unexplained = roll.missing[roll.missing[:, table.LOST_AT] >= 0]
         vanished = unexplained[(unexplained[:, table.HOW] == table.AT_ONCE) & (unexplained[:, table.DUE] > 0)]
         sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
+        sure = sure[sure[:, table.TOP] + sure[:, table.SPAN] > _FOAM_M]
         if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS or len(sure) <= is_scattered:
             sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
         if len(sure):

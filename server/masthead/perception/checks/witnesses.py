@@ -30,7 +30,7 @@ _HANGING_M = 0.7
 _SINKING_M = 0.15  # for each scan that hits only its foot, since a wake is what stays where a boat was
 _NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S, _OLD_S = 2, 2.5, 10, 1.0, 2.0
 _LIKELY, _PERHAPS = 0.4, 0.15
-_TOP_SPEED_MPS, _KEPT_COUNT, _FADED_SHARE = 8.0, 0.96, 0.1
+_TOP_SPEED_MPS, _KEPT_COUNT, _FADED_SHARE = 8.0, 0.985, 0.1
 _KEPT_SCATTERED_COUNT = 0.85  # A rosette is far denser in its middle, so a count can fall quickly in clear air.
 _KEPT_S, _OWED_S = 6.0, 60.0
 _MAX_WEIGHT, _MIN_FLICKER_RETURNS, _MAX_FLICKER_S, _SURE_MISSES = 20.0, 6, 0.45, 3
@@ -178,7 +178,8 @@ def _inherit(table: Floats, old: Floats, successors: Ints, optics: Optics) -> tu
                 continue
             is_low = table[k, TOP] + optics.tilt_error * table[k, RANGE] < _PLAIN_M
             table[k, TOP] = max(table[k, TOP], old[i, TOP] - _SINKING_M * is_low)
-            table[k, COUNT] = max(table[k, COUNT], kept_count * old[i, COUNT])
+            receded = min(old[i, RANGE] / table[k, RANGE], 1.0) ** 2
+            table[k, COUNT] = max(table[k, COUNT], kept_count * receded * old[i, COUNT])
     return present, flickered
 
 
