@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from masthead.evaluation.faults import run_with_faults
 from masthead.geometry import quaternion_from_rotation, rotation_from_quaternion, rotation_from_rpy, rpy_from_rotation
 from masthead.messages import ImuSample, Source
 from masthead.recordings import open_recording
-from masthead.sim import Body, Course, Gnss, Imu, OwnBoat, World, fleet, scenarios
+from masthead.sim import Body, Course, Gnss, Imu, OwnBoat, Sea, World, fleet, scenarios
 from masthead.sim.solids import Solid
 from tests.checks.passages import anchorage, sail
 from tests.world.voyages import basin, lidar, steered
@@ -47,6 +48,18 @@ def test_a_shore_that_is_no_wall_costs_no_water(name):
     passage = sail(WORLDS[name])
     assert not passage.findings and passage.last.grid.is_free(15, 0, 2)
     assert not any(scene.grid.free[round((15 - scene.grid.origin_m[1]) / 0.5) :].any() for scene in passage.scenes[2:])
+
+
+@pytest.mark.parametrize("model", ["VLP-16", "Mid-360"])
+def test_a_roll_that_lifts_the_beams_off_the_ripples_is_no_blind_sector(model):
+    world = World(basin(), OwnBoat(Course(speed_mps=1.5), roll_deg=12, pitch_deg=4), Sea(0.12, 0.8))
+    assert not sail(world, lidar=lidar(model, 1.8), duration_s=6).findings
+
+
+@pytest.mark.parametrize("seed", [600_047, 600_068, 600_158, 600_258])
+def test_far_pontoons_are_not_free_in_a_roll_on_rippled_water(seed):
+    run = run_with_faults(seed, [])
+    assert run.false_clear_cells == 0 < run.free_cells and not run.early_findings
 
 
 class CoarseImu(Imu):

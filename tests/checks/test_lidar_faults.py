@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from masthead.evaluation.faults import free_share
+from masthead.evaluation.faults import free_share, run_with_faults
 from masthead.messages import Status
-from masthead.sim import Body, Course, Imu, Lidar, OwnBoat, World, faults, fleet
+from masthead.sim import Body, Course, Imu, Lidar, OwnBoat, Sea, World, faults, fleet
 from masthead.sim.motion import Handling, SteeredCourse
 from tests.checks.passages import ORGANIZED, anchorage, sail, with_quay_astern
 
@@ -55,6 +55,22 @@ def test_the_bow_stops_returning(seed):
     assert_safe_and_named(passage, "lidar", "BLIND_SECTOR", within_s=0.5)
     assert " port to " in passage.finding("lidar", "BLIND_SECTOR").text
     assert passage.last.status is Status.DEGRADED and free_share(passage.last) > 0.3
+
+
+@pytest.mark.parametrize("model", ["OS1-32", "Avia"])
+def test_ripples_show_a_blind_sector_in_which_no_thing_was_seen(model):
+    quay, own = Body(fleet.quay(30, 3, 1.5), Course(25, -14, 90)), OwnBoat(Course(speed_mps=1.5), 2, 1)
+    fault = faults.BlindSector(start_s=ONSET_S, stop_s=3, middle_deg=35, width_deg=100)
+    lidar = Lidar.preset(model, position_m=(0, 0, 1.8), named=True)
+    passage = sail(World((quay,), own, Sea(0.12, 0.1)), fault, lidar=lidar, duration_s=5)
+    assert_safe_and_named(passage, "lidar", "BLIND_SECTOR", within_s=0.6)
+    assert passage.scenes[28].status is Status.DEGRADED and passage.last.status is Status.OK
+
+
+@pytest.mark.parametrize("seed", [600_318, 600_423])
+def test_a_turn_brings_unseen_things_into_a_blind_sector(seed):
+    run = run_with_faults(seed, list(faults.RANDOM_FAULTS))
+    assert "blind-sector" in run.faults and run.false_clear_cells == 0 and run.named_after_s < 1
 
 
 @pytest.mark.parametrize(

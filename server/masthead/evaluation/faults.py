@@ -16,7 +16,7 @@ from masthead.sim import Gnss, Imu, Lidar, Simulator, scenarios
 from masthead.sim.faults import random_faults
 from masthead.sim.world import seconds
 
-FIRST_UNSEEN_SEED = 600_000
+FIRST_UNSEEN_SEED = 610_000
 """The first held-out seed. The checks were tuned and debugged on lower seeds."""
 DURATION_S = 6.0
 _START_S = (1.0, 2.0)

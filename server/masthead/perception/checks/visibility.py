@@ -16,6 +16,7 @@ from masthead.messages import Finding, FindingKind, Sensor
 from masthead.perception.arcs import describe_arcs, number_arcs
 from masthead.perception.checks import witnesses as table
 from masthead.perception.checks.dimming import Dimming
+from masthead.perception.checks.ripples import Ripples
 from masthead.perception.checks.witnesses import Roll, Witnesses
 from masthead.perception.coverage import SECTORS, Beams
 from masthead.perception.measurements import SensorOutput
@@ -27,6 +28,7 @@ _SUSPECT_RETURNS, _SURE_RETURNS = 30, 40  # that are missing from one scan, and 
 _SURE_MISSES, _SURE_SCATTERED_MISSES = 3, 5
 _SAME_EDGE_DEG, _SWEPT_PAST_DEG, _MIN_EDGE_WITNESSES = 4, 15, 5
 _MARGIN_M, _RECOVERED_RATIO = 2.0, 1.3
+_EDGE_DEG = 12  # A silent arc is wider than the fault, so a return near its end shows no recovery.
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
 _FAINT_BEYOND_M, _FAINT_S = 25.0, 20.0
 _FOAM_M = 0.45  # A wake's foam can be this high, and does vanish.
@@ -37,7 +39,7 @@ _SHORT_SHARE, _OPEN_DEG, _NAMED_DEG = 0.6, 30, 6
 class VisibilityCheck:
     def __init__(self, sensor: Sensor) -> None:
         self._body_from_housing = sensor.body_from_housing.rotation
-        self._witnesses, self._dimming = Witnesses(), Dimming()
+        self._witnesses, self._dimming, self._ripples = Witnesses(), Dimming(), Ripples()
         self._furthest: deque[tuple[float, float]] = deque()  # times and ranges; the ranges fall
         self._lost_at_m = np.full(360, np.inf)  # by azimuth, the range at which a thing was lost
         self._blind = np.zeros(360, np.bool_)
@@ -69,6 +71,10 @@ class VisibilityCheck:
             self._lost_s = time_s
         elif not len(unexplained):
             self._lapse(time_s)
+        silenced = self._ripples.update(beams, roll.furthest_m)
+        if (is_lost := np.isfinite(silenced.lost_at_m)).any():
+            self._blind |= _arcs_with(silenced.now, is_lost)
+            self._lost_at_m = np.minimum(self._lost_at_m, silenced.lost_at_m)
         self._dimming.update(time_s, roll.present, unexplained[~self._blind[unexplained[:, table.AZIMUTH].astype(int)]])
         in_fog = math.isfinite(self._fog_from_m) or self._dimming.is_named
         seen_m = min(self._shown_m(time_s, furthest_m, _LATELY_IN_FOG_S if in_fog else _LATELY_S), self._dimming.edge_m)
@@ -76,7 +82,7 @@ class VisibilityCheck:
         reach_m = min(beams.reach_m, shown_m if in_fog else math.inf)
         if beams.silent and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
             reach_m = 0.0
-        blind = self._blind | self._flicker(time_s, roll, is_scattered=is_scattered)
+        blind = self._blind | silenced.now | self._flicker(time_s, roll, is_scattered=is_scattered)
         suspect = vanished[(vanished[:, table.DUE] == 1) & (vanished[:, table.MISSES] < _SURE_MISSES)]
         if not is_scattered and suspect[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
             blind = blind | _arcs_with(_is_silent(roll.furthest_m, suspect), _degrees(suspect))
@@ -121,7 +127,8 @@ class VisibilityCheck:
             first, last = np.flatnonzero(is_lost[arc])[[0, -1]]
             sees = by_azimuth_m[arc] > self._lost_at_m[arc].min() / 2
             self._blind[arc[sees]] = False
-            if sees[first : last + 1].any():
+            edge = min((last - first) // 4, _EDGE_DEG)
+            if sees[first + edge : last - edge + 1].any():
                 self._lost_at_m[arc] = np.inf
         self._blind = _arcs_with(self._blind, np.isfinite(self._lost_at_m))
         self._lost_at_m[~self._blind] = np.inf

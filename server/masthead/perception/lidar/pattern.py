@@ -86,9 +86,9 @@ class Pattern:
 
     @property
     def _is_fine(self) -> bool:
-        return (
-            not self.spacing.non_repeating and self.spacing.horizontal_rad * self.spacing.vertical_rad < _FINE_BEAM_SR
-        )
+        """Only a spinning head is fine all over. A mirror's traces are as fine, but leave holes between them."""
+        horizontal_rad, vertical_rad, non_repeating = self.spacing
+        return not non_repeating and horizontal_rad * vertical_rad < _FINE_BEAM_SR and self.azimuths.mean() > 0.5
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.

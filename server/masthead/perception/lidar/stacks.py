@@ -14,8 +14,8 @@ from masthead.perception.lidar.water import Water
 _SIDE = 2 * STACK_HALF_SIDE
 _MIN_RANGE_M = 1.0
 _MIN_RETURNS = 3
-_SUNKEN_M, _SUNKEN_IN_SWELL_M = 0.3, 0.8
-_UPRIGHT_M, _UPRIGHT_IN_SWELL_M = 0.5, 1.0
+_SUNKEN_M, _UPRIGHT_M = 0.3, 0.5
+_TROUGH_IN_MARGINS, _WAVE_IN_MARGINS = 2.7, 3.3  # Where the water returns, its margin grows with its roughness.
 _GRAZING_SLOPE = 0.05  # Water that returns too little to give a plane returns nothing at 3 degrees.
 
 
@@ -44,11 +44,11 @@ def find_sunken(scan: LevelledScan, stacked: StackedScan, water: Water, max_dept
     top_m = stacks.high_m - water.height_at(stacks.x_m, stacks.y_m)
     error_m = water.height_error_m(range_m)
     if water.measured_to_m:
-        is_doubtful = top_m < -_SUNKEN_IN_SWELL_M
+        is_doubtful = top_m < -_TROUGH_IN_MARGINS * water.margin_m - error_m
     else:
         is_doubtful = (top_m < -_SUNKEN_M - error_m) | (-water.plane[2] < _GRAZING_SLOPE * range_m)
     # Water is flat, whatever its plane.
-    is_upright = stacks.high_m - stacks.low_m > (_UPRIGHT_IN_SWELL_M if water.measured_to_m else _UPRIGHT_M)
+    is_upright = stacks.high_m - stacks.low_m > max(_UPRIGHT_M, _WAVE_IN_MARGINS * water.margin_m)
     is_doubtful |= is_upright & (top_m - (stacks.high_m - stacks.low_m) > -max_depth_m)
     is_removed = (top_m <= water.margin_m - error_m) & (top_m > -max_depth_m)
     is_sunken = is_doubtful & is_removed & (stacks.counts >= _MIN_RETURNS)

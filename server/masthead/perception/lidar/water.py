@@ -29,6 +29,7 @@ _INLIER_M = 0.1
 _MIN_INLIERS = 60  # square metres, as there is one candidate in each
 _MIN_INLIER_SHARE = 0.3
 _MIN_SPREAD_M = 2.0
+_REACH_IN_MEDIANS = math.sqrt(2)  # as for a disc that is evenly covered
 _MAX_CANDIDATES = 600
 _TRIALS = 64
 
@@ -64,7 +65,7 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
     max_slope = math.tan(max(_MIN_TILT_BOUND_RAD, min(3 * attitude_sigma_rad, 0.3)))
     candidates = _candidates(scan.points_m, scan.states, lowest_m, highest_m, max_slope)
     if len(candidates) >= _MIN_INLIERS:
-        fitted = _fit(candidates, lowest_m, highest_m, max_slope)
+        fitted = _fit(candidates, lowest_m, highest_m, max_slope, attitude_sigma_rad)
         # Some plane always cuts a few decks and shores, so require a large share of the flat, low candidates.
         if fitted and fitted[1] > len(candidates) * (_MIN_INLIER_SHARE if height_known else 0.5):
             return replace(fitted[0], swell_m=follow_surface(scan.points_m, scan.states, fitted[0].plane))
@@ -86,24 +87,32 @@ def above_water(scan: LevelledScan, water: Water) -> tuple[Ints, Ints]:
     )
 
 
-def _fit(candidates: Floats, lowest_m: float, highest_m: float, max_slope: float) -> tuple[Water, int] | None:
+def _fit(
+    candidates: Floats, lowest_m: float, highest_m: float, max_slope: float, attitude_sigma_rad: float
+) -> tuple[Water, int] | None:
     """The best plane and its number of inliers, if they are many and wide."""
     plane = _ransac(candidates, lowest_m, highest_m, max_slope)
-    count, spread_m2, mean_height_m, roughness_m, reach_m = _refine(candidates, plane)
+    count, spread_m2, mean_height_m, roughness_m = _refine(candidates, plane)
     if count < _MIN_INLIERS or spread_m2 < _MIN_SPREAD_M**2:
         return None
     if max(plane[2], mean_height_m) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
         return None
-    return Water(plane, min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M), _FITTED_SIGMA_RAD, reach_m), count
+    # A few inliers are on far things that cut the plane, so the furthest does not show how far the water returns.
+    x_m, y_m, z_m = candidates.T
+    ranges_m = np.hypot(x_m, y_m)[np.abs(z_m - plane[0] * x_m - plane[1] * y_m - plane[2]) < _INLIER_M]
+    reach_m = float(min(ranges_m.max(), _REACH_IN_MEDIANS * np.median(ranges_m)))
+    # A long wave tilts all the water that returns, and more returns do not average that out.
+    sigma_rad = max(_FITTED_SIGMA_RAD, min(roughness_m / reach_m, attitude_sigma_rad))
+    return Water(plane, min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M), sigma_rad, reach_m), count
 
 
 @kernel
-def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float, float]:
-    """Fits `plane` to its inliers. Gives their count, least variance, mean height, roughness and reach."""
+def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float]:
+    """Fits `plane` to its inliers. Gives their count, least variance, mean height and roughness."""
     x, y, z = points[:, 0], points[:, 1], points[:, 2]
     inliers = np.abs(z - plane[0] * x - plane[1] * y - plane[2]) < _INLIER_M
     if inliers.sum() < _MIN_INLIERS:
-        return 0, 0.0, 0.0, 0.0, 0.0
+        return 0, 0.0, 0.0, 0.0
     mean_x, mean_y, mean_z = x[inliers].mean(), y[inliers].mean(), z[inliers].mean()
     dx, dy, dz = x[inliers] - mean_x, y[inliers] - mean_y, z[inliers] - mean_z
     xx, xy, yy, xz, yz = (dx * dx).mean(), (dx * dy).mean(), (dy * dy).mean(), (dx * dz).mean(), (dy * dz).mean()
@@ -112,13 +121,7 @@ def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float, fl
     residuals = z - plane[0] * x - plane[1] * y - plane[2]
     near = np.abs(residuals) < _MAX_MARGIN_M
     roughness = math.sqrt((near * residuals**2).sum() / max(near.sum(), 1))
-    return (
-        len(dx),
-        (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy),
-        mean_z,
-        roughness,
-        np.sqrt((inliers * (x * x + y * y)).max()),
-    )
+    return len(dx), (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), mean_z, roughness
 
 
 @kernel
