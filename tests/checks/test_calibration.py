@@ -29,6 +29,15 @@ def test_a_mounting_and_a_clock_are_recovered_together(roll_deg, pitch_deg, ahea
     assert f"ms {'behind' if ahead_s > 0 else 'ahead of'} the IMU's" in clock.text
 
 
+@pytest.mark.parametrize(("model", "roll_deg", "pitch_deg"), [("Mid-360", 2, -1), ("HAP", 0, 2.5), ("HAP", 1, -2)])
+def test_scans_that_are_sparse_or_narrow_are_calibrated_together(model, roll_deg, pitch_deg):
+    harbour = replace(HARBOUR, own=replace(HARBOUR.own, course=Course(speed_mps=1.0)))
+    errors = faults.Knocked(roll_deg=roll_deg, pitch_deg=pitch_deg), faults.ImuClock(ahead_s=0.15)
+    mounting, clock = sail(harbour, *errors, lidar=lidar(model, 1.2), duration_s=20).last.sensors[0].findings
+    assert np.linalg.norm(np.subtract(mounting.rpy_deg, (roll_deg, pitch_deg, 0))) < 0.3
+    assert clock.clock_offset_s == pytest.approx(0.15, abs=0.02)
+
+
 def test_a_lidar_that_faces_aft_gets_its_own_angles():
     turned = replace(LIDAR, rpy_deg=(0, 1, 180))
     passage = sail(HARBOUR, faults.Knocked(roll_deg=2), lidar=turned, duration_s=8)

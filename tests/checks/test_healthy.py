@@ -43,6 +43,12 @@ def test_simulated_sailing(name, model):
     assert not sail(WORLDS[name], lidar=lidar(model, 0.6), duration_s=8).findings
 
 
+@pytest.mark.parametrize("model", ["VLP-16", "HAP"])
+@pytest.mark.parametrize("name", ["a beach", "branches"])
+def test_a_long_shore_is_not_taken_for_tilted_water(name, model):
+    assert not sail(WORLDS[name], lidar=lidar(model, 1.8), duration_s=25).findings
+
+
 @pytest.mark.parametrize("name", ["a beach", "branches"])
 def test_a_shore_that_is_no_wall_costs_no_water(name):
     passage = sail(WORLDS[name])

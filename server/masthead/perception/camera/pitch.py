@@ -12,16 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, rpy_from_rotation
-from masthead.messages import Finding, FindingKind, Sensor
+from masthead.geometry import Floats
+from masthead.messages import Finding, Sensor
 from masthead.perception.camera.depth import Depth
 from masthead.perception.camera.panorama import COLUMNS
 from masthead.perception.camera.view import Pitch, View, pitched
+from masthead.perception.mounting import mounting_finding
 
 # Waterlines are grouped by their true depression. At a steeper one, an error of height looks like one of pitch.
 _BAND_EDGES_RAD = np.radians([1.0, 2.0, 3.0, 4.5])
 _MAX_ATTITUDE_SIGMA_RAD = math.radians(1.5)
-_LEAST_ERROR_RAD, _KEPT_SHARE, _SERIOUS_RAD = math.radians(0.6), 0.6, math.radians(1)
+_LEAST_ERROR_RAD, _KEPT_SHARE, _MAX_SIGMA_RAD = math.radians(0.6), 0.6, math.radians(1)
 _AGREEMENT_RAD, _APART_RAD = math.radians(0.4), math.radians(0.8)
 _MIN_AHEAD_COS = 0.5  # Pitch barely moves what is abeam of the camera.
 _MIN_COLUMNS, _MIN_HORIZON_COLUMNS = 2, COLUMNS // 4
@@ -56,16 +57,15 @@ class PitchCalibration:
         # It is not measured yet. Meanwhile the ranges allow for an error that would put things too far off.
         latest_rad = [each[-1].error_rad for each in (*self._bands, self._horizon) if each]
         excess_rad = statistics.median_low(latest_rad) - self.pitch.down_rad if latest_rad else 0.0
-        self.pitch = self.pitch._replace(sigma_rad=min(excess_rad / 2, _SERIOUS_RAD) * (excess_rad > _LEAST_ERROR_RAD))
+        self.pitch = self.pitch._replace(
+            sigma_rad=min(excess_rad / 2, _MAX_SIGMA_RAD) * (excess_rad > _LEAST_ERROR_RAD)
+        )
 
     def findings(self) -> list[Finding]:
         if not (down_rad := self.pitch.down_rad):
             return []
-        rotation = pitched(self._sensor, down_rad) @ self._sensor.body_from_housing.rotation
-        rpy_deg = tuple(round(math.degrees(angle_rad), 2) + 0.0 for angle_rad in rpy_from_rotation(rotation))
         text = f"it looks {abs(math.degrees(down_rad)):.1f} degrees further {'down' if down_rad > 0 else 'up'}"
-        text = f"{text} than the rig says; write rpy_deg: {list(rpy_deg)}"
-        return [Finding(FindingKind.MOUNTING, text, abs(down_rad) > _SERIOUS_RAD, rpy_deg=rpy_deg)]
+        return [mounting_finding(self._sensor, pitched(self._sensor, down_rad), down_rad, f"{text} than the rig says")]
 
     def _read(self, view: View, depth: Depth) -> None:
         """Pairs the nearest waterline in each column with the nearest return."""

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 from masthead.geometry import Floats
 from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import Motion, Odometry
+from masthead.perception.ownship.receiver import UNDER_WAY_MPS
 
 _KEYFRAME_S = 3.0
 _CELL_M, _MAX_RANGE_M, _MAX_RETURNS, _MAX_POINTS = 0.25, 60.0, 20_000, 400
@@ -21,7 +22,6 @@ _GATES_M = (1.5, 0.8, 0.5, 0.3, 0.3, 0.3)
 _MIN_INLIER_SHARE = 0.6
 _MIN_SUPPORT, _MIN_SUPPORT_SHARE = 4.0, 0.015  # in points, along the direction that is fixed least well
 _MOST_EMPTY_RAD, _MOST_EMPTY_AT_REST_RAD = np.radians([320, 175])  # One vessel lies all to one side.
-_UNDER_WAY_MPS = 0.5
 _MIN_DOPPLERS, _DOPPLER_GATES_MPS, _MIN_DOPPLER_SUPPORT = 4, (np.inf, 1.0, 0.4, 0.3), 0.3
 
 
@@ -84,7 +84,7 @@ class Odometer:
         if found := min(shifts, key=lambda each: each.empty_rad > _MOST_EMPTY_RAD, default=None):
             self._last_s, self._shift_m = found.time_s, found.by_m
             velocity_mps = motion.antenna_velocity_mps
-            is_under_way = velocity_mps is not None and np.hypot(*velocity_mps) > _UNDER_WAY_MPS
+            is_under_way = velocity_mps is not None and np.hypot(*velocity_mps) > UNDER_WAY_MPS
             most_rad = _MOST_EMPTY_RAD if is_under_way or motion.is_dead_reckoning else _MOST_EMPTY_AT_REST_RAD
             antenna_m = motion.antenna_at(np.array([found.time_s]))[:, 0] + found.by_m
             odometry = Odometry(found.time_s, antenna_m, bool(found.empty_rad < most_rad))

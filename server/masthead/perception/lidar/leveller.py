@@ -9,10 +9,12 @@ import numpy as np
 from masthead.geometry import Floats32
 from masthead.messages import Finding, FindingKind, LidarScan, Sensor
 from masthead.perception.lidar.alignment import Alignment, levelled_by
+from masthead.perception.lidar.feet import MIN_FEET, RowGeometry, find_feet
+from masthead.perception.lidar.foot_history import Sway
 from masthead.perception.lidar.levelling import LevelledScan, level
 from masthead.perception.lidar.pattern import Pattern
 from masthead.perception.lidar.stacks import StackedScan, stack
-from masthead.perception.lidar.waterline import RowGeometry, fit_waterline
+from masthead.perception.lidar.waterline import fit_waterline
 from masthead.perception.ownship import Motion
 
 _USUAL_SWEEP_S, _MAX_SWEEP_S = 0.1, 0.25
@@ -59,8 +61,13 @@ class Leveller:
 
         is_checked = motion.attitude_valid and self._sensor.position_m is not None
         rotation, height_m = scan.world_from_body.rotation, float(scan.scanner_m[2])
-        if is_checked and (line := fit_waterline(stacked.stacks, height_m, self._rows(scan), sigma_rad)):
-            if alignment.update(scan.time_s, line, rotation, rates_radps, imu_sigma_rad):
+        feet = find_feet(stacked.stacks, height_m, self._rows(scan)) if is_checked else np.empty(0)
+        velocity_mps = np.zeros(2) if motion.antenna_velocity_mps is None else motion.antenna_velocity_mps[:2]
+        sway = Sway(rotation, rates_radps, velocity_mps, imu_sigma_rad)
+        if len(feet) >= MIN_FEET:
+            alignment.learn(scan.time_s, feet, sway)
+        if line := fit_waterline(feet, sigma_rad):
+            if alignment.check(scan.time_s, line, sway):
                 correction = levelled_by(correction, line, rotation)
                 scan = level(raw, self._body_from_sensor, self._hull_boxes_m, motion, correction)
                 stacked = stack(scan)
@@ -70,8 +77,7 @@ class Leveller:
             alignment.drop_unproven(scan.time_s)
 
         late_s = untimed_s + alignment.lag_s
-        speed_mps = 0.0 if motion.antenna_velocity_mps is None else math.hypot(*motion.antenna_velocity_mps)
-        smear = Smear(turn_radps * late_s, speed_mps * (untimed_s + abs(correction.clock_offset_s)))
+        smear = Smear(turn_radps * late_s, math.hypot(*velocity_mps) * (untimed_s + abs(correction.clock_offset_s)))
         findings = alignment.findings(scan.time_s) + self._untimed(scan.time_s, max(turn_radps, tilt_radps) * untimed_s)
         return Levelled(scan, stacked, math.hypot(sigma_rad, alignment.doubt_rad(scan.time_s) / 2), smear, findings)
 

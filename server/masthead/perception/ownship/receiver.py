@@ -20,7 +20,7 @@ NAMED_S = 5.0
 """For how long a jump is reported."""
 _LEAST_JUMP_M, _ACCELERATION_MPS2, _MAX_SPEED_MPS = 0.4, 3.0, 200.0
 _RATE_WINDOW_S, _SAME_MOTION_S = 1.0, 3.0
-_UNDER_WAY_MPS, _LEFT_BEHIND_M = 0.5, 1.0
+UNDER_WAY_MPS, _LEFT_BEHIND_M = 0.5, 1.0
 _STOPPED_M = 0.35
 _FROZEN_S = 1.2  # Some drivers repeat a 1 Hz fix at their own rate.
 _HOPS, _HOP_SIGMAS = 9, 1.67  # the median length of the difference of two errors
@@ -93,7 +93,7 @@ class Receiver:
         speed_mps = 0.0 if velocity_mps is None else math.hypot(*velocity_mps)
         if not self._gives_velocity(time_s):  # A boat that brakes to a stop has a last step that is short.
             speed_mps = min(speed_mps, self._step_mps)
-        if is_repeat and (speed_mps > _UNDER_WAY_MPS or (self.is_dead_reckoning and self._is_left_behind())):
+        if is_repeat and (speed_mps > UNDER_WAY_MPS or (self.is_dead_reckoning and self._is_left_behind())):
             return
 
         # A manoeuvre takes the boat off its line. A velocity that is derived from positions is half a window old.
