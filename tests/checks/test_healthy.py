@@ -10,8 +10,9 @@ from masthead.evaluation.faults import run_with_faults
 from masthead.geometry import quaternion_from_rotation, rotation_from_quaternion, rotation_from_rpy, rpy_from_rotation
 from masthead.messages import ImuSample, Source
 from masthead.recordings import open_recording
-from masthead.sim import Body, Course, Gnss, Imu, OwnBoat, Sea, World, fleet, scenarios
+from masthead.sim import Body, Course, Gnss, Imu, Lidar, OwnBoat, Sea, World, fleet, scenarios
 from masthead.sim.solids import Solid
+from masthead.sim.world import seconds
 from tests.checks.passages import anchorage, sail
 from tests.world.voyages import basin, lidar, steered
 
@@ -66,6 +67,30 @@ def test_a_roll_that_lifts_the_beams_off_the_ripples_is_no_blind_sector(model):
 def test_far_pontoons_are_not_free_in_a_roll_on_rippled_water(seed):
     run = run_with_faults(seed, [])
     assert run.false_clear_cells == 0 < run.free_cells and not run.early_findings
+
+
+@pytest.mark.parametrize("model", ["VLP-16", "OS1-32", "OS1-64"])
+def test_far_ripples_occupy_nothing(model):
+    scene = sail(World((), UNDER_WAY, Sea(0.15, 0.5)), lidar=lidar(model, 1.8), duration_s=5).last
+    places_m = (np.argwhere(scene.grid.occupied)[:, ::-1] + 0.5) * scene.grid.resolution_m + scene.grid.origin_m
+    assert scene.grid.free.any() and np.all(np.linalg.norm(places_m - scene.own_ship.position_m, axis=1) > 50)
+
+
+@pytest.mark.parametrize("model", ["VLP-16", "OS1-32"])
+@pytest.mark.parametrize("fading_s", [0.1, 0.5, 1.0])
+def test_ripples_that_fade_all_round_are_no_blind_sector(fading_s, model):
+    class Sheltered(Lidar):
+        def sample(self, world, stamp_ns, rng):
+            share = 0.5 * np.clip(1 - (seconds(stamp_ns) - 2) / fading_s, 0, 1)
+            return super().sample(replace(world, sea=Sea(0.12, share)), stamp_ns, rng)
+
+    world = World((Body(fleet.quay(200, 3, 1.5), Course(0, -28)),), UNDER_WAY)
+    assert not sail(world, lidar=Sheltered.preset(model, position_m=(0, 0, 1.8), named=True), duration_s=5).findings
+
+
+@pytest.mark.parametrize("seed", [600_110, 600_130])
+def test_the_first_few_feet_prove_no_mounting(seed):
+    assert not run_with_faults(seed, []).early_findings
 
 
 class CoarseImu(Imu):

@@ -67,6 +67,15 @@ def test_ripples_show_a_blind_sector_in_which_no_thing_was_seen(model):
     assert passage.scenes[28].status is Status.DEGRADED and passage.last.status is Status.OK
 
 
+@pytest.mark.parametrize("model", ["VLP-16", "OS1-32"])
+def test_near_ripples_beside_a_blind_sector_do_not_narrow_it(model):
+    bodies = Body(fleet.quay(200, 3, 1.5), Course(0, -28)), Body(fleet.pontoon(10, 3, 0.5), Course(32, -8, 0))
+    world = World(bodies, OwnBoat(Course(speed_mps=1.5), 2, 1), Sea(0.12, 0.5))
+    lidar = Lidar.preset(model, position_m=(0, 0, 1.8), named=True)
+    passage = sail(world, faults.BlindSector(start_s=ONSET_S, width_deg=60), lidar=lidar, duration_s=9)
+    assert_safe_and_named(passage, "lidar", "BLIND_SECTOR", within_s=0.6)
+
+
 @pytest.mark.parametrize("seed", [600_318, 600_423])
 def test_a_turn_brings_unseen_things_into_a_blind_sector(seed):
     run = run_with_faults(seed, list(faults.RANDOM_FAULTS))

@@ -14,6 +14,7 @@ from masthead.perception.coverage import Beams
 
 _MIN_SQUARES = 20  # Chance, or a wave's trough, silences fewer in one arc.
 _SURE_SCANS = 4  # A lost packet silences an arc too, but not the same one each time.
+_LASTING_SHARE = 0.5
 _INSIDE_SLOPE = 0.05  # Water returns only to steep beams, and a roll lifts the lowest of them off it.
 
 
@@ -34,13 +35,15 @@ class Ripples:
     def update(self, beams: Beams, furthest_m: Floats32) -> Silenced:
         """`furthest_m` is the scan's furthest return for each degree, or 0."""
         self._silent_scans = (self._silent_scans + 1) * (furthest_m == 0)
-        now, lost_at_m = np.zeros(360, np.bool_), np.full(360, np.inf)
+        now, lost_at_m, present_m = np.zeros(360, np.bool_), np.full(360, np.inf), _water_squares_m(beams)
         for scans, squares_m in enumerate(reversed(self._squares_m), start=1):
             if squares_m.shape[1] >= _MIN_SQUARES:
-                arcs, lost_m = _silenced(squares_m, beams, self._silent_scans >= scans)
+                arcs, lost_m, elsewhere = _silenced(squares_m, beams, self._silent_scans >= scans)
                 now |= arcs
-                lost_at_m = lost_m if scans == _SURE_SCANS else lost_at_m
-        self._squares_m.append(_water_squares_m(beams))
+                # If the ripples have faded elsewhere too, the boat has come into calm water.
+                if scans == _SURE_SCANS and present_m.shape[1] >= _LASTING_SHARE * elsewhere:
+                    lost_at_m = lost_m
+        self._squares_m.append(present_m)
         return Silenced(now, lost_at_m)
 
 
@@ -52,8 +55,11 @@ def _water_squares_m(beams: Beams) -> Floats:
     return np.array([x_m[is_water], y_m[is_water], low_m[is_water]], np.float64)
 
 
-def _silenced(squares_m: Floats, beams: Beams, is_silent: Flags) -> tuple[Flags, Floats]:
-    """The silent arcs in which beams reach many of these squares, and for each degree the range of the nearest."""
+def _silenced(squares_m: Floats, beams: Beams, is_silent: Flags) -> tuple[Flags, Floats, int]:
+    """The silent arcs in which beams reach many of these squares, and for each degree the range of the nearest.
+
+    Last comes the number of squares outside those arcs.
+    """
     x_m, y_m, z_m = beams.housing_from_world @ squares_m
     range_m, layout = np.hypot(x_m, y_m), beams.layout
     degrees = np.degrees(np.arctan2(y_m, x_m) + np.pi).astype(int) % 360
@@ -63,9 +69,9 @@ def _silenced(squares_m: Floats, beams: Beams, is_silent: Flags) -> tuple[Flags,
     is_lost = is_inside & layout.open_directions[rows, degrees] & is_silent[degrees]
     lost_at_m = np.full(360, np.inf)
     if is_lost.sum() < _MIN_SQUARES:
-        return np.zeros(360, np.bool_), lost_at_m
+        return np.zeros(360, np.bool_), lost_at_m, 0
     numbers = number_arcs(is_silent)
     arcs = is_silent & (np.bincount(numbers[degrees[is_lost]], minlength=numbers.max() + 1) >= _MIN_SQUARES)[numbers]
     is_lost &= arcs[degrees]
     np.minimum.at(lost_at_m, degrees[is_lost], range_m[is_lost])
-    return arcs, lost_at_m
+    return arcs, lost_at_m, int((~arcs[degrees]).sum())

@@ -154,7 +154,8 @@ def _observe(
         table[k, HITS], table[k, FIRST_S], table[k, SEEN_S] = 1, now, now
         if counts[k] > 1 or distance > 10:  # A lone return from near by may be rain.
             degree = _degree(aim(optics.rotation, xs[k], ys[k], lows[k])[0])
-            half = int(math.degrees(0.5 / distance)) if counts[k] >= 2 * _MIN_RETURNS else 0
+            # A thing fills its square. Ripples do not, and near ones would reach far into a blind sector.
+            half = int(math.degrees(0.5 / distance)) if counts[k] >= 2 * _MIN_RETURNS and top > _PLAIN_M else 0
             for turned in range(degree - half, degree + half + 1):
                 furthest[turned % 360] = max(furthest[turned % 360], distance)
             half = int(math.degrees(_SHADOW_M / distance)) + 1

@@ -19,6 +19,7 @@ _LIMITS = np.array([math.radians(20), math.radians(20), 1.0, 0.45])
 _LEAST_ERRORS = ((TILT, math.radians(0.45)), (HEIGHT, 0.2), (CLOCK, 0.03))  # The usual margins cover less.
 _KEPT_SHARE, _FOLLOWED_SHARE = 0.6, 0.4  # of those
 _SIGNIFICANT_SIGMAS = 3.0
+_EARLY_SIGMAS, _EARLY_S = 5.0, 10  # At first a few things are seen from one place, so their errors do not average out.
 _MAX_QUIET_TILT_RAD = math.radians(4)  # A larger error would show in single scans.
 _USUAL_CLOCK_SIGMA_S, _UNMEASURED_LAG_S = 0.05, 0.2
 _DOUBT_S, _SETTLED_S, _RELEARN_S, _HEIGHT_SETTLED_S = 1.5, 2.0, 5.0, 15.0
@@ -120,7 +121,8 @@ class Alignment:
                 self._applied[part], self._applied_sigmas[part] = error * (size > _KEPT_SHARE * least), sigma
         elif size > least and (part is not HEIGHT or history.seconds > _HEIGHT_SETTLED_S):
             bias = history.tilt_bias_rad if part is TILT else 2 * history.height_bias_m if part is HEIGHT else 0.0
-            is_large = size > max(least + bias, _SIGNIFICANT_SIGMAS * sigma)
+            is_early = part is TILT and history.seconds <= _EARLY_S
+            is_large = size > max(least + bias, (_EARLY_SIGMAS if is_early else _SIGNIFICANT_SIGMAS) * sigma)
             if is_large and history.decides(self._state, self._applied, part):
                 self._applied[part], self._applied_sigmas[part] = error, sigma
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats32, Ints
+from masthead.geometry import Bytes, Flags, Floats32, Ints
 from masthead.jit import kernel
 from masthead.perception.coverage import STACK_HALF_SIDE, Stacks
 from masthead.perception.kernels import f32, fast_max, u32
@@ -16,6 +16,7 @@ _MIN_RANGE_M = 1.0
 _MIN_RETURNS = 3
 _SUNKEN_M, _UPRIGHT_M = 0.3, 0.5
 _TROUGH_IN_MARGINS, _WAVE_IN_MARGINS = 2.7, 3.3  # Where the water returns, its margin grows with its roughness.
+_SPARSE_IN_REACHES = 2.0  # The water's returns thin out so fast with range that there they come singly.
 _GRAZING_SLOPE = 0.05  # Water that returns too little to give a plane returns nothing at 3 degrees.
 
 
@@ -45,6 +46,7 @@ def find_sunken(scan: LevelledScan, stacked: StackedScan, water: Water, max_dept
     error_m = water.height_error_m(range_m)
     if water.measured_to_m:
         is_doubtful = top_m < -_TROUGH_IN_MARGINS * water.margin_m - error_m
+        is_doubtful |= range_m > _SPARSE_IN_REACHES * water.measured_to_m
     else:
         is_doubtful = (top_m < -_SUNKEN_M - error_m) | (-water.plane[2] < _GRAZING_SLOPE * range_m)
     # Water is flat, whatever its plane.
@@ -54,8 +56,21 @@ def find_sunken(scan: LevelledScan, stacked: StackedScan, water: Water, max_dept
     is_sunken = is_doubtful & is_removed & (stacks.counts >= _MIN_RETURNS)
     if not is_sunken.any():
         return np.empty(0, np.int32)
-    by_cell = np.append(np.append(is_sunken, False)[stacks.numbers.ravel()], False)
-    return np.flatnonzero(by_cell.take(stacked.cells)).astype(np.int32)
+    return np.flatnonzero(_by_cell(stacks, is_sunken).take(stacked.cells)).astype(np.int32)
+
+
+def are_far_ripples(stacked: StackedScan, water: Water, above: Ints) -> Flags:
+    """Which of these returns were kept only because the plane is not sure, and are as sparse as the water's there."""
+    stacks = stacked.stacks
+    top_m = stacks.high_m - water.height_at(stacks.x_m, stacks.y_m)
+    error_m = 2 * water.sigma_rad * np.maximum(np.hypot(stacks.x_m, stacks.y_m) - water.returns_to_m, 0)
+    is_ripple = (top_m <= water.margin_m - error_m) & (stacks.counts < _MIN_RETURNS)
+    return _by_cell(stacks, is_ripple).take(stacked.cells.take(above))
+
+
+def _by_cell(stacks: Stacks, flags: Flags) -> Flags:
+    """From a flag for each stack, one for each value of `StackedScan.cells`."""
+    return np.append(np.append(flags, False)[stacks.numbers.ravel()], False)
 
 
 @kernel

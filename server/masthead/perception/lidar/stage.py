@@ -18,7 +18,7 @@ from masthead.perception.lidar.leveller import Levelled, Leveller
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.returns import Returns, gather, select
-from masthead.perception.lidar.stacks import find_sunken
+from masthead.perception.lidar.stacks import are_far_ripples, find_sunken
 from masthead.perception.lidar.sweep import SweepCheck
 from masthead.perception.lidar.unassigned import RAIN_RANGE_M
 from masthead.perception.lidar.water import Water, above_water, find_water
@@ -42,7 +42,7 @@ class PreparedScan(NamedTuple):
     """The returns that are above the water, and low enough to be in the boat's way."""
     overhead: Ints
     shoal: Ints
-    """The indices of the returns that only the swell model removed. They could be a beach."""
+    """The indices of the returns that were taken for water, but could be a beach or a far, low thing."""
 
     @property
     def scan(self) -> LevelledScan:
@@ -72,6 +72,9 @@ class LidarStage:
         scan = levelled.scan
         water = find_water(scan, self._sensor.position_m is not None, levelled.tilt_sigma_rad)
         above, shoal = above_water(scan, water)
+        if water.measured_to_m:
+            is_ripple = are_far_ripples(levelled.stacked, water, above)
+            above, shoal = above[~is_ripple], np.append(shoal, above[is_ripple])
         in_the_way, overhead = self._split_overhead(scan, water, above)
         returns = select(scan, in_the_way, self._housing_from_sensor)
         return PreparedScan(levelled, water, self._pattern.spacing, returns, overhead, shoal)

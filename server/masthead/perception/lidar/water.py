@@ -43,6 +43,8 @@ class Water:
     """How far the plane may be tilted from the truth."""
     measured_to_m: float = 0.0
     """Returns confirmed the plane out to this range."""
+    returns_to_m: float = 0.0
+    """The water may still return out to this range."""
     swell_m: Floats32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
     """What `follow_surface` found, where returns confirmed the plane."""
 
@@ -97,13 +99,14 @@ def _fit(
         return None
     if max(plane[2], mean_height_m) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
         return None
-    # A few inliers are on far things that cut the plane, so the furthest does not show how far the water returns.
+    # A few inliers are on far things that cut the plane, so the furthest does not show how far it is right.
     x_m, y_m, z_m = candidates.T
     ranges_m = np.hypot(x_m, y_m)[np.abs(z_m - plane[0] * x_m - plane[1] * y_m - plane[2]) < _INLIER_M]
     reach_m = float(min(ranges_m.max(), _REACH_IN_MEDIANS * np.median(ranges_m)))
     # A long wave tilts all the water that returns, and more returns do not average that out.
     sigma_rad = max(_FITTED_SIGMA_RAD, min(roughness_m / reach_m, attitude_sigma_rad))
-    return Water(plane, min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M), sigma_rad, reach_m), count
+    margin_m = min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M)
+    return Water(plane, margin_m, sigma_rad, reach_m, float(ranges_m.max())), count
 
 
 @kernel
