@@ -38,6 +38,14 @@ def test_scans_that_are_sparse_or_narrow_are_calibrated_together(model, roll_deg
     assert clock.clock_offset_s == pytest.approx(0.15, abs=0.02)
 
 
+def test_a_late_knock_is_not_outvoted_by_the_feet_from_before_it():
+    world = anchorage(3, 3, 1.0, course=Course(0, 0, 0, 0.4, legs=((600, 6),)))
+    moored = tuple(replace(body, course=replace(body.course, speed_mps=0)) for body in world.bodies)
+    knock, sparse = faults.Knocked(start_s=60, roll_deg=2, pitch_deg=-1), lidar("Mid-360", 1.2)
+    passage = sail(replace(world, bodies=moored), knock, lidar=sparse, duration_s=80)
+    assert passage.cells["false_clear"] == 0 and 60 < passage.first_s["lidar", "MOUNTING"]
+
+
 def test_a_lidar_that_faces_aft_gets_its_own_angles():
     turned = replace(LIDAR, rpy_deg=(0, 1, 180))
     passage = sail(HARBOUR, faults.Knocked(roll_deg=2), lidar=turned, duration_s=8)

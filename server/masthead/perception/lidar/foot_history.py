@@ -22,6 +22,7 @@ _SEARCH_SIGMAS = PRIOR_SIGMAS * (1, 1, 2, 1)
 _LEVERS, _RUN, _TIME, _THING = 6, 10, 12, 13
 _MAX_RUN_S = 1.0
 _FEET_PER_S, _FIRST_FEET, _MAX_FEET = 100, 500, 3000
+_KEPT_S = 30.0  # After a knock, older feet would outvote the new ones.
 _INDEPENDENT_SHARE = 0.1  # of the feet, since scan after scan has them on the same things
 _DECISIVE_SIGMAS, _CLOCK_SIGMAS = 3.0, 2.0
 _MIN_SPELLS, _MIN_GAIN = 4, 25.0  # The last is in log likelihood.
@@ -80,6 +81,7 @@ class FootHistory:
         tilt_m = sway.attitude_sigma_rad * np.hypot(feet[:, X], feet[:, Y])
         rows[:, SIGMA] = np.sqrt(feet[:, SIGMA] ** 2 + tilt_m**2 + heave_m**2)
         self._table = np.vstack([self._table[len(feet) - _MAX_FEET :], rows])
+        self.forget(time_s - _KEPT_S)
 
     def forget(self, before_s: float) -> None:
         self._table = self._table[self._table[:, _TIME] >= before_s]
