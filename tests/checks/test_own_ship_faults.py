@@ -94,6 +94,15 @@ def test_the_position_is_carried_on_for_30_s_and_no_longer():
     assert not passage.last.own_ship.position_valid
 
 
+@pytest.mark.parametrize(("length_m", "speed_mps"), [(8, 4), (8, 0.7), (30, 2)])
+@pytest.mark.parametrize("model", ["VLP-16", "OS1-64"])
+def test_a_vessel_that_passes_along_a_bare_wall_does_not_carry_the_position_off(model, length_m, speed_mps):
+    bodies = Body(fleet.quay(300), Course(0, -20)), Body(fleet.motorboat(length_m), Course(-25, 14, 90, speed_mps))
+    world = World(bodies, OwnBoat(roll_deg=1))
+    passage = sail(world, faults.LostFix(start_s=2), lidar=lidar(model, 1.8), duration_s=8)
+    assert max(position_error_m(scene, world) for scene in passage.scenes if scene.own_ship.position_valid) < 1
+
+
 def test_doppler_carries_the_position_on():
     course = SteeredCourse(Course())
     course.steer(3, 0, 5)

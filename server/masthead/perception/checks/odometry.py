@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.cluster.hierarchy import fclusterdata
 from scipy.spatial import KDTree
 
 from masthead.geometry import Floats
@@ -22,6 +23,7 @@ _GATES_M = (1.5, 0.8, 0.5, 0.3, 0.3, 0.3)
 _MIN_INLIER_SHARE = 0.6
 _MIN_SUPPORT, _MIN_SUPPORT_SHARE = 4.0, 0.015  # in points, along the direction that is fixed least well
 _MOST_EMPTY_RAD, _MOST_EMPTY_AT_REST_RAD = np.radians([320, 175])  # One vessel lies all to one side.
+_SAME_THING_M = 3.0
 _MIN_DOPPLERS, _DOPPLER_GATES_MPS, _MIN_DOPPLER_SUPPORT = 4, (np.inf, 1.0, 0.4, 0.3), 0.3
 
 
@@ -29,7 +31,7 @@ class _Shift(NamedTuple):
     time_s: float
     by_m: Floats
     empty_rad: float
-    """The widest arc that holds none of the things that gave it."""
+    """The widest arc that holds none of the things that gave it. A full turn, if it rests on what may be one vessel."""
 
 
 class _Outline:
@@ -103,7 +105,7 @@ class Odometer:
         shift = _register(outline, keyframe, self._shift_m - keyframe.shift_m) if keyframe else None
         if keyframe is None or motion.time_s - self._since_s > _KEYFRAME_S:
             self._keyframe = outline
-            if shift and motion.is_dead_reckoning:
+            if shift and shift.empty_rad < _MOST_EMPTY_RAD and motion.is_dead_reckoning:
                 outline.shift_m = shift.by_m
         return shift
 
@@ -137,12 +139,25 @@ def _register(scan: _Outline, keyframe: _Outline, shift_m: Floats) -> _Shift | N
         weights, gaps_m = keyframe.weights[nearest[matched]], keyframe.points_m[nearest[matched]] - points_m[matched]
         information = weights.sum(axis=0)
         shift_m = shift_m + np.linalg.solve(information + np.eye(2), np.einsum("nij,nj->i", weights, gaps_m - shift_m))
-    least, most = np.linalg.eigvalsh(information)
-    if least <= max(_MIN_SUPPORT, _MIN_SUPPORT_SHARE * most) or matched.mean() <= _MIN_INLIER_SHARE:
+    if not _fixes_both_axes(information) or matched.mean() <= _MIN_INLIER_SHARE:
         return None
     viewpoint = scan.scan.viewpoint
-    return _Shift(
-        viewpoint.time_s, shift_m + keyframe.shift_m, _widest_gap_rad(points_m[matched] - viewpoint.position_m)
+    offsets_m = points_m[matched] - viewpoint.position_m
+    empty_rad = 2 * np.pi if _rests_on_one_vessel(offsets_m, weights) else _widest_gap_rad(offsets_m)
+    return _Shift(viewpoint.time_s, shift_m + keyframe.shift_m, empty_rad)
+
+
+def _fixes_both_axes(information: Floats) -> bool:
+    least, most = np.linalg.eigvalsh(information)
+    return bool(least > max(_MIN_SUPPORT, _MIN_SUPPORT_SHARE * most))
+
+
+def _rests_on_one_vessel(offsets_m: Floats, weights: Floats) -> bool:
+    """Whether one thing that lies all to one side fixes an axis, as a passing boat does along a bare wall."""
+    things = fclusterdata(offsets_m, _SAME_THING_M, "distance")
+    return any(
+        not _fixes_both_axes(weights[things != each].sum(axis=0)) and _widest_gap_rad(offsets_m[things == each]) > np.pi
+        for each in np.unique(things)
     )
 
 
