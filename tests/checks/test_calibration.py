@@ -43,7 +43,7 @@ def test_a_late_knock_is_not_outvoted_by_the_feet_from_before_it():
     moored = tuple(replace(body, course=replace(body.course, speed_mps=0)) for body in world.bodies)
     knock, sparse = faults.Knocked(start_s=60, roll_deg=2, pitch_deg=-1), lidar("Mid-360", 1.2)
     passage = sail(replace(world, bodies=moored), knock, lidar=sparse, duration_s=80)
-    assert passage.cells["false_clear"] == 0 and 60 < passage.first_s["lidar", "MOUNTING"]
+    assert passage.cells["false_clear"] == 0 and passage.first_s["lidar", "MOUNTING"] > 60
 
 
 def test_a_lidar_that_faces_aft_gets_its_own_angles():
