@@ -11,6 +11,7 @@ from masthead.evaluation.trial import judge
 from masthead.evaluation.trial.plan import USUAL_HEIGHTS_M, USUAL_RIGS, USUAL_SPEEDS_MPS, Run, plan_runs
 from masthead.messages import CellReason, Grid, Layer, Source
 from masthead.sim import Course
+from masthead.sim.faults import RANDOM_FAULTS
 from masthead.sim.missions import MISSIONS
 from masthead.sim.motion import SteeredCourse
 from masthead.sim.planner import Order, Planner
@@ -27,6 +28,12 @@ def patient_client(daemon):
 def test_a_planner_that_enters_only_free_cells_completes_each_mission_from_a_1_8_m_mast(patient_client, mission):
     voyage = judge.sail(Run(mission, "VLP-16", 1.8, 5, seed=1), patient_client)
     assert voyage.ending is judge.Ending.COMPLETED and voyage.least_clearance_m > 0.3
+
+
+@pytest.mark.parametrize(("rig", "seed"), [("OS1-64", 520_075), ("Mid-360", 530_057)])
+def test_a_fix_that_is_lost_while_a_boat_crosses_ends_in_no_collision(patient_client, rig, seed):
+    run = Run("crossing", rig, 1.8, 5, seed, tuple(RANDOM_FAULTS))
+    assert "lost-fix" in run.faults and judge.sail(run, patient_client).least_clearance_m > 1
 
 
 def test_the_judge_finds_a_collision_and_a_boat_that_is_stuck(patient_client, monkeypatch):

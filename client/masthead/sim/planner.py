@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Flags, Floats
-from masthead.messages import CellReason, Grid, Layer, Scene, Status, TrackState
+from masthead.messages import CellReason, FindingKind, Grid, Layer, Scene, SensorKind, Status, TrackState
 
 _LAUNCH_S = 3.0  # The boat lies still for this long, while the sensors' beams add up.
 _DELAY_S = 0.4  # from a scan to the thrusters
@@ -56,7 +56,7 @@ class Planner:
 
     def steer(self, scene: Scene) -> Order:
         own, now_s = scene.own_ship, scene.stamp_ns * 1e-9
-        if scene.status is Status.BLIND or not own.position_valid or own.velocity_mps is None:
+        if scene.status is Status.BLIND or not own.position_valid or own.velocity_mps is None or _is_adrift(scene):
             return Order()
         # Points in world are complex numbers here: east + 1j * north.
         here_m, yaw_rad, speed_mps = (
@@ -157,6 +157,13 @@ class Planner:
             if in_lane.any() and entry_m + _LANE_MARGIN_M > stopping_m:
                 nearest_m = min(nearest_m, entry_m)
         return nearest_m
+
+
+def _is_adrift(scene: Scene) -> bool:
+    """Whether no sensor measures the position. It stays valid for a moment, but does not follow a turn or a stop."""
+    receivers = [each for each in scene.sensors if each.kind is SensorKind.NAVIGATION]
+    is_carried_on = any(found.kind is FindingKind.DEAD_RECKONING for each in receivers for found in each.findings)
+    return bool(receivers) and not (is_carried_on or any(each.state.delivers for each in receivers))
 
 
 def _cells(grid: Grid, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
