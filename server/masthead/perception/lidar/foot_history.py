@@ -26,6 +26,7 @@ _KEPT_S = 30.0  # After a knock, older feet would outvote the new ones.
 _INDEPENDENT_SHARE = 0.1  # of the feet, since scan after scan has them on the same things
 _DECISIVE_SIGMAS, _CLOCK_SIGMAS = 3.0, 2.0
 _MIN_SPELLS, _MIN_GAIN = 4, 25.0  # The last is in log likelihood.
+_MIN_SCAN_GAIN = 0.5  # A scan that fits either plane as well does not show that the boat sailed on this one.
 _SOME_SHARE, _MOST_SHARE = 0.25, 0.5  # of the gain
 _LEVEL_RAD, _BENEATH_M = math.radians(0.45), 0.25
 _ONE_SIDED_RAD = math.radians(0.2)
@@ -116,7 +117,7 @@ class FootHistory:
         table, (gains, is_shared) = self._table, _gains(self._table, state, level)
         if abs(change[2]) < _BENEATH_M:
             _, firsts, scans = np.unique(table[:, _TIME], return_index=True, return_inverse=True)
-            runs_m = table[firsts[np.bincount(scans, gains) > 0], _RUN : _RUN + 2]
+            runs_m = table[firsts[np.bincount(scans, gains) > _MIN_SCAN_GAIN], _RUN : _RUN + 2]
             if abs(runs_m.sum(axis=0) @ change[TILT]) > 2 * _BENEATH_M:
                 return True
         elif math.hypot(*change[TILT]) > _LEVEL_RAD:
