@@ -23,7 +23,7 @@ def test_figures_worked_out_by_hand():
         Outcome(True, 25, none, 0.7, 4.0),
     ]
     outcomes += [Outcome(True, 90, none), Outcome(True, 90, none), Outcome(False, 5, none, 0.99, small=True)]
-    expected = [4, 2 / 3, 0.5, 4 / 7, 5 / 12, 0.25, 12.5**0.5, 1]
+    expected = [4, 2 / 3, 0.5, 4 / 7, 5 / 12, 0.25, 12.5**0.5, 1, 0, None]
     assert list(vars(score(outcomes)).values()) == pytest.approx(expected)
     assert {name: band.recall for name, band in by_range(outcomes).items()} == {
         "0-20 m": 1, "20-40 m": 1, "40-60 m": None, "60-80 m": None, "80+ m": 0,

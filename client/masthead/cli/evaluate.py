@@ -10,6 +10,7 @@ from rich.table import Table
 from masthead.cli.outputs import check_outputs
 from masthead.cli.terminal import err, out
 from masthead.evaluation.labelled import labelled_cases
+from masthead.evaluation.matching import MAX_WATER_M2
 from masthead.evaluation.plots import save_plots
 from masthead.evaluation.report import Report
 from masthead.evaluation.sequences import DURATION_S, score_sequence
@@ -39,6 +40,12 @@ def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | N
     _print_table(["Objects", "Precision", "Recall", "F1", "AP", "Whole", "RMSE m"], rows)
     out.print(f"False detections of under 5 returns, not counted above: {scores['all'].small_false_detections}")
     if cells := report.cells:
+        everything, over_count = scores["all"], sum(area_m2 > MAX_WATER_M2 for area_m2 in report.water_m2)
+        out.print(
+            f"Small things that are detections of their own: {everything.small_apart_share or 0:.1%} "
+            f"of {everything.small_objects}"
+        )
+        out.print(f"Outlines that cover over {MAX_WATER_M2:g} m² of open water: {over_count} of {len(report.water_m2)}")
         out.print(f"\nThe grid, over {cells['sequences']} sequences of up to {DURATION_S:g} s")
         out.print(
             f"Open water ahead that is free at their ends: {cells['free_ahead'] / max(cells['water_ahead'], 1):.0%}"

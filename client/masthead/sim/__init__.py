@@ -1,6 +1,6 @@
 """A seeded simulator of a boat, its sensors and the water around it."""
 
-from masthead.sim import faults, fleet, scenarios
+from masthead.sim import faults, fleet, harbours, scenarios
 from masthead.sim.camera import Camera, SimulatedImage
 from masthead.sim.lidar import Lidar, SimulatedScan
 from masthead.sim.motion import Course, OwnBoat, Sea
@@ -11,5 +11,5 @@ from masthead.sim.world import Body, Weather, World
 
 __all__ = [
     "Body", "Camera", "Course", "Gnss", "Imu", "Lidar", "OwnBoat", "Radar", "Sea", "SimulatedImage", "SimulatedScan",
-    "Simulator", "Weather", "World", "faults", "fleet", "scenarios", "standard_sensors",
+    "Simulator", "Weather", "World", "faults", "fleet", "harbours", "scenarios", "standard_sensors",
 ]  # fmt: skip

@@ -14,6 +14,10 @@ NAVY: Colour = (0.1, 0.15, 0.3)
 _CONCRETE: Colour = (0.5, 0.49, 0.46)
 _TIMBER: Colour = (0.42, 0.32, 0.22)
 _SKIN: Colour = (0.7, 0.5, 0.4)
+_LEAVES: Colour = (0.12, 0.3, 0.1)
+
+SHORES = ("bank", "quay", "walkway", "slipway", "steps", "tree")
+"""The kinds of shape that have no natural ends, so that cutting one into parts is no error."""
 
 
 def motorboat(length_m: float = 7.0, colour: Colour = WHITE) -> Shape:
@@ -62,6 +66,32 @@ def debris(length_m: float = 1.5) -> Shape:
 def pontoon(length_m: float = 12.0, width_m: float = 2.5, height_m: float = 0.4) -> Shape:
     deck = block((-length_m / 2, length_m / 2), (-width_m / 2, width_m / 2), height_m, _TIMBER)
     return Shape("pontoon", (deck,), radar_db=-3, afloat=False)
+
+
+def walkway(length_m: float, width_m: float, height_m: float, *, pile: bool = False) -> Shape:
+    """A marina's walkway or finger. It may end in a pile."""
+    piles = [column(0.2, 2.8, _TIMBER, at_m=(length_m / 2 - 0.2, 0))] * pile
+    return Shape("walkway", (*pontoon(length_m, width_m, height_m).solids, *piles), radar_db=-3, afloat=False)
+
+
+def slipway(height_m: float) -> Shape:
+    """A ramp that falls along x from this height, and meets the water 5 m out."""
+    corners_m = [(x, y, z) for y in (-2, 2) for x, z in ((0, height_m), (0, -0.2 * height_m), (6, -0.2 * height_m))]
+    return Shape("slipway", (Solid(np.array(corners_m), _CONCRETE),), radar_db=-5, afloat=False)
+
+
+def steps(height_m: float) -> Shape:
+    """Steps that go down along x from this height to the water."""
+    tops_m = np.arange(height_m, 0.05, -0.2)
+    treads = tuple(block((0.3 * k, 0.3 * k + 0.3), (-1.5, 1.5), top_m, _CONCRETE) for k, top_m in enumerate(tops_m))
+    return Shape("steps", treads, radar_db=0, afloat=False)
+
+
+def tree(ground_m: float, clearance_m: float) -> Shape:
+    """A trunk on a bank's edge. Its crown hangs 4 m out along x, from `clearance_m` above the water."""
+    trunk = column(0.25, clearance_m + 3, _TIMBER, at_m=(-0.5, 0), bottom_m=ground_m)
+    crown = column(3.0, clearance_m + 5, _LEAVES, at_m=(1, 0), bottom_m=clearance_m, taper=0.5)
+    return Shape("tree", (trunk, crown), radar_db=-5, afloat=False)
 
 
 def pole(radius_m: float = 0.15, height_m: float = 4.0) -> Shape:

@@ -12,8 +12,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from masthead.sim import fleet
+from masthead.sim.harbours import placed, turned, yacht
 from masthead.sim.motion import Course, Sea
-from masthead.sim.solids import Shape
 from masthead.sim.world import Body
 
 AIR_DRAUGHT_M = 2.5
@@ -43,33 +43,24 @@ class Mission:
         return float(np.linalg.norm(np.diff([(0, 0), *self.waypoints_m], axis=0), axis=1).sum())
 
 
-def _at(shape: Shape, x_m: float, y_m: float, yaw_deg: float = 0.0, speed_mps: float = 0.0) -> Body:
-    return Body(shape, Course(x_m, y_m, 90 - yaw_deg, speed_mps))
-
-
-def _yacht(rng: np.random.Generator, length_m: float) -> Shape:
-    colour = (fleet.WHITE, fleet.WHITE, fleet.NAVY, fleet.RED)[rng.integers(4)]
-    return (fleet.sailboat if rng.random() < 0.5 else fleet.motorboat)(length_m, colour)
-
-
 def _berths(rng: np.random.Generator, first_x_m: float, count: int, mouth_y_m: float, side: int) -> list[Body]:
     """A walkway with fingers and yachts. The berths open on the line y = `mouth_y_m`, and lie to that `side` of it."""
     pitch_m, finger_m = 9.0, 9.0
     length_m = count * pitch_m
-    bodies = [_at(fleet.pontoon(length_m + 1, 2.0, 0.5), first_x_m + length_m / 2, mouth_y_m + side * (finger_m + 1))]
+    bodies = [placed(fleet.pontoon(length_m + 1, 2.0, 0.5), first_x_m + length_m / 2, mouth_y_m + side * (finger_m + 1))]
     for index in range(count + 1):
         x_m = first_x_m + index * pitch_m
-        bodies.append(_at(fleet.pontoon(finger_m, 0.8, 0.45), x_m, mouth_y_m + side * finger_m / 2, 90))
+        bodies.append(placed(fleet.pontoon(finger_m, 0.8, 0.45), x_m, mouth_y_m + side * finger_m / 2, 90))
         for offset_m in (2.4, pitch_m - 2.4):
             if index < count and rng.random() < 0.7:
                 yacht_m = rng.uniform(7, 9.5)
                 y_m = mouth_y_m + side * (finger_m - 0.4 - yacht_m / 2)
-                bodies.append(_at(_yacht(rng, yacht_m), x_m + offset_m, y_m, 90 * side))
+                bodies.append(placed(yacht(rng, yacht_m), x_m + offset_m, y_m, 90 * side))
     return bodies
 
 
 def _banks(rng: np.random.Generator, half_width_m: float) -> list[Body]:
-    return [_at(fleet.bank(130, int(rng.integers(2**31))), 25, side * half_width_m, 90 - 90 * side) for side in (-1, 1)]
+    return [placed(fleet.bank(130, int(rng.integers(2**31))), 25, side * half_width_m, 90 - 90 * side) for side in (-1, 1)]
 
 
 def _berth(rng: np.random.Generator, _: float) -> Mission:
@@ -77,7 +68,7 @@ def _berth(rng: np.random.Generator, _: float) -> Mission:
     mouth_m, fairway_m, side = rng.uniform(3, 5), rng.uniform(18, 24), int(rng.choice([-1, 1]))
     bodies = _berths(rng, -20.4, 4, mouth_m, -1)
     bodies = [body for body in bodies if body.shape.kind == "pontoon" or abs(body.course.x_m) > 1]
-    bodies.append(_at(fleet.quay(110, 6, rng.uniform(1.2, 2.5)), 0, mouth_m + fairway_m + 3))
+    bodies.append(placed(fleet.quay(110, 6, rng.uniform(1.2, 2.5)), 0, mouth_m + fairway_m + 3))
     middle_m = mouth_m + fairway_m / 2
     return Mission(tuple(bodies), ((0, middle_m), (side * 28, middle_m)), Course(heading_deg=0))
 
@@ -89,10 +80,10 @@ def _channel(rng: np.random.Generator, _: float) -> Mission:
     for x_m, y_m in ((18, 0), (34, bend_m / 2), (50, bend_m)):
         for side, colour in ((1, fleet.RED), (-1, fleet.GREEN)):
             bodies.append(
-                _at(fleet.buoy(rng.uniform(0.28, 0.6), colour), x_m + rng.uniform(-1, 1), y_m + side * half_m)
+                placed(fleet.buoy(rng.uniform(0.28, 0.6), colour), x_m + rng.uniform(-1, 1), y_m + side * half_m)
             )
     bodies.append(
-        _at(fleet.crate(0.6, 0.6, 0.55, fleet.YELLOW), rng.uniform(24, 28), bend_m / 4 + rng.uniform(-1.5, 1.5))
+        placed(fleet.crate(0.6, 0.6, 0.55, fleet.YELLOW), rng.uniform(24, 28), bend_m / 4 + rng.uniform(-1.5, 1.5))
     )
     return Mission(tuple(bodies), ((18, 0), (56, bend_m * 1.2)))
 
@@ -100,8 +91,8 @@ def _channel(rng: np.random.Generator, _: float) -> Mission:
 def _bridge(rng: np.random.Generator, clearance_m: float) -> Mission:
     """A canal between quays, with a bridge from side to side."""
     span_m, x_m = rng.uniform(18, 30), rng.uniform(28, 34)
-    bodies = [_at(fleet.quay(130, 6, rng.uniform(1.0, 2.0)), 25, side * (span_m / 2 + 3)) for side in (-1, 1)]
-    bodies.append(_at(fleet.bridge(span_m, clearance_m, rng.uniform(0.4, 1.2), rng.uniform(2, 8)), x_m, 0, 90))
+    bodies = [placed(fleet.quay(130, 6, rng.uniform(1.0, 2.0)), 25, side * (span_m / 2 + 3)) for side in (-1, 1)]
+    bodies.append(placed(fleet.bridge(span_m, clearance_m, rng.uniform(0.4, 1.2), rng.uniform(2, 8)), x_m, 0, 90))
     return Mission(tuple(bodies), ((x_m + 14, 0),), refusal_m=(x_m, 0) if clearance_m < AIR_DRAUGHT_M else None)
 
 
@@ -111,16 +102,16 @@ def _crossing(rng: np.random.Generator, cruise_mps: float) -> Mission:
     yaw_deg = rng.choice([-1, 1]) * rng.uniform(65, 115)
     meeting_s = _LAUNCH_S + cruise_mps / 2 + meeting_m / cruise_mps + rng.uniform(-0.5, 0.5)
     start_m = meeting_m - cmath.rect(speed_mps * meeting_s, math.radians(yaw_deg))
-    boat = _at(fleet.motorboat(rng.uniform(5, 10)), start_m.real, start_m.imag, yaw_deg, speed_mps)
-    return Mission((boat, _at(fleet.quay(60), -rng.uniform(18, 25), 0, 90), _at(fleet.quay(40), 78, 0, 90)), ((52, 0),))
+    boat = placed(fleet.motorboat(rng.uniform(5, 10)), start_m.real, start_m.imag, yaw_deg, speed_mps)
+    return Mission((boat, placed(fleet.quay(60), -rng.uniform(18, 25), 0, 90), placed(fleet.quay(40), 78, 0, 90)), ((52, 0),))
 
 
 def _alongside(rng: np.random.Generator, _: float) -> Mission:
     """To rest with the hull's side about 2 m from a quay or a low pontoon."""
     side, off_m = int(rng.choice([-1, 1])), rng.uniform(16, 20)
-    bodies = [_at(fleet.quay(90, 6, rng.uniform(1.0, 2.2)), 25, side * (off_m + 3))]
+    bodies = [placed(fleet.quay(90, 6, rng.uniform(1.0, 2.2)), 25, side * (off_m + 3))]
     if rng.random() < 0.5:
-        bodies.append(_at(fleet.pontoon(30, 2.5, rng.uniform(0.4, 0.6)), 34, side * (off_m - 1.25)))
+        bodies.append(placed(fleet.pontoon(30, 2.5, rng.uniform(0.4, 0.6)), 34, side * (off_m - 1.25)))
         off_m -= 2.5
     waypoints_m = (24, side * (off_m - 4)), (36, side * (off_m - 2.6))
     return Mission(tuple(bodies), waypoints_m, goal_radius_m=1.0, must_stop=True)
@@ -130,7 +121,7 @@ def _marina(rng: np.random.Generator, _: float) -> Mission:
     """Down a fairway between two rows of berths."""
     half_m = rng.uniform(8, 11)
     bodies = _berths(rng, 14, 3, half_m, 1) + _berths(rng, 14 + rng.uniform(0, 4), 3, -half_m, -1)
-    bodies.append(_at(fleet.quay(70), 70, 0, 90))
+    bodies.append(placed(fleet.quay(70), 70, 0, 90))
     return Mission(tuple(bodies), ((50, 0),))
 
 
@@ -155,20 +146,16 @@ def make_mission(name: str, seed: int, cruise_mps: float) -> Mission:
     mission, turn_deg = MISSIONS[name](rng, cruise_mps), rng.uniform(0, 360)
     wave_height_m = float(rng.choice([0.0, 0.05, 0.12]))
 
-    def turned(point_m: Point) -> Point:
+    def turned_point(point_m: Point) -> Point:
         place_m = complex(*point_m) * cmath.rect(1, math.radians(turn_deg))
         return place_m.real, place_m.imag
 
-    def turned_course(course: Course) -> Course:
-        x_m, y_m = turned((course.x_m, course.y_m))
-        return replace(course, x_m=x_m, y_m=y_m, heading_deg=course.heading_deg - turn_deg)
-
     return replace(
         mission,
-        bodies=tuple(Body(body.shape, turned_course(body.course)) for body in mission.bodies),
-        waypoints_m=tuple(map(turned, mission.waypoints_m)),
-        start=turned_course(mission.start),
-        refusal_m=mission.refusal_m and turned(mission.refusal_m),
+        bodies=tuple(Body(body.shape, turned(body.course, turn_deg)) for body in mission.bodies),
+        waypoints_m=tuple(map(turned_point, mission.waypoints_m)),
+        start=turned(mission.start, turn_deg),
+        refusal_m=mission.refusal_m and turned_point(mission.refusal_m),
         sea=Sea(wave_height_m, wave_height_m * rng.uniform(0, 0.8), seed=seed),
         roll_deg=rng.uniform(0.3, 1.0) + 12 * wave_height_m,
     )

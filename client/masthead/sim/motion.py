@@ -54,12 +54,20 @@ class Course:
     """Pairs of a duration in seconds and a turn rate to starboard in deg/s. After the last, the path is straight."""
     surge_share: float = 0.0
     """The speed varies by this share, with a period of 30 s."""
+    start_s: float | None = None
+    """It lies still until then."""
 
     def speed_at(self, time_s: float) -> float:
+        if self.start_s is not None:
+            time_s -= self.start_s
+            if time_s < 0:
+                return 0.0
         return self.speed_mps * (1 + self.surge_share * math.sin(_SURGE_RADPS * time_s))
 
     def at(self, times_s: Floats) -> tuple[Floats, Floats]:
         """Return positions (n, 2) and yaws (n,)."""
+        if self.start_s is not None:
+            times_s = np.maximum(times_s - self.start_s, 0)
         if self.surge_share:
             times_s = times_s + self.surge_share * (1 - np.cos(_SURGE_RADPS * times_s)) / _SURGE_RADPS
         positions_m = np.tile([float(self.x_m), float(self.y_m)], (len(times_s), 1))

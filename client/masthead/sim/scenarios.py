@@ -10,7 +10,7 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.sim import fleet
 from masthead.sim.motion import Course, OwnBoat, Sea
-from masthead.sim.solids import Shape
+from masthead.sim.solids import Shape, gap_m
 from masthead.sim.world import Body, Weather, World
 
 _OWN_CLEARANCE_M = 8.0
@@ -83,7 +83,7 @@ def ambush(seed: int, fov_deg: float = 360.0) -> World:
         speed_mps = rng.uniform(1, 5)
         aside_m = end_m + shapes[index].length_m / 2 + speed_mps * rng.uniform(1.5, 4)
         bodies.append(Body(shapes[index], course(ahead_m + behind_m, aside_m, -90, speed_mps)))
-    others = [b for b in world.bodies if all(_gap_m(_swept_m(b), _swept_m(new)) > _CLEARANCE_M for new in bodies)]
+    others = [b for b in world.bodies if all(gap_m(_swept_m(b), _swept_m(new)) > _CLEARANCE_M for new in bodies)]
     return replace(world, bodies=(*bodies, *others), own=replace(world.own, course=replace(start, legs=())))
 
 
@@ -107,7 +107,7 @@ def anchorage(seed: int, roll_deg: float = 2.0, speed_mps: float = 1.5, turn_deg
         speed = rng.uniform(1, 3) * (shape.kind == "motorboat" and len(bodies) < 3)
         body = Body(shape, Course(place_m.real, place_m.imag, rng.uniform(0, 360), speed))
         swept_m = np.vstack([body.outline_at(0.0), body.outline_at(10.0)])
-        if all(_gap_m(swept_m, taken_m) > _CLEARANCE_M for taken_m in (path_m, *map(_swept_m, bodies))):
+        if all(gap_m(swept_m, taken_m) > _CLEARANCE_M for taken_m in (path_m, *map(_swept_m, bodies))):
             bodies.append(body)
     sea = Sea(wave_height_m, wave_height_m * rng.uniform(0, 0.8), seed=seed)
     return World(tuple(bodies), OwnBoat(course, roll_deg, roll_deg / 2), sea)
@@ -171,7 +171,7 @@ def _place(bodies: list[Body], propose: Callable[[], list[Body]]) -> None:
         group = propose()
         margins_m = [_OWN_CLEARANCE_M] + [_CLEARANCE_M] * len(bodies)
         if all(
-            _gap_m(_swept_m(body), other) > margin
+            gap_m(_swept_m(body), other) > margin
             for body in group
             for other, margin in zip(taken_m, margins_m, strict=True)
         ):
@@ -181,10 +181,3 @@ def _place(bodies: list[Body], propose: Callable[[], list[Body]]) -> None:
 
 def _swept_m(body: Body) -> Floats:
     return np.vstack([body.outline_at(0.0), body.outline_at(2.0)])
-
-
-def _gap_m(a_m: Floats, b_m: Floats) -> float:
-    """The widest gap between two sets of points along any of 72 directions."""
-    angles_rad = np.radians(np.arange(0, 360, 5))
-    directions = np.array([np.cos(angles_rad), np.sin(angles_rad)])
-    return float(((a_m @ directions).min(axis=0) - (b_m @ directions).max(axis=0)).max())

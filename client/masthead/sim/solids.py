@@ -81,3 +81,10 @@ def hull(length_m: float, beam_m: float, freeboard_m: float, colour: Colour, ste
     keel_m = deck_m * (0.94, 0.8) - (0.02 * length_m, 0)
     levels = [np.column_stack([plan, np.full(10, z)]) for plan, z in ((keel_m, _DRAUGHT_M), (deck_m, freeboard_m))]
     return Solid(np.vstack(levels), colour)
+
+
+def gap_m(a_m: Floats, b_m: Floats) -> float:
+    """The widest gap between two sets of points along any of 72 directions."""
+    angles_rad = np.radians(np.arange(0, 360, 5))
+    directions = np.array([np.cos(angles_rad), np.sin(angles_rad)])
+    return float(((a_m @ directions).min(axis=0) - (b_m @ directions).max(axis=0)).max())

@@ -1,7 +1,7 @@
 """One frame with its ground truth, prepared for any clusterer."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from masthead.geometry import Floats, Ints
@@ -30,6 +30,12 @@ class Case:
     conditions: frozenset[str]
     complete: bool
     """Whether every object is labelled, so that a detection on none of them is a false positive."""
+    small: frozenset[int] = field(default=frozenset(), kw_only=True)
+    """The small objects that stand clear of every large one."""
+
+    def water_under_m2(self, outline_m: Floats) -> float:
+        """The area of open water under an outline in world. 0 if that is not known."""
+        return 0.0
 
     @cached_property
     def admitted(self) -> Frame:

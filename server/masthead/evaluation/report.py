@@ -7,7 +7,7 @@ from typing import Any
 
 from masthead.evaluation import scores
 from masthead.evaluation.case import Case, both_stages
-from masthead.evaluation.matching import Outcome, match
+from masthead.evaluation.matching import Outcome, match, water_covered_m2
 from masthead.evaluation.scene_checks import ImageMatch, match_images
 from masthead.evaluation.simulated import SimulatedCase
 from masthead.server.session import Session
@@ -17,13 +17,17 @@ class Report:
     def __init__(self) -> None:
         self.frame_count = 0
         self.outcomes: list[Outcome] = []
+        self.water_m2: list[float] = []
+        """The open water under each outline."""
         self.cells: Counter[str] = Counter()
         """The sum of `score_sequence`'s counts."""
         self._images: list[ImageMatch] = []
 
     def add(self, case: Case) -> None:
         self.frame_count += 1
-        self.outcomes += match(case, both_stages(case))
+        labels = both_stages(case)
+        self.outcomes += match(case, labels)
+        self.water_m2 += water_covered_m2(case, labels)
         if isinstance(case, SimulatedCase):
             scene = Session(case.rig).step(case.frame).scene
             self._images += match_images(case, scene)
@@ -51,6 +55,7 @@ class Report:
         return {
             "frames": self.frame_count,
             "detection": {name: asdict(score) for name, score in self.detection_scores().items()},
+            "most_water_under_an_outline_m2": max(self.water_m2, default=0.0),
             "cells": dict(self.cells),
             "image": self.image_scores(),
         }

@@ -1,6 +1,5 @@
 """Checks that need a whole scene: cells wrongly marked free, and contours in the image."""
 
-import math
 from collections import Counter
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from masthead.evaluation.simulated import SimulatedCase
 from masthead.geometry import Flags, Floats, Pose, rotation_from_rpy
 from masthead.messages import Detection, Grid, Scene
 from masthead.perception import PerceptionConfig
-from masthead.sim import Body, Sea, World
+from masthead.sim import World
 from masthead.sim.world import seconds
 
 _MIN_MASK_PX = 64
@@ -52,19 +51,6 @@ def count_cells(
                 corners = (pose.apply(solid.vertices_m)[:, :2] - grid.origin_m) / grid.resolution_m - 0.5
                 wrong["false_clear" if size_m >= obstacle_m else "free_over_smaller"] |= _under(corners, free)
     return Counter({"free": int(free.sum()), **{name: len(cells) for name, cells in wrong.items()}})
-
-
-def plans_m(body: Body, time_s: float, below_m: float) -> list[Floats]:
-    """The convex outline, from above, of each of a body's solids that reaches below a height."""
-    pose = body.pose_at(Sea(), time_s)
-    low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < below_m]
-    return [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
-
-
-def distance_m(points_m: Floats, outlines_m: list[Floats]) -> float:
-    """From the nearest point to the nearest outline. It is negative inside."""
-    points = points_m.tolist()
-    return -max((cv2.pointPolygonTest(o, p, measureDist=True) for o in outlines_m for p in points), default=-math.inf)
 
 
 def match_images(case: SimulatedCase, scene: Scene) -> list[ImageMatch]:

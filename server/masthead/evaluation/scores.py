@@ -26,6 +26,8 @@ class Score:
     whole_share: float | None
     position_rmse_m: float | None
     small_false_detections: int
+    small_objects: int = 0
+    small_apart_share: float | None = None
 
 
 def score(outcomes: Sequence[Outcome]) -> Score:
@@ -38,6 +40,7 @@ def score(outcomes: Sequence[Outcome]) -> Score:
     # scikit-learn sees only the detections and not the missed objects, so its recall is scaled by ours.
     ranking = average_precision_score(*_ranked(counted)) if recall else 0.0
     errors_m = [outcome.error_m for outcome in counted if math.isfinite(outcome.error_m)]
+    apart = [bool(outcome.apart) for outcome in counted if outcome.apart is not None]
     return Score(
         objects=sum(real),
         precision=float(precision) if any(found) else None,
@@ -47,6 +50,8 @@ def score(outcomes: Sequence[Outcome]) -> Score:
         whole_share=sum(outcome.whole for outcome in counted) / sum(real),
         position_rmse_m=math.sqrt(np.mean(np.square(errors_m))) if errors_m else None,
         small_false_detections=small_count,
+        small_objects=len(apart),
+        small_apart_share=sum(apart) / len(apart) if apart else None,
     )
 
 

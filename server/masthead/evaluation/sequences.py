@@ -6,7 +6,8 @@ from collections import Counter
 import cv2
 import numpy as np
 
-from masthead.evaluation.scene_checks import count_cells, distance_m, plans_m
+from masthead.evaluation.plans import distance_m, plans_m
+from masthead.evaluation.scene_checks import count_cells
 from masthead.messages import Scene
 from masthead.messages.lidar_models import LIDAR_MODELS
 from masthead.server.runtime.toolkit import Toolkit

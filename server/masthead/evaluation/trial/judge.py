@@ -9,7 +9,8 @@ import cv2
 import numpy as np
 
 from masthead.client import Client
-from masthead.evaluation.scene_checks import as_seen_from_boat, count_cells, distance_m, plans_m
+from masthead.evaluation.plans import distance_m, plans_m
+from masthead.evaluation.scene_checks import as_seen_from_boat, count_cells
 from masthead.evaluation.trial.plan import Run
 from masthead.geometry import Floats
 from masthead.messages import MastheadError, Scene, Source

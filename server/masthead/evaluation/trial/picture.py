@@ -8,7 +8,7 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
-from masthead.evaluation.scene_checks import plans_m
+from masthead.evaluation.plans import plans_m
 from masthead.evaluation.trial.judge import Voyage
 from masthead.messages import CellReason
 from masthead.sim.missions import AIR_DRAUGHT_M
