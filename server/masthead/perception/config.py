@@ -21,6 +21,10 @@ class PerceptionConfig(Settings):
     """How fast a thing may come out of water that no sensor watches."""
     lowest_craft_m: float = Field(default=1.0, ge=0.2, le=10)
     """The height of the lowest craft that may come from hiding straight into the blind ring."""
+    touching_m: float = Field(default=0.5, ge=0.05, le=5)
+    """A LiDAR's returns that are closer together than this are one object."""
+    outline_water_m2: float = Field(default=10.0, ge=1, le=10_000)
+    """A shore is cut into parts until no outline could cover more open water than this."""
     association: Annotated[Association, ANY_CASE] = "appearance"
     """Which recurrent networks add to the Kalman filter's association cost."""
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from masthead.geometry import Ints
 from masthead.perception.camera import Band, in_any_band
+from masthead.perception.config import PerceptionConfig
 from masthead.perception.kernels import take
-from masthead.perception.lidar.bays import cut_bays
 from masthead.perception.lidar.borders import find_borders
+from masthead.perception.lidar.convex_parts import ConvexParts
 from masthead.perception.lidar.joins import join_pieces
 from masthead.perception.lidar.levelling import MAX_RANGE_M
 from masthead.perception.lidar.links import link
@@ -28,7 +29,8 @@ class Clusterer:
     Labels count from 0, and clutter gets -1. In stage one, returns in a horizon band link over a longer distance.
     """
 
-    def __init__(self, range_sigma_m: float, upside_down: bool) -> None:
+    def __init__(self, range_sigma_m: float, upside_down: bool, config: PerceptionConfig) -> None:
+        self._touching_m, self._parts = config.touching_m, ConvexParts(config.outline_water_m2)
         self._noise_m = 3 * range_sigma_m
         self._down = 1 if upside_down else -1
         self._coarse = ProximityGrid(near_m=0.5, growth_m=0.02, max_range_m=MAX_RANGE_M)
@@ -51,7 +53,7 @@ class Clusterer:
         if count > 1:
             borders, feet = find_borders(table, pieces, count, self._down, self._coarse, cells)
             stats = measure_pieces(points_m, pieces, feet, water.plane)
-            parent = join_pieces(borders, stats, table.spacing, 2 * water.sigma_rad)
+            parent = join_pieces(borders, stats, table.spacing, -float(water.plane[2]), self._touching_m)
             pieces, count = relabel(pieces, np.ones(count, np.bool_), parent)
-        count = cut_bays(table.returns, pieces, count)
+        count = self._parts.cut(table, pieces, count, water.plane, self._down)
         return take(pieces, table.representative), count

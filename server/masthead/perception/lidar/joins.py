@@ -1,8 +1,7 @@
-"""Joins stage two's pieces into objects, so that no hull, mast or quay stays split.
+"""Joins stage two's pieces into objects, by four rules that each explain a gap within one object.
 
-Two pieces that each stand on the water stay apart, however close. A gap is bridged only where something
-explains it: the spacing of the beams, a nearer object, or a piece that could not float by itself.
-The figures come from a search on simulated water and real road scans: see docs/methods.md.
+Two pieces that beams passed between stay apart. In doubt they also stay apart, since a split object loses nothing, and
+the tracker joins the pieces that move together.
 """
 
 import math
@@ -28,7 +27,6 @@ from masthead.perception.lidar.piece_stats import (
     FEET,
     LENGTH,
     POINTS,
-    SPARSE_POINTS,
     TOP,
     X,
     Y,
@@ -37,159 +35,131 @@ from masthead.perception.lidar.piece_stats import (
     merge_stats,
     off_axis_m,
 )
+from masthead.perception.lidar.pieces import HEADROOM_M
 
-_RAISED_M = 0.6
-_ALOFT_M = 0.7
-_AWASH_M = 0.45
-_LARGE_M = 6.0  # beyond this, size explains no more
-_MAX_CARRIERS = 500
+_LOST_BEAMS = 1  # A dark or wet spot loses this many beams in a row. More have passed through a gap.
+_HOLE_BEAMS = 3.0  # A pattern that does not repeat leaves holes this wide between its traces.
+_SLANTING_RAD = math.radians(14)  # Neighbouring beams land further apart on a side that slants by this much.
+_GRAZING_RAD = math.radians(4)  # At a flatter angle than this, a side gives no returns.
+_SIDE_DECK_M = 0.9  # from a hull's side to its cabin
+_END_DECK_PER_BEAM = 1.5  # from a hull's end to its cabin
+_BEAM_PER_LENGTH = 0.3
+_FREEBOARD_M = 0.6  # the least, of a hull that has a cabin
+_CABIN_SHARES = 0.25, 0.9  # of a hull's width
+_LEVEL_M = 0.1  # Two scan lines on one deck differ in height by less.
+_RAISED_M, _ALOFT_M = 0.8, 1.5  # A piece is in the air if it begins this far above its neighbour, and above the water.
+_MIN_HULL_M, _ALOFT_SHARE = 3.0, 0.6  # What is in the air is at most this share of the length of what carries it.
+_MAX_GAP_M, _MAX_HULLS = 6.0, 500
 
 
 @kernel
-def join_pieces(borders: Floats, piece_facts: Floats, spacing: Spacing, tilt_rad: float) -> Ints:
-    """The parents of a union-find over the pieces. `tilt_rad` is how far the water's plane may be off.
-
-    `borders` is overwritten.
-    """
-    facts = piece_facts.copy()
-    parent = np.arange(len(facts), dtype=np.int32)
+def join_pieces(borders: Floats, pieces: Floats, spacing: Spacing, scanner_height_m: float, touching_m: float) -> Ints:
+    """The parents of a union-find over the pieces. `borders` come nearest first."""
+    objects, parent = pieces.copy(), np.arange(len(pieces), dtype=np.int32)
     for _ in range(2):  # what has grown can bridge a gap that its parts could not
-        borders = borders[: _join_at_borders(borders, piece_facts, facts, parent, spacing, tilt_rad)]
-    roots = np.flatnonzero(parent == np.arange(len(parent)))
-    carriers = roots[np.argsort(-facts[roots, LENGTH])[:_MAX_CARRIERS]]
-    _set_down(roots, carriers, facts, parent, tilt_rad)
+        _join(borders, pieces, objects, parent, spacing, scanner_height_m, touching_m)
+    _set_down(objects, parent)
     return parent
 
 
+@kernel
+def _set_down(objects: Floats, parent: Ints) -> None:
+    """Gives each mast, boom or deckhouse that is still in the air to the nearest hull that could be under it.
+
+    This comes last. By then a tree's crown has grown too wide to be given to a boat beneath it.
+    """
+    roots = np.flatnonzero(parent == np.arange(len(parent)))
+    hulls = roots[np.argsort(-objects[roots, LENGTH])[:_MAX_HULLS]]
+    for root in roots[objects[roots, BOTTOM] > _FREEBOARD_M]:
+        aloft, least_m, best = objects[root], np.inf, root
+        is_line = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M
+        for other in hulls:
+            hull = objects[other]
+            if hull[LENGTH] < max(_MIN_HULL_M, aloft[LENGTH] / _ALOFT_SHARE):
+                break
+            is_aloft = aloft[BOTTOM] > max(hull[BOTTOM] + _RAISED_M, _ALOFT_M)
+            if is_aloft or (is_line and hull[BOTTOM] < aloft[BOTTOM] < hull[TOP]):
+                reach_m = min(_SIDE_DECK_M + hull[LENGTH] * _BEAM_PER_LENGTH / 2, 2 * _SIDE_DECK_M + aloft[BOTTOM])
+                gap_m = bounds_gap_m(hull, aloft)
+                if gap_m < min(reach_m, least_m):
+                    gap_m = max(gap_m, off_axis_m(hull, aloft))
+                    if gap_m < min(reach_m, least_m):
+                        least_m, best = gap_m, other
+        unite(parent, root, best)
+
+
 @kernel_no_alloc
-def _join_at_borders(
-    borders: Floats, piece_facts: Floats, facts: Floats, parent: Ints, spacing: Spacing, tilt_rad: float
-) -> int:
-    """Moves the borders that were still open at their turn to the front, and returns how many they are."""
-    count = 0
-    for row in range(len(borders)):
-        first, second = u32(borders[row, FIRST]), u32(borders[row, SECOND])
+def _join(
+    borders: Floats, pieces: Floats, objects: Floats, parent: Ints, spacing: Spacing, height: float, touching: float
+) -> None:
+    for border in borders:
+        first, second = u32(border[FIRST]), u32(border[SECOND])
         a, b = find(parent, first), find(parent, second)
         if a == b:
             continue
-        border, count = borders[count], count + 1
-        for column in range(8):
-            border[column] = borders[row, column]
-        step_m = border[RANGE] * spacing.vertical_rad
-        lower, upper = (facts[a], facts[b]) if facts[a, BOTTOM] <= facts[b, BOTTOM] else (facts[b], facts[a])
-        if upper[BOTTOM] - lower[TOP] > 0.35 + 1.4 * lower[LENGTH] + 2 * step_m:  # a branch over a buoy
-            continue
-        gap_m, top_step_m = border[GAP], abs(piece_facts[first, TOP] - piece_facts[second, TOP])
-        first_share, second_share = (
-            border[FIRST_ABOVE] / max(piece_facts[first, FEET], 1),
-            border[SECOND_ABOVE] / max(piece_facts[second, FEET], 1),
-        )
+        first_stands = 2 * border[FIRST_ABOVE] >= max(pieces[first, FEET], 1)
+        second_stands = 2 * border[SECOND_ABOVE] >= max(pieces[second, FEET], 1)
         if (
-            gap_m < _by_sampling(border, facts[a], facts[b], spacing, top_step_m)
-            or gap_m < _by_height(border, lower, upper, step_m, tilt_rad)
-            or gap_m < _by_standing_on(facts[a], facts[b], first_share, step_m)
-            or gap_m < _by_standing_on(facts[b], facts[a], second_share, step_m)
-            or gap_m < _by_hiding(border, facts[a], facts[b], spacing)
+            border[GAP] < _touching_m(border, pieces[first], pieces[second], spacing, touching)
+            or border[GAP] < _side_by_side_m(border, pieces[first], pieces[second], spacing)
+            or (first_stands and border[GAP] < _carried_m(border, objects[a], objects[b], spacing, height))
+            or (second_stands and border[GAP] < _carried_m(border, objects[b], objects[a], spacing, height))
+            or border[GAP] < _hidden_m(border, objects[a], objects[b], spacing, touching)
         ):
             unite(parent, a, b)
-            merge_stats(facts[min(a, b)], facts[max(a, b)])
-            count -= 1
-    return count
+            merge_stats(objects[min(a, b)], objects[max(a, b)])
 
 
 @kernel_no_alloc
-def _beams_between(border: Floats) -> tuple[float, float]:
-    """Those that went through, and those that something nearer stopped. None, where one is on top of the other."""
-    if border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0:
-        return 0.0, 0.0
-    return border[OPEN_BEAMS], border[HIDDEN_BEAMS]
-
-
-@kernel_no_alloc
-def _by_sampling(border: Floats, a: Floats, b: Floats, spacing: Spacing, top_step_m: float) -> float:
-    """The widest gap that the beams' spacing, dropouts or waves could leave within one object."""
-    main, minor = (a, b) if a[POINTS] >= b[POINTS] else (b, a)
-    range_m, size_m, height_m = border[RANGE], min(main[LENGTH], _LARGE_M), minor[TOP] - minor[BOTTOM]
-    beam_m, (open_beams, hidden_beams) = range_m * spacing.horizontal_rad, _beams_between(border)
-    gap_m: float = 1.0 + 5.6 * beam_m if spacing.non_repeating else 0.0
-    if minor[POINTS] < SPARSE_POINTS:
-        gap_m = max(gap_m, 0.7 + 0.053 * range_m + 0.05 * size_m)
-    if minor[TOP] < _AWASH_M and height_m < _AWASH_M:
-        gap_m = max(gap_m, min(4.8, main[LENGTH] + 0.5))
-    if open_beams > 1:
-        return gap_m
-    touching_m = 0.04 + 4.8 * beam_m * (open_beams + 1) + 0.03 * min(a[LENGTH], b[LENGTH], 20.0)
-    # At 20 m, two boats moored 0.6 m apart must stay two, while a scrap of one may lie that far from it.
-    scrap = minor[LENGTH] < 2.5 and minor[POINTS] < main[POINTS] / 4
-    gap_m = max(gap_m, min(touching_m, (0.033 if scrap else 0.026) * range_m))
-    grazed = across_ray_m(minor) < min(0.55 * minor[LENGTH], 4.2 * beam_m)  # a side that lies along the ray
-    if grazed and hidden_beams <= 2:
-        gap_m = max(gap_m, 0.6 + 0.12 * range_m)
-    slight = minor[POINTS] < SPARSE_POINTS or minor[FEET] <= 3 or height_m < 1.8 * range_m * spacing.vertical_rad + 0.04
-    if slight and hidden_beams <= 2:  # a scan line or a column: too little to be a thing of its own
-        same_side = minor[FEET] <= 1 and top_step_m < 0.75 * range_m * spacing.vertical_rad  # at a grazing angle
-        upright = height_m > 0.1 and minor[BOTTOM] - main[BOTTOM] < _RAISED_M and not same_side
-        gap_m = max(gap_m, (min(1.5 + 0.2 * size_m, 2 * main[LENGTH]) + 0.11 * range_m) * (0.22 if upright else 1.0))
+def _touching_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m: float) -> float:
+    """The pieces are too close for the beams to show water between them, and one does not hang over the other."""
+    beam_m, row_m = border[RANGE] * spacing.horizontal_rad, border[RANGE] * spacing.vertical_rad
+    holes = _HOLE_BEAMS if spacing.non_repeating else _LOST_BEAMS + 1.5
+    if max(a[BOTTOM] - b[TOP], b[BOTTOM] - a[TOP]) > max(HEADROOM_M, holes * row_m):
+        return 0.0
+    is_next = border[OPEN_BEAMS] == 0 or border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0
+    gap_m: float = max(touching_m, holes * beam_m, is_next * beam_m / math.tan(_SLANTING_RAD))
     return gap_m
 
 
 @kernel_no_alloc
-def _by_height(border: Floats, lower: Floats, upper: Floats, step_m: float, tilt_rad: float) -> float:
-    """Nothing floats in the air, so a raised piece belongs to something beneath it."""
-    rise_m = upper[BOTTOM] - lower[BOTTOM] - min(tilt_rad, 0.05) * min(lower[LENGTH], 80.0)
-    gap_m: float = 0.0
-    if rise_m > _RAISED_M and upper[LENGTH] <= 2.1 * lower[LENGTH] + 0.5 and _beams_between(border)[0] <= 1:
-        gap_m = 0.7 + 0.04 * border[RANGE] + 0.09 * min(lower[LENGTH], _LARGE_M)
-    if rise_m > _ALOFT_M + 0.2 * step_m and upper[LENGTH] <= 2.7 * lower[LENGTH] + 0.5:
-        gap_m = max(gap_m, 0.3 + 0.034 * border[RANGE])
+def _range_m(piece: Floats) -> float:
+    return math.hypot(piece[X] / piece[POINTS], piece[Y] / piece[POINTS])
+
+
+@kernel_no_alloc
+def _side_by_side_m(border: Floats, first: Floats, second: Floats, spacing: Spacing) -> float:
+    """One piece is a single column, next to the other. The beams graze a side there, and land far apart."""
+    beam_m = border[RANGE] * spacing.horizontal_rad
+    if border[OPEN_BEAMS] > _LOST_BEAMS or border[HIDDEN_BEAMS] > 0:
+        return 0.0
+    # A column that is the nearer one is a thing in front, such as a pole.
+    if across_ray_m(first if _range_m(first) > _range_m(second) else second) > 1.5 * beam_m:
+        return 0.0
+    gap_m: float = min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
     return gap_m
 
 
 @kernel_no_alloc
-def _by_standing_on(top: Floats, base: Floats, share_of_foot: float, step_m: float) -> float:
-    """A cabin stands on its hull in the table, and a deck's scan line on the line before."""
-    gap_m: float = 0.0
-    lesser = top[BOTTOM] > base[BOTTOM] + 0.03 or top[POINTS] < base[POINTS] / 2
-    if share_of_foot >= 0.66 and lesser and top[LENGTH] <= 1.5 * base[LENGTH] + 0.3:
-        gap_m = 2.7
-    flat = top[TOP] - top[BOTTOM] < 2 * step_m + 0.06
-    if share_of_foot >= 0.5 and flat and abs(top[TOP] - base[TOP]) < step_m + 0.1:
-        gap_m = max(gap_m, min(base[LENGTH], 5.0))
-    return gap_m
+def _carried_m(border: Floats, upper: Floats, base: Floats, spacing: Spacing, height: float) -> float:
+    """One piece shows just above the other, which hides its foot. It stands on that one's deck, or is that deck."""
+    row_m = border[RANGE] * spacing.vertical_rad
+    if upper[LENGTH] > 2 * base[LENGTH] + row_m:
+        return 0.0
+    gap_m: float = max(_SIDE_DECK_M, min(upper[BOTTOM], base[TOP]) - _FREEBOARD_M)  # A higher hull has wider decks.
+    if upper[TOP] - upper[BOTTOM] < _LEVEL_M + row_m / 2 and upper[TOP] < base[TOP] + _LEVEL_M + row_m:
+        gap_m = max(gap_m, 2 * row_m * border[RANGE] / max(height - upper[TOP], row_m))  # the next line on a deck
+    if upper[BOTTOM] > _FREEBOARD_M and _CABIN_SHARES[0] < across_ray_m(upper) / across_ray_m(base) < _CABIN_SHARES[1]:
+        gap_m = max(gap_m, _END_DECK_PER_BEAM * across_ray_m(base))  # a cabin, seen over the bow or the stern
+    return min(gap_m, _MAX_GAP_M)
 
 
 @kernel_no_alloc
-def _by_hiding(border: Floats, a: Floats, b: Floats, spacing: Spacing) -> float:
-    """Something nearer fills the gap, and the two are close or carry on one line behind it."""
-    open_beams, hidden_beams = _beams_between(border)
-    if not hidden_beams or open_beams > 1.1 + 0.11 * hidden_beams:
+def _hidden_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m: float) -> float:
+    """Something nearer hides the gap, and the pieces carry on one line behind it."""
+    if not border[HIDDEN_BEAMS] or border[OPEN_BEAMS] > _LOST_BEAMS:
         return 0.0
     longer, shorter = (a, b) if a[LENGTH] > b[LENGTH] else (b, a)
-    in_line = shorter[LENGTH] > 1.0 and off_axis_m(longer, shorter) < 0.2 + 0.04 * border[GAP]
-    shadow_m = min(hidden_beams * border[RANGE] * spacing.horizontal_rad, 1.0)
-    gap_m: float = max(0.35 + 0.024 * border[RANGE], 0.4 + shadow_m, 0.85 * longer[LENGTH] if in_line else 0.0)
+    is_alike = abs(a[TOP] - b[TOP]) < longer[TOP] / 2 or shorter[POINTS] < 10
+    gap_m: float = longer[LENGTH] if is_alike and off_axis_m(longer, shorter) < touching_m else 0.0
     return gap_m
-
-
-@kernel_no_alloc
-def _set_down(roots: Ints, carriers: Ints, facts: Floats, parent: Ints, tilt_rad: float) -> None:
-    """What is still surely in the air goes to the nearest thing that could carry it: a ship, or a bank."""
-    for root in roots:
-        aloft = facts[root]
-        if aloft[BOTTOM] < _ALOFT_M + 0.8 * tilt_rad * math.hypot(aloft[X], aloft[Y]) / aloft[POINTS]:
-            continue
-        least, best = 1.0, root
-        for carrier in carriers:
-            base = facts[carrier]
-            if base[LENGTH] < max(2.7, 1.15 * aloft[LENGTH] - 0.6):
-                break
-            reach_m = 0.2 + 0.8 * min(max(base[TOP], 0.0), 3.8)
-            gap_m = bounds_gap_m(base, aloft)
-            distance = gap_m / (reach_m + 0.4 * base[LENGTH])
-            if distance < least and base[BOTTOM] < aloft[BOTTOM] - 0.15:
-                distance = max(
-                    distance, (off_axis_m(base, aloft) - min(0.045 * base[LENGTH], 3.0) - 0.3 * gap_m) / reach_m
-                )
-                if distance < least:
-                    least, best = distance, carrier
-        unite(parent, root, best)

@@ -4,13 +4,15 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
 from masthead.jit import kernel
-from masthead.perception.kernels import number_sets, u32, unite
+from masthead.perception.kernels import at_least_0, number_sets, u32, unite
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
 # Rain and spray seldom give this many neighbours in a row: more near the scanner, where beams crowd.
 _SOLID_POINTS = (3, 12)
 _SOLID_AREA_M2 = 0.03
+HEADROOM_M = 1.0
+"""What is this far above a thing hangs over it, and is not part of it."""
 
 
 def solid_pieces(table: Table, linked: Ints, count: int, footprints: ProximityGrid) -> tuple[Ints, int]:
@@ -18,7 +20,7 @@ def solid_pieces(table: Table, linked: Ints, count: int, footprints: ProximityGr
     returns = table.returns
     beam_sr = table.spacing.horizontal_rad * table.spacing.vertical_rad
     solid = _solid(linked, count, returns.polar[2], beam_sr)
-    parent = _stack(linked, solid, footprints.cells(returns.points_m), footprints.scratch)
+    parent = _stack(linked, solid, returns.points_m[2], footprints.cells(returns.points_m), footprints.scratch)
     return relabel(linked, solid, parent)
 
 
@@ -52,8 +54,8 @@ def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
 
 
 @kernel
-def _stack(pieces: Ints, solid: Flags, cells: Ints, piece_of_cell: Ints) -> Ints:
-    """Merge pieces at the same x and y, such as a mast over its deck, or a wall seen by far-apart beams."""
+def _stack(pieces: Ints, solid: Flags, heights: Floats32, cells: Ints, point_of_cell: Ints) -> Ints:
+    """Merge pieces at the same x and y, such as a mast over its deck, but not a branch over a swimmer."""
     parent = np.arange(len(solid), dtype=np.int32)
     members, count = np.empty(len(cells) + 1, u32), 0
     for i in range(len(cells)):
@@ -62,9 +64,10 @@ def _stack(pieces: Ints, solid: Flags, cells: Ints, piece_of_cell: Ints) -> Ints
     others = np.empty(count, np.int32)
     for k in range(count):  # a separate loop from the merging, so that these scattered reads overlap
         cell = u32(cells[members[k]])
-        others[k], piece_of_cell[cell] = piece_of_cell[cell] - 1, pieces[members[k]] + 1
+        others[k], point_of_cell[cell] = point_of_cell[cell] - 1, members[k] + 1
     for k in range(count):
-        piece_of_cell[u32(cells[members[k]])] = 0
-        if (others[k] >= 0) & (others[k] != pieces[members[k]]):
-            unite(parent, others[k], pieces[members[k]])
+        i, j = members[k], u32(at_least_0(others[k]))
+        point_of_cell[u32(cells[i])] = 0
+        if (others[k] >= 0) & (pieces[j] != pieces[i]) & (abs(heights[j] - heights[i]) < HEADROOM_M):
+            unite(parent, pieces[j], pieces[i])
     return parent

@@ -61,7 +61,7 @@ class LidarStage:
         self._pattern = Pattern(sensor)
         self._leveller = Leveller(sensor, self._hull_boxes_m, self._pattern)
         self._sweep = SweepCheck(sensor, self._pattern)
-        self.clusterer = Clusterer(self._range_sigma_m, upside_down=bool(sensor.body_from_housing.rotation[2, 2] < 0))
+        self.clusterer = Clusterer(self._range_sigma_m, bool(sensor.body_from_housing.rotation[2, 2] < 0), config)
         self._coverage = BeamCoverage(
             sensor, self._pattern, self._hull_boxes_m, config.smallest_obstacle_m, self._air_draught_m
         )

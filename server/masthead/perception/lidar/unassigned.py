@@ -7,6 +7,7 @@ import numpy as np
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.kernels import at_least_0, nonzero_indices, u32
+from masthead.perception.lidar.pieces import HEADROOM_M
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -145,7 +146,7 @@ def _assign_by_position(
             apart2 = (
                 (points[0, i] - points[0, u32(j)]) ** 2 + (points[1, i] - points[1, u32(j)]) ** 2 if j >= 0 else least2
             )
-            if apart2 < least2:
+            if apart2 < least2 and abs(points[2, i] - points[2, u32(j)]) < HEADROOM_M + _SPOT_PER_M * ranges[i]:
                 least2, pieces[i] = apart2, pieces[j]
     point_of_cell[0] = 0
     for cell in cells:
