@@ -12,7 +12,7 @@ from typing import get_args
 from masthead.evaluation.roadstead import FIRST_UNSEEN_SEED, TruthRecorder
 from masthead.evaluation.track_scores import TrackScorer
 from masthead.evaluation.tracked import DURATION_S, SCORED_EVERY, roadstead_simulator
-from masthead.perception.config import Association
+from masthead.perception.config import Association, PerceptionConfig
 from masthead.perception.tracking import Tracker
 from masthead.server import DaemonConfig
 from masthead.server.session import Session
@@ -22,7 +22,7 @@ def run(seed, toolkit):
     simulator = roadstead_simulator(seed, camera=True)
     recorder, scoring_frames = TruthRecorder(simulator.world), defaultdict(list)
     whole, without_radar = Session(simulator.rig, toolkit), Session(simulator.rig, toolkit)
-    trackers = {name: Tracker(toolkit.rans, name) for name in get_args(Association)}
+    trackers = {name: Tracker(toolkit.rans, PerceptionConfig(association=name)) for name in get_args(Association)}
     for number, frame in enumerate(simulator.frames(DURATION_S)):
         truth, given = recorder.truth(frame), whole.step(frame).tracker_input
         tracks = {"default, no radar": without_radar.step(replace(frame, radar_scans=())).scene.tracks}

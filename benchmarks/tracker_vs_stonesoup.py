@@ -99,7 +99,7 @@ def our_step_s(count):
     for time_s, positions_m in convoy(count, 25):
         scan = ContactScan("plots", round(time_s * 1e9), positions_m.astype(np.float32))
         inputs.append(session.step(Frame.of(scan.stamp_ns, [scan])).tracker_input)
-    tracker, seconds = Tracker(load_rans(), PerceptionConfig().association), []
+    tracker, seconds = Tracker(load_rans(), PerceptionConfig()), []
     for given in inputs:
         start_s = time.perf_counter()
         tracks = tracker.step(given).tracks

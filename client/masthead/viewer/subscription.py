@@ -8,7 +8,7 @@ from typing import Any
 from masthead.client import Client, DaemonError, pace_for
 from masthead.messages import Layer, Scene
 from masthead.messages.codec import scene_to_json
-from masthead.viewer.risk import by_risk, is_threat
+from masthead.messages import RiskLevel, by_risk
 
 _FAST_RATE_HZ = 10.0
 _RETRY_S = 1.0
@@ -51,7 +51,7 @@ class Subscription:
         if scene is not None and count != after:
             ranked, body = by_risk(scene.tracks), scene_to_json(scene)
             report["ranked"] = [str(track.id) for track in ranked]
-            report["threats"] = [str(track.id) for track in ranked if is_threat(track)]
+            report["threats"] = [str(track.id) for track in ranked if track.risk.level is RiskLevel.ALARM]
         report["silent_s"] = time.monotonic() - received_s
         return f'{{"link": {json.dumps(report)}, "scene": {body}}}'
 

@@ -6,10 +6,10 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from masthead.messages import Scene, SensorState, Source, Status, Track
-from masthead.viewer.risk import by_risk, is_threat
+from masthead.messages import RiskLevel, Scene, SensorState, Source, Status, Track, by_risk
 
 _STYLES = {Status.OK: "bold black on green", Status.DEGRADED: "bold black on yellow", Status.BLIND: "bold white on red"}
+_RISK_STYLES = {RiskLevel.ALARM: "bold red", RiskLevel.CAUTION: "yellow"}
 _MAX_ROWS = 15
 _KNOTS_PER_MPS = 3600 / 1852
 
@@ -21,7 +21,7 @@ def scene_table(scene: Scene) -> RenderableType:
     table.add_column("Seen by", overflow="ellipsis", no_wrap=True, ratio=1)
     tracks = by_risk(scene.tracks)
     for track in tracks[:_MAX_ROWS]:
-        table.add_row(*_cells(track), style="bold red" if is_threat(track) else "")
+        table.add_row(*_cells(track), style=_RISK_STYLES.get(track.risk.level, ""))
     tentative, hidden = len(scene.tracks) - len(tracks), max(len(tracks) - _MAX_ROWS, 0)
     footer = f"{len(scene.detections)} detections, {tentative} tentative tracks" + f", {hidden} more rows" * (
         hidden > 0

@@ -27,6 +27,8 @@ from masthead.messages.scene import (
     Layer,
     OrientedBox,
     OwnShip,
+    Risk,
+    RiskLevel,
     Scene,
     SensorHealth,
     SensorState,
@@ -37,6 +39,7 @@ from masthead.messages.scene import (
     Track,
     TrackState,
     WaterMask,
+    by_risk,
 )
 
 __all__ = [
@@ -45,5 +48,5 @@ __all__ = [
     "Horizon", "HullBox", "ImageBox", "ImuSample", "InputError", "LatLon", "Layer", "LidarScan", "MastheadError",
     "NavigationFix", "OrientedBox", "OwnShip", "RadarScan", "Reply", "Rig", "Role", "Sample", "Scene", "Sensor",
     "SensorHealth", "SensorKind", "SensorState", "Source", "StageFailure", "Status", "Thumbnail", "Track", "TrackState",
-    "WaterMask",
+    "Risk", "RiskLevel", "WaterMask", "by_risk",
 ]  # fmt: skip

@@ -1,6 +1,6 @@
 """What the daemon makes of a frame. scene.proto explains each field; enum values match its numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
@@ -167,6 +167,21 @@ class ClosestApproach:
     time_sigma_s: float
 
 
+class RiskLevel(Enum):
+    UNSPECIFIED = 0
+    NONE = 1
+    CAUTION = 2
+    ALARM = 3
+
+
+@dataclass(frozen=True)
+class Risk:
+    level: RiskLevel = RiskLevel.UNSPECIFIED
+    clearance_m: float = 0.0
+    time_s: float = 0.0
+    urgency: float = 0.0
+
+
 @dataclass(frozen=True, eq=False)
 class Track:
     id: int
@@ -187,6 +202,13 @@ class Track:
     shore: bool = False
     mmsi: int | None = None
     name: str = ""
+    risk: Risk = field(default_factory=Risk)
+
+
+def by_risk(tracks: Iterable[Track]) -> list[Track]:
+    """The tracks that are not tentative, riskiest first."""
+    firm = (track for track in tracks if track.state is not TrackState.TENTATIVE)
+    return sorted(firm, key=lambda track: (-track.risk.level.value, -track.risk.urgency, track.range_m))
 
 
 @dataclass(frozen=True)

@@ -185,6 +185,31 @@ TRACK_STATE_COASTING: TrackState.ValueType  # 3
 """Confirmed once and not seen lately: the position is a prediction."""
 global___TrackState = TrackState
 
+class _RiskLevel:
+    ValueType = typing.NewType("ValueType", builtins.int)
+    V: typing_extensions.TypeAlias = ValueType
+
+class _RiskLevelEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTypeWrapper[_RiskLevel.ValueType], builtins.type):
+    DESCRIPTOR: google.protobuf.descriptor.EnumDescriptor
+    RISK_LEVEL_UNSPECIFIED: _RiskLevel.ValueType  # 0
+    RISK_LEVEL_NONE: _RiskLevel.ValueType  # 1
+    """Also that of every tentative track."""
+    RISK_LEVEL_CAUTION: _RiskLevel.ValueType  # 2
+    """It is near, or will pass near."""
+    RISK_LEVEL_ALARM: _RiskLevel.ValueType  # 3
+    """It will hit the own boat, or nearly, and soon."""
+
+class RiskLevel(_RiskLevel, metaclass=_RiskLevelEnumTypeWrapper): ...
+
+RISK_LEVEL_UNSPECIFIED: RiskLevel.ValueType  # 0
+RISK_LEVEL_NONE: RiskLevel.ValueType  # 1
+"""Also that of every tentative track."""
+RISK_LEVEL_CAUTION: RiskLevel.ValueType  # 2
+"""It is near, or will pass near."""
+RISK_LEVEL_ALARM: RiskLevel.ValueType  # 3
+"""It will hit the own boat, or nearly, and soon."""
+global___RiskLevel = RiskLevel
+
 class _CellReason:
     ValueType = typing.NewType("ValueType", builtins.int)
     V: typing_extensions.TypeAlias = ValueType
@@ -758,6 +783,7 @@ class Track(google.protobuf.message.Message):
     SHORE_FIELD_NUMBER: builtins.int
     MMSI_FIELD_NUMBER: builtins.int
     NAME_FIELD_NUMBER: builtins.int
+    RISK_FIELD_NUMBER: builtins.int
     id: builtins.int
     """From 1, and never reused within an epoch."""
     state: global___TrackState.ValueType
@@ -773,8 +799,8 @@ class Track(google.protobuf.message.Message):
     unseen_s: builtins.float
     """From the capture of the last sample that ranged it until the scene's time."""
     shore: builtins.bool
-    """A bank, quay or the like: over 20 m long, at rest, and not classed as a vessel. Its position is only the
-    middle of what is in view, so steer by its outline and the grid.
+    """A bank, quay or the like, or a part of one: over 20 m long, at rest, and not classed as a vessel. Its position
+    is only the middle of what is in view, so steer by its outline and the grid.
     """
     mmsi: builtins.int
     """Its identity, from a contact that fed it. The name is untrusted text."""
@@ -783,7 +809,9 @@ class Track(google.protobuf.message.Message):
     def position(self) -> masthead.v1.geometry_pb2.Vector2: ...
     @property
     def velocity(self) -> masthead.v1.geometry_pb2.Vector2:
-        """m/s in world: over ground if OwnShip.position_valid, else relative to the boat."""
+        """m/s in world: over ground if OwnShip.position_valid, else relative to the boat.
+        Over ground it is 0 until there is evidence that the object moves, which usually takes under a second.
+        """
 
     @property
     def covariance(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
@@ -807,6 +835,8 @@ class Track(google.protobuf.message.Message):
     def sensors(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
         """The sensors that saw it lately."""
 
+    @property
+    def risk(self) -> global___Risk: ...
     def __init__(
         self,
         *,
@@ -828,9 +858,10 @@ class Track(google.protobuf.message.Message):
         shore: builtins.bool = ...,
         mmsi: builtins.int | None = ...,
         name: builtins.str = ...,
+        risk: global___Risk | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "geodetic", b"geodetic", "mmsi", b"mmsi", "position", b"position", "speed_over_ground_mps", b"speed_over_ground_mps", "velocity", b"velocity"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "mmsi", b"mmsi", "name", b"name", "outline", b"outline", "position", b"position", "range_m", b"range_m", "sensors", b"sensors", "shore", b"shore", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "geodetic", b"geodetic", "mmsi", b"mmsi", "position", b"position", "risk", b"risk", "speed_over_ground_mps", b"speed_over_ground_mps", "velocity", b"velocity"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_bearing_rad", b"_bearing_rad", "_course_over_ground_rad", b"_course_over_ground_rad", "_mmsi", b"_mmsi", "_speed_over_ground_mps", b"_speed_over_ground_mps", "bearing_rad", b"bearing_rad", "closest_approach", b"closest_approach", "course_over_ground_rad", b"course_over_ground_rad", "covariance", b"covariance", "geodetic", b"geodetic", "id", b"id", "label", b"label", "mmsi", b"mmsi", "name", b"name", "outline", b"outline", "position", b"position", "range_m", b"range_m", "risk", b"risk", "sensors", b"sensors", "shore", b"shore", "speed_over_ground_mps", b"speed_over_ground_mps", "state", b"state", "unseen_s", b"unseen_s", "velocity", b"velocity"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_bearing_rad", b"_bearing_rad"]) -> typing.Literal["bearing_rad"] | None: ...
     @typing.overload
@@ -841,6 +872,38 @@ class Track(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_speed_over_ground_mps", b"_speed_over_ground_mps"]) -> typing.Literal["speed_over_ground_mps"] | None: ...
 
 global___Track = Track
+
+@typing.final
+class Risk(google.protobuf.message.Message):
+    """The risk of collision, if both keep their velocity. Rank tracks by level, and then by urgency."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    LEVEL_FIELD_NUMBER: builtins.int
+    CLEARANCE_M_FIELD_NUMBER: builtins.int
+    TIME_S_FIELD_NUMBER: builtins.int
+    URGENCY_FIELD_NUMBER: builtins.int
+    level: global___RiskLevel.ValueType
+    """It rises within 0.5 s, and falls after 3 s."""
+    clearance_m: builtins.float
+    """The least distance between its outline and the own hull within the config's risk_horizon_s, a minute by default.
+    For a thing that keeps pace or draws away, it is the present distance.
+    """
+    time_s: builtins.float
+    """When it first comes that near."""
+    urgency: builtins.float
+    """From 0 to 1: how near and how soon, together."""
+    def __init__(
+        self,
+        *,
+        level: global___RiskLevel.ValueType = ...,
+        clearance_m: builtins.float = ...,
+        time_s: builtins.float = ...,
+        urgency: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["clearance_m", b"clearance_m", "level", b"level", "time_s", b"time_s", "urgency", b"urgency"]) -> None: ...
+
+global___Risk = Risk
 
 @typing.final
 class ClosestApproach(google.protobuf.message.Message):

@@ -25,6 +25,13 @@ class PerceptionConfig(Settings):
     """A LiDAR's returns that are closer together than this are one object."""
     outline_water_m2: float = Field(default=10.0, ge=1, le=10_000)
     """A shore is cut into parts until no outline could cover more open water than this."""
+    risk_horizon_s: float = Field(default=60.0, ge=1, le=3600)
+    """How far ahead each track's least clearance is looked for."""
+    caution_clearance_m: float = Field(default=10.0, gt=0, le=10_000)
+    """A track under way that comes this near gets CAUTION. One at rest gets it at 0.3 of this."""
+    alarm_clearance_m: float = Field(default=2.0, gt=0, le=10_000)
+    alarm_time_s: float = Field(default=30.0, ge=1, le=3600)
+    """A track that comes within `alarm_clearance_m` in this time gets ALARM."""
     association: Annotated[Association, ANY_CASE] = "appearance"
     """Which recurrent networks add to the Kalman filter's association cost."""
 

@@ -11,7 +11,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Floats32
+from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.messages import Finding, ImageBox
 from masthead.perception.coverage import Coverage
 from masthead.perception.shapes import Shapes
@@ -79,6 +79,10 @@ class Observation:
     overhead: bool = False
     velocity_mps: Floats | None = None
     identity: Identity = ANONYMOUS
+    label: int = -1
+    """That of its returns in `Measurements.labels`."""
+    whole_length_m: float = 0.0
+    """The length of the shore that it was cut from."""
 
     @property
     def is_report(self) -> bool:
@@ -148,6 +152,8 @@ class Measurements:
     bearings_rad: Floats = field(default_factory=lambda: np.empty(0))
     """Contacts with no range, anticlockwise from world's x."""
     image_objects: ImageObjects | None = None
+    labels: Ints = field(default_factory=lambda: np.empty(0, np.int32))
+    """For each dense return, the label of its observation, or -1."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -196,6 +202,7 @@ def observe(
             (z_ranges_m[k][0], z_ranges_m[k][1]) if shape is Shape.OUTLINE else None,
             None if math.isnan(speeds_mps[k]) else speeds_mps[k],
             overhead,
+            label=k,
         )
         for k in np.argsort(distances_m, kind="stable")[:MAX_OBSERVATIONS].tolist()
     ]

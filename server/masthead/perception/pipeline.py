@@ -125,7 +125,7 @@ class Pipeline:
         self._fusion = Stage(StageName.FUSION, lambda: fuse, essential=True)
         self._outlines = Stage(StageName.CAMERA, lambda: outline_in_images)
         self._tracker = Stage(
-            StageName.TRACKING, lambda: Tracker(rans, config.association, track_ids).step, essential=True
+            StageName.TRACKING, lambda: Tracker(rans, config, track_ids, rig).step, essential=True
         )
         self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
 

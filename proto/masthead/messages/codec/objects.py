@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.messages.codec.values import add_points, decode_lat_lon, decode_points, decode_vector, present
-from masthead.messages.scene import ClosestApproach, Detection, ImageBox, OrientedBox, Track, TrackState
+from masthead.messages.scene import ClosestApproach, Detection, ImageBox, OrientedBox, Risk, RiskLevel, Track, TrackState
 from masthead.v1 import scene_pb2 as pb
 
 
@@ -75,6 +75,7 @@ def add_track(scene: pb.Scene, track: Track) -> None:
         course_over_ground_rad=track.course_over_ground_rad,
         geodetic=track.geodetic and vars(track.geodetic),
         closest_approach=track.closest_approach and vars(track.closest_approach),
+        risk={**vars(track.risk), "level": track.risk.level.value},
         sensors=track.sensors,
         unseen_s=track.unseen_s,
     )
@@ -84,7 +85,7 @@ def add_track(scene: pb.Scene, track: Track) -> None:
 
 
 def decode_track(message: pb.Track) -> Track:
-    approach = present(message, "closest_approach")
+    approach, risk = present(message, "closest_approach"), message.risk
     return Track(
         id=message.id,
         state=TrackState(message.state),
@@ -96,6 +97,7 @@ def decode_track(message: pb.Track) -> Track:
         sensors=tuple(message.sensors),
         unseen_s=message.unseen_s,
         shore=message.shore,
+        risk=Risk(RiskLevel(risk.level), risk.clearance_m, risk.time_s, risk.urgency),
         mmsi=present(message, "mmsi"),
         name=message.name,
         label=message.label,

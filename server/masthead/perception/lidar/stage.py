@@ -110,8 +110,9 @@ class LidarStage:
             raised_m[2] = surface_m + np.abs(raised_m[2] - surface_m)
             points_m = np.hstack([points_m, raised_m])
             is_clutter, is_solid = (np.pad(flags, (0, len(sunken))) for flags in (is_clutter, is_solid))
+            labels = np.pad(labels, (0, len(sunken)), constant_values=-1)
         return SensorOutput(
-            Measurements(viewpoint, observations, points_m, is_clutter, is_solid, dense=True),
+            Measurements(viewpoint, observations, points_m, is_clutter, is_solid, dense=True, labels=labels),
             Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams, limit=limit),
             findings=levelled.findings + findings,
         )

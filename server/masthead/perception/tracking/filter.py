@@ -152,6 +152,10 @@ class MotionFilter:
         """Shifts the position, and leaves the velocity unchanged."""
         self._ekf.x[:2] += offset_m
 
+    def set_velocity(self, velocity_mps: Floats, sigma_mps: float) -> None:
+        """Starts the velocity afresh, and leaves the position unchanged."""
+        _set_velocity(self._ekf.x, self._ekf.P, self._manoeuvre_stats, velocity_mps, sigma_mps)
+
     def change_world(self, change: WorldChange) -> None:
         matrix, offset = change.state_transform
         self._ekf.x, self._ekf.P = matrix @ self.state + offset, matrix @ self.covariance @ matrix.T
@@ -202,6 +206,14 @@ def _correct(
             for j in range(5):
                 covariance[i, j] -= cross_covariance[i] * cross_covariance[j] / variance
     return new, covariance
+
+
+@kernel
+def _set_velocity(state: Floats, covariance: Floats, stats: Floats, velocity: Floats, sigma: float) -> None:
+    state[2], state[3], state[4] = velocity[0], velocity[1], 0.0
+    covariance[2:], covariance[:, 2:], stats[:] = 0.0, 0.0, 0.0
+    covariance[2, 2] = covariance[3, 3] = sigma**2
+    covariance[4, 4] = _STARTING_TURN_SIGMA_RADPS**2
 
 
 @kernel

@@ -37,7 +37,7 @@ def owners_of_parts(
     targets = [target for target in pairs if target.lifecycle.confirmed] if unmatched else []
     # A shore's box includes its bays and whatever floats in them. So an object that a LiDAR separates is never treated
     # as part of a shore.
-    hulls, slender = [t for t in targets if _is_hull(t)], [t for t in targets if t.is_slender]
+    hulls, slender = [t for t in targets if _is_hull(t) and not t.evidence.stands], [t for t in targets if t.is_slender]
     owners = {}
     for exact, candidates in ((True, hulls), (False, slender)):
         if not (objects := [fused for fused in unmatched if (fused.shape is Shape.OUTLINE) == exact]):
@@ -57,7 +57,7 @@ def owners_of_parts(
 
 def _is_hull(target: Target) -> bool:
     """Whether the target could be a vessel: it is short, or it is slender and clearly moving."""
-    return target.extent.length_m < SHORE_LENGTH_M or (target.is_slender and target.filter.rest_probability < 0.01)
+    return target.extent.length_m < SHORE_LENGTH_M or (target.is_slender and target.rest_probability < 0.01)
 
 
 def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
@@ -65,6 +65,20 @@ def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
     return _boxes(
         [t for t in targets if t.lifecycle.confirmed and not t.lifecycle.is_weak and t.extent.length_m < SHORE_LENGTH_M]
     )
+
+
+def lone_travellers(detected: list[Target], targets: list[Target], time_s: float) -> list[Target]:
+    """Finds the targets that have no other evidence of motion, but have travelled with nothing near them.
+
+    Beside a shore, a track can travel by hopping from one echo to the next.
+    """
+    found = [t for t in detected if not t.evidence.may_move and t.evidence.has_travelled(t.extent.length_m, time_s)]
+    return [
+        target
+        for target in found
+        for others in [[t for t in targets if t is not target and t.lifecycle.confirmed and not t.speed_mps]]
+        if nearest_boxes(_boxes([target]), np.array([_HULL_GAP_M]), _boxes(others))[0] < 0
+    ]
 
 
 def ghosts(targets: list[Target], time_s: float) -> list[Target]:
@@ -135,7 +149,7 @@ def left_behind(targets: list[Target], time_s: float) -> list[tuple[Target, Targ
     missed = [t for t in targets if _REMNANT_AFTER_S < time_s - t.last_outline_s < _MAX_REMNANT_S]
     missed = [t for t in missed if t.lifecycle.last_hit_s == t.last_outline_s]
     hulls = [t for t in targets if missed and t.last_outline_s == time_s and t.lifecycle.confirmed and _is_hull(t)]
-    hulls = [hull for hull in hulls if math.hypot(*hull.filter.state.tolist()[2:4]) > _UNDER_WAY_MPS]
+    hulls = [hull for hull in hulls if hull.speed_mps > _UNDER_WAY_MPS]
     pairs = []
     for target in missed if hulls else ():
         boxes_then = _boxes(hulls)
@@ -148,7 +162,7 @@ def left_behind(targets: list[Target], time_s: float) -> list[tuple[Target, Targ
 def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:
     """Finds pairs that are the two ends of one hull: they move at the same velocity, one close behind the other."""
     moving = [
-        t for t in targets if t.lifecycle.confirmed and math.hypot(*t.filter.state.tolist()[2:4]) > _UNDER_WAY_MPS
+        t for t in targets if t.lifecycle.confirmed and t.speed_mps > _UNDER_WAY_MPS
     ]
     if len(moving) < 2:
         return []

@@ -9,8 +9,10 @@ import pymap3d
 from masthead.geometry import Floats, heading_from_yaw, wrap_rad
 from masthead.jit import kernel
 from masthead.messages import LatLon, OwnShip, Track, TrackState
+from masthead.perception.ownship import Motion
 from masthead.perception.tracking.approach import approach_to_shore, closest_approach
 from masthead.perception.tracking.measuring import ellipse
+from masthead.perception.tracking.risk import RiskAssessor
 from masthead.perception.tracking.target import Target
 
 _SIGNIFICANT_SIGMAS = 2.0
@@ -20,7 +22,9 @@ _HIDDEN_SIDE_M, _HIDDEN_SIDE_SHARE = 0.15, 0.08
 _SPEED_FLOOR_MPS = 0.03
 
 
-def report_tracks(targets: dict[Target, TrackState], time_s: float, own: OwnShip, north_up: bool) -> tuple[Track, ...]:
+def report_tracks(targets: dict[Target, TrackState], motion: Motion, risks: RiskAssessor) -> tuple[Track, ...]:
+    time_s, own, north_up = motion.time_s, motion.own_ship, motion.north_up
+    risks.follow(own, time_s)
     geodetics: list[LatLon | None] = [None] * len(targets)
     if targets and (origin := own.origin):
         east_m, north_m = np.array([target.filter.state[:2] for target in targets]).T
@@ -32,13 +36,13 @@ def report_tracks(targets: dict[Target, TrackState], time_s: float, own: OwnShip
         geodetics = list(map(LatLon, np.ravel(latitudes).tolist(), np.ravel(longitudes).tolist()))
     bow_rad = own.world_from_body.yaw_rad if own.heading_valid or not north_up else None
     return tuple(
-        _report(*item, geodetic, time_s, own, bow_rad)
+        _report(*item, geodetic, time_s, own, bow_rad, risks)
         for item, geodetic in zip(targets.items(), geodetics, strict=True)
     )
 
 
 def _report(
-    target: Target, state: TrackState, geodetic: LatLon | None, time_s: float, own: OwnShip, bow_rad: float | None
+    target: Target, state: TrackState, geodetic: LatLon | None, time_s: float, own: OwnShip, bow_rad: float | None, risks: RiskAssessor
 ) -> Track:
     position_m = target.filter.state[:2].copy()
     offset_m = position_m - own.position_m
@@ -71,6 +75,7 @@ def _report(
         course_over_ground_rad=heading_from_yaw(course_yaw_rad) if own.position_valid and moving else None,
         geodetic=geodetic,
         closest_approach=approach,
+        risk=risks.assess(outline_m, velocity_mps, None if state is TrackState.TENTATIVE else target.risk),
     )
 
 
@@ -79,9 +84,13 @@ def _estimate(target: Target, azimuth_rad: float, over_ground: bool) -> tuple[Fl
     length_m = target.extent.length_m
     depth_m, side_m = _HIDDEN_DEPTH_M + _HIDDEN_DEPTH_SHARE * length_m, _HIDDEN_SIDE_M + _HIDDEN_SIDE_SHARE * length_m
     moving_probability = 1 - over_ground * target.filter.rest_probability
-    return _mix(
+    velocity_mps, covariance = _mix(
         target.filter.state, target.filter.covariance, moving_probability, ellipse(depth_m, side_m, azimuth_rad)
     )
+    if not target.evidence.may_move:  # It is reported at rest, and the covariance allows for the filter's doubt.
+        covariance[2:, 2:] += np.outer(velocity_mps, velocity_mps)
+        velocity_mps = np.zeros(2)
+    return velocity_mps, covariance
 
 
 @kernel

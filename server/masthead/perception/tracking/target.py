@@ -12,10 +12,12 @@ from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import ANONYMOUS, Shape
 from masthead.perception.ownship import WorldChange
+from masthead.perception.tracking.evidence import MotionEvidence
 from masthead.perception.tracking.extent import Extent
 from masthead.perception.tracking.filter import Measurement, MotionFilter
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse
+from masthead.perception.tracking.risk import LevelMemory
 from masthead.perception.tracking.shadows import Shadows
 
 _MIN_LABEL_SCORE = 0.6
@@ -33,7 +35,9 @@ class Target:
         self.id = track_id
         self.extent = Extent(fused.box)
         self.filter = MotionFilter(replace(measured, covariance_m2=measured.covariance_m2 + self.extent.spread_m2(0.1)))
+        self.evidence = MotionEvidence(self.filter)
         self.lifecycle = Lifecycle(time_s)
+        self.risk = LevelMemory()
         self.memories: dict[str, tuple[float, Memory]] = {}
         """For each association network, the time of its last update and its state."""
         self.last_measured: tuple[float, Floats] | None = None
@@ -60,11 +64,19 @@ class Target:
         return best if best and self._votes[best] >= _MIN_LABEL_SCORE else ""
 
     @property
+    def rest_probability(self) -> float:
+        return self.filter.rest_probability if self.evidence.may_move else 1.0
+
+    @property
+    def speed_mps(self) -> float:
+        """The filter's speed, if there is evidence for it."""
+        return math.hypot(*self.filter.state.tolist()[2:4]) * self.evidence.may_move
+
+    @property
     def is_shore(self) -> bool:
-        """Whether the target is long, at rest, and not classified as a vessel."""
-        return (
-            self.extent.length_m > SHORE_LENGTH_M and self.filter.rest_probability > 0.5 and self.label not in _VESSELS
-        )
+        """Whether the target is long or part of something long, at rest, and not classified as a vessel."""
+        length_m = max(self.extent.length_m, self.observation.whole_length_m)
+        return length_m > SHORE_LENGTH_M and self.rest_probability > 0.5 and self.label not in _VESSELS
 
     @property
     def is_slender(self) -> bool:
@@ -107,7 +119,7 @@ class Target:
         )
 
         center_m = self.filter.position_at(measured.lead_s)
-        if fused.shape is Shape.OUTLINE and not (shared and self.is_slender):
+        if fused.shape is Shape.OUTLINE and (self.evidence.stands or not (shared and self.is_slender)):
             self.outline_m, self.observation = fused.outline_m - center_m, fused.parts[0]
         elif time_s - self.last_outline_s > _SHAPE_MEMORY_S:
             if fused.shape is Shape.BOX:
@@ -152,7 +164,8 @@ class Target:
     ) -> tuple[Floats, Floats]:
         first, self.last_outline_s = self.last_outline_s == -math.inf, time_s
         center_m = self.filter.position_at(measured.lead_s)
-        if first:  # the first outline replaces a radar's much coarser size and centre
+        # The first outline replaces a radar's much coarser size and centre. A thing that stands is what is seen of it.
+        if first or self.evidence.stands:
             self.extent = Extent(fused.box)
             self.filter.shift(fused.box[:2] - center_m)
             return fused.box[:2], ellipse(0.1, 0.1, 0.0)
@@ -165,7 +178,7 @@ class Target:
         if (
             self.extent.length_m > SHORE_LENGTH_M
             and fused.box[2] < _RESET_SHARE * self.extent.length_m
-            and self.filter.rest_probability > 0.2
+            and self.rest_probability > 0.2
         ):
             # A shore has no fixed size, so its box is reset to the part that is in view.
             self.extent = Extent(fused.box)

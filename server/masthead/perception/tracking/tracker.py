@@ -10,11 +10,12 @@ import numpy as np
 
 from masthead.engines.ran import Rans
 from masthead.geometry import Floats
-from masthead.messages import Track, TrackState
-from masthead.perception.config import Association
+from masthead.messages import Rig, Track, TrackState
+from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.measurements import Measurements, Shape
+from masthead.perception.motion import RecentScans
 from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.tracking import merging
 from masthead.perception.tracking.association import Candidates, assign, gate
@@ -26,6 +27,7 @@ from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.output import report_tracks
 from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports, same_scan_costs
+from masthead.perception.tracking.risk import OwnHull, RiskAssessor
 from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
@@ -55,10 +57,11 @@ class TrackerOutput:
 
 
 class Tracker:
-    def __init__(self, rans: Rans | None, association: Association, ids: Iterator[int] | None = None) -> None:
+    def __init__(self, rans: Rans | None, config: PerceptionConfig, ids: Iterator[int] | None = None, rig: Rig | None = None) -> None:
         """With no `rans`, the Kalman filter alone associates. `ids` lets a new tracker continue an old one's IDs."""
         self.targets: dict[Target, TrackState] = {}
-        self._learned = LearnedAssociation(rans, association)
+        self._learned = LearnedAssociation(rans, config.association)
+        self._scans, self._risks = RecentScans(), RiskAssessor(config, OwnHull.of(rig))
         self._ids = ids or itertools.count(1)
         self._time_s = 0.0
 
@@ -67,10 +70,12 @@ class Tracker:
         for target in self.targets:
             target.predict(motion.time_s - self._time_s, inputs.change)
         self._time_s = motion.time_s
+        self._scans.add(motion, inputs.measurements, inputs.coverage, same_world=inputs.change is None)
         reports = {o: measure(o, motion.time_s) for o in inputs.objects if o.is_report}
         reported = match_reports(list(self.targets), reports)
         for target, fused in reported.items():
             target.hit(fused, reports[fused], motion.time_s, {}, shared=False)
+            target.evidence.weigh(fused, self._scans, motion.time_s)
 
         objects = [fused for fused in inputs.objects if fused.tracked and not fused.is_report]
         chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
@@ -86,7 +91,7 @@ class Tracker:
         owners = {fused: merged_into.get(target, target) for fused, target in owners.items()}
         keep_mmsis_unique(self.targets, owners)
         return TrackerOutput(
-            report_tracks(self.targets, motion.time_s, motion.own_ship, motion.north_up),
+            report_tracks(self.targets, motion, self._risks),
             {piece: target.id for fused, target in owners.items() for piece in chains.get(fused, [fused])},
         )
 
@@ -136,6 +141,9 @@ class Tracker:
             whole = joined(found)
             measurement = measured.get(whole) or measure(whole, self._time_s)
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
+            target.evidence.weigh(whole, self._scans, self._time_s)
+        for target in merging.lone_travellers(list(pieces), list(self.targets), self._time_s):
+            target.evidence.prove()
         self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
         for target in missed:
             if target not in merged:
@@ -168,6 +176,7 @@ class Tracker:
         created = {}
         for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
             created[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
+            target.evidence.weigh(fused, self._scans, self._time_s)
             self.targets[target] = TrackState.TENTATIVE
         self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
         return created

@@ -1,0 +1,176 @@
+"""One LiDAR's last scans, and what they say of an object: whether it has entered empty space, or left it."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from masthead.geometry import Bytes, Floats, Ints
+from masthead.jit import inlined, kernel, kernel_no_alloc
+from masthead.perception.coverage import Beams
+from masthead.perception.measurements import Measurements
+from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, X, Y, find_columns, replace_scan, scans_near
+from masthead.perception.motion.free_space import Views, missed_hits
+from masthead.perception.motion.registration import register
+
+_MEMORY_S = 3.5
+_OLD_S = 0.55  # A footprint this old shows that something was there before.
+_TOLERANCE_M, _TOLERANCE_PER_M = 0.08, 0.003  # how far a still thing's returns wander, by range noise and by heading
+_MAX_RADIUS_CELLS = 8
+_SURE_HITS = 5.0
+_MAX_TESTS = 24  # of one object's columns against the beams
+_SAMPLES = 16
+_HALF_SWEEP_S = 0.05
+_MIN_GAIN, _MIN_SPEED_MPS = 1.25, 0.2
+
+# What is known of a column. It is new if no older scan had a return there, and vacated if no later one has.
+_SAME, _UNPROVEN, _LEVEL, _PROVEN = range(4)
+
+
+class Columns(NamedTuple):
+    """An object's returns in one scan."""
+
+    rows: Floats
+    scan: int
+    """The scan's number."""
+    time_s: float
+
+
+class Change(NamedTuple):
+    """What became of an object between an earlier scan and the newest."""
+
+    is_seen_to_move: bool
+    """It is where beams passed before, or beams now pass where it was."""
+    stands: bool
+    """Nearly all of it is where returns have come from for a while."""
+    states: Bytes
+    """Of the newest columns, and then of the earlier ones."""
+
+
+class ScanHistory:
+    def __init__(self) -> None:
+        self._footprints, self._scratch = np.zeros(SIDE**2, np.uint32), np.zeros(SIDE**2, np.int32)
+        self._views = Views.empty()
+        self._columns = [np.empty((0, 4))] * SCANS
+        self._times_s = np.full(SCANS, -np.inf)
+        self._ages_s = np.full(SCANS, np.inf)
+        self._starts: list[int] = []
+        self._scanner_m, self._scatter_m = np.zeros(2), 0.0
+        self._count = self._first = 0
+        self.time_s = -math.inf
+
+    def forget(self) -> None:
+        self._times_s.fill(-np.inf)
+        self._first, self.time_s = self._count + 1, -math.inf
+
+    def add(self, scan: Measurements, beams: Beams, own_speed_mps: float, scatter_m: float) -> None:
+        """`scatter_m` is how far the boat's position hops about."""
+        self._count += 1
+        view, slot, labels = scan.viewpoint, self._count % SCANS, scan.labels
+        count = int(labels.max(initial=-1)) + 1
+        columns, starts = find_columns(scan.returns_m, labels, count, view.position_m, beams.surface.plane, self._scratch)
+        replace_scan(self._footprints, self._columns[slot], columns, slot)
+        self._views.put(slot, view.position_m, own_speed_mps * _HALF_SWEEP_S, beams, scan.returns_m, labels)
+        self._columns[slot], self._starts = columns, starts.tolist()
+        self._times_s[slot] = self.time_s = view.time_s
+        self._ages_s, self._scanner_m, self._scatter_m = view.time_s - self._times_s, view.position_m, scatter_m
+
+    def columns(self, labels: list[int]) -> Columns:
+        """The newest scan's returns with these labels."""
+        rows = [self._columns[self._count % SCANS][self._starts[k] : self._starts[k + 1]] for k in labels]
+        return Columns(rows[0] if len(rows) == 1 else np.vstack(rows), self._count, self.time_s)
+
+    def holds(self, columns: Columns) -> bool:
+        return columns.scan >= max(self._first, self._count - SCANS + 1) and self.time_s - columns.time_s < _MEMORY_S
+
+    def compare(self, newest: Columns, earlier: Columns) -> Change:
+        """`earlier` is the same object in a scan that is still held. It may be the newest."""
+        range_m = math.dist(newest.rows[0, :2].tolist(), self._scanner_m.tolist()) if len(newest.rows) else 0.0
+        tolerance_m = _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
+        states = np.empty(len(newest.rows) + len(earlier.rows), np.uint8)
+        is_seen_to_move, stands = _compare(
+            self._views, self._footprints, self._ages_s, self._count % SCANS, newest.rows, earlier.rows,
+            newest.scan - earlier.scan, tolerance_m, states,
+        )  # fmt: skip
+        return Change(is_seen_to_move, stands, states)
+
+    def velocity(
+        self, newest: Columns, earlier: Columns, change: Change, guess_mps: Floats
+    ) -> Floats | None:
+        """The velocity that explains a change, or None if none does much better than rest."""
+        ages_s = np.repeat([0.0, newest.time_s - earlier.time_s], [len(newest.rows), len(earlier.rows)])
+        points = np.column_stack([np.vstack([newest.rows, earlier.rows])[:, :2], ages_s])
+        # Half of the samples are the columns that changed. On a long hull these are only its ends.
+        changed = np.flatnonzero((change.states >= _LEVEL) | ((change.states == _UNPROVEN) & (ages_s == 0)))
+        chosen = [some[:: len(some) // _SAMPLES + 1] for some in (changed, np.arange(len(newest.rows)))]
+        *velocity_mps, score, rest_score = register(
+            points[np.concatenate(chosen)], self._footprints, self._ages_s, *guess_mps.tolist()
+        )
+        is_better = score > _MIN_GAIN * rest_score and math.hypot(*velocity_mps) > _MIN_SPEED_MPS
+        return np.array(velocity_mps) if is_better else None
+
+
+@inlined
+def _by_age(bits: int, newest: int, held: int) -> tuple[int, int]:
+    """How many scans ago the last and the first of these scans were. `held` and -1 if there are none."""
+    last, first = held, -1
+    for age in range(held):
+        if bits >> (newest - age) % SCANS & 1:
+            last, first = min(last, age), age
+    return last, first
+
+
+@kernel_no_alloc
+def _state(views: Views, column: Floats, newest: int, ages: tuple[int, int], other: int, tolerance: float) -> int:
+    """Holds a column against the scans of a span of ages, in which nothing returned from near it.
+
+    `other` is the age of the scan that the object is compared with.
+    """
+    hits = 0.0
+    for age in range(*ages):
+        hits += missed_hits(views, (newest - age) % SCANS, column, tolerance, False)
+        if hits >= _SURE_HITS:
+            return _PROVEN
+    is_level = ages[0] <= other < ages[1] and missed_hits(views, (newest - other) % SCANS, column, tolerance, True) > 1
+    return _LEVEL if is_level else _UNPROVEN
+
+
+@kernel
+def _compare(
+    views: Views,
+    footprints: Ints,
+    ages: Floats,
+    newest: int,
+    now: Floats,
+    then: Floats,
+    lag: int,
+    tolerance: float,
+    states: Bytes,
+) -> tuple[bool, bool]:
+    held = old_bits = 0
+    while held < SCANS and ages[(newest - held) % SCANS] < _MEMORY_S:
+        old_bits |= (ages[(newest - held) % SCANS] > _OLD_S) << (newest - held) % SCANS
+        held += 1
+    radius, old_count = min(math.ceil(tolerance / CELL_M), _MAX_RADIUS_CELLS), 0
+    oldest_bit = 1 << (newest - held + 1) % SCANS
+    spans, open_ones, open_count = np.empty((len(states), 2), np.int64), np.empty(len(states), np.int64), 0
+    counts = np.zeros((2, 4), np.int64)
+    for side, (columns, start) in enumerate(((now, 0), (then, len(now)))):
+        open_count = 0
+        for k in range(len(columns)):
+            bits = scans_near(footprints, columns[k, X], columns[k, Y], radius)
+            states[start + k] = _SAME
+            old_count += side == 0 and bits & old_bits != 0
+            if not bits & (1 << newest if side else oldest_bit):
+                last, first = _by_age(bits, newest, held)
+                spans[k, 0], spans[k, 1] = (0, last) if side else (first + 1, held)
+                if 2 * (spans[k, 1] - spans[k, 0]) > (1 if side else held // 2):
+                    open_ones[open_count], open_count = k, open_count + 1
+        for k in open_ones[: open_count : open_count // _MAX_TESTS + 1]:
+            span = spans[k, 0], spans[k, 1]
+            states[start + k] = _state(views, columns[k], newest, span, 0 if side else lag, tolerance)
+            counts[side, states[start + k]] += 1
+    # As a scan line slides over a deck, it seems to enter or to leave, but never both.
+    enough = 1 if len(now) < 6 else 2
+    is_proven = counts[:, _PROVEN].sum() >= enough or counts[0, _LEVEL:].sum() * counts[1, _LEVEL:].sum() >= enough
+    return is_proven, old_count > 0.7 * len(now)

@@ -1,0 +1,40 @@
+"""The recent scans of every LiDAR, kept for as long as the boat's position ties them together."""
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+
+from masthead.perception.coverage import Coverage
+from masthead.perception.measurements import Measurements, Observation
+from masthead.perception.motion.history import Columns, ScanHistory
+from masthead.perception.ownship import Motion
+from masthead.perception.ownship.scatter import PositionScatter
+
+
+class RecentScans:
+    def __init__(self) -> None:
+        self._histories: dict[str, ScanHistory] = defaultdict(ScanHistory)
+        self._scatter = PositionScatter()
+        self.is_anchored, self.own_speed_mps = False, 0.0
+
+    def add(
+        self, motion: Motion, scans: Sequence[Measurements], coverage: Sequence[Coverage], *, same_world: bool
+    ) -> None:
+        own, continues = motion.own_ship, same_world and self.is_anchored
+        self.is_anchored = own.position_valid
+        self.own_speed_mps = 0.0 if own.velocity_mps is None else math.hypot(*own.velocity_mps.tolist())
+        scatter_m = self._scatter.update(motion, continues=continues)
+        for history in () if continues else self._histories.values():
+            history.forget()
+        beams = {(each.sensor, each.time_s): each.beams for each in coverage}
+        for scan in scans if self.is_anchored else ():
+            if own_beams := beams.get((scan.viewpoint.sensor, scan.viewpoint.time_s)):
+                self._histories[scan.viewpoint.sensor].add(scan, own_beams, self.own_speed_mps, scatter_m)
+
+    def returns_of(self, parts: Sequence[Observation]) -> tuple[ScanHistory, Columns] | None:
+        """The returns of an object's first sensor, if that is a LiDAR whose scan has just been added."""
+        view = parts[0].viewpoint
+        history = self._histories.get(view.sensor)
+        if history is None or history.time_s != view.time_s:
+            return None
+        return history, history.columns([part.label for part in parts if part.viewpoint is view])
