@@ -17,7 +17,7 @@ _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
 _BEAM_M, _BEAM_PER_LENGTH = 3.0, 1 / 6
 _FREEBOARD_M, _FREEBOARD_PER_LENGTH = 0.3, 0.03
-_FACE_SHARE, _MAX_STEP_M = 0.85, 2.0  # Returns, at most this far apart, trace this much of its length.
+_MAX_STEP_M = 2.0  # Returns further apart than this do not trace a side.
 _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M = 0.05
@@ -30,8 +30,11 @@ class ConvexParts:
         self._max_water_m2 = max_water_m2
         self._grid = ProximityGrid(_CELL_M, _CELL_GROWTH_M, MAX_RANGE_M)
 
-    def cut(self, table: Table, labels: Ints, count: int, water_plane: Floats, down: int) -> int:
-        """Changes `labels` in place, and returns the new count. `down` is the way to the next row below."""
+    def cut(self, table: Table, labels: Ints, count: int, water_plane: Floats, down: int) -> Floats:
+        """Changes `labels` in place. Returns, for each label, the length of the object that it was cut from, or 0.
+
+        `down` is the way to the next row below.
+        """
         points_m, cells = table.returns.points_m, self._grid.cells(table.returns.points_m)
         beneath = table.cells.take(table.cell_of_return + down * table.width)
         decks_m2 = _decks(points_m, table.returns.polar[2], labels, beneath, table.spacing.horizontal_rad)
@@ -52,8 +55,8 @@ def _decks(points: Floats32, ranges: Floats32, labels: Ints, beneath: Ints, beam
 @kernel
 def _cut(
     points: Floats32, decks: Floats32, labels: Ints, count: int, cells: Ints, sample_of_cell: Ints, plane: Floats, max_water: float
-) -> int:
-    # One sample stands for all of an object's returns in a cell.
+) -> Floats:
+    # The nearest of an object's returns in a cell stands for them all.
     samples, owners = np.empty((len(labels), 5)), np.empty(len(labels) + 1, np.int32)
     sample_of_point, starts, size = np.empty(len(labels), np.int32), np.zeros(count + 1, np.int32), 0
     for i in range(len(labels)):
@@ -66,6 +69,8 @@ def _cut(
                 samples[k, _AREA] = _CELL_M**2 + _CELL_GROWTH_M * math.sqrt(x * x + y * y)
                 owners[k], sample_of_cell[u32(cells[i])] = labels[i], size
                 starts[labels[i] + 1] += 1
+            elif x * x + y * y < samples[u32(k), _X] ** 2 + samples[u32(k), _Y] ** 2:
+                samples[u32(k), _X], samples[u32(k), _Y] = x, y
             sample_of_point[i], samples[u32(k), _TOP] = k, max(samples[u32(k), _TOP], height)
             samples[u32(k), _DECK] += decks[i]
     for cell in cells:
@@ -76,20 +81,24 @@ def _cut(
         order[filled[owners[k]]] = k
         filled[owners[k]] += 1
 
-    work = np.empty((6, _MAX_STRIPS, 3))
+    work, whole_lengths = np.empty((6, _MAX_STRIPS, 3)), np.zeros(count + size)
     pending = [(starts[label], starts[label + 1]) for label in range(count) if starts[label + 1] - starts[label] > 2]
     while pending:
         start, stop = pending.pop()
         middle = start + _split(samples, order[start:stop], max_water, work)
         if start < middle < stop:
-            owners[order[middle:stop]] = count
+            label = owners[order[start]]
+            if not whole_lengths[label]:
+                xs, ys = samples[order[start:stop], _X], samples[order[start:stop], _Y]
+                whole_lengths[label] = math.hypot(xs.max() - xs.min(), ys.max() - ys.min())
+            owners[order[middle:stop]], whole_lengths[count] = count, whole_lengths[label]
             count += 1
             pending.append((start, middle))
             pending.append((middle, stop))
     for i in range(len(labels)):
         if labels[i] >= 0:
             labels[i] = owners[u32(sample_of_point[i])]
-    return count
+    return whole_lengths[:count]
 
 
 @kernel_no_alloc
@@ -111,12 +120,12 @@ def _split(samples: Floats, members: Ints, max_water: float, work: Floats) -> in
             area = before[size - 1] - _STRIP_M * (length + width)
             surrounds = not (low_face or high_face) and lows[0, 0] < 0 < lows[size - 1, 0]
             face = max(low_face, high_face)
+            untraced = area * max(1 - (face + _STRIP_M) / (length + _STRIP_M / 2), 0.0)
             is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length
-            is_vessel &= face > _FACE_SHARE * length or (length - face) * width < max_water
             is_vessel &= height > _FREEBOARD_M + _FREEBOARD_PER_LENGTH * length
             is_filled = area - max(support, _WALKWAY_M * face) < max_water
             max_bay = max(_BAY_SHARE * max_water, _FLARE_SHARE * area * is_vessel)
-            is_solid = low_bay + high_bay < max_bay and (is_vessel or is_filled)
+            is_solid = low_bay + high_bay + untraced < max_bay and (is_vessel or is_filled)
             if not surrounds and (area < max_water or is_solid):
                 return 0
         _growing_hull(lows[:size], highs[:size], -1, work[4], work[5], after)

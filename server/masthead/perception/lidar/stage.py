@@ -17,10 +17,10 @@ from masthead.perception.lidar.coverage import BeamCoverage
 from masthead.perception.lidar.leveller import Levelled, Leveller
 from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import Pattern, Spacing
+from masthead.perception.lidar.rain import SPRAY_RANGE_M
 from masthead.perception.lidar.returns import Returns, gather, select
 from masthead.perception.lidar.stacks import are_far_ripples, find_sunken
 from masthead.perception.lidar.sweep import SweepCheck
-from masthead.perception.lidar.unassigned import RAIN_RANGE_M
 from masthead.perception.lidar.water import Water, above_water, find_water
 from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
@@ -79,18 +79,20 @@ class LidarStage:
         returns = select(scan, in_the_way, self._housing_from_sensor)
         return PreparedScan(levelled, water, self._pattern.spacing, returns, overhead, shoal)
 
-    def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, int]:
-        return self.clusterer.both_stages(prepared.returns, prepared.spacing, prepared.water, bands)
+    def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, Floats]:
+        return self.clusterer.both_stages(prepared.scan, prepared.returns, prepared.spacing, prepared.water, bands)
 
     def measure(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> SensorOutput:
         levelled, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
         scan = levelled.scan
-        labels, count = self.cluster(prepared, bands)
-        shapes = fit_shapes(returns.points_m, labels, count)
+        labels, whole_lengths_m = self.cluster(prepared, bands)
+        shapes = fit_shapes(returns.points_m, labels, len(whole_lengths_m))
 
         viewpoint = self._viewpoint(scan)
         scores = existence(shapes, prepared)
         observations = observe(viewpoint, Shape.OUTLINE, shapes, scores)
+        for observation in observations:
+            observation.whole_length_m = whole_lengths_m.item(observation.label)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
             shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
@@ -158,6 +160,6 @@ def _existence(counts: Ints, boxes: Floats, z_ranges: Floats, ranges: Floats, cr
         length, top, height = boxes[k, 2], z_ranges[k, 1], z_ranges[k, 1] - z_ranges[k, 0]
         wave_like = top < crests[k] and height < _WAVE_HEIGHT_M
         porous = counts[k] * ranges[k] ** 2 * beam_sr < 0.25 * length * height
-        spray_like = ranges[k] < RAIN_RANGE_M and length < _MAX_SPRAY_LENGTH_M and porous
+        spray_like = ranges[k] < SPRAY_RANGE_M and length < _MAX_SPRAY_LENGTH_M and porous
         scores[k] = (0.3 if wave_like or spray_like else 0.98) * counts[k] / (counts[k] + 2.3)
     return scores

@@ -4,14 +4,13 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Floats, Floats32, Ints
+from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.kernels import at_least_0, nonzero_indices, u32
 from masthead.perception.lidar.pieces import HEADROOM_M
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
-RAIN_RANGE_M = 12.0  # rain and spray return from nearer than this; further out, nothing is clutter
 _MAX_COSINE = 0.5  # to the surface's normal
 _NEIGHBOURS = 11
 _TOUCHING_M = 0.3  # closer than this, the direction between two points is mostly noise
@@ -19,13 +18,8 @@ _SPOT_PER_M = 0.027
 _REACH_M, _REACH_PER_M = 0.5, 0.03
 
 
-def assign_remaining(
-    table: Table, pieces: Ints, count: int, clusters: Ints, linked: Ints, cells: Ints, grid: ProximityGrid
-) -> int:
-    """Fills in the pieces that are -1, and returns the new count. Those that stay -1 are clutter.
-
-    `clusters`, `cells` and `grid` are stage one's, and `linked` are the table's labels.
-    """
+def assign_to_surfaces(table: Table, pieces: Ints, count: int, cells: Ints, grid: ProximityGrid) -> None:
+    """Fills in the pieces that are -1, where a return lies on a piece. `cells` and `grid` are stage one's."""
     returns, unassigned = table.returns, nonzero_indices(pieces < 0)
     normals = _normals(returns.points_m, pieces, count)
     width = table.width
@@ -42,12 +36,11 @@ def assign_remaining(
         np.empty_like(steps),
     )
     _assign_by_position(returns.points_m, returns.polar[2], pieces, unassigned, cells, grid.scratch, grid.side)
-    return _gather_sparse(returns.polar[2], pieces, count, unassigned, clusters, linked)
 
 
 @kernel
-def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, unassigned: Ints, clusters: Ints, linked: Ints) -> int:
-    """Make new pieces of the remaining returns beyond rain range.
+def gather_sparse(pieces: Ints, count: int, is_drop: Flags, clusters: Ints, linked: Ints) -> int:
+    """Make new pieces of the remaining returns that are not drops, and return the new count.
 
     A cluster with no solid piece becomes one piece. In other clusters the returns may belong to different objects, so
     they are grouped by their links.
@@ -56,8 +49,8 @@ def _gather_sparse(ranges: Floats32, pieces: Ints, count: int, unassigned: Ints,
     for i in range(len(pieces)):
         has_solid[u32(clusters[i] + 1 & ~(pieces[i] >> 31))] = True
     new_pieces = np.full((2, len(pieces)), -1, np.int32)
-    for i in unassigned:
-        if pieces[i] < 0 and ranges[i] > RAIN_RANGE_M:
+    for i in range(len(pieces)):
+        if pieces[i] < 0 and not is_drop[i]:
             key = (1, linked[i]) if has_solid[clusters[i] + 1] else (0, clusters[i])
             if new_pieces[key] < 0:
                 new_pieces[key], count = count, count + 1

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.geometry import Flags, Floats, Floats32
 from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.coverage import BINS_PER_SLOPE, MAX_SLOPE, SECTORS, Beams
 from masthead.perception.kernels import f32, fast_atan2, u32
@@ -45,20 +45,20 @@ class Views(NamedTuple):
             np.zeros((SCANS, SECTORS, _SLOPES), np.uint16),
         )
 
-    def put(self, slot: int, scanner_m: Floats, travel_m: float, beams: Beams, points_m: Floats32, labels: Ints) -> None:
+    def put(self, slot: int, scanner_m: Floats, travel_m: float, beams: Beams, points_m: Floats32) -> None:
         surface, layout = beams.surface, beams.layout
         errors = surface.margin_m, surface.tilt_error_rad / 2, travel_m
         self.numbers[slot] = *scanner_m.tolist(), *surface.plane.tolist(), *errors, layout.scattered
         self.housing_from_world[slot] = beams.housing_from_world.ravel()
         self.beams_below[slot], self.open_directions[slot] = layout.beams_below, layout.open_directions
-        _fill_depths(self.depths[slot], points_m, labels)
+        _fill_depths(self.depths[slot], points_m)
 
 
 @kernel
-def _fill_depths(depths: NDArray[np.uint16], points: Floats32, labels: Ints) -> None:
+def _fill_depths(depths: NDArray[np.uint16], points: Floats32) -> None:
     xs, ys, zs = points[0], points[1], points[2]
-    pixels, steps = np.empty(len(labels), np.int32), np.empty(len(labels), np.uint16)
-    for i in range(len(labels)):  # separate from the filling, so that it vectorizes
+    pixels, steps = np.empty(len(xs), np.int32), np.empty(len(xs), np.uint16)
+    for i in range(len(xs)):  # separate from the filling, so that it vectorizes
         distance = np.sqrt(xs[i] * xs[i] + ys[i] * ys[i]) + f32(1e-6)
         sector = min((fast_atan2(ys[i], xs[i]) + f32(math.pi)) * f32(SECTORS / math.tau), f32(SECTORS - 1))
         row = min(max(zs[i] / distance * f32(1 / _SLOPE_STEP) + f32(_SLOPES / 2), f32(0)), f32(_SLOPES - 1))
@@ -66,9 +66,8 @@ def _fill_depths(depths: NDArray[np.uint16], points: Floats32, labels: Ints) -> 
         steps[i] = np.int32(min(distance * f32(1 / _DEPTH_STEP_M), f32(_NO_RETURN)))
     flat = depths.reshape(-1)
     flat[:] = _NO_RETURN
-    for i in range(len(labels)):
-        if labels[i] >= 0:
-            flat[u32(pixels[i])] = min(flat[u32(pixels[i])], steps[i])
+    for i in range(len(xs)):
+        flat[u32(pixels[i])] = min(flat[u32(pixels[i])], steps[i])
 
 
 @kernel_no_alloc

@@ -1,6 +1,7 @@
 """One LiDAR's last scans, and what they say of an object: whether it has entered empty space, or left it."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from masthead.perception.coverage import Beams
 from masthead.perception.measurements import Measurements
 from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, X, Y, find_columns, replace_scan, scans_near
 from masthead.perception.motion.free_space import Views, missed_hits
-from masthead.perception.motion.registration import register
+from masthead.perception.motion.registration import SPAN_S, match, register
 
 _MEMORY_S = 3.5
 _OLD_S = 0.55  # A footprint this old shows that something was there before.
@@ -20,6 +21,7 @@ _MAX_RADIUS_CELLS = 8
 _SURE_HITS = 5.0
 _MAX_TESTS = 24  # of one object's columns against the beams
 _SAMPLES = 16
+_SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have changed, up to this many.
 _HALF_SWEEP_S = 0.05
 _MIN_GAIN, _MIN_SPEED_MPS = 1.25, 0.2
 
@@ -70,7 +72,7 @@ class ScanHistory:
         count = int(labels.max(initial=-1)) + 1
         columns, starts = find_columns(scan.returns_m, labels, count, view.position_m, beams.surface.plane, self._scratch)
         replace_scan(self._footprints, self._columns[slot], columns, slot)
-        self._views.put(slot, view.position_m, own_speed_mps * _HALF_SWEEP_S, beams, scan.returns_m, labels)
+        self._views.put(slot, view.position_m, own_speed_mps * _HALF_SWEEP_S, beams, scan.returns_m)
         self._columns[slot], self._starts = columns, starts.tolist()
         self._times_s[slot] = self.time_s = view.time_s
         self._ages_s, self._scanner_m, self._scatter_m = view.time_s - self._times_s, view.position_m, scatter_m
@@ -94,20 +96,31 @@ class ScanHistory:
         )  # fmt: skip
         return Change(is_seen_to_move, stands, states)
 
-    def velocity(
-        self, newest: Columns, earlier: Columns, change: Change, guess_mps: Floats
-    ) -> Floats | None:
+    def velocity(self, recent: Sequence[Columns], change: Change, guess_mps: Floats) -> Floats | None:
         """The velocity that explains a change, or None if none does much better than rest."""
-        ages_s = np.repeat([0.0, newest.time_s - earlier.time_s], [len(newest.rows), len(earlier.rows)])
-        points = np.column_stack([np.vstack([newest.rows, earlier.rows])[:, :2], ages_s])
-        # Half of the samples are the columns that changed. On a long hull these are only its ends.
-        changed = np.flatnonzero((change.states >= _LEVEL) | ((change.states == _UNPROVEN) & (ages_s == 0)))
-        chosen = [some[:: len(some) // _SAMPLES + 1] for some in (changed, np.arange(len(newest.rows)))]
-        *velocity_mps, score, rest_score = register(
-            points[np.concatenate(chosen)], self._footprints, self._ages_s, *guess_mps.tolist()
-        )
-        is_better = score > _MIN_GAIN * rest_score and math.hypot(*velocity_mps) > _MIN_SPEED_MPS
-        return np.array(velocity_mps) if is_better else None
+        samples = self._samples(recent, change)
+        *velocity_mps, score = register(samples, self._footprints, self._ages_s, *guess_mps.tolist())
+        is_better = score > _MIN_GAIN * match(samples, self._footprints, self._ages_s, 0.0, 0.0)
+        return np.array(velocity_mps) if is_better and math.hypot(*velocity_mps) > _MIN_SPEED_MPS else None
+
+    def fits_rest(self, recent: Sequence[Columns], change: Change, velocity_mps: Floats) -> bool:
+        """Whether rest explains an object's returns much better than a velocity does."""
+        samples, known = self._samples(recent, change), (self._footprints, self._ages_s)
+        return match(samples, *known, 0.0, 0.0) > _MIN_GAIN * match(samples, *known, *velocity_mps.tolist())
+
+    def _samples(self, recent: Sequence[Columns], change: Change) -> Floats:
+        """Rows of x, y and age. `recent` are the object's scans, from the one it was compared with to the newest."""
+
+        def with_ages(scans: Sequence[Columns]) -> Floats:
+            ages_s = np.repeat([self.time_s - each.time_s for each in scans], [len(each.rows) for each in scans])
+            return np.column_stack([np.vstack([each.rows[:, :2] for each in scans]), ages_s])
+
+        # Half are the columns that changed, since on a long hull these are only its ends.
+        compared = with_ages([recent[-1], recent[0]])
+        changed = compared[(change.states >= _LEVEL) | ((change.states == _UNPROVEN) & (compared[:, 2] == 0))]
+        is_sparse = len(recent[-1].rows) < _SAMPLES / 2
+        whole = with_ages([each for each in recent if self.time_s - each.time_s <= SPAN_S * is_sparse])
+        return np.vstack([some[:: len(some) // _SAMPLES + 1] for some in (changed, whole)])
 
 
 @inlined
@@ -171,6 +184,8 @@ def _compare(
             states[start + k] = _state(views, columns[k], newest, span, 0 if side else lag, tolerance)
             counts[side, states[start + k]] += 1
     # As a scan line slides over a deck, it seems to enter or to leave, but never both.
-    enough = 1 if len(now) < 6 else 2
-    is_proven = counts[:, _PROVEN].sum() >= enough or counts[0, _LEVEL:].sum() * counts[1, _LEVEL:].sum() >= enough
+    entered, left, size = counts[0, _LEVEL:].sum(), counts[1, _LEVEL:].sum(), max(len(now), len(then))
+    enough = min(1 + size // _SPECK_COLUMNS, _ENOUGH_COLUMNS)
+    is_proven = counts[:, _PROVEN].sum() >= enough or (min(entered, left) > 0 and entered + left > enough)
+    is_proven |= size < _SPECK_COLUMNS and entered + left > 0  # It is too narrow to be a line on a deck.
     return is_proven, old_count > 0.7 * len(now)

@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Ints
-from masthead.jit import kernel, kernel_no_alloc
-from masthead.perception.motion.footprints import CELL_M, SCANS, cell_of
+from masthead.jit import kernel
+from masthead.perception.motion.footprints import CELL_M, cell_of
 
 SPAN_S = 0.85
 """The scans of this last while are matched. A thing that has just got under way was still before it."""
@@ -17,25 +17,24 @@ _SLOWER_IS_BETTER = 0.03  # for each m/s: a hull that slides along itself fits a
 @kernel
 def register(
     samples: Floats, footprints: Ints, ages: Floats, guess_x: float, guess_y: float
-) -> tuple[float, float, float, float]:
-    """The best velocity near a guess, its score, and the score of rest. Each sample is x, y and its age."""
-    slots = np.array([slot for slot in range(SCANS) if ages[slot] < SPAN_S])
+) -> tuple[float, float, float]:
+    """The best velocity near a guess, and its score. Each sample is x, y and its age."""
     best_x, best_y, best = guess_x, guess_y, -1.0
     for step, steps in ((_SEARCH_MPS / _STEPS, _STEPS), (_SEARCH_MPS / _STEPS / 3, 3)):
         middle_x, middle_y = best_x, best_y
         for row in range(-steps, steps + 1):
             for column in range(-steps, steps + 1):
                 vx, vy = middle_x + column * step, middle_y + row * step
-                score = _score(samples, footprints, ages, slots, vx, vy) / (1 + _SLOWER_IS_BETTER * math.hypot(vx, vy))
+                score = match(samples, footprints, ages, vx, vy) / (1 + _SLOWER_IS_BETTER * math.hypot(vx, vy))
                 if score > best:
                     best_x, best_y, best = vx, vy, score
-    return best_x, best_y, best, _score(samples, footprints, ages, slots, 0.0, 0.0)
+    return best_x, best_y, best
 
 
-@kernel_no_alloc
-def _score(samples: Floats, footprints: Ints, ages: Floats, slots: Ints, vx: float, vy: float) -> float:
+@kernel
+def match(samples: Floats, footprints: Ints, ages: Floats, vx: float, vy: float) -> float:
     """The share of samples and scans in which the moved sample lands on a return. A near miss counts for half."""
-    total = 0.0
+    total, slots = 0.0, np.flatnonzero(ages < SPAN_S)
     for k in range(len(samples)):
         for slot in slots:
             x, y = samples[k, 0] + vx * (samples[k, 2] - ages[slot]), samples[k, 1] + vy * (samples[k, 2] - ages[slot])
@@ -43,4 +42,4 @@ def _score(samples: Floats, footprints: Ints, ages: Floats, slots: Ints, vx: flo
             beside = footprints[cell_of(x - CELL_M, y)] | footprints[cell_of(x + CELL_M, y)]
             beside |= footprints[cell_of(x, y - CELL_M)] | footprints[cell_of(x, y + CELL_M)]
             total += (ages[slot] != samples[k, 2]) * ((on >> slot & 1) + ((on | beside) >> slot & 1))
-    return total / (2 * len(samples) * len(slots))
+    return total / max(2 * len(samples) * len(slots), 1)

@@ -9,11 +9,13 @@ from masthead.geometry import Floats, Ints
 from masthead.jit import kernel
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.kernels import number_sets, unite
+from masthead.perception.measurements import Shape
 from masthead.perception.shapes import box_gap_m, nearest_boxes, with_axes
 
 _MAX_GAP_M = 4.0
 _MIN_PIECES, _MIN_LENGTH_M = 3, 25.0
 _MIN_HEIGHT_RATIO, _MAX_SPEED_DIFFERENCE_MPS = 0.7, 1.0  # the ratio is of the lower top to the higher
+_SHIP_SIDE_M = 3.5
 _MAX_OVERLAP = 1.15  # the sum of the pieces' lengths over the chain's; above this they lie side by side
 
 
@@ -45,6 +47,11 @@ def find_chains(objects: list[FusedObject], known_boxes: Callable[[], Floats]) -
 def _is_chain(whole: FusedObject, pieces: list[FusedObject]) -> bool:
     _, _, length_m, width_m, yaw_rad = whole.box.tolist()
     if length_m < _MIN_LENGTH_M or width_m > 2 + length_m / 5:
+        return False
+    outlines = [piece for piece in pieces if piece.shape is Shape.OUTLINE]
+    # A row of boats, or the parts of a quay, have water between them. Only a ship's side may have such gaps.
+    is_ship = all(_SHIP_SIDE_M < (piece.z_range_m or (0, 0))[1] < piece.box[2] for piece in outlines)
+    if any(piece.parts[0].whole_length_m for piece in outlines) or (outlines and not is_ship):
         return False
     along = math.cos(yaw_rad), math.sin(yaw_rad)
     return bool(sum(np.ptp(piece.outline_m @ along) for piece in pieces) < _MAX_OVERLAP * length_m)

@@ -14,7 +14,7 @@ from masthead.perception.tracking.filter import MotionFilter
 _LAG_S = 1.2  # How far back an object is compared with itself.
 _PROOF, _HALF_LIFE_S = 2.2, 0.4  # Each scan with evidence adds 1, so three in a row are proof.
 _STILL_AFTER_S, _STANDS_FOR_S = 1.0, 2.0
-_RETRY_S = 0.15
+_RETRY_S, _RECHECK_S = 0.15, 0.45
 _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its bearing error makes of own speed
 _GHOST_EXISTENCE = 0.1
 _TRAVEL_M, _MIN_TRAVEL_S, _STEADY_SHARE = 3.0, 1.0, 0.25
@@ -92,11 +92,12 @@ class MotionEvidence:
         recent.append(newest)
         change = history.compare(newest, recent[0])
         self._stood_s = time_s if change.stands else -math.inf
-        if not (change.is_seen_to_move and self._returns.add(time_s)) or self._is_proven:
-            return
-        if time_s - self._tried_s > _RETRY_S:
+        has_proof, guess_mps = change.is_seen_to_move and self._returns.add(time_s), self._filter.state[2:4]
+        if self._is_proven and time_s - self._tried_s > _RECHECK_S:  # It may have passed to another object.
+            self._is_proven, self._tried_s = not history.fits_rest(recent, change, guess_mps), time_s
+        elif has_proof and not self._is_proven and time_s - self._tried_s > _RETRY_S:
             self._tried_s = time_s
-            if (velocity_mps := history.velocity(newest, recent[0], change, self._filter.state[2:4])) is not None:
+            if (velocity_mps := history.velocity(recent, change, guess_mps)) is not None:
                 self._start_moving(velocity_mps, _MATCHED_SIGMA_MPS)
 
     def _weigh_doppler(self, fused: FusedObject, own_speed_mps: float, time_s: float) -> None:

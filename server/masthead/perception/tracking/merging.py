@@ -37,7 +37,7 @@ def owners_of_parts(
     targets = [target for target in pairs if target.lifecycle.confirmed] if unmatched else []
     # A shore's box includes its bays and whatever floats in them. So an object that a LiDAR separates is never treated
     # as part of a shore.
-    hulls, slender = [t for t in targets if _is_hull(t) and not t.evidence.stands], [t for t in targets if t.is_slender]
+    hulls, slender = [t for t in targets if _is_hull(t) and t.evidence.may_move], [t for t in targets if t.is_slender]
     owners = {}
     for exact, candidates in ((True, hulls), (False, slender)):
         if not (objects := [fused for fused in unmatched if (fused.shape is Shape.OUTLINE) == exact]):
