@@ -28,7 +28,11 @@ def test_the_motion_network_smooths_noise_and_knows_how_well():
 @pytest.mark.parametrize(("association", "swapped"), [("kalman", True), ("appearance", False)])
 def test_appearance_settles_what_position_cannot(association, swapped):
     """A tall thing and a low one change places while neither is seen."""
-    tracker, navigator, fed = Tracker(load_rans(), PerceptionConfig(association=association)), Navigator(rig_of(lidar=LIDAR)), []
+    tracker, navigator, fed = (
+        Tracker(load_rans(), PerceptionConfig(association=association)),
+        Navigator(rig_of(lidar=LIDAR)),
+        [],
+    )
     for time_s, tall_y_m in [(tick / 10, 0.4) for tick in range(12)] + [(3.0, -0.15)]:
         viewpoint, objects = Viewpoint("lidar", time_s, np.zeros(2), 2.0, 0.3, 0.01), []
         for y_m, top_m in ((tall_y_m, 5.0), (-tall_y_m, 0.4)):

@@ -70,7 +70,11 @@ def _berths(rng: np.random.Generator, mouth_m: float, side: int) -> list[Body]:
     if rng.random() < 0.6:
         bodies.append(placed(fleet.quay(90, 6, rng.uniform(1, 2.5)), middle_m, side * (back_m + rng.uniform(5.2, 10))))
     for x_m in first_m + pitch_m * np.arange(count + 1):
-        bodies.append(placed(fleet.walkway(finger_m, 0.8, height_m, pile=has_piles), x_m, side * (back_m - finger_m / 2), -90 * side))
+        bodies.append(
+            placed(
+                fleet.walkway(finger_m, 0.8, height_m, pile=has_piles), x_m, side * (back_m - finger_m / 2), -90 * side
+            )
+        )
     for x_m in first_m + pitch_m * np.arange(count):
         for edge_m, inwards in ((x_m + 0.4, 1), (x_m + pitch_m - 0.4, -1)):
             if rng.random() < 0.75:

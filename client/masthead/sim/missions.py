@@ -47,7 +47,9 @@ def _berths(rng: np.random.Generator, first_x_m: float, count: int, mouth_y_m: f
     """A walkway with fingers and yachts. The berths open on the line y = `mouth_y_m`, and lie to that `side` of it."""
     pitch_m, finger_m = 9.0, 9.0
     length_m = count * pitch_m
-    bodies = [placed(fleet.pontoon(length_m + 1, 2.0, 0.5), first_x_m + length_m / 2, mouth_y_m + side * (finger_m + 1))]
+    bodies = [
+        placed(fleet.pontoon(length_m + 1, 2.0, 0.5), first_x_m + length_m / 2, mouth_y_m + side * (finger_m + 1))
+    ]
     for index in range(count + 1):
         x_m = first_x_m + index * pitch_m
         bodies.append(placed(fleet.pontoon(finger_m, 0.8, 0.45), x_m, mouth_y_m + side * finger_m / 2, 90))
@@ -60,7 +62,9 @@ def _berths(rng: np.random.Generator, first_x_m: float, count: int, mouth_y_m: f
 
 
 def _banks(rng: np.random.Generator, half_width_m: float) -> list[Body]:
-    return [placed(fleet.bank(130, int(rng.integers(2**31))), 25, side * half_width_m, 90 - 90 * side) for side in (-1, 1)]
+    return [
+        placed(fleet.bank(130, int(rng.integers(2**31))), 25, side * half_width_m, 90 - 90 * side) for side in (-1, 1)
+    ]
 
 
 def _berth(rng: np.random.Generator, _: float) -> Mission:
@@ -103,7 +107,9 @@ def _crossing(rng: np.random.Generator, cruise_mps: float) -> Mission:
     meeting_s = _LAUNCH_S + cruise_mps / 2 + meeting_m / cruise_mps + rng.uniform(-0.5, 0.5)
     start_m = meeting_m - cmath.rect(speed_mps * meeting_s, math.radians(yaw_deg))
     boat = placed(fleet.motorboat(rng.uniform(5, 10)), start_m.real, start_m.imag, yaw_deg, speed_mps)
-    return Mission((boat, placed(fleet.quay(60), -rng.uniform(18, 25), 0, 90), placed(fleet.quay(40), 78, 0, 90)), ((52, 0),))
+    return Mission(
+        (boat, placed(fleet.quay(60), -rng.uniform(18, 25), 0, 90), placed(fleet.quay(40), 78, 0, 90)), ((52, 0),)
+    )
 
 
 def _alongside(rng: np.random.Generator, _: float) -> Mission:

@@ -9,7 +9,19 @@ from masthead.evaluation.case import IGNORED, UNLABELLED, Case
 from masthead.evaluation.plans import OpenWater
 from masthead.geometry import Floats
 from masthead.messages import Frame
-from masthead.sim import Camera, Gnss, Imu, Lidar, SimulatedImage, SimulatedScan, Simulator, World, fleet, harbours, scenarios
+from masthead.sim import (
+    Camera,
+    Gnss,
+    Imu,
+    Lidar,
+    SimulatedImage,
+    SimulatedScan,
+    Simulator,
+    World,
+    fleet,
+    harbours,
+    scenarios,
+)
 from masthead.sim.lidar import MIRROR
 from masthead.sim.solids import gap_m
 from masthead.sim.world import seconds

@@ -124,9 +124,7 @@ class Pipeline:
         self._odometer = Stage(StageName.CHECKS, lambda: Odometer().update)
         self._fusion = Stage(StageName.FUSION, lambda: fuse, essential=True)
         self._outlines = Stage(StageName.CAMERA, lambda: outline_in_images)
-        self._tracker = Stage(
-            StageName.TRACKING, lambda: Tracker(rans, config, track_ids, rig).step, essential=True
-        )
+        self._tracker = Stage(StageName.TRACKING, lambda: Tracker(rans, config, track_ids, rig).step, essential=True)
         self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
 
     def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:

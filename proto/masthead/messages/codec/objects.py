@@ -5,7 +5,16 @@ import math
 import numpy as np
 
 from masthead.messages.codec.values import add_points, decode_lat_lon, decode_points, decode_vector, present
-from masthead.messages.scene import ClosestApproach, Detection, ImageBox, OrientedBox, Risk, RiskLevel, Track, TrackState
+from masthead.messages.scene import (
+    ClosestApproach,
+    Detection,
+    ImageBox,
+    OrientedBox,
+    Risk,
+    RiskLevel,
+    Track,
+    TrackState,
+)
 from masthead.v1 import scene_pb2 as pb
 
 

@@ -11,7 +11,7 @@ from masthead.perception.kernels import at_least_0, f32, u32
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
-# The columns of a border: the two pieces; their smallest horizontal distance, and the range there; the number of beams
+# The columns of a border: the two pieces; their smallest horizontal distance, and the nearer range there; the number of beams
 # that passed between them, and that something nearer blocked; how often each is directly above the other.
 FIRST, SECOND, GAP, RANGE, OPEN_BEAMS, HIDDEN_BEAMS, FIRST_ABOVE, SECOND_ABOVE = range(8)
 
@@ -216,20 +216,15 @@ def _record_border(
     while slots[slot] and ((borders[at, FIRST] != f32(first)) | (borders[at, SECOND] != f32(second))):
         slot = u32((slot + 1) & mask)
         at = u32(slots[slot] - 1)
-    gap = _horizontal_distance(points, i, j)
+    gap, nearer = _horizontal_distance(points, i, j), min(ranges[u32(i)], ranges[u32(j)])
     if not slots[slot]:
         at = u32(slots[-1])
         if at == len(borders):
             return -1
-        borders[at, FIRST], borders[at, SECOND], borders[at, GAP], borders[at, RANGE] = (
-            first,
-            second,
-            gap,
-            ranges[u32(i)],
-        )
+        borders[at, FIRST], borders[at, SECOND], borders[at, GAP], borders[at, RANGE] = first, second, gap, nearer
         borders[at, OPEN_BEAMS] = math.inf
         borders[at, HIDDEN_BEAMS] = borders[at, FIRST_ABOVE] = borders[at, SECOND_ABOVE] = 0
         slots[slot] = slots[-1] = at + 1
     elif gap < borders[at, GAP]:
-        borders[at, GAP], borders[at, RANGE] = gap, ranges[u32(i)]
+        borders[at, GAP], borders[at, RANGE] = gap, nearer
     return np.int64(at)  # type: ignore[return-value]

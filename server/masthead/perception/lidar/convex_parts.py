@@ -5,22 +5,21 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import inlined, kernel, kernel_no_alloc
+from masthead.jit import kernel, kernel_no_alloc
 from masthead.perception.kernels import at_least_0, u32
 from masthead.perception.lidar.levelling import MAX_RANGE_M
+from masthead.perception.lidar.rims import MAX_STRIPS, STRIP_M, find_rims, grow_hull, measure_bay
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
 _CELL_M, _CELL_GROWTH_M = 0.3, 0.002
-_STRIP_M, _MAX_STRIPS = 0.4, 512
 _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
-_BEAM_M, _BEAM_PER_LENGTH = 3.0, 1 / 6
+_BEAM_M, _BEAM_PER_LENGTH = 5.0, 1 / 6
 _FREEBOARD_M, _FREEBOARD_PER_LENGTH = 0.3, 0.03
-_MAX_STEP_M = 2.0  # Returns further apart than this do not trace a side.
 _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
-_LEVEL_M = 0.05
+_LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
 
 _X, _Y, _TOP, _AREA, _DECK = range(5)
 
@@ -54,7 +53,14 @@ def _decks(points: Floats32, ranges: Floats32, labels: Ints, beneath: Ints, beam
 
 @kernel
 def _cut(
-    points: Floats32, decks: Floats32, labels: Ints, count: int, cells: Ints, sample_of_cell: Ints, plane: Floats, max_water: float
+    points: Floats32,
+    decks: Floats32,
+    labels: Ints,
+    count: int,
+    cells: Ints,
+    sample_of_cell: Ints,
+    plane: Floats,
+    max_water: float,
 ) -> Floats:
     # The nearest of an object's returns in a cell stands for them all.
     samples, owners = np.empty((len(labels), 5)), np.empty(len(labels) + 1, np.int32)
@@ -81,54 +87,79 @@ def _cut(
         order[filled[owners[k]]] = k
         filled[owners[k]] += 1
 
-    work, whole_lengths = np.empty((6, _MAX_STRIPS, 3)), np.zeros(count + size)
-    pending = [(starts[label], starts[label + 1]) for label in range(count) if starts[label + 1] - starts[label] > 2]
-    while pending:
-        start, stop = pending.pop()
-        middle = start + _split(samples, order[start:stop], max_water, work)
-        if start < middle < stop:
-            label = owners[order[start]]
-            if not whole_lengths[label]:
-                xs, ys = samples[order[start:stop], _X], samples[order[start:stop], _Y]
-                whole_lengths[label] = math.hypot(xs.max() - xs.min(), ys.max() - ys.min())
-            owners[order[middle:stop]], whole_lengths[count] = count, whole_lengths[label]
-            count += 1
-            pending.append((start, middle))
-            pending.append((middle, stop))
+    work, whole_lengths = np.empty((6, MAX_STRIPS, 3)), np.zeros(count + size)
+    for label in range(count):
+        members = order[starts[label] : starts[label + 1]]
+        if len(members) > 2 and not _is_tight(samples, members, max_water, work):
+            west, south, east, north = _bounds(samples, members)
+            whole_lengths[label] = math.hypot(east - west, north - south)
+            for part in _parts(samples, members, max_water, work)[1:]:
+                owners[part], whole_lengths[count], count = count, whole_lengths[label], count + 1
     for i in range(len(labels)):
         if labels[i] >= 0:
             labels[i] = owners[u32(sample_of_point[i])]
     return whole_lengths[:count]
 
 
+@kernel
+def _parts(samples: Floats, members: Ints, max_water: float, work: Floats) -> list[Ints]:
+    """Cuts until each part is tight. An early cut may go through a straight wall, so neighbours are joined again."""
+    pending, parts, bounds = [members], [members][:0], np.empty((len(members), 4))
+    while pending:
+        part = pending.pop()
+        size = 0 if len(part) < 3 or _is_tight(samples, part, max_water, work) else _split(samples, part, work)
+        if 0 < size < len(part):
+            pending.append(part[:size])
+            pending.append(part[size:])
+            continue
+        (west, south, east, north), index = _bounds(samples, part), len(parts)
+        for k in range(len(parts)):
+            gap = max(west - bounds[k, 2], bounds[k, 0] - east, south - bounds[k, 3], bounds[k, 1] - north)
+            if gap < 2 * STRIP_M and _is_tight(samples, np.concatenate((parts[k], part)), max_water / 2, work):
+                parts[k], index = np.concatenate((parts[k], part)), k
+                break
+        if index == len(parts):
+            parts.append(part)
+        bounds[index] = _bounds(samples, parts[index])
+    return parts
+
+
 @kernel_no_alloc
-def _split(samples: Floats, members: Ints, max_water: float, work: Floats) -> int:
-    """Reorders the members so that one part comes first, and returns its size. 0 if they should stay together.
+def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) -> bool:
+    """Whether one convex outline round the members keeps off the water, and off the scanner."""
+    yaw, height, cells, deck = _summary(samples, members)
+    lows, highs, areas = work[0], work[1], work[2, :, 0]
+    size, length, width = find_rims(samples, members, math.cos(yaw), math.sin(yaw), lows, highs)
+    low_count, high_count = grow_hull(lows[:size], highs[:size], 1, work[4], work[5], areas)
+    low_bay, low_face = measure_bay(lows, work[4, :low_count], 1)
+    high_bay, high_face = measure_bay(highs, work[5, :high_count], -1)
+    area, face = areas[size - 1] - STRIP_M * (length + width), max(low_face, high_face)
+    if not face and lows[0, 0] < 0 < lows[size - 1, 0]:
+        return False
+    off_deck = max(area - _DECK_EDGES * deck, 0.0)
+    # Water may lie in a bay in front of the returns, where they leave a gap, or behind them.
+    in_front = low_bay + high_bay + off_deck * max(1 - (face + STRIP_M) / (length + STRIP_M / 2), 0.0)
+    behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
+    if area < max_water or off_deck == 0 or (in_front < _BAY_SHARE * max_water and behind < max_water):
+        return True
+    is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > _FREEBOARD_M + _FREEBOARD_PER_LENGTH * length
+    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * area))
+
+
+@kernel_no_alloc
+def _split(samples: Floats, members: Ints, work: Floats) -> int:
+    """Reorders the members so that one part comes first, and returns its size.
 
     The cut is along or across the long axis, where it leaves the smallest outlines.
     """
-    yaw, height, support = _summary(samples, members)
+    yaw = _summary(samples, members)[0]
     best_cost, best_cos, best_sin, best_at = np.inf, 0.0, 0.0, 0.0
     lows, highs, before, after = work[0], work[1], work[2, :, 0], work[3, :, 0]
     for turn in range(2):
         cos, sin = math.cos(yaw + turn * math.pi / 2), math.sin(yaw + turn * math.pi / 2)
-        size, length, width = _rims(samples, members, cos, sin, lows, highs)
-        low_count, high_count = _growing_hull(lows[:size], highs[:size], 1, work[4], work[5], before)
-        if turn == 0:
-            low_bay, low_face = _bay(lows, work[4, :low_count], 1)
-            high_bay, high_face = _bay(highs, work[5, :high_count], -1)
-            area = before[size - 1] - _STRIP_M * (length + width)
-            surrounds = not (low_face or high_face) and lows[0, 0] < 0 < lows[size - 1, 0]
-            face = max(low_face, high_face)
-            untraced = area * max(1 - (face + _STRIP_M) / (length + _STRIP_M / 2), 0.0)
-            is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length
-            is_vessel &= height > _FREEBOARD_M + _FREEBOARD_PER_LENGTH * length
-            is_filled = area - max(support, _WALKWAY_M * face) < max_water
-            max_bay = max(_BAY_SHARE * max_water, _FLARE_SHARE * area * is_vessel)
-            is_solid = low_bay + high_bay + untraced < max_bay and (is_vessel or is_filled)
-            if not surrounds and (area < max_water or is_solid):
-                return 0
-        _growing_hull(lows[:size], highs[:size], -1, work[4], work[5], after)
+        size = find_rims(samples, members, cos, sin, lows, highs)[0]
+        grow_hull(lows[:size], highs[:size], 1, work[4], work[5], before)
+        grow_hull(lows[:size], highs[:size], -1, work[4], work[5], after)
         for k in range(size - 1):
             cost = before[k] ** 2 + after[k + 1] ** 2
             if cost < best_cost:
@@ -142,101 +173,25 @@ def _split(samples: Floats, members: Ints, max_water: float, work: Floats) -> in
 
 
 @kernel_no_alloc
-def _summary(samples: Floats, members: Ints) -> tuple[float, float, float]:
-    """The direction of the long axis, the mean height, and the area that returns show to be solid."""
-    x = y = xx = xy = yy = height = area = 0.0
+def _bounds(samples: Floats, members: Ints) -> tuple[float, float, float, float]:
+    west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
+    for k in members:
+        x, y = samples[u32(k), _X], samples[u32(k), _Y]
+        west, south, east, north = min(west, x), min(south, y), max(east, x), max(north, y)
+    return west, south, east, north
+
+
+@kernel_no_alloc
+def _summary(samples: Floats, members: Ints) -> tuple[float, float, float, float]:
+    """The direction of the long axis, the mean height, the area of the cells with returns, and that of the deck."""
+    x = y = xx = xy = yy = height = cells = deck = 0.0
     for k in members:
         px, py = samples[u32(k), _X], samples[u32(k), _Y]
         x, y, xx, xy, yy = x + px, y + py, xx + px * px, xy + px * py, yy + py * py
-        height, area = height + samples[u32(k), _TOP], area + max(samples[u32(k), _AREA], samples[u32(k), _DECK])
+        height, cells, deck = (
+            height + samples[u32(k), _TOP],
+            cells + samples[u32(k), _AREA],
+            deck + samples[u32(k), _DECK],
+        )
     n = len(members)
-    return math.atan2(2 * (xy - x * y / n), xx - x * x / n - yy + y * y / n) / 2, height / n, area
-
-
-@kernel_no_alloc
-def _rims(
-    samples: Floats, members: Ints, cos: float, sin: float, lows: Floats, highs: Floats
-) -> tuple[int, float, float]:
-    """Fills in the outermost samples of each strip across an axis. Returns their number, and the length and width.
-
-    A row is the distance along the axis, the distance across it, and where its strip begins.
-    """
-    first, last, right, left = np.inf, -np.inf, np.inf, -np.inf
-    for k in members:
-        along = samples[u32(k), _X] * cos + samples[u32(k), _Y] * sin
-        first, last = min(first, along), max(last, along)
-    step = max(_STRIP_M, (last - first) / (_MAX_STRIPS - 1.5))
-    count = int((last - first) / step) + 1
-    for strip in range(count):
-        lows[strip, 1], highs[strip, 1] = np.inf, -np.inf
-    for k in members:
-        x, y = samples[u32(k), _X], samples[u32(k), _Y]
-        along, across = x * cos + y * sin, y * cos - x * sin
-        strip = u32(min(int((along - first) / step), count - 1))
-        if across < lows[strip, 1]:
-            lows[strip, 0], lows[strip, 1] = along, across
-        if across > highs[strip, 1]:
-            highs[strip, 0], highs[strip, 1] = along, across
-    size = 0
-    for strip in range(count):
-        if lows[strip, 1] < np.inf:
-            for rim in (lows, highs):
-                rim[size, 0], rim[size, 1], rim[size, 2] = rim[strip, 0], rim[strip, 1], first + strip * step
-            right, left, size = min(right, lows[size, 1]), max(left, highs[size, 1]), size + 1
-    return size, last - first, left - right
-
-
-@inlined
-def _cross(rim: Floats, a: int, b: int) -> float:
-    product: float = rim[a, 0] * rim[b, 1] - rim[a, 1] * rim[b, 0]
-    return product
-
-
-@inlined
-def _extend(chain: Floats, size: int, rim: Floats, k: int, turn: int) -> int:
-    """Adds a rim's point to a convex chain. Its rows are an index into the rim, and the shoelace sum so far."""
-    while size >= 2:
-        a, b = int(chain[size - 2, 0]), int(chain[size - 1, 0])
-        if turn * (_cross(rim, a, b) + _cross(rim, b, k) + _cross(rim, k, a)) > 0:
-            break
-        size -= 1
-    chain[size, 1] = chain[size - 1, 1] + _cross(rim, int(chain[size - 1, 0]), k) if size else 0.0
-    chain[size, 0] = k
-    return size + 1
-
-
-@kernel_no_alloc
-def _growing_hull(
-    lows: Floats, highs: Floats, direction: int, low_chain: Floats, high_chain: Floats, areas: Floats
-) -> tuple[int, int]:
-    """Fills in the convex hull's area as each strip is added, from one end. Returns the sizes of its two chains.
-
-    The area includes a margin all round, so that slicing a wall lengthwise gains nothing.
-    """
-    low_count, high_count, right, left = 0, 0, np.inf, -np.inf
-    first = 0 if direction > 0 else len(lows) - 1
-    for step in range(len(lows)):
-        k = first + direction * step
-        low_count = _extend(low_chain, low_count, lows, k, direction)
-        high_count = _extend(high_chain, high_count, highs, k, -direction)
-        ends = lows[k, 0] * highs[k, 1] - lows[k, 1] * highs[k, 0]
-        ends += highs[first, 0] * lows[first, 1] - highs[first, 1] * lows[first, 0]
-        areas[k] = abs(low_chain[low_count - 1, 1] - high_chain[high_count - 1, 1] + ends) / 2
-        right, left = min(right, lows[k, 1]), max(left, highs[k, 1])
-        areas[k] += _STRIP_M * (abs(lows[k, 0] - lows[first, 0]) + left - right)
-    return low_count, high_count
-
-
-@kernel_no_alloc
-def _bay(rim: Floats, chain: Floats, turn: int) -> tuple[float, float]:
-    """The area between a rim and those edges of its chain that face the scanner, and how far returns trace them."""
-    area = face = 0.0
-    for edge in range(len(chain) - 1):
-        a, b = int(chain[edge, 0]), int(chain[edge + 1, 0])
-        if turn * _cross(rim, a, b) < 0:
-            twice = -_cross(rim, a, b)
-            for k in range(a, b):
-                twice += _cross(rim, k, k + 1)
-                face += min(rim[k + 1, 0] - rim[k, 0], _MAX_STEP_M)
-            area += abs(twice) / 2
-    return area, face
+    return math.atan2(2 * (xy - x * y / n), xx - x * x / n - yy + y * y / n) / 2, height / n, cells, deck

@@ -39,6 +39,7 @@ from masthead.perception.lidar.pieces import HEADROOM_M
 
 _LOST_BEAMS = 1  # A dark or wet spot loses this many beams in a row. More have passed through a gap.
 _HOLE_BEAMS = 3.0  # A pattern that does not repeat leaves holes this wide between its traces.
+_COLUMN_BEAMS = 2.2  # A piece of one or two columns is narrower than this.
 _SLANTING_RAD = math.radians(14)  # Neighbouring beams land further apart on a side that slants by this much.
 _GRAZING_RAD = math.radians(4)  # At a flatter angle than this, a side gives no returns.
 _SIDE_DECK_M = 0.9  # from a hull's side to its cabin
@@ -101,7 +102,8 @@ def _join(
         second_stands = 2 * border[SECOND_ABOVE] >= max(pieces[second, FEET], 1)
         if (
             border[GAP] < _touching_m(border, pieces[first], pieces[second], spacing, touching)
-            or border[GAP] < _side_by_side_m(border, pieces[first], pieces[second], spacing)
+            or border[GAP]
+            < max(_grazing_m(border, pieces[first], spacing), _grazing_m(border, pieces[second], spacing))
             or (first_stands and border[GAP] < _carried_m(border, objects[a], objects[b], spacing, height))
             or (second_stands and border[GAP] < _carried_m(border, objects[b], objects[a], spacing, height))
             or border[GAP] < _hidden_m(border, objects[a], objects[b], spacing, touching)
@@ -123,20 +125,16 @@ def _touching_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching
 
 
 @kernel_no_alloc
-def _range_m(piece: Floats) -> float:
-    return math.hypot(piece[X] / piece[POINTS], piece[Y] / piece[POINTS])
+def _grazing_m(border: Floats, piece: Floats, spacing: Spacing) -> float:
+    """The piece is a single column, next to the other and beyond it. Beams that graze a side land far apart.
 
-
-@kernel_no_alloc
-def _side_by_side_m(border: Floats, first: Floats, second: Floats, spacing: Spacing) -> float:
-    """One piece is a single column, next to the other. The beams graze a side there, and land far apart."""
+    A column that is the nearer of the two is a thing in front, such as a pole.
+    """
     beam_m = border[RANGE] * spacing.horizontal_rad
-    if border[OPEN_BEAMS] > _LOST_BEAMS or border[HIDDEN_BEAMS] > 0:
+    if border[OPEN_BEAMS] > _LOST_BEAMS or border[HIDDEN_BEAMS] > 0 or across_ray_m(piece) > _COLUMN_BEAMS * beam_m:
         return 0.0
-    # A column that is the nearer one is a thing in front, such as a pole.
-    if across_ray_m(first if _range_m(first) > _range_m(second) else second) > 1.5 * beam_m:
-        return 0.0
-    gap_m: float = min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
+    is_beyond = math.hypot(piece[X], piece[Y]) / piece[POINTS] > border[RANGE] + border[GAP] / 2
+    gap_m: float = is_beyond * min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
     return gap_m
 
 

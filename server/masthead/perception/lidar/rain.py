@@ -22,14 +22,18 @@ class RainFilter:
     def __init__(self) -> None:
         self._recent: deque[tuple[float, Floats, Floats32]] = deque(maxlen=_SCANS + 1)
 
-    def find_drops(self, points_m: Floats32, ranges_m: Floats32, pieces: Ints, scanner_m: Floats, time_s: float) -> Flags:
+    def find_drops(
+        self, points_m: Floats32, ranges_m: Floats32, pieces: Ints, scanner_m: Floats, time_s: float
+    ) -> Flags:
         """Flags the drops among the returns whose piece is -1. The points (3, n) are measured from the scanner."""
         reach_m, lone, small_m = _survey(points_m, ranges_m, pieces, f32(_MAX_DROP_HEIGHT_M - scanner_m[2]))
         if self._recent and self._recent[-1][0] == time_s:
             self._recent.pop()
         recurrences, lone_m = np.zeros(len(lone), np.int32), points_m[:, lone[:_MAX_POINTS]]
         for _, then_m, earlier_m in list(self._recent)[-_SCANS:] if len(lone) else ():
-            _count_recurrences(np.ascontiguousarray(lone_m + (scanner_m - then_m).astype(f32)[:, None]), earlier_m, recurrences)
+            _count_recurrences(
+                np.ascontiguousarray(lone_m + (scanner_m - then_m).astype(f32)[:, None]), earlier_m, recurrences
+            )
         self._recent.append((time_s, scanner_m, small_m))
         is_drop = np.zeros(len(pieces), np.bool_)
         is_drop[lone] = recurrences < (_SCANS if reach_m > SPRAY_RANGE_M else _CLEAR_RECURRENCES)

@@ -49,7 +49,12 @@ def find_columns(
         k = column_of_cell[cell] - 1
         if k < 0 or owners[k] != labels[i]:
             k, size = size, size + 1
-            columns[k, X], columns[k, Y], columns[k, LOW], columns[k, HIGH] = scanner[0] + x, scanner[1] + y, height, height
+            columns[k, X], columns[k, Y], columns[k, LOW], columns[k, HIGH] = (
+                scanner[0] + x,
+                scanner[1] + y,
+                height,
+                height,
+            )
             owners[k], column_of_cell[cell] = labels[i], size
             starts[labels[i] + 1] += 1
         columns[k, LOW], columns[k, HIGH] = fast_min(height, columns[k, LOW]), fast_max(height, columns[k, HIGH])

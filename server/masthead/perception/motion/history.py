@@ -23,7 +23,9 @@ _MAX_TESTS = 24  # of one object's columns against the beams
 _SAMPLES = 16
 _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have changed, up to this many.
 _HALF_SWEEP_S = 0.05
-_MIN_GAIN, _MIN_SPEED_MPS = 1.25, 0.2
+_SHORE_M, _FADING_FROM_M, _SAME_SPEED_SHARE = 20.0, 25.0, 0.4
+_MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
+_MIN_SPEED_MPS = 0.2
 
 # What is known of a column. It is new if no older scan had a return there, and vacated if no later one has.
 _SAME, _UNPROVEN, _LEVEL, _PROVEN = range(4)
@@ -57,7 +59,7 @@ class ScanHistory:
         self._times_s = np.full(SCANS, -np.inf)
         self._ages_s = np.full(SCANS, np.inf)
         self._starts: list[int] = []
-        self._scanner_m, self._scatter_m = np.zeros(2), 0.0
+        self._scanner_m, self._own_mps, self._scatter_m = np.zeros(2), np.zeros(2), 0.0
         self._count = self._first = 0
         self.time_s = -math.inf
 
@@ -65,15 +67,17 @@ class ScanHistory:
         self._times_s.fill(-np.inf)
         self._first, self.time_s = self._count + 1, -math.inf
 
-    def add(self, scan: Measurements, beams: Beams, own_speed_mps: float, scatter_m: float) -> None:
+    def add(self, scan: Measurements, beams: Beams, own_mps: Floats, scatter_m: float) -> None:
         """`scatter_m` is how far the boat's position hops about."""
         self._count += 1
         view, slot, labels = scan.viewpoint, self._count % SCANS, scan.labels
         count = int(labels.max(initial=-1)) + 1
-        columns, starts = find_columns(scan.returns_m, labels, count, view.position_m, beams.surface.plane, self._scratch)
+        columns, starts = find_columns(
+            scan.returns_m, labels, count, view.position_m, beams.surface.plane, self._scratch
+        )
         replace_scan(self._footprints, self._columns[slot], columns, slot)
-        self._views.put(slot, view.position_m, own_speed_mps * _HALF_SWEEP_S, beams, scan.returns_m)
-        self._columns[slot], self._starts = columns, starts.tolist()
+        self._views.put(slot, view.position_m, math.hypot(*own_mps.tolist()) * _HALF_SWEEP_S, beams, scan.returns_m)
+        self._columns[slot], self._starts, self._own_mps = columns, starts.tolist(), own_mps
         self._times_s[slot] = self.time_s = view.time_s
         self._ages_s, self._scanner_m, self._scatter_m = view.time_s - self._times_s, view.position_m, scatter_m
 
@@ -85,10 +89,12 @@ class ScanHistory:
     def holds(self, columns: Columns) -> bool:
         return columns.scan >= max(self._first, self._count - SCANS + 1) and self.time_s - columns.time_s < _MEMORY_S
 
+    def range_m(self, columns: Columns) -> float:
+        return math.dist(columns.rows[0, :2].tolist(), self._scanner_m.tolist()) if len(columns.rows) else 0.0
+
     def compare(self, newest: Columns, earlier: Columns) -> Change:
         """`earlier` is the same object in a scan that is still held. It may be the newest."""
-        range_m = math.dist(newest.rows[0, :2].tolist(), self._scanner_m.tolist()) if len(newest.rows) else 0.0
-        tolerance_m = _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
+        tolerance_m = _TOLERANCE_M + _TOLERANCE_PER_M * self.range_m(newest) + 2 * self._scatter_m
         states = np.empty(len(newest.rows) + len(earlier.rows), np.uint8)
         is_seen_to_move, stands = _compare(
             self._views, self._footprints, self._ages_s, self._count % SCANS, newest.rows, earlier.rows,
@@ -98,29 +104,48 @@ class ScanHistory:
 
     def velocity(self, recent: Sequence[Columns], change: Change, guess_mps: Floats) -> Floats | None:
         """The velocity that explains a change, or None if none does much better than rest."""
-        samples = self._samples(recent, change)
-        *velocity_mps, score = register(samples, self._footprints, self._ages_s, *guess_mps.tolist())
-        is_better = score > _MIN_GAIN * match(samples, self._footprints, self._ages_s, 0.0, 0.0)
-        return np.array(velocity_mps) if is_better and math.hypot(*velocity_mps) > _MIN_SPEED_MPS else None
+        (changed, samples), known = self._samples(recent, change), (self._footprints, self._ages_s)
+        velocity_mps = register(samples, *known, *guess_mps.tolist())
+        is_better = all(
+            match(some, *known, *velocity_mps) > gain * match(some, *known, 0.0, 0.0)
+            for some, gain in ((changed, _MIN_GAIN), (samples, _MIN_WHOLE_GAIN))
+        )
+        if not is_better or math.hypot(*velocity_mps) < _MIN_SPEED_MPS:
+            return None
+        return None if self._may_be_fading(recent, change, complex(*velocity_mps)) else np.array(velocity_mps)
+
+    def _may_be_fading(self, recent: Sequence[Columns], change: Change, velocity_mps: complex) -> bool:
+        """A long shore ends where its returns fade out, and that place goes along it at the boat's own speed."""
+        places_m = (np.vstack([recent[-1].rows, recent[0].rows])[:, :2] - self._scanner_m) @ (1, 1j)
+        course = velocity_mps / abs(velocity_mps)
+        own_mps = (complex(*self._own_mps) / course).real
+        return bool(
+            np.ptp((places_m / course).real) > _SHORE_M
+            and np.abs(places_m[change.states >= _LEVEL]).min(initial=np.inf) > _FADING_FROM_M
+            and abs(abs(velocity_mps) - own_mps) < _SAME_SPEED_SHARE * own_mps
+        )
 
     def fits_rest(self, recent: Sequence[Columns], change: Change, velocity_mps: Floats) -> bool:
         """Whether rest explains an object's returns much better than a velocity does."""
-        samples, known = self._samples(recent, change), (self._footprints, self._ages_s)
+        (_, samples), known = self._samples(recent, change), (self._footprints, self._ages_s)
         return match(samples, *known, 0.0, 0.0) > _MIN_GAIN * match(samples, *known, *velocity_mps.tolist())
 
-    def _samples(self, recent: Sequence[Columns], change: Change) -> Floats:
-        """Rows of x, y and age. `recent` are the object's scans, from the one it was compared with to the newest."""
+    def _samples(self, recent: Sequence[Columns], change: Change) -> tuple[Floats, Floats]:
+        """Rows of x, y and age: some of the columns that changed, and those with some of the whole object.
+
+        `recent` are the object's scans, from the one it was compared with to the newest.
+        """
 
         def with_ages(scans: Sequence[Columns]) -> Floats:
             ages_s = np.repeat([self.time_s - each.time_s for each in scans], [len(each.rows) for each in scans])
             return np.column_stack([np.vstack([each.rows[:, :2] for each in scans]), ages_s])
 
-        # Half are the columns that changed, since on a long hull these are only its ends.
         compared = with_ages([recent[-1], recent[0]])
         changed = compared[(change.states >= _LEVEL) | ((change.states == _UNPROVEN) & (compared[:, 2] == 0))]
         is_sparse = len(recent[-1].rows) < _SAMPLES / 2
         whole = with_ages([each for each in recent if self.time_s - each.time_s <= SPAN_S * is_sparse])
-        return np.vstack([some[:: len(some) // _SAMPLES + 1] for some in (changed, whole)])
+        changed, whole = (np.ascontiguousarray(some[:: len(some) // _SAMPLES + 1]) for some in (changed, whole))
+        return changed, np.vstack([changed, whole])
 
 
 @inlined

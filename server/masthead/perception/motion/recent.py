@@ -4,6 +4,8 @@ import math
 from collections import defaultdict
 from collections.abc import Sequence
 
+import numpy as np
+
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Measurements, Observation
 from masthead.perception.motion.history import Columns, ScanHistory
@@ -22,14 +24,15 @@ class RecentScans:
     ) -> None:
         own, continues = motion.own_ship, same_world and self.is_anchored
         self.is_anchored = own.position_valid
-        self.own_speed_mps = 0.0 if own.velocity_mps is None else math.hypot(*own.velocity_mps.tolist())
+        own_mps = np.zeros(2) if own.velocity_mps is None else own.velocity_mps
+        self.own_speed_mps = math.hypot(*own_mps.tolist())
         scatter_m = self._scatter.update(motion, continues=continues)
         for history in () if continues else self._histories.values():
             history.forget()
         beams = {(each.sensor, each.time_s): each.beams for each in coverage}
         for scan in scans if self.is_anchored else ():
             if own_beams := beams.get((scan.viewpoint.sensor, scan.viewpoint.time_s)):
-                self._histories[scan.viewpoint.sensor].add(scan, own_beams, self.own_speed_mps, scatter_m)
+                self._histories[scan.viewpoint.sensor].add(scan, own_beams, own_mps, scatter_m)
 
     def returns_of(self, parts: Sequence[Observation]) -> tuple[ScanHistory, Columns] | None:
         """The returns of an object's first sensor, if that is a LiDAR whose scan has just been added."""

@@ -15,10 +15,8 @@ _SLOWER_IS_BETTER = 0.03  # for each m/s: a hull that slides along itself fits a
 
 
 @kernel
-def register(
-    samples: Floats, footprints: Ints, ages: Floats, guess_x: float, guess_y: float
-) -> tuple[float, float, float]:
-    """The best velocity near a guess, and its score. Each sample is x, y and its age."""
+def register(samples: Floats, footprints: Ints, ages: Floats, guess_x: float, guess_y: float) -> tuple[float, float]:
+    """The best velocity near a guess. Each sample is x, y and its age."""
     best_x, best_y, best = guess_x, guess_y, -1.0
     for step, steps in ((_SEARCH_MPS / _STEPS, _STEPS), (_SEARCH_MPS / _STEPS / 3, 3)):
         middle_x, middle_y = best_x, best_y
@@ -28,7 +26,7 @@ def register(
                 score = match(samples, footprints, ages, vx, vy) / (1 + _SLOWER_IS_BETTER * math.hypot(vx, vy))
                 if score > best:
                     best_x, best_y, best = vx, vy, score
-    return best_x, best_y, best
+    return best_x, best_y
 
 
 @kernel

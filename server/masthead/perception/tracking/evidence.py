@@ -19,7 +19,8 @@ _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its 
 _GHOST_EXISTENCE = 0.1
 _TRAVEL_M, _MIN_TRAVEL_S, _STEADY_SHARE = 3.0, 1.0, 0.25
 _AT_REST = np.zeros(2)
-_REST_SIGMA_MPS, _MATCHED_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 0.25, 1.0
+_REST_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 1.0
+_MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apart with range.
 
 
 class _Tally:
@@ -98,7 +99,7 @@ class MotionEvidence:
         elif has_proof and not self._is_proven and time_s - self._tried_s > _RETRY_S:
             self._tried_s = time_s
             if (velocity_mps := history.velocity(recent, change, guess_mps)) is not None:
-                self._start_moving(velocity_mps, _MATCHED_SIGMA_MPS)
+                self._start_moving(velocity_mps, _MATCHED_SIGMA_MPS + _MATCHED_SIGMA_PER_S * history.range_m(newest))
 
     def _weigh_doppler(self, fused: FusedObject, own_speed_mps: float, time_s: float) -> None:
         part = fused.doppler_part

@@ -161,9 +161,7 @@ def left_behind(targets: list[Target], time_s: float) -> list[tuple[Target, Targ
 
 def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:
     """Finds pairs that are the two ends of one hull: they move at the same velocity, one close behind the other."""
-    moving = [
-        t for t in targets if t.lifecycle.confirmed and t.speed_mps > _UNDER_WAY_MPS
-    ]
+    moving = [t for t in targets if t.lifecycle.confirmed and t.speed_mps > _UNDER_WAY_MPS]
     if len(moving) < 2:
         return []
     states = np.array([target.filter.state for target in moving])

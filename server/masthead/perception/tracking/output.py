@@ -42,7 +42,13 @@ def report_tracks(targets: dict[Target, TrackState], motion: Motion, risks: Risk
 
 
 def _report(
-    target: Target, state: TrackState, geodetic: LatLon | None, time_s: float, own: OwnShip, bow_rad: float | None, risks: RiskAssessor
+    target: Target,
+    state: TrackState,
+    geodetic: LatLon | None,
+    time_s: float,
+    own: OwnShip,
+    bow_rad: float | None,
+    risks: RiskAssessor,
 ) -> Track:
     position_m = target.filter.state[:2].copy()
     offset_m = position_m - own.position_m

@@ -65,7 +65,9 @@ class RiskAssessor:
         """With no `memory`, as for a tentative track, the level stays NONE."""
         config, (vx, vy), (own_x, own_y) = self._config, velocity_mps.tolist(), self._own_mps.tolist()
         horizon_s, soon_s = config.risk_horizon_s, config.alarm_time_s
-        *distances_m, time_s = _approach(outline_m, self._keel_m, own_x - vx, own_y - vy, self._hull.radius_m, horizon_s, soon_s)
+        *distances_m, time_s = _approach(
+            outline_m, self._keel_m, own_x - vx, own_y - vy, self._hull.radius_m, horizon_s, soon_s
+        )
         now_m, soon_m, least_m = distances_m
         is_under_way = math.hypot(vx, vy) > _UNDER_WAY_MPS or not self._is_anchored
         caution_m = config.caution_clearance_m * (1.0 if is_under_way else _STILL_CAUTION_SHARE)
@@ -74,7 +76,9 @@ class RiskAssessor:
             # A boat that lies beside a quay, or goes along it, is not about to hit it.
             is_alarm = soon_m < alarm_m and (is_under_way or soon_m < max(now_m - _CLOSING_M, min(now_m, _SAME_M)))
             is_near = least_m < caution_m * (1.0 if memory.level is RiskLevel.NONE else _LOWER_MARGIN)
-            self._settle(memory, RiskLevel.ALARM if is_alarm else RiskLevel.CAUTION if is_near else RiskLevel.NONE, time_s)
+            self._settle(
+                memory, RiskLevel.ALARM if is_alarm else RiskLevel.CAUTION if is_near else RiskLevel.NONE, time_s
+            )
         urgency = 1 / (1 + min(now_m / caution_m, least_m / caution_m + time_s / horizon_s))
         return Risk(memory.level if memory else RiskLevel.NONE, least_m, time_s, urgency)
 

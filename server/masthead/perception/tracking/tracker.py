@@ -57,7 +57,9 @@ class TrackerOutput:
 
 
 class Tracker:
-    def __init__(self, rans: Rans | None, config: PerceptionConfig, ids: Iterator[int] | None = None, rig: Rig | None = None) -> None:
+    def __init__(
+        self, rans: Rans | None, config: PerceptionConfig, ids: Iterator[int] | None = None, rig: Rig | None = None
+    ) -> None:
         """With no `rans`, the Kalman filter alone associates. `ids` lets a new tracker continue an old one's IDs."""
         self.targets: dict[Target, TrackState] = {}
         self._learned = LearnedAssociation(rans, config.association)
