@@ -45,11 +45,13 @@ _GRAZING_RAD = math.radians(4)  # At a flatter angle than this, a side gives no 
 _SIDE_DECK_M = 0.9  # from a hull's side to its cabin
 _END_DECK_PER_BEAM = 1.5  # from a hull's end to its cabin
 _BEAM_PER_LENGTH = 0.3
+_LOW_M = 0.5  # A thing with a return this low may be afloat by itself.
 _FREEBOARD_M = 0.6  # the least, of a hull that has a cabin
 _CABIN_SHARES = 0.25, 0.9  # of a hull's width
 _LEVEL_M = 0.1  # Two scan lines on one deck differ in height by less.
 _RAISED_M, _ALOFT_M = 0.8, 1.5  # A piece is in the air if it begins this far above its neighbour, and above the water.
 _MIN_HULL_M, _ALOFT_SHARE = 3.0, 0.6  # What is in the air is at most this share of the length of what carries it.
+_SCRAP_POINTS = 10
 _MAX_GAP_M, _MAX_HULLS = 6.0, 500
 
 
@@ -71,22 +73,28 @@ def _set_down(objects: Floats, parent: Ints) -> None:
     """
     roots = np.flatnonzero(parent == np.arange(len(parent)))
     hulls = roots[np.argsort(-objects[roots, LENGTH])[:_MAX_HULLS]]
-    for root in roots[objects[roots, BOTTOM] > _FREEBOARD_M]:
+    for root in roots[objects[roots, BOTTOM] > _LOW_M]:
         aloft, least_m, best = objects[root], np.inf, root
-        is_line = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M
         for other in hulls:
             hull = objects[other]
             if hull[LENGTH] < max(_MIN_HULL_M, aloft[LENGTH] / _ALOFT_SHARE):
                 break
-            is_aloft = aloft[BOTTOM] > max(hull[BOTTOM] + _RAISED_M, _ALOFT_M)
-            if is_aloft or (is_line and hull[BOTTOM] < aloft[BOTTOM] < hull[TOP]):
-                reach_m = min(_SIDE_DECK_M + hull[LENGTH] * _BEAM_PER_LENGTH / 2, 2 * _SIDE_DECK_M + aloft[BOTTOM])
-                gap_m = bounds_gap_m(hull, aloft)
-                if gap_m < min(reach_m, least_m):
-                    gap_m = max(gap_m, off_axis_m(hull, aloft))
-                    if gap_m < min(reach_m, least_m):
-                        least_m, best = gap_m, other
+            gap_m, reach_m = bounds_gap_m(hull, aloft), min(_reach_m(aloft, hull), least_m)
+            if gap_m < reach_m and off_axis_m(hull, aloft) < reach_m:
+                least_m, best = max(gap_m, off_axis_m(hull, aloft)), other
         unite(parent, root, best)
+
+
+@kernel_no_alloc
+def _reach_m(aloft: Floats, hull: Floats) -> float:
+    """How far from a hull's returns a raised piece may be, and still be on that hull."""
+    is_scrap = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M or aloft[POINTS] < _SCRAP_POINTS
+    if aloft[BOTTOM] > max(hull[BOTTOM] + _RAISED_M, _ALOFT_M) or (
+        is_scrap and max(hull[BOTTOM], _FREEBOARD_M) < aloft[BOTTOM] < hull[TOP]
+    ):
+        reach_m: float = min(_SIDE_DECK_M + hull[LENGTH] * _BEAM_PER_LENGTH / 2, 2 * _SIDE_DECK_M + aloft[BOTTOM])
+        return reach_m
+    return _SIDE_DECK_M / 2 if (is_scrap or aloft[BOTTOM] > _RAISED_M) and aloft[BOTTOM] < hull[TOP] else 0.0
 
 
 @kernel_no_alloc
@@ -102,8 +110,8 @@ def _join(
         second_stands = 2 * border[SECOND_ABOVE] >= max(pieces[second, FEET], 1)
         if (
             border[GAP] < _touching_m(border, pieces[first], pieces[second], spacing, touching)
-            or border[GAP]
-            < max(_grazing_m(border, pieces[first], spacing), _grazing_m(border, pieces[second], spacing))
+            or border[GAP] < _grazing_m(border, pieces[first], objects[a], spacing)
+            or border[GAP] < _grazing_m(border, pieces[second], objects[b], spacing)
             or (first_stands and border[GAP] < _carried_m(border, objects[a], objects[b], spacing, height))
             or (second_stands and border[GAP] < _carried_m(border, objects[b], objects[a], spacing, height))
             or border[GAP] < _hidden_m(border, objects[a], objects[b], spacing, touching)
@@ -125,11 +133,14 @@ def _touching_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching
 
 
 @kernel_no_alloc
-def _grazing_m(border: Floats, piece: Floats, spacing: Spacing) -> float:
+def _grazing_m(border: Floats, piece: Floats, whole: Floats, spacing: Spacing) -> float:
     """The piece is a single column, next to the other and beyond it. Beams that graze a side land far apart.
 
-    A column that is the nearer of the two is a thing in front, such as a pole.
+    A column that is the nearer of the two is a thing in front, such as a pole. One that is already part of something
+    wide does not join that to its neighbour.
     """
+    if across_ray_m(whole) > max(_SIDE_DECK_M, math.sin(_SLANTING_RAD) * whole[LENGTH]):
+        return 0.0
     beam_m = border[RANGE] * spacing.horizontal_rad
     if border[OPEN_BEAMS] > _LOST_BEAMS or border[HIDDEN_BEAMS] > 0 or across_ray_m(piece) > _COLUMN_BEAMS * beam_m:
         return 0.0
@@ -154,10 +165,11 @@ def _carried_m(border: Floats, upper: Floats, base: Floats, spacing: Spacing, he
 
 @kernel_no_alloc
 def _hidden_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m: float) -> float:
-    """Something nearer hides the gap, and the pieces carry on one line behind it."""
+    """Something nearer hides the gap, and the pieces carry on one line behind it, or the gap is narrow."""
     if not border[HIDDEN_BEAMS] or border[OPEN_BEAMS] > _LOST_BEAMS:
         return 0.0
     longer, shorter = (a, b) if a[LENGTH] > b[LENGTH] else (b, a)
-    is_alike = abs(a[TOP] - b[TOP]) < longer[TOP] / 2 or shorter[POINTS] < 10
-    gap_m: float = longer[LENGTH] if is_alike and off_axis_m(longer, shorter) < touching_m else 0.0
+    is_alike = abs(a[TOP] - b[TOP]) < longer[TOP] / 2 or shorter[POINTS] < _SCRAP_POINTS
+    is_in_line = off_axis_m(longer, shorter) < touching_m
+    gap_m: float = is_alike * (longer[LENGTH] if is_in_line else min(shorter[LENGTH] / 3, 2 * _SIDE_DECK_M))
     return gap_m

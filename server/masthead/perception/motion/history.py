@@ -15,7 +15,7 @@ from masthead.perception.motion.free_space import Views, missed_hits
 from masthead.perception.motion.registration import SPAN_S, match, register
 
 _MEMORY_S = 3.5
-_OLD_S = 0.55  # A footprint this old shows that something was there before.
+_OLD_S = 1.45  # A footprint this old shows that something was there before.
 _TOLERANCE_M, _TOLERANCE_PER_M = 0.08, 0.003  # how far a still thing's returns wander, by range noise and by heading
 _MAX_RADIUS_CELLS = 8
 _SURE_HITS = 5.0

@@ -98,8 +98,15 @@ class MotionEvidence:
             self._is_proven, self._tried_s = not history.fits_rest(recent, change, guess_mps), time_s
         elif has_proof and not self._is_proven and time_s - self._tried_s > _RETRY_S:
             self._tried_s = time_s
-            if (velocity_mps := history.velocity(recent, change, guess_mps)) is not None:
-                self._start_moving(velocity_mps, _MATCHED_SIGMA_MPS + _MATCHED_SIGMA_PER_S * history.range_m(newest))
+            velocity_mps = history.velocity(recent, change, guess_mps)
+            self._is_proven = velocity_mps is not None
+            # A filter that has followed it all along knows its velocity better.
+            if velocity_mps is not None and (
+                self.stands or math.dist(velocity_mps, guess_mps) > math.hypot(*guess_mps)
+            ):
+                self._filter.set_velocity(
+                    velocity_mps, _MATCHED_SIGMA_MPS + _MATCHED_SIGMA_PER_S * history.range_m(newest)
+                )
 
     def _weigh_doppler(self, fused: FusedObject, own_speed_mps: float, time_s: float) -> None:
         part = fused.doppler_part
@@ -111,8 +118,6 @@ class MotionEvidence:
             offset_m = part.box[:2] - part.viewpoint.position_m
             self._is_proven = True
             if self.stands:
-                self._start_moving(part.radial_speed_mps * offset_m / (math.hypot(*offset_m) + 0.1), _DOPPLER_SIGMA_MPS)
-
-    def _start_moving(self, velocity_mps: Floats, sigma_mps: float) -> None:
-        self._is_proven = True
-        self._filter.set_velocity(velocity_mps, sigma_mps)
+                self._filter.set_velocity(
+                    part.radial_speed_mps * offset_m / (math.hypot(*offset_m) + 0.1), _DOPPLER_SIGMA_MPS
+                )

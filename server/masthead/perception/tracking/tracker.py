@@ -33,6 +33,7 @@ from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 MAX_TRACKS = 2000
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
+_SIZE_COST = 5.0  # for each factor of e in length
 _SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
@@ -196,17 +197,20 @@ def _age_cost(lifecycle: Lifecycle) -> float:
 def _size_costs(
     candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
 ) -> Floats:
-    """Costs that make a long target prefer an object of its own size.
+    """Costs that make a target prefer an object of its own size.
 
     A long target's gate contains everything that floats near it. A much shorter object whose Doppler disagrees is
     refused.
     """
-    costs, lengths_m = np.zeros(len(candidates.cost)), np.array([target.extent.length_m for target in targets])
+    lengths_m = np.array([target.extent.length_m for target in targets])
+    outlines_m = np.array([fused.box.item(2) if fused.shape is Shape.OUTLINE else math.nan for fused, _ in objects])
+    ratios = (lengths_m[candidates.target] + 1) / (outlines_m[candidates.object] + 1)
+    costs: Floats = np.nan_to_num(_SIZE_COST * np.abs(np.log(ratios)))
     for index in np.flatnonzero(lengths_m[candidates.target] > SHORE_LENGTH_M).tolist():
         target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
         shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
         shorter *= fused.shape is not Shape.POINT
-        costs[index] = math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
+        costs[index] += math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
     return costs
 
 

@@ -49,10 +49,6 @@ class Memory:
         self._time_s: float | None = None
         self.forget()
 
-    @property
-    def standing_tracks(self) -> set[int]:
-        return self._movers.standing
-
     def forget(self) -> None:
         self._obstacles.forget()
         self._water.forget()
@@ -110,7 +106,7 @@ class Memory:
         self._visitors.update(self.raster, self._water, self._obstacles, entered, now_s)
         if self._visitors.any_in_sight:
             self._water.keep_ring()
-        if (moving := self._movers.update(self.raster, self._water, states, entered, tracks, now_s)) is not None:
+        if (moving := self._movers.update(self.raster, self._water, entered, tracks, now_s)) is not None:
             self._obstacles.release(moving)
         self._states = states
 

@@ -74,9 +74,7 @@ class WorldModel:
             inputs.tracks or (),
             inputs.periods_s,
         )
-        cover = self._track_cover.draw(
-            memory.raster, inputs.tracks, memory.standing_tracks, motion.time_s, same_world=not inputs.change
-        )
+        cover = self._track_cover.draw(memory.raster, inputs.tracks, motion.time_s, same_world=not inputs.change)
         grid = memory.draw(cover, blind=inputs.blind).grid
 
         self._limits |= {each.sensor: (each.limit, each.beams is not None) for each in inputs.coverage}
