@@ -6,9 +6,8 @@ import time
 from typing import Any
 
 from masthead.client import Client, DaemonError, pace_for
-from masthead.messages import Layer, Scene
+from masthead.messages import Layer, RiskLevel, Scene, by_risk
 from masthead.messages.codec import scene_to_json
-from masthead.messages import RiskLevel, by_risk
 
 _FAST_RATE_HZ = 10.0
 _RETRY_S = 1.0

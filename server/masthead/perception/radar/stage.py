@@ -1,6 +1,7 @@
 """Processes one radar's scan: removes own motion from the Doppler, clusters the returns, and flags clutter."""
 
 import math
+from collections import deque
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -21,7 +22,7 @@ _MAX_DOPPLER_MPS = 200.0
 _DOPPLER_GAP_MPS = 1.0  # neighbours that differ by more are separate objects
 _SEA_CLUTTER_RANGE_M = 40.0  # further out the beam grazes the waves, and a lone return is worth keeping
 _WEAK_DB = 3.0  # below the median power of the returns that are not alone in their cluster
-_RECURRENCE_M = 1.0
+_RECURRENCE_M, _RECURRENCE_SCANS = 1.0, 2
 _MULTIPATH_EXISTENCE = 0.05
 _SMALL_OBSTACLE_RANGE_M = 40.0  # unless the rig gives a range; a radar sees a ship much further than a buoy
 _MAX_SILENCE_S = 2.0
@@ -40,7 +41,7 @@ class RadarStage:
         self._body_from_sensor = self._sensor.body_from_sensor
         self._hull = rig.hull
         self._grid = ProximityGrid(near_m=0.8, growth_m=0.04, max_range_m=_RANGES_M[1])
-        self._last_near_m = np.empty((0, 2))
+        self._recent_m: deque[Floats] = deque(maxlen=_RECURRENCE_SCANS)
         self._last_return_s = -math.inf
         self._observed_span_rad, self._observed_range_m = (math.inf, -math.inf), 0.0
 
@@ -66,7 +67,9 @@ class RadarStage:
         closing_mps = np.nan if own_mps is None else own_mps @ offsets_m / np.linalg.norm(offsets_m, axis=0)
 
         labels = _split_by_doppler(self._grid.label(self._grid.cells(points_m))[0], doppler_mps)
-        is_clutter = self._sea_clutter(points_m, viewpoint, labels, power_db)
+        is_lone, is_new = np.bincount(labels)[labels] == 1, self._find_new(points_m, viewpoint)
+        is_clutter = _sea_clutter(points_m, is_lone, power_db) & is_new
+        is_doubtful = is_lone & is_new & (len(self._recent_m) > 1)
         kept, labels[~is_clutter] = np.unique(labels[~is_clutter], return_inverse=True)
         labels[is_clutter] = -1
 
@@ -76,8 +79,10 @@ class RadarStage:
         speeds_mps = _means(labels, doppler_mps + closing_mps)
         observations = observe(viewpoint, Shape.CLUSTER, shapes, existence, radial_speeds_mps=speeds_mps)
         sector = self._sector(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing)
+        # A false alarm or a double echo keeps its detection, since it may be real, but occupies no cell.
+        is_doubtful |= np.append(is_multipath, True)[labels]
         return SensorOutput(
-            Measurements(viewpoint, observations, points_m, is_clutter),
+            Measurements(viewpoint, observations, points_m, is_doubtful),
             Coverage(self._name, time_s, viewpoint.position_m, sector),
         )
 
@@ -112,18 +117,22 @@ class RadarStage:
             usable[usable] = ~np.all((in_body_m >= box.min_m) & (in_body_m <= box.max_m), axis=1)
         return usable
 
-    def _sea_clutter(self, points_m: Floats32, viewpoint: Viewpoint, labels: Ints, power_db: Floats) -> Flags:
-        """Flags returns that are alone, weak, near and new. A small buoy is the first three, but it recurs."""
-        near = np.hypot(points_m[0], points_m[1]) < _SEA_CLUTTER_RANGE_M
+    def _find_new(self, points_m: Floats32, viewpoint: Viewpoint) -> Flags:
+        """Flags the returns that the last scans had none near."""
         in_world_m = points_m[:2].T + viewpoint.position_m
-        alone = np.bincount(labels)[labels] == 1
-        clutter: Flags = near & alone
-        if clutter.any():
-            clutter &= power_db < np.median(power_db if alone.all() else power_db[~alone]) - _WEAK_DB
-            distances_m, _ = KDTree(self._last_near_m).query(in_world_m[clutter], distance_upper_bound=_RECURRENCE_M)
-            clutter[clutter] = np.isinf(distances_m)
-        self._last_near_m = in_world_m[near]
-        return clutter
+        earlier_m = np.vstack([np.empty((0, 2)), *self._recent_m])
+        self._recent_m.append(in_world_m)
+        reach_m = np.maximum(_RECURRENCE_M, viewpoint.bearing_sigma_rad * np.hypot(points_m[0], points_m[1]))
+        is_new: Flags = KDTree(earlier_m).query(in_world_m)[0] > reach_m
+        return is_new
+
+
+def _sea_clutter(points_m: Floats32, is_lone: Flags, power_db: Floats) -> Flags:
+    """Flags returns that are alone, weak and near. So is a small buoy's, but that recurs."""
+    clutter: Flags = is_lone & (np.hypot(points_m[0], points_m[1]) < _SEA_CLUTTER_RANGE_M)
+    if clutter.any():
+        clutter &= power_db < np.median(power_db if is_lone.all() else power_db[~is_lone]) - _WEAK_DB
+    return clutter
 
 
 def _split_by_doppler(labels: Ints, doppler_mps: Floats) -> Ints:

@@ -5,7 +5,6 @@ from collections import deque
 
 import numpy as np
 
-from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Shape
 from masthead.perception.motion import Columns, RecentScans, ScanHistory

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from masthead.geometry import Floats
-from masthead.perception.fusion import FusedObject
+from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.measurements import Shape
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.filter import Measurement
@@ -17,6 +17,7 @@ _DUPLICATE_AFTER_S = 0.15, 1.5
 _REMNANT_AFTER_S, _MAX_REMNANT_S = 0.45, 2.0
 _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
+_ON_WALL_M = 0.3
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
@@ -52,6 +53,22 @@ def owners_of_parts(
             fits = owner >= 0 and fused.box[2] <= candidates[owner].extent.length_m + 1
             if fits and not candidates[owner].doppler_disagrees(unmatched[fused]):
                 owners[fused] = candidates[owner]
+    return owners
+
+
+def owners_of_walls(
+    unmatched: list[FusedObject], pairs: dict[Target, FusedObject], max_water_m2: float
+) -> dict[FusedObject, Target]:
+    """Assigns unmatched outlines to the straight shores that they lie on, which a shadow or a lost beam has split."""
+    walls = {t: fused for t, fused in pairs.items() if t.extent.length_m > SHORE_LENGTH_M and not t.speed_mps}
+    pieces = [fused for fused in unmatched if fused.shape is Shape.OUTLINE] if walls else []
+    owners, targets = {}, list(walls)
+    nearest = nearest_boxes(_boxes(pieces) * (1, 1, 0, 0, 0), np.full(len(pieces), _ON_WALL_M), _boxes(targets))
+    for fused, index in zip(pieces, nearest.tolist(), strict=True):
+        if index >= 0 and (wall := walls[targets[index]]).shape is Shape.OUTLINE:
+            whole = joined([wall, fused])
+            if whole.box[2] * whole.box[3] < 2 * max_water_m2:  # Its outline fills about half of its box.
+                owners[fused], walls[targets[index]] = targets[index], whole
     return owners
 
 

@@ -15,7 +15,7 @@ _SMOOTHING_S = 1.0  # Waves swing the own velocity by degrees, which is metres a
 _RAISE_AFTER_S, _AT_ONCE_WITHIN_S, _LOWER_AFTER_S, _LOWER_MARGIN = 0.45, 8.0, 3.0, 1.25
 _STILL_CAUTION_SHARE = 0.3  # A thing at rest cannot turn towards us, so it may be passed closer.
 _CLOSING_M, _SAME_M = 0.5, 0.1
-_UNDER_WAY_MPS = 0.25
+_UNDER_WAY_MPS, _OWN_NOISE_MPS = 0.25, 0.1
 _SEARCH_STEPS = 22
 
 
@@ -57,7 +57,7 @@ class RiskAssessor:
         body_mps = np.zeros(2) if own.velocity_mps is None else own.velocity_mps @ world_from_body
         share = 1 - math.exp((self._time_s - time_s) / _SMOOTHING_S) * (own.position_valid == self._is_anchored)
         self._body_mps += share * (body_mps - self._body_mps)
-        self._own_mps = world_from_body @ self._body_mps
+        self._own_mps = world_from_body @ self._body_mps * (math.hypot(*self._body_mps) > _OWN_NOISE_MPS)
         self._keel_m = self._hull.keel_m @ world_from_body.T + own.position_m
         self._time_s, self._is_anchored = time_s, own.position_valid
 

@@ -164,8 +164,8 @@ class Target:
     ) -> tuple[Floats, Floats]:
         first, self.last_outline_s = self.last_outline_s == -math.inf, time_s
         center_m = self.filter.position_at(measured.lead_s)
-        # The first outline replaces a radar's much coarser size and centre. A shore is just what is seen of it.
-        if first or (self.evidence.stands and self.is_shore):
+        # The first outline replaces a radar's much coarser size and centre. A thing that stands is what is seen of it.
+        if first or self.evidence.stands:
             self.extent = Extent(fused.box)
             self.filter.shift(fused.box[:2] - center_m)
             return fused.box[:2], ellipse(0.1, 0.1, 0.0)

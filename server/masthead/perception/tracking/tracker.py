@@ -9,31 +9,28 @@ from functools import partial
 import numpy as np
 
 from masthead.engines.ran import Rans
-from masthead.geometry import Floats
 from masthead.messages import Rig, Track, TrackState
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Measurements, Shape
+from masthead.perception.measurements import Measurements
 from masthead.perception.motion import RecentScans
 from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.tracking import merging
-from masthead.perception.tracking.association import Candidates, assign, gate
+from masthead.perception.tracking.association import assign, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
+from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.learned import LearnedAssociation
-from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.output import report_tracks
 from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports, same_scan_costs
 from masthead.perception.tracking.risk import OwnHull, RiskAssessor
 from masthead.perception.tracking.shadows import Shadows
-from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
+from masthead.perception.tracking.target import Target
 
 MAX_TRACKS = 2000
-_TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
-_SIZE_COST = 5.0  # for each factor of e in length
 _SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
@@ -66,7 +63,7 @@ class Tracker:
         self._learned = LearnedAssociation(rans, config.association)
         self._scans, self._risks = RecentScans(), RiskAssessor(config, OwnHull.of(rig))
         self._ids = ids or itertools.count(1)
-        self._time_s = 0.0
+        self._time_s, self._water_m2 = 0.0, config.outline_water_m2
 
     def step(self, inputs: TrackerInput) -> TrackerOutput:
         motion = inputs.motion
@@ -86,6 +83,7 @@ class Tracker:
         pairs = self._associate(measured, reported)
         owners = {fused: target for target, fused in pairs.items()}
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
+        owners |= merging.owners_of_walls([o for o in measured if o not in owners], pairs, self._water_m2)
         self._update(pairs, owners, measured, inputs)
         owners |= {fused: target for target, fused in reported.items()}
 
@@ -116,9 +114,9 @@ class Tracker:
             np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
         )
         cost = self._learned.costs(candidates, targets, objects, self._time_s)
-        cost += _size_costs(candidates, targets, objects)
+        cost += size_costs(candidates, targets, objects) + overlap_costs(candidates, targets, list(measured))
         cost += same_scan_costs(candidates, targets, list(measured), reported)
-        cost += np.array([_age_cost(target.lifecycle) for target in targets])[candidates.target]
+        cost += np.array([age_cost(target.lifecycle) for target in targets])[candidates.target]
         return {
             targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
         }
@@ -183,35 +181,6 @@ class Tracker:
             self.targets[target] = TrackState.TENTATIVE
         self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
         return created
-
-
-def _age_cost(lifecycle: Lifecycle) -> float:
-    """A cost that falls with a track's age, so that a new track does not take an old track's object."""
-    return (
-        _YOUNG_COST * math.exp((lifecycle.created_s - lifecycle.last_hit_s) / _YOUNG_S)
-        if lifecycle.confirmed
-        else _TENTATIVE_COST
-    )
-
-
-def _size_costs(
-    candidates: Candidates, targets: list[Target], objects: Sequence[tuple[FusedObject, Measurement]]
-) -> Floats:
-    """Costs that make a target prefer an object of its own size.
-
-    A long target's gate contains everything that floats near it. A much shorter object whose Doppler disagrees is
-    refused.
-    """
-    lengths_m = np.array([target.extent.length_m for target in targets])
-    outlines_m = np.array([fused.box.item(2) if fused.shape is Shape.OUTLINE else math.nan for fused, _ in objects])
-    ratios = (lengths_m[candidates.target] + 1) / (outlines_m[candidates.object] + 1)
-    costs: Floats = np.nan_to_num(_SIZE_COST * np.abs(np.log(ratios)))
-    for index in np.flatnonzero(lengths_m[candidates.target] > SHORE_LENGTH_M).tolist():
-        target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
-        shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
-        shorter *= fused.shape is not Shape.POINT
-        costs[index] += math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
-    return costs
 
 
 def _could_see(coverage: Coverage, target: Target, shadows: Mapping[str, Shadows]) -> bool:
