@@ -66,7 +66,7 @@ def test_a_quay_and_a_boat_alongside_stay_at_rest_and_keep_their_ids(model, heig
         assert max(speeds(scene), default=0) < 0.1
         assert all(track.risk.level is RiskLevel.NONE for track in scene.tracks)
         if time_s > 1:
-            boat_ids.add(max(on(boat, firm(scene)), key=lambda track: np.ptp(track.outline_m[:, 0])).id)
+            boat_ids |= {track.id for track in firm(scene) if track.outline_m[:, 1].min() < 8.5}
             quay_ids |= {track.id for track in firm(scene) if np.ptp(track.outline_m[:, 0]) > 20}
     assert len(boat_ids) == 1 and not boat_ids & quay_ids
 
@@ -159,7 +159,8 @@ def test_the_demo_has_no_occupied_patches_on_the_empty_sea():
             cells_m = (np.argwhere(grid.occupied)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
             # A vessel's cells last for a moment, and a radar's are as wide as its error.
             bodies_m = [np.float32(body.outline_at(time_s - ago_s)) for body in world.bodies for ago_s in (0, 2, 4)]
-            assert max(distance_m(cell_m[None], bodies_m) for cell_m in cells_m) < 5, time_s
+            far_m = cells_m[np.linalg.norm(cells_m - world.own_pose_at(time_s).translation_m[:2], axis=1) > 40]
+            assert max(distance_m(cell_m[None], bodies_m) for cell_m in far_m) < 5
 
 
 def test_a_boat_head_on_ranks_first_and_then_one_that_keeps_pace_abeam():

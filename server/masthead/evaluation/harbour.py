@@ -21,7 +21,8 @@ FIRST_UNSEEN_SEED = 800_000
 """The tracker was tuned and debugged on lower seeds."""
 
 FALSE_SPEED_MPS, NEAR_M = 0.5, 30.0
-_ROUTE_M, _MAX_DURATION_S, _FOLLOWED_S = 50.0, 12.0, 4.0
+DEPARTURE_S = harbours.UNDER_WAY_AT_S + 3.5
+_ROUTE_M, _MAX_DURATION_S = 50.0, 12.0
 _RIGHT_SHARE, _RIGHT_MPS, _RIGHT_FOR_S = 0.3, 0.2, 0.5
 _MATCH_M = 1.0
 
@@ -63,10 +64,6 @@ def score_marina(world: World, scenes: Iterable[Scene]) -> MarinaScore:
         score.with_water_covered += water_m2 > MAX_WATER_M2
         score.most_water_m2 = max(score.most_water_m2, water_m2)
     return score
-
-
-def departure_duration_s() -> float:
-    return harbours.UNDER_WAY_AT_S + _FOLLOWED_S
 
 
 def delay_to_right_velocity_s(world: World, scenes: Iterable[Scene]) -> float:

@@ -11,8 +11,8 @@ from masthead.perception.kernels import at_least_0, f32, u32
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
 from masthead.perception.proximity import ProximityGrid
 
-# The columns of a border: the two pieces; their smallest horizontal distance, and the nearer range there; the number of beams
-# that passed between them, and that something nearer blocked; how often each is directly above the other.
+# The columns of a border: the two pieces; their smallest horizontal distance, and the nearer range there; the number
+# of beams that passed between them, and that something nearer blocked; how often each is directly above the other.
 FIRST, SECOND, GAP, RANGE, OPEN_BEAMS, HIDDEN_BEAMS, FIRST_ABOVE, SECOND_ABOVE = range(8)
 
 _REACH_M = 8.0

@@ -16,7 +16,8 @@ _CELL_M, _CELL_GROWTH_M = 0.3, 0.002
 _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
 _BEAM_M, _BEAM_PER_LENGTH = 5.0, 1 / 6
-_FREEBOARD_M, _FREEBOARD_PER_LENGTH = 0.3, 0.03
+_FREEBOARD_M, _FREEBOARD_PER_LENGTH, _FREEBOARD_PER_BEAM = 0.3, 0.03, 0.18
+_WALL_M = 0.6
 _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
@@ -138,11 +139,15 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) ->
         return False
     off_deck = max(area - _DECK_EDGES * deck, 0.0)
     # Water may lie in a bay in front of the returns, where they leave a gap, or behind them.
-    in_front = low_bay + high_bay + off_deck * max(1 - (face + STRIP_M) / (length + STRIP_M / 2), 0.0)
+    gaps = max(length - face - STRIP_M, 0.0)
+    in_front = low_bay + high_bay + off_deck * gaps / (length + STRIP_M)
     behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
-    if area < max_water or off_deck == 0 or (in_front < _BAY_SHARE * max_water and behind < max_water):
+    if width < _WALL_M:  # All of a wall's thickness is error, and may be on the water's side.
+        return bool(area + _CELL_M * gaps < max_water)
+    if area + _CELL_M * gaps < max_water or off_deck == 0 or (in_front < _BAY_SHARE * max_water and behind < max_water):
         return True
-    is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > _FREEBOARD_M + _FREEBOARD_PER_LENGTH * length
+    freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
+    is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > freeboard
     return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * area))
 
 

@@ -31,7 +31,7 @@ _BEARING_SIGMA_DEG = 0.15
 _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
 _MAX_SPRAY_LENGTH_M = 3.0
-_SOLID_EXISTENCE = 0.5
+_SOLID_EXISTENCE, _WAVE_EXISTENCE, _FAR_M = 0.5, 0.1, 40.0
 
 
 class PreparedScan(NamedTuple):
@@ -105,7 +105,9 @@ class LidarStage:
         beams, limit = self._coverage.beams(
             levelled, water, returns, is_clutter, is_solid, np.append(shoal, sunken), is_unswept
         )
-        points_m = returns.points_m
+        # One far return at the height of a wave is most likely a wave. It keeps its detection, but occupies no cell.
+        is_far = np.hypot(shapes.boxes[:, 0], shapes.boxes[:, 1]) > _FAR_M
+        points_m, is_clutter = returns.points_m, np.append(is_far & (scores < _WAVE_EXISTENCE), True).take(labels)
         if len(sunken):  # They occupy the grid, but are too doubtful to make objects.
             raised_m = gather(scan.points_m, sunken)  # A bridge's mirror image must not make it stand in the water.
             surface_m = water.height_at(raised_m[0], raised_m[1])

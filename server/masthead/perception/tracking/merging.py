@@ -11,6 +11,7 @@ from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.measurements import Shape
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 _DUPLICATE_AFTER_S = 0.15, 1.5
@@ -67,7 +68,7 @@ def owners_of_walls(
     for fused, index in zip(pieces, nearest.tolist(), strict=True):
         if index >= 0 and (wall := walls[targets[index]]).shape is Shape.OUTLINE:
             whole = joined([wall, fused])
-            if whole.box[2] * whole.box[3] < 2 * max_water_m2:  # Its outline fills about half of its box.
+            if whole.box[2] * whole.box[3] < max_water_m2:
                 owners[fused], walls[targets[index]] = targets[index], whole
     return owners
 
@@ -84,15 +85,18 @@ def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
     )
 
 
-def lone_travellers(detected: list[Target], targets: list[Target], time_s: float) -> list[Target]:
+def lone_travellers(
+    detected: list[Target], targets: list[Target], shadows: Iterable[Shadows], time_s: float
+) -> list[Target]:
     """Finds the targets that have no other evidence of motion, but have travelled with nothing near them.
 
-    Beside a shore, a track can travel by hopping from one echo to the next.
+    Beside a shore, a track can travel by hopping from one echo to the next, or as a gap in front of it slides.
     """
     found = [t for t in detected if not t.evidence.may_move and t.evidence.has_travelled(t.extent.length_m, time_s)]
     return [
         target
         for target in found
+        if not any(shadow.touches(target.observation.outline_m) for shadow in shadows)
         for others in [[t for t in targets if t is not target and t.lifecycle.confirmed and not t.speed_mps]]
         if nearest_boxes(_boxes([target]), np.array([_HULL_GAP_M]), _boxes(others))[0] < 0
     ]

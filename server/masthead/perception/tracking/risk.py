@@ -15,7 +15,7 @@ _SMOOTHING_S = 1.0  # Waves swing the own velocity by degrees, which is metres a
 _RAISE_AFTER_S, _AT_ONCE_WITHIN_S, _LOWER_AFTER_S, _LOWER_MARGIN = 0.45, 8.0, 3.0, 1.25
 _STILL_CAUTION_SHARE = 0.3  # A thing at rest cannot turn towards us, so it may be passed closer.
 _CLOSING_M, _SAME_M = 0.5, 0.1
-_UNDER_WAY_MPS, _OWN_NOISE_MPS = 0.25, 0.1
+_UNDER_WAY_MPS, _NOISE_MPS = 0.25, 0.1
 _SEARCH_STEPS = 22
 
 
@@ -48,7 +48,7 @@ class LevelMemory:
 class RiskAssessor:
     def __init__(self, config: PerceptionConfig, hull: OwnHull) -> None:
         self._config, self._hull = config, hull
-        self._keel_m, self._own_mps, self._time_s = hull.keel_m, np.zeros(2), -math.inf
+        self._keel_m, self._own_mps, self._time_s = hull.keel_m, 0j, -math.inf
         self._body_mps, self._is_anchored = np.zeros(2), False
 
     def follow(self, own: OwnShip, time_s: float) -> None:
@@ -57,19 +57,19 @@ class RiskAssessor:
         body_mps = np.zeros(2) if own.velocity_mps is None else own.velocity_mps @ world_from_body
         share = 1 - math.exp((self._time_s - time_s) / _SMOOTHING_S) * (own.position_valid == self._is_anchored)
         self._body_mps += share * (body_mps - self._body_mps)
-        self._own_mps = world_from_body @ self._body_mps * (math.hypot(*self._body_mps) > _OWN_NOISE_MPS)
+        self._own_mps = complex(*world_from_body @ self._body_mps)
         self._keel_m = self._hull.keel_m @ world_from_body.T + own.position_m
         self._time_s, self._is_anchored = time_s, own.position_valid
 
     def assess(self, outline_m: Floats, velocity_mps: Floats, memory: LevelMemory | None) -> Risk:
         """With no `memory`, as for a tentative track, the level stays NONE."""
-        config, (vx, vy), (own_x, own_y) = self._config, velocity_mps.tolist(), self._own_mps.tolist()
-        horizon_s, soon_s = config.risk_horizon_s, config.alarm_time_s
-        *distances_m, time_s = _approach(
-            outline_m, self._keel_m, own_x - vx, own_y - vy, self._hull.radius_m, horizon_s, soon_s
+        config, velocity = self._config, complex(*velocity_mps.tolist())
+        is_under_way, horizon_s = abs(velocity) > _UNDER_WAY_MPS or not self._is_anchored, config.risk_horizon_s
+        relative = self._own_mps - velocity
+        relative *= abs(relative) > _NOISE_MPS * (1 + is_under_way)  # Over a minute, noise would add up to metres.
+        now_m, soon_m, least_m, time_s = _approach(
+            outline_m, self._keel_m, relative.real, relative.imag, self._hull.radius_m, horizon_s, config.alarm_time_s
         )
-        now_m, soon_m, least_m = distances_m
-        is_under_way = math.hypot(vx, vy) > _UNDER_WAY_MPS or not self._is_anchored
         caution_m = config.caution_clearance_m * (1.0 if is_under_way else _STILL_CAUTION_SHARE)
         if memory:
             alarm_m = config.alarm_clearance_m * (_LOWER_MARGIN if memory.level is RiskLevel.ALARM else 1.0)

@@ -29,6 +29,10 @@ class Shadows:
     def hides(self, position_m: Floats, radius_m: float) -> bool:
         return _hides(self.nearest_m, position_m[0] - self.sensor_m[0], position_m[1] - self.sensor_m[1], radius_m)
 
+    def touches(self, outline_m: Floats) -> bool:
+        """Whether a shadow's edge may be what ends this outline."""
+        return any(self.hides(vertex_m, 0.0) for vertex_m in outline_m)
+
 
 @inlined
 def sector(x: float, y: float) -> int:

@@ -26,6 +26,7 @@ from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
 
+_STEPS = 9
 _RIG = {
     "sensors": {
         "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
@@ -56,16 +57,17 @@ def warm_up(toolkit: Toolkit) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
-    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1]]).astype(np.float32)
     jpeg = io.BytesIO()
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
     vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
     detector = _ReferenceDetector(toolkit.model.bundle) if toolkit.model else None
     session = Session(Rig.from_dict(_RIG), toolkit, detector=detector)
-    for step in range(6):
+    for step in range(_STEPS):
         stamp_ns = step * 100_000_000
-        cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
+        # The walls come nearer, so that they are shown to move. Then they go, so that a confirmed track is missed.
+        walls_m = [(wall_m - [0.5 * step, 0, 0]) * [side, 1, 1] for side in (1, -1)] * (step < _STEPS - 1)
+        cloud_m = np.vstack([water_m, *walls_m]).astype(np.float32)
         samples = [
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
