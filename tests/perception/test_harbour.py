@@ -157,8 +157,8 @@ def test_the_demo_has_no_occupied_patches_on_the_empty_sea():
         grid, time_s = perception.step(frame).grid, seconds(frame.stamp_ns)
         if time_s > 33:
             cells_m = (np.argwhere(grid.occupied)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
-            # A vessel's cells last for a moment, and a radar's are as wide as its error.
-            bodies_m = [np.float32(body.outline_at(time_s - ago_s)) for body in world.bodies for ago_s in (0, 2, 4)]
+            # A vessel's cells reach a little ahead and astern, and a radar's are as wide as its error.
+            bodies_m = [np.float32(body.outline_at(time_s - ago_s)) for body in world.bodies for ago_s in (-2, 0, 2)]
             far_m = cells_m[np.linalg.norm(cells_m - world.own_pose_at(time_s).translation_m[:2], axis=1) > 40]
             assert max(distance_m(cell_m[None], bodies_m) for cell_m in far_m) < 5
 

@@ -199,7 +199,8 @@ class _RiskLevelEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._Enum
     RISK_LEVEL_ALARM: _RiskLevel.ValueType  # 3
     """It will hit the own boat, or nearly, and soon."""
 
-class RiskLevel(_RiskLevel, metaclass=_RiskLevelEnumTypeWrapper): ...
+class RiskLevel(_RiskLevel, metaclass=_RiskLevelEnumTypeWrapper):
+    """How much attention a track needs."""
 
 RISK_LEVEL_UNSPECIFIED: RiskLevel.ValueType  # 0
 RISK_LEVEL_NONE: RiskLevel.ValueType  # 1

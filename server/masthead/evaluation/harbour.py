@@ -52,10 +52,8 @@ def score_marina(world: World, scenes: Iterable[Scene]) -> MarinaScore:
     solids_m = [plan_m for body in world.bodies for plan_m in plans_m(body, 0.0, math.inf)]
     for scene in scenes:
         tracks, own_m = confirmed(scene.tracks), scene.own_ship.position_m
-        outlines_m = [
-            each.outline_m for each in (*tracks, *scene.detections) if _area_m2(each.outline_m) > MAX_WATER_M2 / 2
-        ]
-        water_m2 = max(map(water.under_m2, outlines_m), default=0.0)
+        outlines_m = [track.outline_m for track in tracks] + [detection.outline_m for detection in scene.detections]
+        water_m2 = max((water.under_m2(each) for each in outlines_m if _area_m2(each) > MAX_WATER_M2 / 2), default=0.0)
         near = (track for track in tracks if np.linalg.norm(track.outline_m - own_m, axis=1).min() < NEAR_M)
         has_alarm = any(track.risk.level is RiskLevel.ALARM for track in tracks)
         score.scenes += 1

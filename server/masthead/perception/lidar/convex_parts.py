@@ -17,7 +17,7 @@ _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
 _BEAM_M, _BEAM_PER_LENGTH = 5.0, 1 / 6
 _FREEBOARD_M, _FREEBOARD_PER_LENGTH, _FREEBOARD_PER_BEAM = 0.3, 0.03, 0.18
-_WALL_M = 0.6
+_WALL_M, _NOISE_M = 0.6, 0.07  # Its other returns lie this far behind its samples.
 _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
@@ -143,7 +143,7 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) ->
     in_front = low_bay + high_bay + off_deck * gaps / (length + STRIP_M)
     behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
     if width < _WALL_M:  # All of a wall's thickness is error, and may be on the water's side.
-        return bool(area + _CELL_M * gaps < max_water)
+        return bool(area + _NOISE_M * length + _CELL_M * gaps < max_water)
     if area + _CELL_M * gaps < max_water or off_deck == 0 or (in_front < _BAY_SHARE * max_water and behind < max_water):
         return True
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)

@@ -31,7 +31,7 @@ _BEARING_SIGMA_DEG = 0.15
 _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
 _MAX_SPRAY_LENGTH_M = 3.0
-_SOLID_EXISTENCE, _WAVE_EXISTENCE, _FAR_M = 0.5, 0.1, 40.0
+_SOLID_EXISTENCE, _WAVE_EXISTENCE, _FAR_M = 0.5, 0.15, 40.0
 
 
 class PreparedScan(NamedTuple):
@@ -95,8 +95,8 @@ class LidarStage:
             observation.whole_length_m = whole_lengths_m.item(observation.label)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
-            shapes = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
-            observations += observe(viewpoint, Shape.OUTLINE, shapes, existence(shapes, prepared), overhead=True)
+            above = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
+            observations += observe(viewpoint, Shape.OUTLINE, above, existence(above, prepared), overhead=True)
         ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
         sector = Sector(ahead_rad, math.radians(self._pattern.sheet.fov_deg or 360) / 2)
         is_clutter, is_solid = labels < 0, np.append(scores >= _SOLID_EXISTENCE, False).take(labels)
@@ -105,7 +105,7 @@ class LidarStage:
         beams, limit = self._coverage.beams(
             levelled, water, returns, is_clutter, is_solid, np.append(shoal, sunken), is_unswept
         )
-        # One far return at the height of a wave is most likely a wave. It keeps its detection, but occupies no cell.
+        # One or two far returns at the height of a wave are most likely waves. They are detected, but occupy no cell.
         is_far = np.hypot(shapes.boxes[:, 0], shapes.boxes[:, 1]) > _FAR_M
         points_m, is_clutter = returns.points_m, np.append(is_far & (scores < _WAVE_EXISTENCE), True).take(labels)
         if len(sunken):  # They occupy the grid, but are too doubtful to make objects.

@@ -4,10 +4,13 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import inlined, kernel, kernel_no_alloc
 from masthead.perception.kernels import fast_max, fast_min, u32
+
+Footprints = NDArray[np.uint32]
 
 SCANS = 32
 """A cell has one bit for each."""
@@ -24,7 +27,7 @@ def cell_of(x: float, y: float) -> Any:
 
 
 @inlined
-def scans_near(footprints: Ints, x: float, y: float, radius: int) -> int:
+def scans_near(footprints: Footprints, x: float, y: float, radius: int) -> int:
     """The bits of the scans that had a return within `radius` cells."""
     row, column, bits = math.floor(y / CELL_M), math.floor(x / CELL_M), 0
     for near_row in range(row - radius, row + radius + 1):
@@ -69,7 +72,7 @@ def find_columns(
 
 
 @kernel_no_alloc
-def replace_scan(footprints: Ints, old: Floats, new: Floats, slot: int) -> None:
+def replace_scan(footprints: Footprints, old: Floats, new: Floats, slot: int) -> None:
     for k in range(len(old)):
         footprints[cell_of(old[k, X], old[k, Y])] &= ~(1 << slot)
     for k in range(len(new)):

@@ -6,11 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats, Ints
+from masthead.geometry import Bytes, Floats
 from masthead.jit import inlined, kernel, kernel_no_alloc
 from masthead.perception.coverage import Beams
 from masthead.perception.measurements import Measurements
-from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, X, Y, find_columns, replace_scan, scans_near
+from masthead.perception.motion.footprints import (
+    CELL_M,
+    SCANS,
+    SIDE,
+    Footprints,
+    X,
+    Y,
+    find_columns,
+    replace_scan,
+    scans_near,
+)
 from masthead.perception.motion.free_space import Views, missed_hits
 from masthead.perception.motion.registration import SPAN_S, match, register
 
@@ -176,7 +186,7 @@ def _state(views: Views, column: Floats, newest: int, ages: tuple[int, int], oth
 @kernel
 def _compare(
     views: Views,
-    footprints: Ints,
+    footprints: Footprints,
     ages: Floats,
     newest: int,
     now: Floats,

@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Floats, Ints
+from masthead.geometry import Floats
 from masthead.jit import kernel
-from masthead.perception.motion.footprints import CELL_M, cell_of
+from masthead.perception.motion.footprints import CELL_M, Footprints, cell_of
 
 SPAN_S = 0.85
 """The scans of this last while are matched. A thing that has just got under way was still before it."""
@@ -15,7 +15,9 @@ _SLOWER_IS_BETTER = 0.03  # for each m/s: a hull that slides along itself fits a
 
 
 @kernel
-def register(samples: Floats, footprints: Ints, ages: Floats, guess_x: float, guess_y: float) -> tuple[float, float]:
+def register(
+    samples: Floats, footprints: Footprints, ages: Floats, guess_x: float, guess_y: float
+) -> tuple[float, float]:
     """The best velocity near a guess. Each sample is x, y and its age."""
     best_x, best_y, best = guess_x, guess_y, -1.0
     for step, steps in ((_SEARCH_MPS / _STEPS, _STEPS), (_SEARCH_MPS / _STEPS / 3, 3)):
@@ -30,7 +32,7 @@ def register(samples: Floats, footprints: Ints, ages: Floats, guess_x: float, gu
 
 
 @kernel
-def match(samples: Floats, footprints: Ints, ages: Floats, vx: float, vy: float) -> float:
+def match(samples: Floats, footprints: Footprints, ages: Floats, vx: float, vy: float) -> float:
     """The share of samples and scans in which the moved sample lands on a return. A near miss counts for half."""
     total, slots = 0.0, np.flatnonzero(ages < SPAN_S)
     for k in range(len(samples)):

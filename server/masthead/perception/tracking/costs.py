@@ -58,6 +58,7 @@ def overlap_costs(candidates: Candidates, targets: list[Target], objects: Sequen
         whole, part = (np.where(first[:, 2:3] > second[:, 2:3], a, b) for a, b in ((first, second), (second, first)))
         offsets_m = (part[:, :2] - whole[:, :2]) @ (1, 1j) * np.exp(-1j * whole[:, 4])
         is_on = np.abs(offsets_m.real) < whole[:, 2] / 2 + np.maximum(_ON_M, _ON_SHARE * part[:, 2])
-        is_on &= np.abs(offsets_m.imag) < np.maximum(whole[:, 3], part[:, 3]) / 2 + _ON_M
+        width_m = np.maximum(whole[:, 3], part[:, 3] * (2 * part[:, 2] > whole[:, 2]))  # A new side may be in view.
+        is_on &= np.abs(offsets_m.imag) < width_m / 2 + _ON_M
         costs[stands] = np.where(is_on, 0.0, math.inf)
     return costs

@@ -31,7 +31,7 @@ class _Tally:
     def add(self, time_s: float) -> bool:
         """Returns whether it now amounts to proof."""
         self.weight, self.time_s = 1 + self.weight * 0.5 ** ((time_s - self.time_s) / _HALF_LIFE_S), time_s
-        return self.weight >= _PROOF
+        return bool(self.weight >= _PROOF)
 
 
 class MotionEvidence:

@@ -22,11 +22,13 @@ from masthead.messages import (
     Rig,
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
+from masthead.perception.motion.footprints import SCANS, SIDE
+from masthead.perception.motion.registration import match, register
+from masthead.perception.tracking.filter import Measurement, MotionFilter
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
 
-_STEPS = 9
 _RIG = {
     "sensors": {
         "camera": {"kind": "camera", "position_m": [0, 0, 2], "fov_deg": 90},
@@ -57,17 +59,17 @@ def warm_up(toolkit: Toolkit) -> None:
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
+    drop_m = [[0, 5, 0]]
+    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1], drop_m]).astype(np.float32)
     jpeg = io.BytesIO()
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
     vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
     detector = _ReferenceDetector(toolkit.model.bundle) if toolkit.model else None
     session = Session(Rig.from_dict(_RIG), toolkit, detector=detector)
-    for step in range(_STEPS):
+    for step in range(6):
         stamp_ns = step * 100_000_000
-        # The walls come nearer, so that they are shown to move. Then they go, so that a confirmed track is missed.
-        walls_m = [(wall_m - [0.5 * step, 0, 0]) * [side, 1, 1] for side in (1, -1)] * (step < _STEPS - 1)
-        cloud_m = np.vstack([water_m, *walls_m]).astype(np.float32)
+        cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
         samples = [
             CameraImage("camera", stamp_ns, jpeg.getvalue()),
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
@@ -81,3 +83,8 @@ def warm_up(toolkit: Toolkit) -> None:
         message = frame_pb2.Frame()
         encode_frame(Frame.of(stamp_ns, samples), message)
         encode_scene(session.step(decode_frame(message).frame).scene)  # Arrays from a message are read-only.
+
+    # These run only once a thing has stood for a while, or has got under way.
+    for kernel in (register, match):
+        kernel(np.zeros((1, 3)), np.zeros(SIDE**2, np.uint32), np.zeros(SCANS), 0.0, 0.0)
+    MotionFilter(Measurement(np.zeros(2), np.eye(2), 0.0)).set_velocity(np.zeros(2), 1.0)
