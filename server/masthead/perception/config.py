@@ -25,6 +25,8 @@ class PerceptionConfig(Settings):
     """A LiDAR's returns that are closer together than this are one object."""
     outline_water_m2: float = Field(default=10.0, ge=1, le=10_000)
     """A shore is cut into parts until no outline could cover more open water than this."""
+    confirming_detections: float = Field(default=2.5, ge=0.5, le=100)
+    """A track is confirmed when the existence of its detections adds up to this."""
     risk_horizon_s: float = Field(default=60.0, ge=1, le=3600)
     """How far ahead each track's least clearance is looked for."""
     caution_clearance_m: float = Field(default=10.0, gt=0, le=10_000)

@@ -84,8 +84,8 @@ def missed_hits(views: Views, slot: int, column: Floats, tolerance: float, level
         return 0.0
     water, error = numbers[_SLOPE_X] * x + numbers[_SLOPE_Y] * y + numbers[_DEPTH], numbers[_TILT] * distance
     inset = -error - _LEVEL_M if level else error
-    bottom = numbers[_MARGIN] + error if column[LOW] < _STANDING_M else column[LOW] + inset
-    bottom, top = min(bottom, column[LOW] + inset), column[HIGH] - inset
+    lowest = numbers[_MARGIN] + error * (not level)  # A return from lower down would have been taken for water.
+    bottom, top = lowest if column[LOW] < _STANDING_M else max(column[LOW] + inset, lowest), column[HIGH] - inset
     if top <= bottom:
         return 0.0
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 
 from masthead.messages import TrackState
 
-_CONFIRMING_SCORE = 2.5
 _CONFIRMING_STREAK, _MIN_STREAK_EXISTENCE = 8, 0.1
 _MISS_PENALTY = 0.3
 _WEAK_PENALTY_SHARE = 0.7  # of its mean existence, because a weak target is often missed
@@ -17,8 +16,8 @@ _MATURE_AGE_S = 40.0
 
 
 class Lifecycle:
-    def __init__(self, time_s: float) -> None:
-        self.confirmed = False
+    def __init__(self, time_s: float, confirming_score: float) -> None:
+        self.confirmed, self._confirming_score = False, confirming_score
         self.created_s = self.last_hit_s = time_s
         """The times of the frames with its first and its latest hit."""
         self.measured_s = -math.inf
@@ -34,7 +33,7 @@ class Lifecycle:
 
     def delay_confirmation(self) -> None:
         """Keeps the track, but caps its score and resets its streak so that it is not confirmed yet."""
-        self._score, self._streak = min(self._score, _CONFIRMING_SCORE / 2), 0
+        self._score, self._streak = min(self._score, self._confirming_score / 2), 0
 
     def hit(self, time_s: float, measured_s: float, sensors: Iterable[str], existence: float) -> None:
         self._hits += 1
@@ -47,7 +46,7 @@ class Lifecycle:
             name: when_s for name, when_s in self.last_hit_by_sensor.items() if time_s - when_s < _MAX_UNSEEN_S
         }
         self.last_hit_by_sensor.update(dict.fromkeys(sensors, time_s))
-        if (self._score >= _CONFIRMING_SCORE or self._streak >= _CONFIRMING_STREAK) and (
+        if (self._score >= self._confirming_score or self._streak >= _CONFIRMING_STREAK) and (
             not self.is_weak or time_s - self.created_s >= _WAVE_DURATION_S
         ):
             self.confirmed = True

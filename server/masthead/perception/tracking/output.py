@@ -27,7 +27,7 @@ def report_tracks(targets: dict[Target, TrackState], motion: Motion, risks: Risk
     risks.follow(own, time_s)
     geodetics: list[LatLon | None] = [None] * len(targets)
     if targets and (origin := own.origin):
-        east_m, north_m = np.array([target.filter.state[:2] for target in targets]).T
+        east_m, north_m = np.array([target.position_m for target in targets]).T
         # The sea curves away below the tangent plane: by 31 m at 20 km.
         up_m = -(east_m**2 + north_m**2) / (2 * 6_371_000)
         latitudes, longitudes, _ = pymap3d.enu2geodetic(
@@ -50,7 +50,7 @@ def _report(
     bow_rad: float | None,
     risks: RiskAssessor,
 ) -> Track:
-    position_m = target.filter.state[:2].copy()
+    position_m = target.position_m
     offset_m = position_m - own.position_m
     range_m, azimuth_rad = cmath.polar(complex(*offset_m.tolist()))
     velocity_mps, covariance = _estimate(target, azimuth_rad, own.position_valid)

@@ -31,12 +31,13 @@ _COARSE_SHARE = 0.25  # of its size: how far from the centre a radar's few retur
 
 
 class Target:
-    def __init__(self, track_id: int, fused: FusedObject, measured: Measurement, time_s: float) -> None:
+    def __init__(self, track_id: int, fused: FusedObject, measured: Measurement, lifecycle: Lifecycle) -> None:
+        time_s = lifecycle.created_s
         self.id = track_id
         self.extent = Extent(fused.box)
         self.filter = MotionFilter(replace(measured, covariance_m2=measured.covariance_m2 + self.extent.spread_m2(0.1)))
         self.evidence = MotionEvidence(self.filter)
-        self.lifecycle = Lifecycle(time_s)
+        self.lifecycle = lifecycle
         self.risk = LevelMemory()
         self.memories: dict[str, tuple[float, Memory]] = {}
         """For each association network, the time of its last update and its state."""
@@ -46,12 +47,19 @@ class Target:
         """The time of the last bearing-only update."""
         self.outline_m = fused.outline_m - fused.box[:2]
         """Relative to the target's position."""
+        self._outlined_at_m = fused.box[:2]
         self.last_outline_s = time_s if fused.shape is Shape.OUTLINE else -math.inf
         self.observation = fused.parts[0]
         """The observation that last set the outline."""
         self.identity = ANONYMOUS
         self._votes: dict[str, float] = defaultdict(float)
         self._record_hit(fused, time_s)
+
+    @property
+    def position_m(self) -> Floats:
+        """With no evidence of motion, an outline stays where it was seen, wherever the filter drifts."""
+        is_held = self.observation.shape is Shape.OUTLINE and not self.evidence.may_move
+        return self._outlined_at_m if is_held else self.filter.state[:2].copy()
 
     @property
     def box(self) -> tuple[float, ...]:
@@ -91,6 +99,7 @@ class Target:
         if change is not None:
             self.filter.change_world(change)
             self.outline_m = self.outline_m @ change.rotation.T
+            self._outlined_at_m = change.rotation @ self._outlined_at_m + change.translation_m
             self.extent.yaw_rad += math.atan2(change.rotation[1, 0], change.rotation[0, 0])
             self.last_measured = None  # the network's history is in the old world
         self.filter.predict(step_s, _DRIFT_M2PS + _DRIFT_PER_S * min(self.extent.length_m, SHORE_LENGTH_M) ** 2)
@@ -120,7 +129,7 @@ class Target:
 
         center_m = self.filter.position_at(measured.lead_s)
         if fused.shape is Shape.OUTLINE and (self.evidence.stands or not (shared and self.is_slender)):
-            self.outline_m, self.observation = fused.outline_m - center_m, fused.parts[0]
+            self.outline_m, self.observation, self._outlined_at_m = fused.outline_m - center_m, fused.parts[0], center_m
         elif time_s - self.last_outline_s > _SHAPE_MEMORY_S:
             if fused.shape is Shape.BOX:
                 self.extent = Extent(fused.box)

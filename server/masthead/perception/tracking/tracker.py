@@ -23,6 +23,7 @@ from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.learned import LearnedAssociation
+from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
 from masthead.perception.tracking.output import report_tracks
 from masthead.perception.tracking.reports import keep_mmsis_unique, match_reports, same_scan_costs
@@ -63,7 +64,7 @@ class Tracker:
         self._learned = LearnedAssociation(rans, config.association)
         self._scans, self._risks = RecentScans(), RiskAssessor(config, OwnHull.of(rig))
         self._ids = ids or itertools.count(1)
-        self._time_s, self._water_m2 = 0.0, config.outline_water_m2
+        self._time_s, self._config = 0.0, config
 
     def step(self, inputs: TrackerInput) -> TrackerOutput:
         motion = inputs.motion
@@ -83,7 +84,9 @@ class Tracker:
         pairs = self._associate(measured, reported)
         owners = {fused: target for target, fused in pairs.items()}
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
-        owners |= merging.owners_of_walls([o for o in measured if o not in owners], pairs, self._water_m2)
+        owners |= merging.owners_of_walls(
+            [o for o in measured if o not in owners], pairs, self._config.outline_water_m2
+        )
         self._update(pairs, owners, measured, inputs)
         owners |= {fused: target for target, fused in reported.items()}
 
@@ -176,7 +179,8 @@ class Tracker:
     def _initiate(self, unmatched: dict[FusedObject, Measurement]) -> dict[FusedObject, Target]:
         created = {}
         for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
-            created[fused] = target = Target(next(self._ids), fused, measured, self._time_s)
+            lifecycle = Lifecycle(self._time_s, self._config.confirming_detections)
+            created[fused] = target = Target(next(self._ids), fused, measured, lifecycle)
             target.evidence.weigh(fused, self._scans, self._time_s)
             self.targets[target] = TrackState.TENTATIVE
         self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
