@@ -7,10 +7,12 @@ from PIL import Image
 from masthead.evaluation.case import UNLABELLED, Case, both_stages
 from masthead.evaluation.labelled import labelled_cases
 from masthead.evaluation.matching import Outcome, match
+from masthead.evaluation.plans import OpenWater
 from masthead.evaluation.scene_checks import count_cells
 from masthead.evaluation.scores import by_range, score
 from masthead.evaluation.simulated import simulated_case
 from masthead.messages import Grid
+from masthead.sim import Body, Course, World, fleet
 from tests.support import boat_rig, level_frame, masthead, post, scan_boxes
 
 
@@ -63,6 +65,22 @@ def test_evaluate_on_the_simulator(tmp_path):
     assert figures["cells"]["free"] > 100_000 and figures["cells"]["false_clear"] == 0
     assert figures["image"]["all"]["contour_iou"] > figures["image"]["all"]["box_iou"]
     assert Image.open(tmp_path / "plots.png").size == (1300, 800)
+
+
+def test_swallowing_a_small_thing_is_an_error_and_cutting_a_shore_is_none():
+    xyz_m = scan_boxes([(20, 22, -20, 20, 0, 2), post(16, 0)])
+    sources, centers_m = (xyz_m[:, 0] < 18).astype(int), np.array([[np.nan, np.nan], [16, 0]])
+    case = Case(boat_rig(), level_frame(0, xyz_m), sources, centers_m, frozenset(), complete=True, small=frozenset([1]))
+    x_m, y_m, _ = case.prepared.returns.points_m
+    cut = score(match(case, np.where(x_m < 18, 3, np.digitize(y_m, [-7, 7]))))
+    swallowed = score(match(case, np.zeros(len(x_m), int)))
+    assert (cut.f1, cut.small_apart_share) == (1, 1)
+    assert (swallowed.precision, swallowed.recall, swallowed.small_apart_share) == (0.5, 0.5, 0)
+
+
+def test_the_open_water_under_an_outline_leaves_out_the_solids():
+    water = OpenWater(World((Body(fleet.quay(20, 4), Course(0, 0)),)), 0.0)
+    assert water.under_m2(np.array([[-5.0, 0], [5, 0], [5, 7], [-5, 7]])) == pytest.approx(50, abs=1.5)
 
 
 @pytest.mark.parametrize(

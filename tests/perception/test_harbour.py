@@ -8,7 +8,7 @@ import pytest
 from masthead.evaluation import harbour
 from masthead.evaluation.plans import OpenWater, distance_m
 from masthead.messages import Frame, NavigationFix, RadarScan, RiskLevel, by_risk
-from masthead.sim import Body, Course, OwnBoat, Simulator, World, fleet, harbours, scenarios, standard_sensors
+from masthead.sim import Body, Course, OwnBoat, Simulator, Weather, World, fleet, harbours, scenarios, standard_sensors
 from masthead.sim.harbours import placed
 from masthead.sim.world import seconds
 from tests.perception.offline import Perception
@@ -102,6 +102,25 @@ def test_at_rest_in_a_berth_with_a_scattered_pattern_all_is_at_rest():
 def test_a_boat_that_leaves_its_berth_and_a_swimmer_have_their_velocity_within_2_s(model, height_m, swimmer):
     world = harbours.departure(3, swimmer=swimmer)
     assert harbour.delay_to_right_velocity_s(world, harbour.sail(world, lidar(model, height_m), 7)) <= 2
+
+
+@pytest.mark.parametrize(("shape", "speed_mps", "within_s"), [(fleet.motorboat(7), 1.5, 3), (fleet.kayak(), 0.7, 5)])
+def test_a_lone_craft_that_gives_few_returns_is_shown_to_move(shape, speed_mps, within_s):
+    craft, own = placed(shape, 38, -18, 90, speed_mps), OwnBoat(Course(0, 0, EAST, 2), 1, 0.5)
+    scene = last(voyage([craft], own, [lidar("Mid-360", 0.6)], within_s))
+    np.testing.assert_allclose(by_risk(scene.tracks)[0].velocity_mps, (0, speed_mps), atol=0.35)
+
+
+@pytest.mark.parametrize("place_m", [(10, 14), (30, 14), (30, 18)])
+def test_a_scan_line_that_slides_over_a_lone_pontoon_is_not_motion(place_m):
+    pontoon, own = placed(fleet.pontoon(20, 3, 0.45), *place_m), OwnBoat(Course(0, 0, EAST, 2), 1, 0.5)
+    assert not any(any(speeds(scene)) for _, scene in voyage([pontoon], own, [lidar("VLP-16", 1.8)], 8))
+
+
+@pytest.mark.parametrize(("model", "height_m"), RIGS)
+def test_a_downpour_close_round_the_boat_makes_no_track(model, height_m):
+    world = World((), OwnBoat(Course(0, 0, EAST, 2), 1), weather=Weather(rain_returns=600))
+    assert not any(firm(scene) for scene in harbour.sail(world, lidar(model, height_m), 4))
 
 
 def test_a_boat_that_stops_is_at_rest_again_under_the_same_id():

@@ -144,11 +144,13 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) ->
     behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
     if width < _WALL_M:  # All of a wall's thickness is error, and may be on the water's side.
         return bool(area + _NOISE_M * length + _CELL_M * gaps < max_water)
-    if area + _CELL_M * gaps < max_water or off_deck == 0 or (in_front < _BAY_SHARE * max_water and behind < max_water):
+    if area + _CELL_M * gaps < max_water or (off_deck == 0 and in_front < max_water):
+        return True
+    if in_front + _CELL_M * gaps + _NOISE_M * length / 2 < _BAY_SHARE * max_water and behind < max_water:
         return True
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
     is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > freeboard
-    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * area))
+    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * off_deck))
 
 
 @kernel_no_alloc

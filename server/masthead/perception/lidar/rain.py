@@ -12,6 +12,7 @@ SPRAY_RANGE_M = 12.0
 """Within this, a lone return must recur even in clear weather."""
 
 _BAND_M, _BANDS, _CROWD = 4.0, 64, 12  # It rains as far out as each band of range has this many lone returns.
+_SHOWER = 80  # It also rains if there are this many within the range of spray.
 _MAX_DROP_HEIGHT_M = 3.0  # Higher lone returns are as likely from rigging or leaves.
 _SAME_PLACE_M = 0.3
 _SCANS, _CLEAR_RECURRENCES = 4, 2  # In rain, a return must have come in all of these scans.
@@ -36,7 +37,8 @@ class RainFilter:
             )
         self._recent.append((time_s, scanner_m, small_m))
         is_drop = np.zeros(len(pieces), np.bool_)
-        is_drop[lone] = recurrences < (_SCANS if reach_m > SPRAY_RANGE_M else _CLEAR_RECURRENCES)
+        is_raining = reach_m > SPRAY_RANGE_M or len(lone) > _SHOWER
+        is_drop[lone] = recurrences < (_SCANS if is_raining else _CLEAR_RECURRENCES)
         return is_drop
 
 

@@ -1,6 +1,6 @@
 """Evidence that a thing moves, from each LiDAR's last few seconds of scans."""
 
-from masthead.perception.motion.history import Columns, ScanHistory
+from masthead.perception.motion.history import DECK_M, OVERHEAD_M, Columns, ScanHistory, may_be_fading
 from masthead.perception.motion.recent import RecentScans
 
-__all__ = ["Columns", "RecentScans", "ScanHistory"]
+__all__ = ["DECK_M", "OVERHEAD_M", "Columns", "RecentScans", "ScanHistory", "may_be_fading"]

@@ -12,6 +12,7 @@ from masthead.perception.coverage import Beams
 from masthead.perception.measurements import Measurements
 from masthead.perception.motion.footprints import (
     CELL_M,
+    HIGH,
     SCANS,
     SIDE,
     Footprints,
@@ -24,6 +25,9 @@ from masthead.perception.motion.footprints import (
 from masthead.perception.motion.free_space import Views, missed_hits
 from masthead.perception.motion.registration import SPAN_S, match, register
 
+DECK_M, OVERHEAD_M = 0.75, 2.2
+"""A pontoon's deck is lower than the first, and a bridge's underside is higher than the second."""
+
 _MEMORY_S = 3.5
 _OLD_S = 1.45  # A footprint this old shows that something was there before.
 _TOLERANCE_M, _TOLERANCE_PER_M = 0.08, 0.003  # how far a still thing's returns wander, by range noise and by heading
@@ -33,7 +37,8 @@ _MAX_TESTS = 24  # of one object's columns against the beams
 _SAMPLES = 16
 _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have changed, up to this many.
 _HALF_SWEEP_S = 0.05
-_SHORE_M, _FADING_FROM_M, _SAME_SPEED_SHARE = 20.0, 25.0, 0.4
+_SHORE_M, _END_M, _SAME_SPEED_SHARE = 20.0, 2.0, 0.4
+_FADING_FROM_M, _FADING_SHARE = 25.0, 0.6  # of its range. A side that the beams graze fades early.
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
 _MIN_SPEED_MPS = 0.2
 
@@ -69,24 +74,24 @@ class ScanHistory:
         self._times_s = np.full(SCANS, -np.inf)
         self._ages_s = np.full(SCANS, np.inf)
         self._starts: list[int] = []
-        self._scanner_m, self._own_mps, self._scatter_m = np.zeros(2), np.zeros(2), 0.0
+        self._scanner_m, self._own_mps, self._scatter_m = np.zeros(2), 0j, 0.0
         self._count = self._first = 0
-        self.time_s = -math.inf
+        self.time_s, self.has_rows, self.sure_range_m = -math.inf, True, 0.0
 
     def forget(self) -> None:
         self._times_s.fill(-np.inf)
         self._first, self.time_s = self._count + 1, -math.inf
 
-    def add(self, scan: Measurements, beams: Beams, own_mps: Floats, scatter_m: float) -> None:
+    def add(self, scan: Measurements, beams: Beams, own_mps: complex, scatter_m: float) -> None:
         """`scatter_m` is how far the boat's position hops about."""
-        self._count += 1
+        self._count, self.has_rows, self.sure_range_m = self._count + 1, not beams.layout.scattered, beams.range_m
         view, slot, labels = scan.viewpoint, self._count % SCANS, scan.labels
         count = int(labels.max(initial=-1)) + 1
         columns, starts = find_columns(
             scan.returns_m, labels, count, view.position_m, beams.surface.plane, self._scratch
         )
         replace_scan(self._footprints, self._columns[slot], columns, slot)
-        self._views.put(slot, view.position_m, math.hypot(*own_mps.tolist()) * _HALF_SWEEP_S, beams, scan.returns_m)
+        self._views.put(slot, view.position_m, abs(own_mps) * _HALF_SWEEP_S, beams, scan.returns_m)
         self._columns[slot], self._starts, self._own_mps = columns, starts.tolist(), own_mps
         self._times_s[slot] = self.time_s = view.time_s
         self._ages_s, self._scanner_m, self._scatter_m = view.time_s - self._times_s, view.position_m, scatter_m
@@ -122,18 +127,18 @@ class ScanHistory:
         )
         if not is_better or math.hypot(*velocity_mps) < _MIN_SPEED_MPS:
             return None
-        return None if self._may_be_fading(recent, change, complex(*velocity_mps)) else np.array(velocity_mps)
+        return None if self._may_be_shore(recent, change, complex(*velocity_mps)) else np.array(velocity_mps)
 
-    def _may_be_fading(self, recent: Sequence[Columns], change: Change, velocity_mps: complex) -> bool:
-        """A long shore ends where its returns fade out, and that place goes along it at the boat's own speed."""
+    def _may_be_shore(self, recent: Sequence[Columns], change: Change, velocity_mps: complex) -> bool:
+        """A long shore seems to slide along itself where a boat passes close to it, and where its returns fade out."""
         places_m = (np.vstack([recent[-1].rows, recent[0].rows])[:, :2] - self._scanner_m) @ (1, 1j)
-        course = velocity_mps / abs(velocity_mps)
-        own_mps = (complex(*self._own_mps) / course).real
-        return bool(
-            np.ptp((places_m / course).real) > _SHORE_M
-            and np.abs(places_m[change.states >= _LEVEL]).min(initial=np.inf) > _FADING_FROM_M
-            and abs(abs(velocity_mps) - own_mps) < _SAME_SPEED_SHARE * own_mps
-        )
+        along_m, is_changed = (places_m * abs(velocity_mps) / velocity_mps).real, change.states >= _LEVEL
+        if np.ptp(along_m) < _SHORE_M or not is_changed.any():
+            return False
+        from_end_m = np.minimum(along_m - along_m.min(), along_m.max() - along_m)[is_changed]
+        is_far = np.abs(places_m[is_changed]).min() > _FADING_FROM_M
+        is_fading = is_far and may_be_fading(places_m, velocity_mps, self._own_mps, self.sure_range_m)
+        return bool(from_end_m.min() > _END_M or is_fading)
 
     def fits_rest(self, recent: Sequence[Columns], change: Change, velocity_mps: Floats) -> bool:
         """Whether rest explains an object's returns much better than a velocity does."""
@@ -158,6 +163,20 @@ class ScanHistory:
         return changed, np.vstack([changed, whole])
 
 
+def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex, sure_range_m: float) -> bool:
+    """A long shore ends where its returns fade out, and that place goes along it at the boat's own speed.
+
+    `places_m` are x + iy from the sensor.
+    """
+    course = velocity_mps / abs(velocity_mps)
+    along_m, own_along_mps = (places_m / course).real, (own_mps / course).real
+    return bool(
+        np.ptp(along_m) > _SHORE_M
+        and np.abs(places_m).max() > max(_FADING_FROM_M, _FADING_SHARE * sure_range_m)
+        and abs(abs(velocity_mps) - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps
+    )
+
+
 @inlined
 def _by_age(bits: int, newest: int, held: int) -> tuple[int, int]:
     """How many scans ago the last and the first of these scans were. `held` and -1 if there are none."""
@@ -172,7 +191,7 @@ def _by_age(bits: int, newest: int, held: int) -> tuple[int, int]:
 def _state(views: Views, column: Floats, newest: int, ages: tuple[int, int], other: int, tolerance: float) -> int:
     """Holds a column against the scans of a span of ages, in which nothing returned from near it.
 
-    `other` is the age of the scan that the object is compared with.
+    `other` is the age of the scan that the object is compared with, or -1 if beams at the same height are not to count.
     """
     hits = 0.0
     for age in range(*ages):
@@ -202,7 +221,7 @@ def _compare(
     radius, old_count = min(math.ceil(tolerance / CELL_M), _MAX_RADIUS_CELLS), 0
     oldest_bit = 1 << (newest - held + 1) % SCANS
     spans, open_ones, open_count = np.empty((len(states), 2), np.int64), np.empty(len(states), np.int64), 0
-    counts = np.zeros((2, 4), np.int64)
+    counts, size = np.zeros((2, 4), np.int64), max(len(now), len(then))
     for side, (columns, start) in enumerate(((now, 0), (then, len(now)))):
         open_count = 0
         for k in range(len(columns)):
@@ -216,10 +235,12 @@ def _compare(
                     open_ones[open_count], open_count = k, open_count + 1
         for k in open_ones[: open_count : open_count // _MAX_TESTS + 1]:
             span = spans[k, 0], spans[k, 1]
-            states[start + k] = _state(views, columns[k], newest, span, 0 if side else lag, tolerance)
+            may_skim = size >= _SPECK_COLUMNS and not DECK_M < columns[k, HIGH] < OVERHEAD_M
+            other = -1 if may_skim else 0 if side else lag
+            states[start + k] = _state(views, columns[k], newest, span, other, tolerance)
             counts[side, states[start + k]] += 1
-    # As a scan line slides over a deck, it seems to enter or to leave, but never both.
-    entered, left, size = counts[0, _LEVEL:].sum(), counts[1, _LEVEL:].sum(), max(len(now), len(then))
+    # As a scan line slides over a deck, it seems to enter or to leave, but seldom both.
+    entered, left = counts[0, _LEVEL:].sum(), counts[1, _LEVEL:].sum()
     enough = min(1 + size // _SPECK_COLUMNS, _ENOUGH_COLUMNS)
     is_proven = counts[:, _PROVEN].sum() >= enough or (min(entered, left) > 0 and entered + left > enough)
     is_proven |= size < _SPECK_COLUMNS and entered + left > 0  # It is too narrow to be a line on a deck.

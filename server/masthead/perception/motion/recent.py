@@ -1,10 +1,7 @@
 """The recent scans of every LiDAR, kept for as long as the boat's position ties them together."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-
-import numpy as np
 
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Measurements, Observation
@@ -17,22 +14,21 @@ class RecentScans:
     def __init__(self) -> None:
         self._histories: dict[str, ScanHistory] = defaultdict(ScanHistory)
         self._scatter = PositionScatter()
-        self.is_anchored, self.own_speed_mps = False, 0.0
+        self.is_anchored, self.own_mps, self.scatter_m = False, 0j, 0.0
 
     def add(
         self, motion: Motion, scans: Sequence[Measurements], coverage: Sequence[Coverage], *, same_world: bool
     ) -> None:
         own, continues = motion.own_ship, same_world and self.is_anchored
         self.is_anchored = own.position_valid
-        own_mps = np.zeros(2) if own.velocity_mps is None else own.velocity_mps
-        self.own_speed_mps = math.hypot(*own_mps.tolist())
-        scatter_m = self._scatter.update(motion, continues=continues)
+        self.own_mps = 0j if own.velocity_mps is None else complex(*own.velocity_mps.tolist())
+        self.scatter_m = self._scatter.update(motion, continues=continues)
         for history in () if continues else self._histories.values():
             history.forget()
         beams = {(each.sensor, each.time_s): each.beams for each in coverage}
         for scan in scans if self.is_anchored else ():
             if own_beams := beams.get((scan.viewpoint.sensor, scan.viewpoint.time_s)):
-                self._histories[scan.viewpoint.sensor].add(scan, own_beams, own_mps, scatter_m)
+                self._histories[scan.viewpoint.sensor].add(scan, own_beams, self.own_mps, self.scatter_m)
 
     def returns_of(self, parts: Sequence[Observation]) -> tuple[ScanHistory, Columns] | None:
         """The returns of an object's first sensor, if that is a LiDAR whose scan has just been added."""

@@ -7,8 +7,9 @@ import numpy as np
 
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Shape
-from masthead.perception.motion import Columns, RecentScans, ScanHistory
+from masthead.perception.motion import DECK_M, OVERHEAD_M, Columns, RecentScans, ScanHistory, may_be_fading
 from masthead.perception.tracking.filter import MotionFilter
+from masthead.perception.tracking.travel import Travel
 
 _LAG_S = 1.2  # How far back an object is compared with itself.
 _PROOF, _HALF_LIFE_S = 2.2, 0.4  # Each scan with evidence adds 1, so three in a row are proof.
@@ -16,7 +17,7 @@ _STILL_AFTER_S, _STANDS_FOR_S = 1.0, 2.0
 _RETRY_S, _RECHECK_S = 0.15, 0.45
 _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its bearing error makes of own speed
 _GHOST_EXISTENCE = 0.1
-_TRAVEL_M, _MIN_TRAVEL_S, _STEADY_SHARE = 3.0, 1.0, 0.25
+_TRAVEL_M, _TRAVEL_PER_M, _SPECK_M = 0.5, 0.015, 0.7
 _AT_REST = np.zeros(2)
 _REST_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 1.0
 _MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apart with range.
@@ -40,10 +41,12 @@ class MotionEvidence:
     def __init__(self, motion: MotionFilter) -> None:
         self._filter = motion
         self._is_proven, self._is_exempt = False, True
-        self._stood_s = self._tried_s = -math.inf
+        self._stood_s = self._tried_s = self._travelled_s = -math.inf
         self._returns, self._doppler = _Tally(), _Tally()
         self._recent: dict[ScanHistory, deque[Columns]] = {}
-        self._start: tuple[float, complex] | None = None
+        self._travel, self._travel_shape, self._travel_s = Travel(), Shape.POINT, -math.inf
+        self.travel_mps = 0j
+        """The velocity at which its whole outline has lately travelled, or 0."""
         self.stands = False
         """It is where a LiDAR's returns have come from for a while, and nothing shows that it moves."""
 
@@ -54,7 +57,7 @@ class MotionEvidence:
 
     def weigh(self, fused: FusedObject, scans: RecentScans, time_s: float) -> None:
         """Call it after the filter has taken the object."""
-        returns = scans.returns_of(fused.parts)
+        returns, self.travel_mps = scans.returns_of(fused.parts), 0j
         # An outside system has judged its contacts. With no position, nothing tells what is at rest.
         self._is_exempt = not scans.is_anchored or (returns is None and fused.shape not in (Shape.CLUSTER, Shape.WIDTH))
         if self._is_exempt and (fused.is_report or not scans.is_anchored or time_s - self._stood_s > _STANDS_FOR_S):
@@ -64,26 +67,43 @@ class MotionEvidence:
             self._is_exempt = False
             if returns:
                 self._weigh_returns(*returns, time_s)
-            self._weigh_doppler(fused, scans.own_speed_mps, time_s)
+            self._weigh_doppler(fused, abs(scans.own_mps), time_s)
+            self._weigh_travel(fused, scans, returns and returns[0])
         stood = time_s - self._stood_s < _STANDS_FOR_S
-        if self._is_proven and time_s - max(self._returns.time_s, self._doppler.time_s) > _STILL_AFTER_S:
+        if (
+            self._is_proven
+            and time_s - max(self._returns.time_s, self._doppler.time_s, self._travelled_s) > _STILL_AFTER_S
+        ):
             self._is_proven = not stood and self._filter.rest_probability < 0.9
         self.stands = stood and not self.may_move
         if self.stands:
             self._filter.set_velocity(_AT_REST, _REST_SIGMA_MPS)
 
-    def has_travelled(self, length_m: float, time_s: float) -> bool:
-        """Whether it has gone further than its own length, at the velocity that its filter gives."""
-        x_m, y_m, vx_mps, vy_mps, _ = self._filter.state.tolist()
-        start_s, start_m = self._start = self._start or (time_s, complex(x_m, y_m))
-        travel_m, expected_m = complex(x_m, y_m) - start_m, complex(vx_mps, vy_mps) * (time_s - start_s)
-        if self.stands or abs(travel_m - expected_m) > _STEADY_SHARE * max(abs(travel_m), _TRAVEL_M):
-            self._start = time_s, complex(x_m, y_m)
-            return False
-        return abs(travel_m) > length_m + _TRAVEL_M and time_s - start_s > _MIN_TRAVEL_S
+    def accept_travel(self, time_s: float) -> None:
+        """Takes `travel_mps` for proof. The caller has ruled out what else could make an outline travel."""
+        self._travelled_s, velocity_mps = time_s, np.array([self.travel_mps.real, self.travel_mps.imag])
+        if not self._is_proven and math.dist(velocity_mps, self._filter.state[2:4]) > abs(self.travel_mps) / 3:
+            self._filter.set_velocity(velocity_mps, _MATCHED_SIGMA_MPS + abs(self.travel_mps) / 4)
+        self._is_proven, self.stands = True, False
 
-    def prove(self) -> None:
-        self._is_proven = True
+    def change_world(self) -> None:
+        self._travel.forget()
+
+    def _weigh_travel(self, fused: FusedObject, scans: RecentScans, history: ScanHistory | None) -> None:
+        if fused.shape is not self._travel_shape:  # Another sensor sees another part of it.
+            if fused.shape > self._travel_shape and fused.viewpoint.time_s - self._travel_s < _STANDS_FOR_S:
+                return
+            self._travel.forget()
+        view, (bottom_m, top_m), length_m = fused.viewpoint, fused.z_range_m or (0.0, math.inf), fused.box.item(2)
+        self._travel_shape, self._travel_s = fused.shape, view.time_s
+        least_m = _TRAVEL_M + _TRAVEL_PER_M * math.dist(fused.box[:2].tolist(), view.position_m.tolist())
+        least_m += view.range_sigma_m * (10 if view.range_error_persists else 1) + 4 * scans.scatter_m
+        travel_mps = self._travel.add(fused.outline_m, view.time_s, least_m)
+        # A scan line slides over a pontoon and under a bridge.
+        may_be_line = history and history.has_rows and length_m > _SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
+        if travel_mps and not may_be_line:
+            places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
+            self.travel_mps = 0j if may_be_fading(places_m, travel_mps, scans.own_mps, range_m) else travel_mps
 
     def _weigh_returns(self, history: ScanHistory, newest: Columns, time_s: float) -> None:
         recent = self._recent.setdefault(history, deque())

@@ -85,20 +85,20 @@ def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
     )
 
 
-def lone_travellers(
-    detected: list[Target], targets: list[Target], shadows: Iterable[Shadows], time_s: float
-) -> list[Target]:
-    """Finds the targets that have no other evidence of motion, but have travelled with nothing near them.
+def lone_travellers(detected: list[Target], targets: list[Target], shadows: Iterable[Shadows]) -> list[Target]:
+    """Finds the targets whose whole outline travels, with nothing still near them.
 
     Beside a shore, a track can travel by hopping from one echo to the next, or as a gap in front of it slides.
     """
-    found = [t for t in detected if not t.evidence.may_move and t.evidence.has_travelled(t.extent.length_m, time_s)]
+    found = [target for target in detected if target.evidence.travel_mps]
+    still = [t for t in targets if found and t.lifecycle.confirmed and not (t.speed_mps or t.evidence.travel_mps)]
+    still = [t for t in still if t.lifecycle.last_hit_s > found[0].lifecycle.last_hit_s - _REMNANT_AFTER_S]
+    neighbours = nearest_boxes(_boxes(found), np.full(len(found), _HULL_GAP_M), _boxes(still)).tolist()
     return [
         target
-        for target in found
-        if not any(shadow.touches(target.observation.outline_m) for shadow in shadows)
-        for others in [[t for t in targets if t is not target and t.lifecycle.confirmed and not t.speed_mps]]
-        if nearest_boxes(_boxes([target]), np.array([_HULL_GAP_M]), _boxes(others))[0] < 0
+        for target, neighbour in zip(found, neighbours, strict=True)
+        if neighbour < 0
+        and (target.speed_mps or not any(each.touches(target.observation.outline_m) for each in shadows))
     ]
 
 

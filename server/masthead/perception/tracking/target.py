@@ -98,6 +98,7 @@ class Target:
     def predict(self, step_s: float, change: WorldChange | None) -> None:
         if change is not None:
             self.filter.change_world(change)
+            self.evidence.change_world()
             self.outline_m = self.outline_m @ change.rotation.T
             self._outlined_at_m = change.rotation @ self._outlined_at_m + change.translation_m
             self.extent.yaw_rad += math.atan2(change.rotation[1, 0], change.rotation[0, 0])

@@ -146,8 +146,8 @@ class Tracker:
             measurement = measured.get(whole) or measure(whole, self._time_s)
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
             target.evidence.weigh(whole, self._scans, self._time_s)
-        for target in merging.lone_travellers(list(pieces), list(self.targets), shadows.values(), self._time_s):
-            target.evidence.prove()
+        for target in merging.lone_travellers(list(pieces), list(self.targets), shadows.values()):
+            target.evidence.accept_travel(self._time_s)
         self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
         for target in missed:
             if target not in merged:
