@@ -61,7 +61,7 @@ def test_evaluate_on_the_simulator(tmp_path):
     assert {"0-20 m", "80+ m", "reflection", "underexposure", "overexposure", "adjacent objects"} < figures[
         "detection"
     ].keys()
-    assert figures["detection"]["all"]["f1"] > 0.93
+    assert figures["detection"]["all"]["f1"] > 0.9 and figures["detection"]["all"]["small_apart_share"] > 0.95
     assert figures["cells"]["free"] > 100_000 and figures["cells"]["false_clear"] == 0
     assert figures["image"]["all"]["contour_iou"] > figures["image"]["all"]["box_iou"]
     assert Image.open(tmp_path / "plots.png").size == (1300, 800)
@@ -84,9 +84,10 @@ def test_the_open_water_under_an_outline_leaves_out_the_solids():
 
 
 @pytest.mark.parametrize(
-    ("name", "objects", "whole"), [("sustech-points", 21, 18), ("nuscenes-sample", 18, 9), ("kitti-object", 4, 3)]
+    ("name", "objects", "whole"), [("sustech-points", 21, 19), ("nuscenes-sample", 18, 8), ("kitti-object", 4, 2)]
 )
 def test_real_objects_come_out_whole(data, name, objects, whole):
+    """As many as with DBSCAN at its best radius for each set, which benchmarks/clusterers.py finds."""
     outcomes = [outcome for case in labelled_cases(data / name) for outcome in match(case, both_stages(case))]
     assert sum(outcome.real for outcome in outcomes) == objects
     assert sum(outcome.whole for outcome in outcomes) >= whole

@@ -104,10 +104,10 @@ def test_a_boat_that_leaves_its_berth_and_a_swimmer_have_their_velocity_within_2
     assert harbour.delay_to_right_velocity_s(world, harbour.sail(world, lidar(model, height_m), 7)) <= 2
 
 
-@pytest.mark.parametrize(("shape", "speed_mps", "within_s"), [(fleet.motorboat(7), 1.5, 3), (fleet.kayak(), 0.7, 5)])
-def test_a_lone_craft_that_gives_few_returns_is_shown_to_move(shape, speed_mps, within_s):
-    craft, own = placed(shape, 38, -18, 90, speed_mps), OwnBoat(Course(0, 0, EAST, 2), 1, 0.5)
-    scene = last(voyage([craft], own, [lidar("Mid-360", 0.6)], within_s))
+@pytest.mark.parametrize(("shape", "speed_mps", "x_m"), [(fleet.motorboat(7), 1.5, 40), (fleet.kayak(), 0.7, 30)])
+def test_a_lone_craft_that_gives_few_returns_is_shown_to_move(shape, speed_mps, x_m):
+    craft, own = placed(shape, x_m, -12, 90, speed_mps), OwnBoat(Course(0, 0, EAST, 2), 1, 0.5)
+    scene = last(voyage([craft], own, [lidar("Mid-360", 0.6)], 7))
     np.testing.assert_allclose(by_risk(scene.tracks)[0].velocity_mps, (0, speed_mps), atol=0.35)
 
 

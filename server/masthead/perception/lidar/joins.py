@@ -88,13 +88,13 @@ def _set_down(objects: Floats, parent: Ints) -> None:
 @kernel_no_alloc
 def _reach_m(aloft: Floats, hull: Floats) -> float:
     """How far from a hull's returns a raised piece may be, and still be on that hull."""
-    is_scrap = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M or aloft[POINTS] < _SCRAP_POINTS
+    is_line, is_scrap = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M, aloft[POINTS] < _SCRAP_POINTS
     if aloft[BOTTOM] > max(hull[BOTTOM] + _RAISED_M, _ALOFT_M) or (
-        is_scrap and max(hull[BOTTOM], _FREEBOARD_M) < aloft[BOTTOM] < hull[TOP]
+        is_line and max(hull[BOTTOM], _FREEBOARD_M) < aloft[BOTTOM] < hull[TOP]
     ):
         reach_m: float = min(_SIDE_DECK_M + hull[LENGTH] * _BEAM_PER_LENGTH / 2, 2 * _SIDE_DECK_M + aloft[BOTTOM])
         return reach_m
-    return _SIDE_DECK_M / 2 if (is_scrap or aloft[BOTTOM] > _RAISED_M) and aloft[BOTTOM] < hull[TOP] else 0.0
+    return _SIDE_DECK_M if (is_scrap or aloft[BOTTOM] > _RAISED_M) and aloft[BOTTOM] < hull[TOP] else 0.0
 
 
 @kernel_no_alloc
@@ -169,7 +169,7 @@ def _hidden_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m
     if not border[HIDDEN_BEAMS] or border[OPEN_BEAMS] > _LOST_BEAMS:
         return 0.0
     longer, shorter = (a, b) if a[LENGTH] > b[LENGTH] else (b, a)
-    is_alike = abs(a[TOP] - b[TOP]) < longer[TOP] / 2 or shorter[POINTS] < _SCRAP_POINTS
+    is_alike = abs(a[TOP] - b[TOP]) < longer[TOP] / 2
     is_in_line = off_axis_m(longer, shorter) < touching_m
     gap_m: float = is_alike * (longer[LENGTH] if is_in_line else min(shorter[LENGTH] / 3, 2 * _SIDE_DECK_M))
     return gap_m

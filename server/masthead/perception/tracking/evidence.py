@@ -17,6 +17,7 @@ _STILL_AFTER_S, _STANDS_FOR_S = 1.0, 2.0
 _RETRY_S, _RECHECK_S = 0.15, 0.45
 _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its bearing error makes of own speed
 _GHOST_EXISTENCE = 0.1
+_HOP_M = 4.0  # What stands is mostly where it was. If it seems to have gone this much further, it has hopped.
 _TRAVEL_M, _TRAVEL_PER_M, _SPECK_M = 0.5, 0.015, 0.7
 _AT_REST = np.zeros(2)
 _REST_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 1.0
@@ -101,7 +102,7 @@ class MotionEvidence:
         travel_mps = self._travel.add(fused.outline_m, view.time_s, least_m)
         # A scan line slides over a pontoon and under a bridge.
         may_be_line = history and history.has_rows and length_m > _SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
-        if travel_mps and not may_be_line:
+        if travel_mps and not may_be_line and not (self.stands and abs(travel_mps) * _STANDS_FOR_S > length_m + _HOP_M):
             places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
             self.travel_mps = 0j if may_be_fading(places_m, travel_mps, scans.own_mps, range_m) else travel_mps
 

@@ -18,7 +18,8 @@ _DUPLICATE_AFTER_S = 0.15, 1.5
 _REMNANT_AFTER_S, _MAX_REMNANT_S = 0.45, 2.0
 _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
-_ON_WALL_M = 0.3
+_ON_M = 0.3
+_LONE_M = 4.0, 15.0  # from a still thing: for a target at a new place, and for one where returns came from before
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
@@ -57,19 +58,23 @@ def owners_of_parts(
     return owners
 
 
-def owners_of_walls(
+def owners_at_rest(
     unmatched: list[FusedObject], pairs: dict[Target, FusedObject], max_water_m2: float
 ) -> dict[FusedObject, Target]:
-    """Assigns unmatched outlines to the straight shores that they lie on, which a shadow or a lost beam has split."""
-    walls = {t: fused for t, fused in pairs.items() if t.extent.length_m > SHORE_LENGTH_M and not t.speed_mps}
-    pieces = [fused for fused in unmatched if fused.shape is Shape.OUTLINE] if walls else []
-    owners, targets = {}, list(walls)
-    nearest = nearest_boxes(_boxes(pieces) * (1, 1, 0, 0, 0), np.full(len(pieces), _ON_WALL_M), _boxes(targets))
+    """Assigns unmatched outlines to the still targets that they lie on, which a shadow or a lost beam has split.
+
+    A hull may regain the box that it had. A shore must stay a thin line, since its box may hold water.
+    """
+    pieces = [fused for fused in unmatched if fused.shape is Shape.OUTLINE]
+    found = {t: o for t, o in pairs.items() if pieces and o.shape is Shape.OUTLINE and not t.evidence.may_move}
+    owners, targets = {}, [target for target in found if target.lifecycle.confirmed]
+    nearest = nearest_boxes(_boxes(pieces) * (1, 1, 0, 0, 0), np.full(len(pieces), _ON_M), _boxes(targets))
     for fused, index in zip(pieces, nearest.tolist(), strict=True):
-        if index >= 0 and (wall := walls[targets[index]]).shape is Shape.OUTLINE:
-            whole = joined([wall, fused])
-            if whole.box[2] * whole.box[3] < max_water_m2:
-                owners[fused], walls[targets[index]] = targets[index], whole
+        if index >= 0:
+            target = targets[index]
+            whole, had_m2 = joined([found[target], fused]), target.box[2] * target.box[3] * (not target.is_shore)
+            if whole.box[2] * whole.box[3] < max(max_water_m2, had_m2 + 1):
+                owners[fused], found[target] = target, whole
     return owners
 
 
@@ -93,7 +98,9 @@ def lone_travellers(detected: list[Target], targets: list[Target], shadows: Iter
     found = [target for target in detected if target.evidence.travel_mps]
     still = [t for t in targets if found and t.lifecycle.confirmed and not (t.speed_mps or t.evidence.travel_mps)]
     still = [t for t in still if t.lifecycle.last_hit_s > found[0].lifecycle.last_hit_s - _REMNANT_AFTER_S]
-    neighbours = nearest_boxes(_boxes(found), np.full(len(found), _HULL_GAP_M), _boxes(still)).tolist()
+    neighbours = nearest_boxes(
+        _boxes(found), np.array([_LONE_M[t.evidence.stands] for t in found]), _boxes(still)
+    ).tolist()
     return [
         target
         for target, neighbour in zip(found, neighbours, strict=True)

@@ -84,9 +84,7 @@ class Tracker:
         pairs = self._associate(measured, reported)
         owners = {fused: target for target, fused in pairs.items()}
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
-        owners |= merging.owners_of_walls(
-            [o for o in measured if o not in owners], pairs, self._config.outline_water_m2
-        )
+        owners |= merging.owners_at_rest([o for o in measured if o not in owners], pairs, self._config.outline_water_m2)
         self._update(pairs, owners, measured, inputs)
         owners |= {fused: target for target, fused in reported.items()}
 
