@@ -159,12 +159,15 @@ def test_a_radars_echoes_off_a_bank_make_nothing_that_moves(seed):
     assert firm(scene)
 
 
-def test_a_boat_that_crosses_with_no_doppler_is_shown_to_move_by_its_travel():
-    perception = Perception(rig_of(radar={"kind": "radar"}, gnss={"kind": "navigation"}))
-    for tick in range(40):
+@pytest.mark.parametrize("step", [1, 10], ids=["10 Hz", "1 Hz"])
+def test_a_boat_that_crosses_with_no_doppler_is_shown_to_move_by_its_travel(step):
+    perception = Perception(rig_of(radar={"kind": "radar", "rate_hz": 10 / step}, gnss={"kind": "navigation"}))
+    for tick in range(81):
         xyz_m = np.array([(40, 0.3 * tick + dy_m, 0) for dy_m in (-6.5, -6, -5.5)], np.float32)
         fix = NavigationFix("gnss", tick * TICK_NS, None, np.zeros(2), math.pi / 2, np.zeros(2))
-        scene = perception.step(Frame.of(fix.stamp_ns, [fix, RadarScan("radar", fix.stamp_ns, xyz_m)]))
+        scene = perception.step(
+            Frame.of(fix.stamp_ns, [fix, *[RadarScan("radar", fix.stamp_ns, xyz_m)] * (tick % step == 0)])
+        )
     np.testing.assert_allclose(firm(scene)[0].velocity_mps, (0, 3), atol=0.2)
 
 

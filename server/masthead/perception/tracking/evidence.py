@@ -12,7 +12,7 @@ from masthead.perception.tracking.filter import MotionFilter
 from masthead.perception.tracking.travel import Travel
 
 _LAG_S = 1.2  # How far back an object is compared with itself.
-_PROOF, _HALF_LIFE_S = 2.2, 0.4  # Each scan with evidence adds 1, so three in a row are proof.
+_PROOF, _FADING = 2.2, 0.84  # Each scan with evidence adds 1, so three in a row are proof.
 _STILL_AFTER_S, _STANDS_FOR_S = 1.0, 2.0
 _RETRY_S, _RECHECK_S = 0.15, 0.45
 _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its bearing error makes of own speed
@@ -25,15 +25,16 @@ _MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apa
 
 
 class _Tally:
-    """Evidence that fades."""
+    """Evidence that fades by the scan, so that a slow sensor can prove as much as a fast one."""
 
     def __init__(self) -> None:
         self.weight, self.time_s = 0.0, -math.inf
 
-    def add(self, time_s: float) -> bool:
-        """Returns whether it now amounts to proof."""
-        self.weight, self.time_s = 1 + self.weight * 0.5 ** ((time_s - self.time_s) / _HALF_LIFE_S), time_s
-        return bool(self.weight >= _PROOF)
+    def add(self, time_s: float, *, has_evidence: bool) -> bool:
+        """Counts a scan. Returns whether its evidence completes a proof."""
+        self.weight = _FADING * self.weight + has_evidence
+        self.time_s = time_s if has_evidence else self.time_s
+        return has_evidence and self.weight >= _PROOF
 
 
 class MotionEvidence:
@@ -113,7 +114,7 @@ class MotionEvidence:
         recent.append(newest)
         change = history.compare(newest, recent[0])
         self._stood_s = time_s if change.stands else -math.inf
-        has_proof, guess_mps = change.is_seen_to_move and self._returns.add(time_s), self._filter.state[2:4]
+        has_proof, guess_mps = self._returns.add(time_s, has_evidence=change.is_seen_to_move), self._filter.state[2:4]
         if self._is_proven and time_s - self._tried_s > _RECHECK_S:  # It may have passed to another object.
             self._is_proven, self._tried_s = not history.fits_rest(recent, change, guess_mps), time_s
         elif has_proof and not self._is_proven and time_s - self._tried_s > _RETRY_S:
@@ -121,12 +122,10 @@ class MotionEvidence:
             velocity_mps = history.velocity(recent, change, guess_mps)
             self._is_proven = velocity_mps is not None
             # A filter that has followed it all along knows its velocity better.
-            if velocity_mps is not None and (
-                self.stands or math.dist(velocity_mps, guess_mps) > math.hypot(*guess_mps)
-            ):
-                self._filter.set_velocity(
-                    velocity_mps, _MATCHED_SIGMA_MPS + _MATCHED_SIGMA_PER_S * history.range_m(newest)
-                )
+            trusted_mps = 0.0 if self.stands else math.hypot(*guess_mps)
+            if velocity_mps is not None and math.dist(velocity_mps, guess_mps) > trusted_mps:
+                sigma_mps = _MATCHED_SIGMA_MPS + _MATCHED_SIGMA_PER_S * history.range_m(newest)
+                self._filter.set_velocity(velocity_mps, sigma_mps)
 
     def _weigh_doppler(self, fused: FusedObject, own_speed_mps: float, time_s: float) -> None:
         part = fused.doppler_part
@@ -134,7 +133,7 @@ class MotionEvidence:
             return
         if abs(part.radial_speed_mps) < _DOPPLER_MPS + _DOPPLER_SHARE * own_speed_mps:
             self._doppler.weight = 0.0
-        elif self._doppler.add(time_s) and not self._is_proven:
+        elif self._doppler.add(time_s, has_evidence=True) and not self._is_proven:
             offset_m = part.box[:2] - part.viewpoint.position_m
             self._is_proven = True
             if self.stands:
