@@ -26,7 +26,7 @@ _MAX_DOPPLER_ERROR_SIGMAS = 4.0
 SHORE_LENGTH_M = 20.0
 _SHAPE_MEMORY_S = 2.0
 _DRIFT_M2PS, _DRIFT_PER_S = 0.002, 2e-4  # the second is multiplied by the square of the length
-_RESET_SHARE = 0.7
+_RESET_SHARE, _SCRAP_SHARE = 0.7, 0.25
 _COARSE_SHARE = 0.25  # of its size: how far from the centre a radar's few returns may lie
 
 
@@ -129,7 +129,9 @@ class Target:
         )
 
         center_m = self.filter.position_at(measured.lead_s)
-        if fused.shape is Shape.OUTLINE and (self.evidence.stands or not (shared and self.is_slender)):
+        # A vessel under way keeps its outline through a scan that shows only a scrap of it.
+        is_scrap = self.speed_mps > 0 and fused.box[2] < _SCRAP_SHARE * self.extent.length_m
+        if fused.shape is Shape.OUTLINE and (self.evidence.stands or not ((shared or is_scrap) and self.is_slender)):
             self.outline_m, self.observation, self._outlined_at_m = fused.outline_m - center_m, fused.parts[0], center_m
         elif time_s - self.last_outline_s > _SHAPE_MEMORY_S:
             if fused.shape is Shape.BOX:
