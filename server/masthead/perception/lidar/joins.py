@@ -142,7 +142,9 @@ def _grazing_m(border: Floats, piece: Floats, whole: Floats, spacing: Spacing) -
     if across_ray_m(whole) > max(_SIDE_DECK_M, math.sin(_SLANTING_RAD) * whole[LENGTH]):
         return 0.0
     beam_m = border[RANGE] * spacing.horizontal_rad
-    if border[OPEN_BEAMS] > _LOST_BEAMS or border[HIDDEN_BEAMS] > 0 or across_ray_m(piece) > _COLUMN_BEAMS * beam_m:
+    is_beside = border[OPEN_BEAMS] <= _LOST_BEAMS and border[HIDDEN_BEAMS] == 0
+    is_stacked = border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0 and whole[POINTS] == 1  # on a top or an underside
+    if not (is_beside or is_stacked) or across_ray_m(piece) > _COLUMN_BEAMS * beam_m:
         return 0.0
     is_beyond = math.hypot(piece[X], piece[Y]) / piece[POINTS] > border[RANGE] + border[GAP] / 2
     gap_m: float = is_beyond * min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
