@@ -27,6 +27,7 @@ def edit_manifest(folder, **changes):
 def test_the_bundled_model_is_small_and_matches_pytorch():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6
     with closing(Model(Bundle.open(BUNDLED), "onnxruntime")) as model:
+        assert "(CC-BY-NC-SA-4.0)" in model.description
         assert max(model.check().values()) < 0.001
         assert "CC-BY-NC-SA" in model.bundle.manifest.licence
 

@@ -52,8 +52,10 @@ class Model:
 
     @property
     def description(self) -> str:
-        """Names the model and what runs it. It changes when the GPU fails or recovers."""
-        return f"{self.bundle.manifest.name} {self.bundle.manifest.version}, {self._runner.description}"
+        """Names the model, its licence and what runs it. It changes when the GPU fails or recovers."""
+        manifest = self.bundle.manifest
+        licence = manifest.licence or "no licence stated"
+        return f"{manifest.name} {manifest.version} ({licence}), {self._runner.description}"
 
     def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
         """Runs the network on an image. `returns` are rows of x and y in its pixels, and range. Raises EngineError."""
