@@ -38,7 +38,7 @@ def main(source, destination):
     names = yaml.safe_load((source / "data.yaml").read_text())["names"]
     for folder in ("images", "labels", "water"):
         (destination / folder).mkdir(parents=True, exist_ok=True)
-    (destination / "data.yaml").write_text("names: [buoy]\n")
+    (destination / "data.yaml").write_text("names: [buoy]\nlicence: CC-BY-4.0\n")
     images = sorted((source / "images").glob("*.jpg"))
     labels = [(source / "labels" / f"{image.stem}.txt").read_text().splitlines() for image in images]
     boxes = [[line.split(maxsplit=1) for line in lines if line] for lines in labels]

@@ -95,3 +95,18 @@ def test_a_box_of_the_wrong_class_counts_only_for_any_class():
     near, far = np.array([0, 0, 10, 10.0]), np.array([50, 0, 60, 10.0])
     scores = box_scores([(0, "buoy", near, 1), (1, "boat", far, 1)], [(0, "buoy", near, 0.9), (1, "swan", far, 0.8)])
     assert (scores["AP50, any class"], scores["mAP50"], scores["AP50 boat"]) == pytest.approx((1, 0.5, 0))
+
+
+def test_a_yolo_export_may_give_each_objects_mask_and_its_licence(tmp_path):
+    for folder in ("images", "labels", "objects"):
+        (tmp_path / folder).mkdir()
+    (tmp_path / "data.yaml").write_text("names: [boat]\nlicence: MIT")
+    numbers = np.zeros((100, 200), np.uint8)
+    numbers[45:70, 80:120] = 2
+    cv2.imwrite(str(tmp_path / "images/a.png"), np.zeros((100, 200, 3), np.uint8))
+    cv2.imwrite(str(tmp_path / "objects/a.png"), numbers)
+    (tmp_path / "labels/a.txt").write_text("0 0.1 0.1 0.1 0.1\n0 0.5 0.5 0.2 0.4\n")
+    (source,) = open_sources([tmp_path], 0)
+    example = source.train[0].load()
+    assert source.licence == "MIT" and [obj.mask is None for obj in example.objects] == [True, False]
+    assert (example.surface[68, 81], example.surface[42, 100]) == (OBSTACLE, UNKNOWN)

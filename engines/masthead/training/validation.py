@@ -15,6 +15,8 @@ from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Floats
 from masthead.training.data.example import OBSTACLE, UNKNOWN, WATER, Example
 
+_LOOSE_IOU = 0.25  # for comparing sources, whose makers draw boxes more or less tightly
+
 Boxes = list[tuple[int, str, Floats, float]]
 """The frame's number, the label, the corners in pixels and the score."""
 
@@ -46,6 +48,7 @@ def box_scores(truth: Boxes, found: Boxes) -> dict[str, float]:
         return {}
     agnostic, by_class = (_precision(truth, found, labels, classed) for classed in (False, True))
     return {
+        "AP25, any class": float(_precision(truth, found, labels, False, _LOOSE_IOU).mean()),
         "AP50, any class": float(agnostic[0].mean()),
         "mAP50": float(by_class[0].mean()),
         "mAP50-95": float(by_class.mean()),
@@ -53,7 +56,7 @@ def box_scores(truth: Boxes, found: Boxes) -> dict[str, float]:
     }
 
 
-def _precision(truth: Boxes, found: Boxes, labels: list[str], classed: bool) -> Floats:
+def _precision(truth: Boxes, found: Boxes, labels: list[str], classed: bool, iou: float | None = None) -> Floats:
     """Return COCO's precision array: (IoU thresholds, recalls, classes)."""
     frames = [{"id": number} for number in {number for number, *_ in truth + found}]
 
@@ -73,6 +76,8 @@ def _precision(truth: Boxes, found: Boxes, labels: list[str], classed: bool) -> 
     with contextlib.redirect_stdout(io.StringIO()):
         scoring = COCOeval(as_coco(truth), as_coco(found), "bbox")
         scoring.params.areaRng, scoring.params.maxDets = scoring.params.areaRng[:1], [100]
+        if iou:
+            scoring.params.iouThrs = np.array([iou])
         scoring.evaluate()
         scoring.accumulate()
     precision: Floats = scoring.eval["precision"][..., 0, 0]

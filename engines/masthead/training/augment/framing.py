@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Floats, planar_rotation
-from masthead.training.data.example import UNKNOWN, Example, LabelledObject
+from masthead.training.data.example import OTHER, UNKNOWN, Example, LabelledObject, window
 
 _PAD = (114, 114, 114)
 _MIN_SIDE_PX = 1.5
@@ -20,8 +20,8 @@ def reframe(
     """Return a view of that size, centred as near `aim_px` as possible. It shares no array with the example."""
     stretch = math.exp(rng.uniform(-0.08, 0.12) if rng.random() < 0.8 else rng.uniform(-0.2, 0.3))
     scales = zoom * np.array([stretch**-0.5, stretch**0.5])
-    roll_rad = math.radians(rng.normal(0, 1.5) if rng.random() < 0.85 else rng.uniform(-14, 14))
-    bend = rng.uniform(-0.5, 0.5) / 1000 if rng.random() < 0.15 else 0.0
+    roll_rad = math.radians(rng.normal(0, 1.5) if rng.random() < 0.8 else rng.uniform(-14, 14))
+    bend = rng.uniform(-0.5, 0.5) / 1000 if rng.random() < 0.2 else 0.0
     view_from_image = planar_rotation(roll_rad) * scales * (rng.choice([-1, 1]), 1)
     middle_px, image_px = np.array(size_px) / 2, np.array(example.size_px)
     slack_px = np.abs(image_px / 2 - middle_px / scales)
@@ -51,6 +51,23 @@ def reframe(
         returns[((returns[:, :2] >= 0) & (returns[:, :2] < size_px)).all(axis=1)],
         None if drop_px is None else sampled(drop_px, cv2.INTER_NEAREST, (math.nan,)) * np.float32(scales[1]),
     )
+
+
+def add_lens_rim(view: Example, rng: np.random.Generator) -> None:
+    """Darken what lies outside a fisheye's image circle. Does nothing if that would hide a labelled object."""
+    size_px = np.array(view.size_px)
+    middle_px = size_px * rng.uniform(0.2, 0.8, 2)
+    radius_px = np.hypot(*np.maximum(middle_px, size_px - middle_px)) * rng.uniform(0.7, 0.95)
+    inside = np.zeros(view.surface.shape, np.uint8)
+    cv2.circle(inside, middle_px.astype(int).tolist(), int(radius_px), (255,), cv2.FILLED)
+    if not all(inside[window(obj.box_px)].all() for obj in view.objects):
+        return
+    weight = cv2.blur(inside, (int(rng.integers(2, 16)),) * 2).astype(np.float32) / 255
+    rim = np.full_like(view.rgb, rng.integers(40))
+    view.rgb = np.asarray(cv2.blendLinear(view.rgb, rim, weight, 1 - weight), np.uint8)
+    view.surface[inside == 0] = OTHER
+    if view.drop_px is not None:
+        view.drop_px[inside == 0] = math.nan
 
 
 def in_view(objects: list[LabelledObject], size_px: tuple[int, int]) -> list[LabelledObject]:

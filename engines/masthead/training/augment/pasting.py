@@ -13,8 +13,9 @@ from masthead.training.data.example import OBSTACLE, WATER, Example, LabelledObj
 
 _RIDER, _CARRIERS = "sailor", ("boat", "vessel", "kayak", "ship")
 _FIXED = ("pier",)  # part of a bridge, and not recognizable without it
-_MAX_PER_CLASS = 250
+_MAX_PER_CLASS = 1000
 _MIN_SIDE_PX = 9
+_MIN_FILL = 0.25  # of its box. A mask with less is usually of something half hidden.
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,10 +26,9 @@ class Cutout:
     returns: Floats
 
 
-def collect_cutouts(sources: list[Source], rng: np.random.Generator) -> dict[str, list[Cutout]]:
+def collect_cutouts(source: Source, rng: np.random.Generator) -> dict[str, list[Cutout]]:
     found: dict[str, list[Cutout]] = {}
-    entries = [entry for source in sources for entry in source.train]
-    for entry in (entries[index] for index in rng.permutation(len(entries))):
+    for entry in (source.train[index] for index in rng.permutation(len(source.train))):
         wanted = {label for label in entry.labels if label not in _FIXED and len(found.get(label, ())) < _MAX_PER_CLASS}
         if wanted:
             example = entry.load()
@@ -41,7 +41,7 @@ def collect_cutouts(sources: list[Source], rng: np.random.Generator) -> dict[str
 def _cut(example: Example, obj: LabelledObject) -> Cutout | None:
     box_px = obj.box_px
     whole = (box_px[:2] > 1).all() and (box_px[2:] < np.subtract(example.size_px, 1)).all()
-    if obj.mask is None or obj.mask.mean() < 0.3 or min(obj.mask.shape) < _MIN_SIDE_PX or not whole:
+    if obj.mask is None or obj.mask.mean() < _MIN_FILL or min(obj.mask.shape) < _MIN_SIDE_PX or not whole:
         return None
     touching = [t for t in example.objects if t is not obj and overlaps(box_px[None], t.box_px[None])[0, 0] > 0]
     if any(other.label == obj.label != _RIDER for other in touching):

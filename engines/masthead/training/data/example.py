@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Literal
 
 import numpy as np
 
@@ -87,4 +88,4 @@ class Source:
     validation: list[Entry] = field(default_factory=list)
     licence: str | None = None
     """The licence that applies to weights trained on it."""
-    real: bool = True
+    kind: Literal["real", "simulated", "generated"] = "real"

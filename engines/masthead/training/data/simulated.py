@@ -25,7 +25,7 @@ _MAX_RANGE_M = 400.0
 
 def open_simulated(count: int) -> Source:
     entries = [Entry((), partial(_render, seed)) for seed in range(_FIRST_SEED, _FIRST_SEED + count)]
-    return Source("simulator", CLASSES, entries, real=False)
+    return Source("simulator", CLASSES, entries, kind="simulated")
 
 
 @cache

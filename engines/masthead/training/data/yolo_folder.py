@@ -27,7 +27,8 @@ _DARKEST_UNKNOWN = 32  # lower levels are class numbers
 
 def open_yolo_folder(folder: Path) -> Source:
     """Open a YOLO export. data.yaml names the classes; images/ and labels/ are next to it, or in train/ and valid/."""
-    names = read_yaml(folder / "data.yaml").get("names")
+    settings = read_yaml(folder / "data.yaml")
+    names, licence = settings.get("names"), settings.get("licence")
     if isinstance(names, dict) and set(names) == set(range(len(names))):
         names = [names[index] for index in range(len(names))]
     if not isinstance(names, list) or not names:
@@ -39,14 +40,16 @@ def open_yolo_folder(folder: Path) -> Source:
         for split in splits:
             for image in files_in(folder / split / "images", IMAGE_SUFFIXES):
                 boxes = read_boxes(folder / split / "labels" / f"{image.stem}.txt", classes)
-                mask = folder / split / "water" / f"{image.stem}.png"
-                found.append(Entry(tuple(label for label, _ in boxes), partial(_load, image, boxes, mask)))
+                masks = (folder / split / kind / f"{image.stem}.png" for kind in ("water", "objects"))
+                found.append(Entry(tuple(label for label, _ in boxes), partial(_load, image, boxes, *masks)))
         return found
 
-    return Source(folder.resolve().name, classes, entries(".", "train"), entries("valid", "val"))
+    return Source(
+        folder.resolve().name, classes, entries(".", "train"), entries("valid", "val"), licence and str(licence)
+    )
 
 
-def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path) -> Example:
+def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path, object_mask: Path) -> Example:
     rgb = read_image(image)
     size_px = rgb.shape[1], rgb.shape[0]
     surface = np.full(rgb.shape[:2], UNKNOWN, np.uint8)
@@ -55,10 +58,13 @@ def _load(image: Path, boxes: list[tuple[str, Floats]], mask: Path) -> Example:
         if 0 < levels.max() < _DARKEST_UNKNOWN:
             raise InputError(str(mask), f"water must be 255, and the highest level here is {levels.max()}")
         surface[levels == 255], surface[levels == 0] = WATER, OTHER
+    numbers = read_mask(object_mask, size_px) if object_mask.exists() else np.zeros_like(surface)
     objects = [
-        LabelledObject.of(label, f"{image.name} {n}", box * (size_px * 2)) for n, (label, box) in enumerate(boxes)
+        LabelledObject.of(label, f"{image.name} {n}", box * (size_px * 2), numbers == n + 1)
+        for n, (label, box) in enumerate(boxes)
     ]
-    for obj in objects:
+    surface[numbers > 0] = OBSTACLE
+    for obj in (obj for obj in objects if obj.mask is None):
         # A box does not say which of its pixels are the object's, so only its middle is labelled as an obstacle.
         box_px = obj.box_px
         surface[window(box_px)] = UNKNOWN
