@@ -88,7 +88,7 @@ def test_the_quick_depthwise_gradients_are_pytorchs(kernel, stride):
 
 
 def test_training_under_torchrun_resumes_alone_and_exports(tmp_path):
-    options = ["train", "--out", tmp_path, "--simulated", 2, "--batch", 2, "--no-pretrained"]
+    options = ["train", "--out", tmp_path, "--simulated", 2, "--generated", 2, "--batch", 2, "--no-pretrained"]
     torchrun = "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1", "--nproc-per-node", "2"
     command = [sys.executable, "-m", *torchrun, "-m", "masthead.cli", *map(str, options), "--steps", "3"]
     subprocess.run(command, check=True, timeout=600)

@@ -20,6 +20,8 @@ class Recipe:
     learning_rate: float
     seed: int = 0
     compiled: bool = False
+    frozen_norms: bool = False
+    """Whether batch norms keep their statistics. A short run with small batches cannot estimate them again."""
 
     def views_at(self, step: int) -> tuple[tuple[int, int], int]:
         """Return the size and number of views at a step.

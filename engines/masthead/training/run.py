@@ -6,12 +6,14 @@ import pickle
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch.utils.data import DataLoader
 
+from masthead.engines.bundle import Bundle
 from masthead.engines.detector import run_network
 from masthead.messages import InputError
 from masthead.training.augment import Augmenter
@@ -23,6 +25,7 @@ from masthead.training.losses import TASKS
 from masthead.training.recipe import Recipe
 from masthead.training.trainer import Trainer
 from masthead.training.validation import validate
+from masthead.training.warm_start import load_bundle
 
 _LOG_EVERY, _SAVE_EVERY, _VALIDATE_EVERY = 50, 250, 2000
 _MAX_VALIDATED = 500  # frames, while training
@@ -41,21 +44,35 @@ def is_leader() -> bool:
 
 
 def train(
-    sources: list[Source], recipe: Recipe, folder: Path, *, pretrained: bool, report: Callable[[History], None]
+    sources: list[Source],
+    recipe: Recipe,
+    folder: Path,
+    *,
+    pretrained: bool,
+    report: Callable[[History], None],
+    start: Bundle | None = None,
 ) -> Trained:
-    """Train a network, resuming from the folder's checkpoint if it has one."""
-    classes = tuple(dict.fromkeys(label for source in sources for label in source.classes))
+    """Train a network, resuming from the folder's checkpoint if it has one, and otherwise from `start`."""
+    known = start.manifest.classes if start else ()
+    classes = tuple(dict.fromkeys(itertools.chain(known, *(source.classes for source in sources))))
     checkpoint, history = folder / "checkpoint.pt", History()
     run = {"preset": recipe.preset, "classes": classes}
+    if start:  # Resuming without it would lose its licence.
+        run["start"] = f"{start.manifest.name} {start.manifest.version}"
     with _process_group() as (device, rank):
         saved = _read_checkpoint(checkpoint, run, device) if checkpoint.exists() else None
-        trainer = Trainer(recipe, len(classes), device, pretrained=pretrained and not saved)
+        batches = Batches(Augmenter(sources, recipe.input_px, recipe.seed), recipe, classes, rank)
+        load = None
+        if start and not saved:
+            load = partial(load_bundle, bundle=start, pixels=batches[0].pixels)
+        trainer = Trainer(recipe, len(classes), device, pretrained=pretrained and not saved, start=load)
         if saved:
             trainer.load_state_dict(saved["learner"])
             history = History(**saved["history"])
         trained = Trained(InferenceNetwork(trainer.averaged, recipe.input_px), classes, history)
+        if load and rank == 0:
+            history.scores[0] = _score(trained, sources)
 
-        batches = Batches(Augmenter(sources, recipe.input_px, recipe.seed), recipe, classes, rank)
         steps = range(trainer.steps_done, recipe.steps)
         recent = []
         for batch in DataLoader(batches, None, sampler=steps, num_workers=_worker_count(device)):

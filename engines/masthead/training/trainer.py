@@ -1,6 +1,7 @@
 """The training step, with the optimizer and the moving average of the weights."""
 
 import copy
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -34,11 +35,22 @@ class _NetworkWithLoss(nn.Module):
 
 
 class Trainer:
-    def __init__(self, recipe: Recipe, classes: int, device: torch.device, *, pretrained: bool) -> None:
+    def __init__(
+        self,
+        recipe: Recipe,
+        classes: int,
+        device: torch.device,
+        *,
+        pretrained: bool,
+        start: Callable[[GeoRvf], None] | None = None,
+    ) -> None:
+        """`start`, if given, sets the network's first weights."""
         preset = PRESETS[recipe.preset]
         torch.manual_seed(recipe.seed)
         network = GeoRvf(preset.backbone(), classes)
-        if pretrained and preset.pretrain:
+        if start:
+            start(network)
+        elif pretrained and preset.pretrain:
             preset.pretrain(network.backbone)
         self.steps_done = 0
         self._recipe, self._device = recipe, device
@@ -49,6 +61,9 @@ class Trainer:
 
         It is more stable, and is what is exported.
         """
+        for module in network.modules():
+            if recipe.frozen_norms and isinstance(module, nn.BatchNorm2d):
+                module.eval()
         if recipe.compiled:
             network.compile(dynamic=False)
 

@@ -20,12 +20,17 @@ def train(
         int | None, typer.Option(min=1, max=10**7, show_default="10000, or 600 for ran", help="A stopped run goes on.")
     ] = None,
     batch: Annotated[int, typer.Option(min=2, max=1024, help="Crops a step, in each process.")] = 8,
-    learning_rate: Annotated[float, typer.Option(min=1e-6, max=0.1)] = 0.002,
+    learning_rate: Annotated[
+        float | None, typer.Option(min=1e-6, max=0.1, show_default="0.002, or 0.0001 with --model")
+    ] = None,
     simulated: Annotated[int, typer.Option(min=0, max=1500, help="Simulated frames to mix in.")] = 400,
+    generated: Annotated[int, typer.Option(min=0, max=20_000, help="Generated scenes to mix in, 3 MB each.")] = 0,
     pretrained: Annotated[bool, typer.Option(help="Download ImageNet's weights for the compact backbone.")] = True,
     compiled: Annotated[bool, typer.Option("--compile", help="Faster steps, after minutes of compiling.")] = False,
     worlds: Annotated[int, typer.Option(min=1, max=1000, help="For ran: simulated roadsteads.")] = 3,
-    model: Annotated[Path | None, typer.Option(metavar="PATH", help="For ran: whose appearance vectors.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(metavar="PATH", help="A bundle to fine-tune. For ran: whose appearance vectors.")
+    ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
 ) -> None:
     """Train the radar-vision network, and export it as a model bundle."""
@@ -37,12 +42,12 @@ def train(
         return
     from masthead.cli.train import run
 
-    refuse_unused("but for ran", {"--model": model})
     recipe = {
         "steps": steps or 10_000,
         "batch": batch,
-        "learning_rate": learning_rate,
+        "learning_rate": learning_rate or (0.0001 if model else 0.002),
         "seed": seed,
         "compiled": compiled,
+        "frozen_norms": model is not None,
     }
-    run(data or [], out, preset.lower(), simulated, pretrained, recipe)
+    run(data or [], out, preset.lower(), model, simulated, generated, pretrained, recipe)
