@@ -9,9 +9,14 @@ from tests.support import ROOT
 
 
 @pytest.fixture
-def gpu(tmp_path_factory, monkeypatch, caplog):
+def gpu_type():
+    return Gpu
+
+
+@pytest.fixture
+def gpu(gpu_type, tmp_path_factory, monkeypatch, caplog):
     """The double, which every process that the test starts imports as TensorRT and PyCUDA."""
-    double = Gpu(tmp_path_factory.mktemp("gpu"))
+    double = gpu_type(tmp_path_factory.mktemp("gpu"))
     double.install()
     monkeypatch.syspath_prepend(double.folder)
     monkeypatch.setenv("PYTHONPATH", f"{double.folder}:{ROOT}:{os.environ.get('PYTHONPATH', ROOT)}")

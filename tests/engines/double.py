@@ -90,9 +90,12 @@ class Gpu:
         """Writes the modules `tensorrt` and `pycuda.driver`. The folder must then be put on the import path."""
         (self.folder / "pycuda").mkdir()
         (self.folder / "pycuda/__init__.py").touch()
-        for name, part in (("tensorrt.py", "trt"), ("pycuda/driver.py", "cuda")):
+        self.install_modules("double", {"tensorrt.py": "trt", "pycuda/driver.py": "cuda"})
+
+    def install_modules(self, provider, parts):
+        for name, part in parts.items():
             (self.folder / name).write_text(
-                f"import sys\nfrom tests.engines.double import process_gpu\n"
+                f"import sys\nfrom tests.engines.{provider} import process_gpu\n"
                 f"sys.modules[__name__] = process_gpu({str(self.folder)!r}).{part}\n"
             )
         (self.folder / "events").touch()
@@ -141,6 +144,16 @@ class ProcessGpu(Gpu):
 
     def require_context(self):
         assert self.owner is threading.current_thread(), "CUDA was called from a thread with no context"
+
+    def enqueue(self, handle, work):
+        assert handle == self.stream.handle
+        self.stream.queue.append(work)
+
+    def read(self, address, size):
+        return self.memory[address]
+
+    def write(self, address, values):
+        self.memory[address][:] = values
 
     def hang_or_crash(self, suffix=""):
         if self.fault == f"hang{suffix}":
@@ -330,18 +343,16 @@ def _tensorrt(gpu):
 
         def execute_async_v3(self, handle):
             gpu.require_context()
-            assert handle == gpu.stream.handle
-            gpu.stream.queue.append(self._execute)
+            gpu.enqueue(handle, self._execute)
             return gpu.fault != "execute"
 
         def _execute(self):
             first, *others = self._engine._tensors.values()
-            pixels = gpu.memory[self._addresses[first.name]].reshape(first.shape)
+            pixels = gpu.read(self._addresses[first.name], np.prod(first.shape)).reshape(first.shape)
             feed = {first.name: pixels[:, ::-1].copy() if gpu.fault == "wrong answer" else pixels}
             for tensor, values in zip(others, self._engine._session.run(None, feed), strict=True):
-                gpu.memory[self._addresses[tensor.name]][:] = (
-                    255 if gpu.fault == "nan" else values.reshape(-1).view(np.uint8)
-                )
+                written = np.full_like(values, np.nan) if gpu.fault == "nan" else values
+                gpu.write(self._addresses[tensor.name], written.reshape(-1).view(np.uint8))
 
     class Module:
         __version__ = gpu.switches()["version"] or enums.__version__
