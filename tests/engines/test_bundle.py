@@ -7,7 +7,7 @@ import pytest
 
 from masthead.cli.probe import is_serving
 from masthead.client import Client
-from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.bundle import BUNDLED, COMMERCIAL, Bundle
 from masthead.engines.errors import EngineError
 from masthead.engines.model import Model
 from masthead.messages import InputError
@@ -27,7 +27,7 @@ def edit_manifest(folder, **changes):
 def test_the_bundled_model_is_small_and_matches_pytorch():
     assert sum(path.stat().st_size for path in BUNDLED.iterdir()) < 20e6
     with closing(Model(Bundle.open(BUNDLED), "onnxruntime")) as model:
-        assert "(CC-BY-NC-SA-4.0)" in model.description
+        assert "CC-BY-NC-SA-4.0" in model.description
         assert max(model.check().values()) < 0.001
         assert "CC-BY-NC-SA" in model.bundle.manifest.licence
 
@@ -85,3 +85,10 @@ def test_engines_check():
     result = masthead("engines", "check")
     assert result.returncode == 0 and "matches the reference" in result.stdout
     assert "this has no bundle.json" in masthead("engines", "check", "--model", BUNDLED / "model.onnx").stderr
+
+
+def test_the_commercial_bundle_is_chosen_by_its_name():
+    result = masthead("engines", "check", "--model", "commercial")
+    assert result.returncode == 0, result.stderr
+    assert "commercial" in result.stdout and "CC-BY-4.0 AND MIT" in result.stdout and "-NC" not in result.stdout
+    assert sum(path.stat().st_size for path in COMMERCIAL.iterdir()) < 20e6

@@ -8,7 +8,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from masthead.engines.bundle import BUNDLED, HALF_GRAPH, Bundle
+from masthead.engines.bundle import BUNDLED, COMMERCIAL, HALF_GRAPH, Bundle
 from masthead.engines.errors import EngineError
 from masthead.engines.model import Model
 from masthead.engines.tensor_rt import worker_process
@@ -168,10 +168,11 @@ def test_the_commands_fill_the_cache_and_fail_on_any_fault(gpu, tmp_path, monkey
         assert result.returncode == 1 and "CUDA cannot start" in result.stderr
 
 
-def test_nvidias_own_parser_and_builder_accept_the_half_precision_graph():
+@pytest.mark.parametrize("folder", [BUNDLED, COMMERCIAL], ids=lambda folder: folder.name)
+def test_nvidias_own_parser_and_builder_accept_the_half_precision_graph(folder):
     pytest.importorskip("tensorrt_rtx_libs", reason="`make test-tensorrt` installs NVIDIA's builder")
     trt = pytest.importorskip("tensorrt_rtx_bindings")
-    logger, graph = trt.Logger(trt.Logger.ERROR), BUNDLE.graph(half=True)
+    logger, graph = trt.Logger(trt.Logger.ERROR), Bundle.open(folder).graph(half=True)
     assert len(build_plan(trt, logger, graph)) > len(graph) / 2
     with pytest.raises(EngineError, match="cannot parse"):
         build_plan(trt, logger, graph.replace(b"HardSwish", b"HardSwash"))

@@ -44,7 +44,7 @@ def test_fine_tuning_reports_before_and_after_and_keeps_the_classes_and_the_lice
         cv2.imwrite(str(tmp_path / split / "images/a.png"), example.rgb[..., ::-1])
         np.savetxt(tmp_path / split / "labels/a.txt", [[0, *(b[:2] + b[2:]) / 2, *(b[2:] - b[:2])] for b in boxes])
     (tmp_path / "data.yaml").write_text("names: [swan]\nlicence: CC0-1.0")
-    options = "--steps", 2, "--batch", 2, "--simulated", 0, "--generated", 0
+    options = "--steps", 2, "--batch", 2, "--simulated", 0, "--generated", 0, "--no-pretrained", "--teacher"
     result = masthead("train", tmp_path, "--model", BUNDLED, "--out", tmp_path / "run", *options)
     assert result.returncode == 0, result.stderr
     assert "Before: AP25" in result.stdout and "After: AP25" in result.stdout

@@ -16,6 +16,7 @@ from masthead.messages.errors import explain
 from masthead.messages.rig import Settings
 
 BUNDLED = Path(__file__).with_name("compact")
+COMMERCIAL = Path(__file__).with_name("commercial")
 MANIFEST, GRAPH, HALF_GRAPH, REFERENCE = "bundle.json", "model.onnx", "model.fp16.onnx", "reference.npz"
 
 _MAX_MANIFEST_BYTES = 2**18
@@ -61,7 +62,12 @@ class Bundle:
 
     @staticmethod
     def open(folder: Path) -> "Bundle":
-        """Reads and validates a bundle's folder. Raises InputError."""
+        """Reads and validates a bundle's folder. Raises InputError.
+
+        The name of a bundle that comes with Masthead stands for it, unless there is a folder of that name.
+        """
+        if not folder.exists():
+            folder = {BUNDLED.name: BUNDLED, COMMERCIAL.name: COMMERCIAL}.get(folder.name, folder)
         for name in (MANIFEST, GRAPH, REFERENCE):
             if not (folder / name).is_file():
                 raise InputError(str(folder), f"a model is a bundle's folder, and this has no {name}")

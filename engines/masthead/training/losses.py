@@ -71,8 +71,9 @@ def _depth(prediction: Prediction, log_drop: Tensor, labelled: Tensor, label_sig
 
     The network predicts a Laplace distribution, whose heavy tails tolerate a return from something further back.
     """
-    error, log_sigma = prediction.log_drop[labelled] - log_drop[labelled], prediction.log_sigma[labelled]
+    log_drop = log_drop.where(labelled, 0.0)  # selecting the labelled cells would make a GPU wait
+    error, log_sigma = prediction.log_drop - log_drop, prediction.log_sigma
     spread = (error**2 + label_sigma**2 + 1e-6).sqrt()
     # Most labelled cells are near water, whose depth the attitude gives anyway.
-    weight = (40 / log_drop[labelled].exp()).clamp(0.2, 1)
+    weight = (40 / log_drop.exp()).clamp(0.2, 1) * labelled
     return (weight * (2**0.5 * spread / log_sigma.exp() + log_sigma - MIN_LOG_SIGMA)).sum() / weight.sum().clamp(min=1)

@@ -20,6 +20,8 @@ class Recipe:
     learning_rate: float
     seed: int = 0
     compiled: bool = False
+    teacher: bool = False
+    """Whether the backbone also learns to predict DINOv2's features."""
     frozen_norms: bool = False
     """Whether batch norms keep their statistics. A short run with small batches cannot estimate them again."""
 

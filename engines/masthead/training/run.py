@@ -56,7 +56,7 @@ def train(
     known = start.manifest.classes if start else ()
     classes = tuple(dict.fromkeys(itertools.chain(known, *(source.classes for source in sources))))
     checkpoint, history = folder / "checkpoint.pt", History()
-    run = {"preset": recipe.preset, "classes": classes}
+    run = {"preset": recipe.preset, "classes": classes} | ({"teacher": True} if recipe.teacher else {})
     if start:  # Resuming without it would lose its licence.
         run["start"] = f"{start.manifest.name} {start.manifest.version}"
     with _process_group() as (device, rank):
@@ -75,7 +75,8 @@ def train(
 
         steps = range(trainer.steps_done, recipe.steps)
         recent = []
-        for batch in DataLoader(batches, None, sampler=steps, num_workers=_worker_count(device)):
+        on_gpu = device.type == "cuda"
+        for batch in DataLoader(batches, None, sampler=steps, num_workers=_worker_count(device), pin_memory=on_gpu):
             recent.append(trainer.step(batch))
             step, last = trainer.steps_done, trainer.steps_done == recipe.steps
             if step % _LOG_EVERY == 0 or last:

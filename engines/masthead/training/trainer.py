@@ -10,6 +10,7 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.optim.swa_utils import get_ema_multi_avg_fn
 
 from masthead.training.batches import Batch
+from masthead.training.distillation import Distillation
 from masthead.training.losses import Objective
 from masthead.training.network import PRESETS, GeoRvf, anchors
 from masthead.training.recipe import Recipe
@@ -18,20 +19,26 @@ _WEIGHT_DECAY = 0.05
 _PRETRAINED_RATE = 0.4
 _AVERAGED_STEPS, _AVERAGE_EVERY = 600, 4
 _MAX_GRADIENT = 20.0
+_TEACHER_WEIGHT = 6.0
 
 
 class _NetworkWithLoss(nn.Module):
-    def __init__(self, network: GeoRvf, bfloat16: bool) -> None:
+    def __init__(self, network: GeoRvf, distillation: Distillation | None, bfloat16: bool) -> None:
         super().__init__()
         self.network, self.objective, self._bfloat16 = network, Objective(), bfloat16
+        self.distillation = distillation
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         device = batch.pixels.device
         anchors_px = anchors(batch.pixels.shape[2], batch.pixels.shape[1]).to(device)
         with torch.autocast(device.type, torch.bfloat16, self._bfloat16):
             prediction = self.network(batch.pixels, anchors_px)
-        losses: tuple[Tensor, Tensor] = self.objective(prediction, batch, anchors_px)
-        return losses
+            distance = 0.0
+            if self.distillation:
+                colours = self.network.normalized(batch.pixels)[:, :3]
+                distance = self.distillation(colours, *prediction.backbone_levels[2:])
+        total, losses = self.objective(prediction, batch, anchors_px)
+        return total + _TEACHER_WEIGHT * distance, losses
 
 
 class Trainer:
@@ -54,7 +61,8 @@ class Trainer:
             preset.pretrain(network.backbone)
         self.steps_done = 0
         self._recipe, self._device = recipe, device
-        self._with_loss = _NetworkWithLoss(network, _has_bfloat16(device))
+        distillation = Distillation(network.backbone.channels[2:], pretrained=pretrained) if recipe.teacher else None
+        self._with_loss = _NetworkWithLoss(network, distillation, _has_bfloat16(device))
         self._with_loss.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.averaged = copy.deepcopy(network).requires_grad_(False).eval()
         """A moving average of the weights over the last few hundred steps.

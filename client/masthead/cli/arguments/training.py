@@ -25,7 +25,8 @@ def train(
     ] = None,
     simulated: Annotated[int, typer.Option(min=0, max=1500, help="Simulated frames to mix in.")] = 400,
     generated: Annotated[int, typer.Option(min=0, max=20_000, help="Generated scenes to mix in, 3 MB each.")] = 0,
-    pretrained: Annotated[bool, typer.Option(help="Download ImageNet's weights for the compact backbone.")] = True,
+    teacher: Annotated[bool, typer.Option(help="Also learn DINOv2's features. It is slow without a GPU.")] = False,
+    pretrained: Annotated[bool, typer.Option(help="Download the backbone's and teacher's weights.")] = True,
     compiled: Annotated[bool, typer.Option("--compile", help="Faster steps, after minutes of compiling.")] = False,
     worlds: Annotated[int, typer.Option(min=1, max=1000, help="For ran: simulated roadsteads.")] = 3,
     model: Annotated[
@@ -48,6 +49,7 @@ def train(
         "learning_rate": learning_rate or (0.0001 if model else 0.002),
         "seed": seed,
         "compiled": compiled,
+        "teacher": teacher,
         "frozen_norms": model is not None,
     }
     run(data or [], out, preset.lower(), model, simulated, generated, pretrained, recipe)

@@ -31,6 +31,7 @@ class Prediction(NamedTuple):
     water_logits: Tensor  # (n, rows, columns)
     log_drop: Tensor  # (n, rows, columns); engines/depth.py says what a drop is
     log_sigma: Tensor  # (n, rows, columns), of log_drop
+    backbone_levels: list[Tensor]  # for distillation, in the backbone's own precision
 
 
 def anchors(width_px: int, height_px: int) -> Tensor:
@@ -84,9 +85,13 @@ class GeoRvf(nn.Module):
         self.mean = nn.Buffer(torch.tensor(_MEAN).view(1, 4, 1, 1), persistent=False)
         self.spread = nn.Buffer(torch.tensor(_SPREAD).view(1, 4, 1, 1), persistent=False)
 
+    def normalized(self, pixels: Tensor) -> Tensor:
+        return (pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.spread
+
     def forward(self, pixels: Tensor, anchors_px: Tensor) -> Prediction:
         """`pixels` is uint8 (n, height, width, 4): red, green, blue and the radar's heat."""
-        levels = self.neck(self.backbone((pixels.to(self.mean.dtype).permute(0, 3, 1, 2) - self.mean) / self.spread))
+        backbone_levels = self.backbone(self.normalized(pixels))
+        levels = self.neck(backbone_levels)
         cells = [head(level).permute(0, 2, 3, 1).flatten(1, 2) for head, level in zip(self.boxes, levels, strict=False)]
         # Half precision cannot place a box's edge within a pixel.
         found, depth = torch.cat(cells, 1).float(), self.depth(levels[1]).float()
@@ -100,4 +105,5 @@ class GeoRvf(nn.Module):
             self.water(levels[0])[:, 0].float(),
             depth[:, 0],
             MIN_LOG_SIGMA + nn.functional.softplus(depth[:, 1]),
+            backbone_levels,
         )
