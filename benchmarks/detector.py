@@ -67,7 +67,7 @@ def main():
             ("Validation made dark and snowy, with a bow, no radar", 0, winter),
         ):
             examples = changed((entry.load() for entry in entries), *changes)
-            show(title, validate(lambda e, n=returns: model.detect(e.rgb, e.returns[:n]), examples, CLASSES))
+            show(title, validate(lambda e, n=returns: model.detect(e.rgb, e.returns[:n]), examples, model.classes))
     show("Full-size frames through a daemon", through_a_daemon(arguments.raw, arguments.model))
 
 
