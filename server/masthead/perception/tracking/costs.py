@@ -14,7 +14,7 @@ from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
-_MAX_GROWTH = 3.5
+_NEW_OUTLINE_COST = 28.0
 _SIZE_COST = 5.0  # for each factor of e in length
 _ON_M, _ON_SHARE = 1.0, 0.25  # how far a part's centre may lie outside the whole: this, or this share of its length
 
@@ -40,9 +40,9 @@ def size_costs(
     outlines_m = np.array([fused.box.item(2) if fused.shape is Shape.OUTLINE else math.nan for fused, _ in objects])
     ratios = (lengths_m[candidates.target] + 1) / (outlines_m[candidates.object] + 1)
     costs: Floats = np.nan_to_num(_SIZE_COST * np.abs(np.log(ratios)))
-    # A speck of foam must not take the boat, and leave that boat's track the next speck.
+    # A new track must not take a boat's outline, and leave that boat's track a scrap. It had better go unmatched.
     is_new = np.array([not target.lifecycle.confirmed for target in targets])[candidates.target]
-    costs[is_new & (ratios < 1 / _MAX_GROWTH)] = math.inf
+    costs += _NEW_OUTLINE_COST * (is_new & np.isfinite(ratios))
     for index in np.flatnonzero(lengths_m[candidates.target] > SHORE_LENGTH_M).tolist():
         target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
         shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)

@@ -87,7 +87,7 @@ def _report(
 
 def _estimate(target: Target, azimuth_rad: float, over_ground: bool) -> tuple[Floats, Floats]:
     """The velocity and the covariance of a mixture of two hypotheses: at rest, and moving."""
-    length_m = target.extent.length_m
+    length_m = max(target.extent.length_m, target.longest_m)
     depth_m, side_m = _HIDDEN_DEPTH_M + _HIDDEN_DEPTH_SHARE * length_m, _HIDDEN_SIDE_M + _HIDDEN_SIDE_SHARE * length_m
     moving_probability = 1 - over_ground * target.filter.rest_probability
     velocity_mps, covariance = _mix(

@@ -48,6 +48,8 @@ class Target:
         self.outline_m = fused.outline_m - fused.box[:2]
         """Relative to the target's position."""
         self._outlined_at_m = fused.box[:2]
+        self.longest_m = 0.0
+        """The most that was seen of it while it stood."""
         self.last_outline_s = time_s if fused.shape is Shape.OUTLINE else -math.inf
         self.observation = fused.parts[0]
         """The observation that last set the outline."""
@@ -178,6 +180,7 @@ class Target:
         center_m = self.filter.position_at(measured.lead_s)
         # The first outline replaces a radar's much coarser size and centre. A thing that stands is what is seen of it.
         if first or self.evidence.stands:
+            self.longest_m = 0.0 if first else max(self.longest_m, self.extent.length_m)
             self.extent = Extent(fused.box)
             self.filter.shift(fused.box[:2] - center_m)
             return fused.box[:2], ellipse(0.1, 0.1, 0.0)
