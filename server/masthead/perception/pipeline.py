@@ -162,7 +162,7 @@ class Pipeline:
         tracker_input = TrackerInput(motion, change, objects, sensed.measurements, searched, periods_s)
         tracked = None if waiting else runner.start(self._tracker, tracker_input).result()
         grid_is_whole = motion.time_s >= self._grid_whole_from_s
-        tracks, blind = tracked.tracks if tracked else None, status is Status.BLIND or not grid_is_whole
+        tracks, blind = tracked.wary_tracks if tracked else None, status is Status.BLIND or not grid_is_whole
         mapping = runner.start(
             self._grid, WorldInput(motion, change, sensed.measurements, sensed.coverage, tracks, periods_s, blind)
         )
@@ -181,7 +181,7 @@ class Pipeline:
             own_ship=motion.own_ship,
             sensors=with_remarks(health, mapped.limits) if mapped else health,
             detections=detections,
-            tracks=tracks or (),
+            tracks=tracked.tracks if tracked else (),
             grid=mapped.grid if mapped else Grid(),
             water_masks=tuple(camera.water_mask for camera in sensed.cameras if camera.water_mask),
             depth_maps=tuple(camera.depth_map for camera in sensed.cameras if camera.depth_map),

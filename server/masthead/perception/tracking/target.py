@@ -83,6 +83,12 @@ class Target:
         return math.hypot(*self.filter.state.tolist()[2:4]) * self.evidence.may_move
 
     @property
+    def is_suspect(self) -> bool:
+        """Whether it could be a craft under way, though that is not yet proven."""
+        is_open = not (self.evidence.may_move or self.evidence.stands or self.is_shore)
+        return is_open and self.lifecycle.confirmed and self.filter.rest_probability < 0.5
+
+    @property
     def is_shore(self) -> bool:
         """Whether the target is long or part of something long, at rest, and not classified as a vessel."""
         length_m = max(self.extent.length_m, self.observation.whole_length_m)

@@ -3,12 +3,13 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from masthead.engines.ran import Rans
+from masthead.geometry import Floats
 from masthead.messages import Rig, Track, TrackState
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
@@ -53,6 +54,16 @@ class TrackerOutput:
     tracks: tuple[Track, ...]
     track_ids: Mapping[FusedObject, int]
     """The ID of the track that each object was assigned to."""
+    suspected_mps: Mapping[int, Floats]
+    """By ID, the filter's velocity for each small track that reads 0 but may move, since it is at a new place."""
+
+    @property
+    def wary_tracks(self) -> list[Track]:
+        """The tracks with their suspected velocities. The grid must not wait for proof."""
+        return [
+            replace(track, velocity_mps=self.suspected_mps[track.id]) if track.id in self.suspected_mps else track
+            for track in self.tracks
+        ]
 
 
 class Tracker:
@@ -95,6 +106,7 @@ class Tracker:
         return TrackerOutput(
             report_tracks(self.targets, motion, self._risks),
             {piece: target.id for fused, target in owners.items() for piece in chains.get(fused, [fused])},
+            {target.id: target.filter.state[2:4].copy() for target in self.targets if target.is_suspect},
         )
 
     def _associate(
