@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats
+from masthead.geometry import Bytes, Floats, Ints
 from masthead.jit import inlined, kernel, kernel_no_alloc
 from masthead.perception.coverage import Beams
 from masthead.perception.measurements import Measurements
 from masthead.perception.motion.footprints import (
     CELL_M,
     HIGH,
+    LOW,
     SCANS,
     SIDE,
     Footprints,
@@ -39,6 +40,7 @@ _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have cha
 _HALF_SWEEP_S = 0.05
 _SHORE_M, _END_M, _SAME_SPEED_SHARE = 20.0, 2.0, 0.4
 _FADING_FROM_M, _FADING_SHARE = 25.0, 0.6  # of its range. A side that the beams graze fades early.
+_FAR_END_SHARE = 0.85  # of the range of its furthest return
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
 _MIN_SPEED_MPS = 0.2
 
@@ -109,7 +111,7 @@ class ScanHistory:
 
     def compare(self, newest: Columns, earlier: Columns) -> Change:
         """`earlier` is the same object in a scan that is still held. It may be the newest."""
-        tolerance_m = _TOLERANCE_M + _TOLERANCE_PER_M * self.range_m(newest) + 2 * self._scatter_m
+        tolerance_m = self._tolerance_m(self.range_m(newest))
         states = np.empty(len(newest.rows) + len(earlier.rows), np.uint8)
         is_seen_to_move, stands = _compare(
             self._views, self._footprints, self._ages_s, self._count % SCANS, newest.rows, earlier.rows,
@@ -139,6 +141,30 @@ class ScanHistory:
         is_far = np.abs(places_m[is_changed]).min() > _FADING_FROM_M
         is_fading = is_far and may_be_fading(places_m, velocity_mps, self._own_mps, self.sure_range_m)
         return bool(from_end_m.min() > _END_M or is_fading)
+
+    def has_end_moved(self, newest: Columns, end: complex, velocity_mps: complex) -> bool:
+        """Whether beams passed where a long thing's front end now is, or now pass where its back end was.
+
+        `end` is the direction in which that end lies. A shore's far end may be only where its returns fade out.
+        """
+        if not len(newest.rows):
+            return False
+        places_m, speed_mps = newest.rows[:, :2] @ (1, 1j), abs(velocity_mps)
+        is_front = (end / velocity_mps).real > 0
+        along_m = (places_m * speed_mps / velocity_mps).real * (1 if is_front else -1)
+        ranges_m, tip = np.abs(places_m - complex(*self._scanner_m)), along_m.argmax()
+        if ranges_m[tip] > max(_FADING_FROM_M, _FADING_SHARE * self.sure_range_m, _FAR_END_SHARE * ranges_m.max()):
+            return False
+        near, tolerance_m = newest.rows[along_m > along_m[tip] - _END_M], self._tolerance_m(ranges_m[tip])
+        clear_s = (2 * tolerance_m + CELL_M) / speed_mps
+        place_m = places_m[tip] - (not is_front) * velocity_mps * (clear_s + SPAN_S)
+        column = np.array([place_m.real, place_m.imag, near[:, LOW].min(), near[:, HIGH].max()])
+        is_empty = (self._ages_s > clear_s) & (self._ages_s < _MEMORY_S) if is_front else self._ages_s < SPAN_S
+        is_side = bool(column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M)
+        return _is_passed(self._views, np.flatnonzero(is_empty), column, tolerance_m, is_side)
+
+    def _tolerance_m(self, range_m: float) -> float:
+        return _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
 
     def fits_rest(self, recent: Sequence[Columns], change: Change, velocity_mps: Floats) -> bool:
         """Whether rest explains an object's returns much better than a velocity does."""
@@ -175,6 +201,14 @@ def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex,
         and np.abs(places_m).max() > max(_FADING_FROM_M, _FADING_SHARE * sure_range_m)
         and abs(abs(velocity_mps) - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps
     )
+
+
+@kernel_no_alloc
+def _is_passed(views: Views, slots: Ints, column: Floats, tolerance: float, level: bool) -> bool:
+    hits = 0.0
+    for slot in slots:
+        hits += missed_hits(views, slot, column, tolerance, level)
+    return hits >= _SURE_HITS
 
 
 @inlined

@@ -11,6 +11,9 @@ from masthead.perception.motion import DECK_M, OVERHEAD_M, Columns, RecentScans,
 from masthead.perception.tracking.filter import MotionFilter
 from masthead.perception.tracking.travel import Travel
 
+LONG_M = 12.0
+"""A hull this long may show its motion at one end only."""
+
 _LAG_S = 1.2  # How far back an object is compared with itself.
 _PROOF, _FADING = 2.2, 0.84  # Each scan with evidence adds 1, so three in a row are proof.
 _STILL_AFTER_S, _STANDS_FOR_S = 1.0, 2.0
@@ -19,6 +22,7 @@ _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its 
 _GHOST_EXISTENCE = 0.1
 _HOP_M = 4.0  # What stands is mostly where it was. If it seems to have gone this much further, it has hopped.
 _TRAVEL_M, _TRAVEL_PER_M, _SPECK_M = 0.5, 0.015, 0.7
+_END_SIGMA_SHARE = 0.07
 _AT_REST = np.zeros(2)
 _REST_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 1.0
 _MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apart with range.
@@ -70,7 +74,7 @@ class MotionEvidence:
             if returns:
                 self._weigh_returns(*returns, time_s)
             self._weigh_doppler(fused, abs(scans.own_mps), time_s)
-            self._weigh_travel(fused, scans, returns and returns[0])
+            self._weigh_travel(fused, scans, returns, time_s)
         stood = time_s - self._stood_s < _STANDS_FOR_S
         if (
             self._is_proven
@@ -91,7 +95,9 @@ class MotionEvidence:
     def change_world(self) -> None:
         self._travel.forget()
 
-    def _weigh_travel(self, fused: FusedObject, scans: RecentScans, history: ScanHistory | None) -> None:
+    def _weigh_travel(
+        self, fused: FusedObject, scans: RecentScans, returns: tuple[ScanHistory, Columns] | None, time_s: float
+    ) -> None:
         if fused.shape is not self._travel_shape:  # Another sensor sees another part of it.
             if fused.shape > self._travel_shape and fused.viewpoint.time_s - self._travel_s < _STANDS_FOR_S:
                 return
@@ -100,12 +106,24 @@ class MotionEvidence:
         self._travel_shape, self._travel_s = fused.shape, view.time_s
         least_m = _TRAVEL_M + _TRAVEL_PER_M * math.dist(fused.box[:2].tolist(), view.position_m.tolist())
         least_m += view.range_sigma_m * (10 if view.range_error_persists else 1) + 4 * scans.scatter_m
-        travel_mps = self._travel.add(fused.outline_m, view.time_s, least_m)
+        trend, history = self._travel.add(fused.outline_m, view.time_s, least_m), returns and returns[0]
+        if trend.sharp_end and length_m > LONG_M and returns:
+            if returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps):
+                self._follow_end(trend.velocity_mps, time_s)
+                return
+        travel_mps = trend.velocity_mps * trend.is_whole
         # A scan line slides over a pontoon and under a bridge.
         may_be_line = history and history.has_rows and length_m > _SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
         if travel_mps and not may_be_line and not (self.stands and abs(travel_mps) * _STANDS_FOR_S > length_m + _HOP_M):
             places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
             self.travel_mps = 0j if may_be_fading(places_m, travel_mps, scans.own_mps, range_m) else travel_mps
+
+    def _follow_end(self, velocity_mps: complex, time_s: float) -> None:
+        """One sharp end gives a long hull's velocity better than its box does, whose other end may be out of view."""
+        velocity, sigma_mps = np.array([velocity_mps.real, velocity_mps.imag]), _END_SIGMA_SHARE * abs(velocity_mps)
+        if math.dist(velocity, self._filter.state[2:4]) > 2 * sigma_mps:
+            self._filter.set_velocity(velocity, sigma_mps)
+        self._is_proven, self._travelled_s, self._tried_s = True, time_s, time_s
 
     def _weigh_returns(self, history: ScanHistory, newest: Columns, time_s: float) -> None:
         recent = self._recent.setdefault(history, deque())

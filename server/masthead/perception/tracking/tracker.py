@@ -23,6 +23,7 @@ from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
 from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.hulls import owners_of_hull_parts
 from masthead.perception.tracking.learned import LearnedAssociation
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
@@ -93,13 +94,16 @@ class Tracker:
         chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
         measured = {fused: measure(fused, motion.time_s) for fused in chains}
         pairs = self._associate(measured, reported)
-        owners = {fused: target for target, fused in pairs.items()}
+        hull_parts = owners_of_hull_parts(list(measured), pairs, motion.time_s)
+        on_hulls = [(hull_parts[fused], target) for target, fused in pairs.items() if fused in hull_parts]
+        pairs = {target: fused for target, fused in pairs.items() if fused not in hull_parts}
+        owners = {fused: target for target, fused in pairs.items()} | hull_parts
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
         owners |= merging.owners_at_rest([o for o in measured if o not in owners], pairs, self._config.outline_water_m2)
         self._update(pairs, owners, measured, inputs)
         owners |= {fused: target for target, fused in reported.items()}
 
-        merged_into = self._delete(inputs.periods_s)
+        merged_into = self._delete(inputs.periods_s, on_hulls)
         owners |= self._initiate({o: measurement for o, measurement in (measured | reports).items() if o not in owners})
         owners = {fused: merged_into.get(target, target) for fused, target in owners.items()}
         keep_mmsis_unique(self.targets, owners)
@@ -168,12 +172,13 @@ class Tracker:
             if len(scan.bearings_rad):
                 apply_bearings([target for target in self.targets if target.lifecycle.confirmed], scan, self._time_s)
 
-    def _delete(self, periods_s: Mapping[str, float]) -> dict[Target, Target]:
+    def _delete(self, periods_s: Mapping[str, float], on_hulls: list[tuple[Target, Target]]) -> dict[Target, Target]:
         """Deletes lost targets and merges duplicates. Maps each merged target to the target that absorbed it."""
         self.targets = {t: state for t in self.targets if (state := t.lifecycle.state(self._time_s, periods_s))}
         merged_into: dict[Target, Target] = {}
         targets = list(self.targets)
         for grow, found in (
+            (False, on_hulls),
             (False, merging.duplicates(targets, self._time_s)),
             (False, merging.left_behind(targets, self._time_s)),
             (True, merging.same_hull_pairs(targets)),

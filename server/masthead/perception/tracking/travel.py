@@ -1,6 +1,7 @@
-"""Finds a steady travel of a whole outline. As a view changes, one side of an outline moves, and not both."""
+"""Finds a steady travel of an outline. As a view changes, one side of an outline moves, and not both."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,17 @@ _SAMPLES, _SPAN_S, _MAX_SPAN_S = 48, 3.0, 12.0
 _MIN_SAMPLES, _MIN_SPAN_S = 6, 0.8
 _SIGMAS = 3.5
 _MIN_SHARE = 0.4  # The slower side keeps up at least this well with the faster one.
+_SHARPNESS = 12.0  # a side's travel over its scatter. One hop gives 6, and returns that fade out give less.
+_SAME_SHARE = 0.25
 _TIME = 4
+
+
+class Trend(NamedTuple):
+    velocity_mps: complex
+    is_whole: bool
+    """Two opposite sides have gone far enough."""
+    sharp_end: complex
+    """The direction in which a side lies that has gone far enough with little scatter, or 0."""
 
 
 class Travel:
@@ -22,31 +33,38 @@ class Travel:
     def forget(self) -> None:
         self._bounds.fill(-np.inf)
 
-    def add(self, outline_m: Floats, time_s: float, least_m: float) -> complex:
-        """The velocity as x + iy, if the outline has gone at least this far. Otherwise 0."""
+    def add(self, outline_m: Floats, time_s: float, least_m: float) -> Trend:
+        """`least_m` is how far it must have gone."""
         self._count += 1
-        return _add(self._bounds, self._count % _SAMPLES, outline_m, time_s, least_m)
+        return Trend(*_add(self._bounds, self._count % _SAMPLES, outline_m, time_s, least_m))
 
 
 @kernel
-def _add(bounds: Floats, slot: int, outline: Floats, now: float, least: float) -> complex:
+def _add(bounds: Floats, slot: int, outline: Floats, now: float, least: float) -> tuple[complex, bool, complex]:
     for axis in range(2):
         bounds[slot, axis], bounds[slot, 2 + axis] = outline[:, axis].min(), outline[:, axis].max()
     bounds[slot, _TIME], fewest_from = now, bounds[slot - _MIN_SAMPLES + 1, _TIME]
     if now - fewest_from > _MAX_SPAN_S:
-        return 0j
+        return 0j, False, 0j
     recent = bounds[bounds[:, _TIME] >= min(now - _SPAN_S, fewest_from)]  # A slow sensor gets longer.
-    (vx, is_sure_x), (vy, is_sure_y), span = _along(recent, 0), _along(recent, 1), now - recent[:, _TIME].min()
-    return complex(vx, vy) if span > _MIN_SPAN_S and math.hypot(vx * is_sure_x, vy * is_sure_y) * span > least else 0j
+    (vx, is_sure_x, end_x), (vy, is_sure_y, end_y) = _along(recent, 0), _along(recent, 1)
+    span, velocity = now - recent[:, _TIME].min(), complex(vx, vy)
+    if span <= _MIN_SPAN_S or abs(velocity) * span <= least:
+        return 0j, False, 0j
+    is_whole = math.hypot(vx * is_sure_x, vy * is_sure_y) * span > least
+    return velocity, is_whole, complex(end_x, 0) if abs(vx) > abs(vy) else complex(0, end_y)
 
 
 @kernel
-def _along(bounds: Floats, axis: int) -> tuple[float, bool]:
-    """The speed along an axis, and whether both sides show it."""
+def _along(bounds: Floats, axis: int) -> tuple[float, bool, int]:
+    """The speed along an axis, whether both sides show it, and the sign of a sharp side that does."""
     (low, low_sigma), (high, high_sigma) = _trend(bounds, axis), _trend(bounds, 2 + axis)
     agree = low * high > 0 and min(abs(low), abs(high)) > _MIN_SHARE * max(abs(low), abs(high))
     is_sure = abs(low) > _SIGMAS * low_sigma and abs(high) > _SIGMAS * high_sigma
-    return (low * high_sigma**2 + high * low_sigma**2) / (low_sigma**2 + high_sigma**2), agree and is_sure
+    speed = (low * high_sigma**2 + high * low_sigma**2) / (low_sigma**2 + high_sigma**2)
+    sign, best, sigma = (-1, low, low_sigma) if low_sigma < high_sigma else (1, high, high_sigma)
+    is_sharp = abs(best) > _SHARPNESS * sigma * math.sqrt(len(bounds) / 12)
+    return speed, agree and is_sure, sign * (is_sharp and abs(speed - best) < _SAME_SHARE * abs(best))
 
 
 @kernel

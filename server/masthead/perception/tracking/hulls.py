@@ -1,0 +1,76 @@
+"""Gives a long vessel under way the outlines that are its other parts.
+
+A side that slides along itself shows no motion, and may be cut as a shore is. Far off it breaks into scraps. Such
+pieces lie in the strip that the vessel sweeps, where nothing else can stand.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from masthead.geometry import Floats
+from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import Shape
+from masthead.perception.tracking.evidence import LONG_M
+from masthead.perception.tracking.target import Target
+
+_UNDER_WAY_MPS = 0.7
+_MIN_BEAM_M = 4.0  # of a vessel that shows only its end
+_BEAM_PER_LENGTH = 1 / 6
+_MARGIN_M, _COURSE_ERROR_RAD = 0.5, math.radians(3)
+_GAP_RAD, _GAP_SHARE = math.radians(1.5), 0.5  # A gap as the sensor sees it, and as a share of the vessel's length.
+_KNOWN_S = 5.0  # A thing that has had its own track for this long is no scrap.
+
+
+def owners_of_hull_parts(
+    objects: Sequence[FusedObject], pairs: Mapping[Target, FusedObject], time_s: float
+) -> dict[FusedObject, Target]:
+    """Maps each part to its vessel. A part may have been matched with another target."""
+    hulls = [t for t, fused in pairs.items() if t.speed_mps > _UNDER_WAY_MPS and _is_large(t, fused)]
+    if not hulls:
+        return {}
+    known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}
+    pieces = [o for o in objects if o.shape is Shape.OUTLINE and (o not in known or o.parts[0].whole_length_m)]
+    owners: dict[FusedObject, Target] = {}
+    for hull in sorted(hulls, key=lambda target: target.lifecycle.created_s):
+        if pairs[hull] not in owners:
+            taken = {pairs[target] for target in (hull, *owners.values())}
+            free = [fused for fused in pieces if fused not in owners and fused not in taken]
+            owners |= dict.fromkeys(_parts(hull, pairs[hull], free), hull)
+    return owners
+
+
+def _is_large(target: Target, fused: FusedObject) -> bool:
+    length_m, whole_m = target.extent.length_m, fused.parts[0].whole_length_m
+    is_large = length_m > LONG_M or (length_m > _MIN_BEAM_M and whole_m > 2 * LONG_M)
+    return is_large and fused.shape is Shape.OUTLINE and target.lifecycle.confirmed
+
+
+def _parts(hull: Target, matched: FusedObject, pieces: list[FusedObject]) -> list[FusedObject]:
+    course, sensor_m = complex(*hull.filter.state[2:4].tolist()), matched.viewpoint.position_m
+
+    def bounds(outline_m: Floats) -> tuple[float, float, float, float]:
+        """From the sensor: the least and the most along the course, and then across it."""
+        places_m = (outline_m - sensor_m) @ (1, 1j) * (abs(course) / course)
+        return places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max()
+
+    back_m, front_m, right_m, left_m = bounds(np.vstack([matched.outline_m, hull.outline_m + hull.position_m]))
+    middle_m, reach_m = complex(*matched.box[:2].tolist()), matched.box[2] + 2 * matched.parts[0].whole_length_m
+    near = {o: bounds(o.outline_m) for o in pieces if abs(complex(*o.box[:2].tolist()) - middle_m) < 2 * reach_m}
+    found, first = [], (back_m, front_m)
+    for fused in sorted(near, key=lambda o: max(near[o][0] - first[1], first[0] - near[o][1])):
+        low_m, high_m, its_right_m, its_left_m = near[fused]
+        beam_m = _BEAM_PER_LENGTH * (front_m - back_m)  # The far side is hidden.
+        margin_m = _MARGIN_M + _COURSE_ERROR_RAD * max(high_m - first[1], first[0] - low_m, 0.0)
+        is_in_strip = (
+            its_right_m > min(right_m, left_m - beam_m if left_m < 0 else right_m) - margin_m
+            and its_left_m < max(left_m, right_m + beam_m if right_m > 0 else left_m) + margin_m
+        )
+        end_m, gap_m = (front_m, low_m - front_m) if low_m - front_m > back_m - high_m else (-back_m, back_m - high_m)
+        abeam_m = max(right_m, -left_m, 0.0)
+        is_unresolved = end_m > 0 and math.atan2(abeam_m, end_m) - math.atan2(abeam_m, end_m + gap_m) < _GAP_RAD
+        if is_in_strip and (gap_m < _MARGIN_M or (is_unresolved and gap_m < _GAP_SHARE * (front_m - back_m))):
+            found.append(fused)
+            back_m, front_m = min(back_m, low_m), max(front_m, high_m)
+    return found
