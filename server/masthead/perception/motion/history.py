@@ -142,26 +142,33 @@ class ScanHistory:
         is_fading = is_far and may_be_fading(places_m, velocity_mps, self._own_mps, self.sure_range_m)
         return bool(from_end_m.min() > _END_M or is_fading)
 
-    def has_end_moved(self, newest: Columns, end: complex, velocity_mps: complex) -> bool:
-        """Whether beams passed where a long thing's front end now is, or now pass where its back end was.
+    def has_entered(self, newest: Columns, velocity_mps: complex) -> bool:
+        """Whether beams passed where a thing's front end is now, before that velocity brought it there."""
+        return bool(len(newest.rows)) and self._is_empty_at_end(newest, velocity_mps, is_front=True)
 
-        `end` is the direction in which that end lies. A shore's far end may be only where its returns fade out.
+    def has_end_moved(self, newest: Columns, end: complex, velocity_mps: complex) -> bool:
+        """Whether the beams bear out that a long thing's end, which lies in that direction, has this velocity.
+
+        A shore's far end may be only where its returns fade out.
         """
         if not len(newest.rows):
             return False
+        places_m = (newest.rows[:, :2] - self._scanner_m) @ (1, 1j)
+        range_m, furthest_m = abs(places_m[(places_m / end).real.argmax()]), np.abs(places_m).max()
+        may_fade = range_m > max(_FADING_FROM_M, _FADING_SHARE * self.sure_range_m, _FAR_END_SHARE * furthest_m)
+        return not may_fade and self._is_empty_at_end(newest, velocity_mps, is_front=(end / velocity_mps).real > 0)
+
+    def _is_empty_at_end(self, newest: Columns, velocity_mps: complex, *, is_front: bool) -> bool:
+        """Holds the front end against the scans before it came, or the back end's last place against those since."""
         places_m, speed_mps = newest.rows[:, :2] @ (1, 1j), abs(velocity_mps)
-        is_front = (end / velocity_mps).real > 0
         along_m = (places_m * speed_mps / velocity_mps).real * (1 if is_front else -1)
-        ranges_m, tip = np.abs(places_m - complex(*self._scanner_m)), along_m.argmax()
-        if ranges_m[tip] > max(_FADING_FROM_M, _FADING_SHARE * self.sure_range_m, _FAR_END_SHARE * ranges_m.max()):
-            return False
-        near, tolerance_m = newest.rows[along_m > along_m[tip] - _END_M], self._tolerance_m(ranges_m[tip])
+        end_m, near = places_m[along_m.argmax()], newest.rows[along_m > along_m.max() - _END_M]
+        tolerance_m = self._tolerance_m(abs(end_m - complex(*self._scanner_m)))
         clear_s = (2 * tolerance_m + CELL_M) / speed_mps
-        place_m = places_m[tip] - (not is_front) * velocity_mps * (clear_s + SPAN_S)
+        place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)
         column = np.array([place_m.real, place_m.imag, near[:, LOW].min(), near[:, HIGH].max()])
-        is_empty = (self._ages_s > clear_s) & (self._ages_s < _MEMORY_S) if is_front else self._ages_s < SPAN_S
-        is_side = bool(column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M)
-        return _is_passed(self._views, np.flatnonzero(is_empty), column, tolerance_m, is_side)
+        is_clear = (self._ages_s > clear_s) & (self._ages_s < _MEMORY_S) if is_front else self._ages_s < SPAN_S
+        return _is_empty(self._views, self._footprints, np.flatnonzero(is_clear), column, tolerance_m)
 
     def _tolerance_m(self, range_m: float) -> float:
         return _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
@@ -204,10 +211,14 @@ def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex,
 
 
 @kernel_no_alloc
-def _is_passed(views: Views, slots: Ints, column: Floats, tolerance: float, level: bool) -> bool:
-    hits = 0.0
+def _is_empty(views: Views, footprints: Footprints, slots: Ints, column: Floats, tolerance: float) -> bool:
+    """Whether enough beams of those scans went through the column, and none returned from it."""
+    bits, hits = scans_near(footprints, column[X], column[Y], 1), 0.0
+    is_side = column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M
     for slot in slots:
-        hits += missed_hits(views, slot, column, tolerance, level)
+        if bits >> slot & 1:
+            return False
+        hits += missed_hits(views, slot, column, tolerance, is_side)
     return hits >= _SURE_HITS
 
 

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import min_weight_full_bipartite_matching
 from scipy.spatial import KDTree
 
-from masthead.geometry import Floats, Ints
+from masthead.geometry import Flags, Floats, Ints
 
 _GATE = 13.8  # chi-square with 2 degrees of freedom, 99.9%
 _NEIGHBOURS = 6
@@ -35,6 +35,21 @@ def gate(predicted_m: Floats, predicted_m2: Floats, measured_m: Floats, measured
     distance2 = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / determinant
     inside = distance2 < _GATE
     return Candidates(targets[inside], objects[inside], (distance2 + np.log(determinant))[inside] / 2)
+
+
+def assign_in_turn(
+    candidates: Candidates, cost: Floats, waits: Flags, target_count: int, object_count: int
+) -> list[tuple[int, int]]:
+    """As `assign`, but a pair that `waits` is made only if its target and its object are both left over."""
+    pairs: list[tuple[int, int]] = []
+    is_free_target, is_free_object = np.ones(target_count, np.bool_), np.ones(object_count, np.bool_)
+    for has_turn in (~waits, waits):
+        is_open = has_turn & is_free_target[candidates.target] & is_free_object[candidates.object]
+        if is_open.any():
+            some = Candidates(candidates.target[is_open], candidates.object[is_open], candidates.cost[is_open])
+            pairs += assign(some, cost[is_open], target_count, object_count)
+            is_free_target[[row for row, _ in pairs]] = is_free_object[[column for _, column in pairs]] = False
+    return sorted(pairs)
 
 
 def assign(candidates: Candidates, cost: Floats, target_count: int, object_count: int) -> list[tuple[int, int]]:

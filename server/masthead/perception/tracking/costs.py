@@ -14,18 +14,16 @@ from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
 
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
-_NEW_OUTLINE_COST = 28.0
-_SIZE_COST = 5.0  # for each factor of e in length
+_SIZE_COST, _COARSE_SIZE_COST = 5.0, 2.0  # for each factor of e in length: of an outline, and of a radar's cluster
+_BEAM_PER_LENGTH = 0.35  # A boat's cabin or mast lies behind the side that is in view.
 _ON_M, _ON_SHARE = 1.0, 0.25  # how far a part's centre may lie outside the whole: this, or this share of its length
 
 
 def age_cost(lifecycle: Lifecycle) -> float:
     """A cost that falls with a track's age, so that a new track does not take an old track's object."""
-    return (
-        _YOUNG_COST * math.exp((lifecycle.created_s - lifecycle.last_hit_s) / _YOUNG_S)
-        if lifecycle.confirmed
-        else _TENTATIVE_COST
-    )
+    if not lifecycle.confirmed:
+        return _TENTATIVE_COST
+    return _YOUNG_COST * math.exp((lifecycle.created_s - lifecycle.last_hit_s) / _YOUNG_S)
 
 
 def size_costs(
@@ -40,14 +38,12 @@ def size_costs(
     outlines_m = np.array([fused.box.item(2) if fused.shape is Shape.OUTLINE else math.nan for fused, _ in objects])
     ratios = (lengths_m[candidates.target] + 1) / (outlines_m[candidates.object] + 1)
     costs: Floats = np.nan_to_num(_SIZE_COST * np.abs(np.log(ratios)))
-    # A new track must not take a boat's outline, and leave that boat's track a scrap. It had better go unmatched.
-    is_new = np.array([not target.lifecycle.confirmed for target in targets])[candidates.target]
-    costs += _NEW_OUTLINE_COST * (is_new & np.isfinite(ratios))
     for index in np.flatnonzero(lengths_m[candidates.target] > SHORE_LENGTH_M).tolist():
         target, (fused, measured) = targets[candidates.target[index]], objects[candidates.object[index]]
         shorter = max(math.log(target.extent.length_m / (fused.box[2] + 2)), 0.0)
         shorter *= fused.shape is not Shape.POINT
-        costs[index] += math.inf if shorter > 1 and target.doppler_disagrees(measured) else 2 * shorter
+        is_refused = shorter > 1 and target.doppler_disagrees(measured)
+        costs[index] = math.inf if is_refused else max(costs[index], _COARSE_SIZE_COST * shorter)
     return costs
 
 
@@ -63,6 +59,7 @@ def overlap_costs(candidates: Candidates, targets: list[Target], objects: Sequen
         offsets_m = (part[:, :2] - whole[:, :2]) @ (1, 1j) * np.exp(-1j * whole[:, 4])
         is_on = np.abs(offsets_m.real) < whole[:, 2] / 2 + np.maximum(_ON_M, _ON_SHARE * part[:, 2])
         width_m = np.maximum(whole[:, 3], part[:, 3] * (2 * part[:, 2] > whole[:, 2]))  # A new side may be in view.
+        width_m = np.maximum(width_m, _BEAM_PER_LENGTH * whole[:, 2] * (whole[:, 2] < SHORE_LENGTH_M))
         is_on &= np.abs(offsets_m.imag) < width_m / 2 + _ON_M
         costs[stands] = np.where(is_on, 0.0, math.inf)
     return costs

@@ -48,7 +48,7 @@ class MotionEvidence:
         self._filter = motion
         self._is_proven, self._is_exempt = False, True
         self._stood_s = self._tried_s = self._travelled_s = -math.inf
-        self._returns, self._doppler = _Tally(), _Tally()
+        self._returns, self._entries, self._doppler = _Tally(), _Tally(), _Tally()
         self._recent: dict[ScanHistory, deque[Columns]] = {}
         self._travel, self._travel_shape, self._travel_s = Travel(), Shape.POINT, -math.inf
         self.travel_mps = 0j
@@ -106,17 +106,21 @@ class MotionEvidence:
         self._travel_shape, self._travel_s = fused.shape, view.time_s
         least_m = _TRAVEL_M + _TRAVEL_PER_M * math.dist(fused.box[:2].tolist(), view.position_m.tolist())
         least_m += view.range_sigma_m * (10 if view.range_error_persists else 1) + 4 * scans.scatter_m
-        trend, history = self._travel.add(fused.outline_m, view.time_s, least_m), returns and returns[0]
-        if trend.sharp_end and length_m > LONG_M and returns:
-            if returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps):
-                self._follow_end(trend.velocity_mps, time_s)
-                return
-        travel_mps = trend.velocity_mps * trend.is_whole
+        trend = self._travel.add(fused.outline_m, view.time_s, least_m)
+        velocity_mps, history = trend.velocity_mps, returns and returns[0]
+        if trend.sharp_end and length_m > LONG_M and returns and returns[0].has_end_moved(returns[1], trend.sharp_end, velocity_mps):
+            self._follow_end(velocity_mps, time_s)
+            return
         # A scan line slides over a pontoon and under a bridge.
         may_be_line = history and history.has_rows and length_m > _SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
-        if travel_mps and not may_be_line and not (self.stands and abs(travel_mps) * _STANDS_FOR_S > length_m + _HOP_M):
-            places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
-            self.travel_mps = 0j if may_be_fading(places_m, travel_mps, scans.own_mps, range_m) else travel_mps
+        if not trend.is_whole or may_be_line or (self.stands and abs(velocity_mps) * _STANDS_FOR_S > length_m + _HOP_M):
+            return
+        places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
+        if not may_be_fading(places_m, velocity_mps, scans.own_mps, range_m):
+            self.travel_mps = velocity_mps
+            has_entered = returns is not None and (self._is_proven or returns[0].has_entered(returns[1], velocity_mps))
+            if self._entries.add(time_s, has_evidence=has_entered):
+                self.accept_travel(time_s)
 
     def _follow_end(self, velocity_mps: complex, time_s: float) -> None:
         """One sharp end gives a long hull's velocity better than its box does, whose other end may be out of view."""

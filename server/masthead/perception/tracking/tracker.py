@@ -14,11 +14,11 @@ from masthead.messages import Rig, Track, TrackState
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Measurements
+from masthead.perception.measurements import Measurements, Shape
 from masthead.perception.motion import RecentScans
 from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.tracking import merging
-from masthead.perception.tracking.association import assign, gate
+from masthead.perception.tracking.association import assign_in_turn, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
@@ -134,9 +134,11 @@ class Tracker:
         cost += size_costs(candidates, targets, objects) + overlap_costs(candidates, targets, list(measured))
         cost += same_scan_costs(candidates, targets, list(measured), reported)
         cost += np.array([age_cost(target.lifecycle) for target in targets])[candidates.target]
-        return {
-            targets[row]: objects[column][0] for row, column in assign(candidates, cost, len(targets), len(objects))
-        }
+        # A new track must not take a boat's outline, and leave that boat's track a scrap.
+        waits = np.array([not target.lifecycle.confirmed for target in targets])[candidates.target]
+        waits &= np.array([fused.shape is Shape.OUTLINE for fused in measured])[candidates.object]
+        pairs = assign_in_turn(candidates, cost, waits, len(targets), len(objects))
+        return {targets[row]: objects[column][0] for row, column in pairs}
 
     def _update(
         self,
