@@ -13,12 +13,14 @@ from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
 _CELL_M, _CELL_GROWTH_M = 0.3, 0.002
+_SAFE_SHARE = 0.9  # of the water allowed, since the areas are estimates
 _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
 _BEAM_M, _BEAM_PER_LENGTH = 5.0, 1 / 6
 _FREEBOARD_M, _FREEBOARD_PER_LENGTH, _FREEBOARD_PER_BEAM = 0.3, 0.03, 0.18
 _WALL_M, _NOISE_M = 0.6, 0.07  # Its other returns lie this far behind its samples.
-_FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
+_TALL_SHARE = 2.0  # No return counts as higher than this many freeboards, or a pile would make a hull of a pontoon.
+_FLARE_SHARE, _FLARE_PER_HEIGHT = 0.15, 0.2  # of its outline, and of its side: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
 
@@ -27,7 +29,7 @@ _X, _Y, _TOP, _AREA, _DECK = range(5)
 
 class ConvexParts:
     def __init__(self, max_water_m2: float) -> None:
-        self._max_water_m2 = max_water_m2
+        self._max_water_m2 = _SAFE_SHARE * max_water_m2
         self._grid = ProximityGrid(_CELL_M, _CELL_GROWTH_M, MAX_RANGE_M)
 
     def cut(self, table: Table, labels: Ints, count: int, water_plane: Floats, down: int) -> Floats:
@@ -128,7 +130,7 @@ def _parts(samples: Floats, members: Ints, max_water: float, work: Floats) -> li
 @kernel_no_alloc
 def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) -> bool:
     """Whether one convex outline round the members keeps off the water, and off the scanner."""
-    yaw, height, cells, deck = _summary(samples, members)
+    yaw, cells, deck = _summary(samples, members)
     lows, highs, areas = work[0], work[1], work[2, :, 0]
     size, length, width = find_rims(samples, members, math.cos(yaw), math.sin(yaw), lows, highs)
     low_count, high_count = grow_hull(lows[:size], highs[:size], 1, work[4], work[5], areas)
@@ -149,8 +151,18 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) ->
     if in_front + _CELL_M * gaps + _NOISE_M * length / 2 < _BAY_SHARE * max_water and behind < max_water:
         return True
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
+    height = _mean_height(samples, members, _TALL_SHARE * freeboard)
     is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > freeboard
-    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * off_deck))
+    flare = min(_FLARE_SHARE * off_deck, _FLARE_PER_HEIGHT * height * length)
+    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, flare))
+
+
+@kernel_no_alloc
+def _mean_height(samples: Floats, members: Ints, most: float) -> float:
+    total = 0.0
+    for k in members:
+        total += min(samples[u32(k), _TOP], most)
+    return total / len(members)
 
 
 @kernel_no_alloc
@@ -189,16 +201,12 @@ def _bounds(samples: Floats, members: Ints) -> tuple[float, float, float, float]
 
 
 @kernel_no_alloc
-def _summary(samples: Floats, members: Ints) -> tuple[float, float, float, float]:
-    """The direction of the long axis, the mean height, the area of the cells with returns, and that of the deck."""
-    x = y = xx = xy = yy = height = cells = deck = 0.0
+def _summary(samples: Floats, members: Ints) -> tuple[float, float, float]:
+    """The direction of the long axis, the area of the cells with returns, and that of the deck."""
+    x = y = xx = xy = yy = cells = deck = 0.0
     for k in members:
         px, py = samples[u32(k), _X], samples[u32(k), _Y]
         x, y, xx, xy, yy = x + px, y + py, xx + px * px, xy + px * py, yy + py * py
-        height, cells, deck = (
-            height + samples[u32(k), _TOP],
-            cells + samples[u32(k), _AREA],
-            deck + samples[u32(k), _DECK],
-        )
+        cells, deck = cells + samples[u32(k), _AREA], deck + samples[u32(k), _DECK]
     n = len(members)
-    return math.atan2(2 * (xy - x * y / n), xx - x * x / n - yy + y * y / n) / 2, height / n, cells, deck
+    return math.atan2(2 * (xy - x * y / n), xx - x * x / n - yy + y * y / n) / 2, cells, deck
