@@ -168,7 +168,8 @@ class ScanHistory:
         place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)
         column = np.array([place_m.real, place_m.imag, near[:, LOW].min(), near[:, HIGH].max()])
         is_clear = (self._ages_s > clear_s) & (self._ages_s < _MEMORY_S) if is_front else self._ages_s < SPAN_S
-        return _is_empty(self._views, self._footprints, np.flatnonzero(is_clear), column, tolerance_m)
+        is_no_deck = len(newest.rows) < _SPECK_COLUMNS or bool(column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M)
+        return _is_empty(self._views, self._footprints, np.flatnonzero(is_clear), column, tolerance_m, is_no_deck)
 
     def _tolerance_m(self, range_m: float) -> float:
         return _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
@@ -211,14 +212,13 @@ def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex,
 
 
 @kernel_no_alloc
-def _is_empty(views: Views, footprints: Footprints, slots: Ints, column: Floats, tolerance: float) -> bool:
+def _is_empty(views: Views, footprints: Footprints, slots: Ints, column: Floats, tolerance: float, level: bool) -> bool:
     """Whether enough beams of those scans went through the column, and none returned from it."""
     bits, hits = scans_near(footprints, column[X], column[Y], 1), 0.0
-    is_side = column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M
     for slot in slots:
         if bits >> slot & 1:
             return False
-        hits += missed_hits(views, slot, column, tolerance, is_side)
+        hits += missed_hits(views, slot, column, tolerance, level)
     return hits >= _SURE_HITS
 
 

@@ -24,7 +24,7 @@ _HOP_M = 4.0  # What stands is mostly where it was. If it seems to have gone thi
 _TRAVEL_M, _TRAVEL_PER_M, _SPECK_M = 0.5, 0.015, 0.7
 _END_SIGMA_SHARE = 0.07
 _AT_REST = np.zeros(2)
-_REST_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 1.0
+_REST_SIGMA_MPS, _STARTING_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 0.4, 1.0
 _MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apart with range.
 
 
@@ -61,6 +61,10 @@ class MotionEvidence:
         """Whether the filter's velocity can be believed."""
         return self._is_proven or self._is_exempt
 
+    def travels(self, time_s: float) -> bool:
+        """Whether its outline, or one end of it, has just been seen to travel."""
+        return time_s - self._travelled_s < _STILL_AFTER_S
+
     def weigh(self, fused: FusedObject, scans: RecentScans, time_s: float) -> None:
         """Call it after the filter has taken the object."""
         returns, self.travel_mps = scans.returns_of(fused.parts), 0j
@@ -81,6 +85,8 @@ class MotionEvidence:
             and time_s - max(self._returns.time_s, self._doppler.time_s, self._travelled_s) > _STILL_AFTER_S
         ):
             self._is_proven = not stood and self._filter.rest_probability < 0.9
+        if self.stands and not stood and not self.may_move:  # It may have started, so let the filter follow it.
+            self._filter.set_velocity(_AT_REST, _STARTING_SIGMA_MPS)
         self.stands = stood and not self.may_move
         if self.stands:
             self._filter.set_velocity(_AT_REST, _REST_SIGMA_MPS)

@@ -27,7 +27,7 @@ def owners_of_hull_parts(
     objects: Sequence[FusedObject], pairs: Mapping[Target, FusedObject], time_s: float
 ) -> dict[FusedObject, Target]:
     """Maps each part to its vessel. A part may have been matched with another target."""
-    hulls = [t for t, fused in pairs.items() if t.speed_mps > _UNDER_WAY_MPS and _is_large(t, fused)]
+    hulls = [t for t in pairs if t.evidence.travels(time_s) and t.speed_mps > _UNDER_WAY_MPS and _is_large(t, pairs[t])]
     if not hulls:
         return {}
     known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}

@@ -20,6 +20,7 @@ _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
 _ON_M = 0.3
 _LONE_M = 8.0, 15.0  # from a still thing: for a target at a new place, and for one where returns came from before
+_LONE_PER_M = 0.25  # of range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
@@ -98,15 +99,20 @@ def lone_travellers(detected: list[Target], targets: list[Target], shadows: Iter
     found = [target for target in detected if target.evidence.travel_mps]
     still = [t for t in targets if found and t.lifecycle.confirmed and not (t.speed_mps or t.evidence.travel_mps)]
     still = [t for t in still if t.lifecycle.last_hit_s > found[0].lifecycle.last_hit_s - _REMNANT_AFTER_S]
-    neighbours = nearest_boxes(
-        _boxes(found), np.array([_LONE_M[t.evidence.stands] for t in found]), _boxes(still)
-    ).tolist()
+    neighbours = nearest_boxes(_boxes(found), np.array([_lone_m(target) for target in found]), _boxes(still)).tolist()
     return [
         target
         for target, neighbour in zip(found, neighbours, strict=True)
         if neighbour < 0
         and (target.speed_mps or not any(each.touches(target.observation.outline_m) for each in shadows))
     ]
+
+
+def _lone_m(target: Target) -> float:
+    seen = target.observation
+    if target.evidence.stands or seen.shape is not Shape.OUTLINE:
+        return _LONE_M[target.evidence.stands]
+    return min(_LONE_M[0], _LONE_PER_M * math.dist(seen.box[:2].tolist(), seen.viewpoint.position_m.tolist()))
 
 
 def ghosts(targets: list[Target], time_s: float) -> list[Target]:

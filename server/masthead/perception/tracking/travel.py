@@ -9,6 +9,7 @@ from masthead.geometry import Floats
 from masthead.jit import kernel
 
 _SAMPLES, _SPAN_S, _MAX_SPAN_S = 48, 3.0, 12.0
+_START_SPAN_S = 1.55  # A thing that has just started shows its travel only over this last while.
 _MIN_SAMPLES, _MIN_SPAN_S = 6, 0.8
 _SIGMAS = 3.5
 _MIN_SHARE = 0.4  # The slower side keeps up at least this well with the faster one.
@@ -46,7 +47,22 @@ def _add(bounds: Floats, slot: int, outline: Floats, now: float, least: float) -
     bounds[slot, _TIME], fewest_from = now, bounds[slot - _MIN_SAMPLES + 1, _TIME]
     if now - fewest_from > _MAX_SPAN_S:
         return 0j, False, 0j
-    recent = bounds[bounds[:, _TIME] >= min(now - _SPAN_S, fewest_from)]  # A slow sensor gets longer.
+    trend = _fit(bounds, slot, min(now - _SPAN_S, fewest_from), least)  # A slow sensor gets longer.
+    if trend[1] or trend[2] or now - fewest_from > _START_SPAN_S:
+        return trend
+    start = _fit(bounds, slot, now - _START_SPAN_S, least)
+    return start[0], start[1], 0j
+
+
+@kernel
+def _fit(bounds: Floats, slot: int, since: float, least: float) -> tuple[complex, bool, complex]:
+    now, furthest = bounds[slot, _TIME], 0.0
+    for row in bounds:
+        for side in range(4 * (row[_TIME] >= since)):
+            furthest = max(furthest, abs(row[side] - bounds[slot, side]))
+    if 2 * furthest < least:  # as for most things
+        return 0j, False, 0j
+    recent = bounds[bounds[:, _TIME] >= since]
     (vx, is_sure_x, end_x), (vy, is_sure_y, end_y) = _along(recent, 0), _along(recent, 1)
     span, velocity = now - recent[:, _TIME].min(), complex(vx, vy)
     if span <= _MIN_SPAN_S or abs(velocity) * span <= least:
