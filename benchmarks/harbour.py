@@ -1,8 +1,9 @@
-"""Tracks in simulated marinas: false speeds, false alarms, water under outlines, and how soon motion is shown."""
+"""Tracks in simulated harbours: false speeds, false alarms, water under outlines, and how soon motion is shown."""
 
 import argparse
 import itertools
 import statistics
+from collections import Counter
 from multiprocessing import get_context
 
 from masthead.evaluation import harbour
@@ -20,11 +21,17 @@ def run(job):
         speed_mps = (2.0, 5.0)[is_faster]
         world = harbours.marina(seed, speed_mps)
         return harbour.score_marina(world, harbour.sail(world, lidar, harbour.marina_duration_s(speed_mps)))
+    if kind == "vessel":
+        world = harbours.passing_vessel(seed)
+        return harbour.score_passing(world, harbour.sail(world, lidar, harbour.PASSING_S))
     world = harbours.departure(seed, swimmer=kind == "swimmer", own_speed_mps=1.0 * is_faster)
     return harbour.delay_to_right_velocity_s(world, harbour.sail(world, lidar, harbour.DEPARTURE_S))
 
 
 def summary(kind, results):
+    if kind == "vessel":
+        counts = sum(results, Counter())
+        return ", ".join(f"{name} {counts[name] / counts.total():.0%}" for name in ("right", "mixed", "still", "wrong"))
     if kind != "marina":
         return (
             f"{sum(delay_s <= 2 for delay_s in results)} of {len(results)} within 2 s, "
@@ -45,7 +52,7 @@ def main():
     parser.add_argument("--seed", type=int, default=harbour.FIRST_UNSEEN_SEED)
     options = parser.parse_args()
     with get_context("spawn").Pool() as pool:
-        for kind, model in itertools.product(("marina", "boat", "swimmer"), HEIGHTS_M):
+        for kind, model in itertools.product(("marina", "boat", "swimmer", "vessel"), HEIGHTS_M):
             jobs = [(kind, model, seed) for seed in range(options.seed, options.seed + options.runs)]
             print(f"{kind:8} {model:8} {summary(kind, pool.map(run, jobs, chunksize=1))}", flush=True)
 

@@ -46,6 +46,23 @@ def departure(seed: int, *, swimmer: bool = False, own_speed_mps: float = 0.0) -
     return _turned([mover, *bodies], Course(0, 0, 90, own_speed_mps), rng, seed)
 
 
+def passing_vessel(seed: int) -> World:
+    """A ship or a low barge, 25 to 80 m long, that crosses ahead, keeps pace, overtakes or meets the boat."""
+    rng = np.random.default_rng([seed, 31])
+    length_m, own_mps, speed_mps, abeam_m = rng.uniform((25, 1, 1, 12), (80, 3, 4, 20))
+    barge = fleet.crate(length_m, 4 + length_m / 12, rng.uniform(1, 2))
+    side, yaw_deg = rng.choice([-1, 1]), rng.uniform(60, 120)
+    crossing_m = 10 * own_mps + 0.6 * abeam_m - cmath.rect(7 * speed_mps + length_m / 2, math.radians(side * yaw_deg))
+    ways = (
+        (crossing_m.real, crossing_m.imag, side * yaw_deg, speed_mps),
+        (rng.uniform(-0.3, 0.3) * length_m, side * abeam_m, -side * rng.uniform(0, 5), own_mps * rng.uniform(0.9, 1.1)),
+        (-length_m / 2 - 15, side * abeam_m, 0, own_mps + speed_mps),
+        (length_m / 2 + 35, side * abeam_m, 180, speed_mps),
+    )
+    vessel = placed(barge if rng.random() < 1 / 3 else fleet.ship(length_m), *ways[rng.integers(len(ways))])
+    return _turned([vessel], Course(0, 0, 90, own_mps), rng, seed)
+
+
 def placed(shape: Shape, x_m: float, y_m: float, yaw_deg: float = 0.0, speed_mps: float = 0.0) -> Body:
     return Body(shape, Course(x_m, y_m, 90 - yaw_deg, speed_mps))
 

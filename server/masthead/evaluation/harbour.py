@@ -1,6 +1,7 @@
 """Scores tracks in simulated marinas: that still things stay still, and that a thing which gets under way does not."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -17,11 +18,12 @@ from masthead.server.session import Session
 from masthead.sim import Gnss, Imu, Lidar, Simulator, World, harbours
 from masthead.sim.world import seconds
 
-FIRST_UNSEEN_SEED = 800_000
+FIRST_UNSEEN_SEED = 810_000
 """The tracker was tuned and debugged on lower seeds."""
 
 FALSE_SPEED_MPS, NEAR_M = 0.5, 30.0
 DEPARTURE_S = harbours.UNDER_WAY_AT_S + 3.5
+PASSING_S = 10.0
 _ROUTE_M, _MAX_DURATION_S = 50.0, 12.0
 _RIGHT_SHARE, _RIGHT_MPS, _RIGHT_FOR_S = 0.3, 0.2, 0.5
 _MATCH_M = 1.0
@@ -70,15 +72,29 @@ def delay_to_right_velocity_s(world: World, scenes: Iterable[Scene]) -> float:
     for scene in scenes:
         time_s = seconds(scene.stamp_ns)
         truth = mover.truth_at(world.sea, time_s)
-        allowed_mps = max(_RIGHT_SHARE * math.hypot(*truth.velocity_mps), _RIGHT_MPS)
         is_right = time_s > harbours.UNDER_WAY_AT_S and any(
-            math.dist(track.velocity_mps, truth.velocity_mps) < allowed_mps and _is_on(track, truth.outline_m)
-            for track in confirmed(scene.tracks)
+            _is_right(track, truth.velocity_mps) and _is_on(track, truth.outline_m) for track in confirmed(scene.tracks)
         )
         right_from_s = min(right_from_s, time_s) if is_right else math.inf
         if time_s - right_from_s > _RIGHT_FOR_S - 1e-6:
             return right_from_s - harbours.UNDER_WAY_AT_S
     return math.inf
+
+
+def score_passing(world: World, scenes: Iterable[Scene]) -> Counter[str]:
+    """Counts the scenes by what the tracks on the first body say: all `right`, `mixed`, all `still`, or `wrong`."""
+    counts: Counter[str] = Counter()
+    for scene in scenes:
+        truth = world.bodies[0].truth_at(world.sea, seconds(scene.stamp_ns))
+        if tracks := [track for track in confirmed(scene.tracks) if _is_on(track, truth.outline_m)]:
+            right = [_is_right(track, truth.velocity_mps) for track in tracks]
+            is_still = not any(track.velocity_mps.any() for track in tracks)
+            counts["right" if all(right) else "mixed" if any(right) else "still" if is_still else "wrong"] += 1
+    return counts
+
+
+def _is_right(track: Track, velocity_mps: Floats) -> bool:
+    return math.dist(track.velocity_mps, velocity_mps) < max(_RIGHT_SHARE * math.hypot(*velocity_mps), _RIGHT_MPS)
 
 
 def _is_on(track: Track, outline_m: Floats) -> bool:

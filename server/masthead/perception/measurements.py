@@ -17,6 +17,8 @@ from masthead.perception.coverage import Coverage
 from masthead.perception.shapes import Shapes
 
 # Fusion and tracking take the nearest this many of a sample's objects. The grid takes them all.
+UNDER_WAY_MPS = 0.5
+"""A radial speed above this is no error of a still thing's Doppler."""
 MAX_OBSERVATIONS = 1000
 
 
@@ -182,6 +184,7 @@ def observe(
     existence: Floats,
     *,
     radial_speeds_mps: Floats | None = None,
+    whole_lengths_m: Floats | None = None,
     overhead: bool = False,
 ) -> list[Observation]:
     """Turns shapes measured from the viewpoint into observations in world, nearest first. Only outlines get heights."""
@@ -203,6 +206,7 @@ def observe(
             None if math.isnan(speeds_mps[k]) else speeds_mps[k],
             overhead,
             label=k,
+            whole_length_m=0.0 if whole_lengths_m is None else whole_lengths_m.item(k),
         )
         for k in np.argsort(distances_m, kind="stable")[:MAX_OBSERVATIONS].tolist()
     ]

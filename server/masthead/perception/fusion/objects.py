@@ -6,8 +6,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from masthead.geometry import Floats
-from masthead.perception.measurements import Identity, Observation, Recognition, Shape, Viewpoint
+from masthead.perception.measurements import UNDER_WAY_MPS, Identity, Observation, Recognition, Shape, Viewpoint
 from masthead.perception.shapes import fit_shapes
+
+_WALL_M = 4.0
 
 
 @dataclass(eq=False)
@@ -79,6 +81,12 @@ class FusedObject:
             return self.parts[0].z_range_m
         ranges_m = [part.z_range_m for part in self.parts if part.z_range_m]
         return (min(low for low, _ in ranges_m), max(high for _, high in ranges_m)) if ranges_m else None
+
+    @property
+    def may_span_water(self) -> bool:
+        """Whether it is a radar's clusters that lie wider than a wall does, with no Doppler to show one vessel."""
+        is_wide = self.shape is Shape.CLUSTER and self.box.item(3) > _WALL_M
+        return is_wide and not any(abs(part.radial_speed_mps or 0) > UNDER_WAY_MPS for part in self.parts)
 
     @property
     def overhead(self) -> bool:

@@ -20,7 +20,7 @@ _BEAM_M, _BEAM_PER_LENGTH = 5.0, 1 / 6
 _FREEBOARD_M, _FREEBOARD_PER_LENGTH, _FREEBOARD_PER_BEAM = 0.3, 0.03, 0.18
 _WALL_M, _NOISE_M = 0.6, 0.07  # Its other returns lie this far behind its samples.
 _TALL_SHARE = 2.0  # No return counts as higher than this many freeboards, or a pile would make a hull of a pontoon.
-_FLARE_SHARE, _FLARE_PER_HEIGHT = 0.15, 0.2  # of its outline, and of its side: a hull leans out over its lower returns
+_FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
 
@@ -153,8 +153,7 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) ->
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
     height = _mean_height(samples, members, _TALL_SHARE * freeboard)
     is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > freeboard
-    flare = min(_FLARE_SHARE * off_deck, _FLARE_PER_HEIGHT * height * length)
-    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, flare))
+    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * off_deck))
 
 
 @kernel_no_alloc

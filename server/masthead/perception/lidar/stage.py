@@ -90,9 +90,7 @@ class LidarStage:
 
         viewpoint = self._viewpoint(scan)
         scores = existence(shapes, prepared)
-        observations = observe(viewpoint, Shape.OUTLINE, shapes, scores)
-        for observation in observations:
-            observation.whole_length_m = whole_lengths_m.item(observation.label)
+        observations = observe(viewpoint, Shape.OUTLINE, shapes, scores, whole_lengths_m=whole_lengths_m)
         if len(overhead):
             spans = select(scan, overhead, self._housing_from_sensor)
             above = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))

@@ -40,6 +40,7 @@ _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have cha
 _HALF_SWEEP_S = 0.05
 _SHORE_M, _END_M, _SAME_SPEED_SHARE = 20.0, 2.0, 0.4
 _FADING_FROM_M, _FADING_SHARE = 25.0, 0.6  # of its range. A side that the beams graze fades early.
+_END_SHARE = 0.1  # of its length: the part that gives an end's height
 _FAR_END_SHARE = 0.85  # of the range of its furthest return
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
 _MIN_SPEED_MPS = 0.2
@@ -162,7 +163,8 @@ class ScanHistory:
         """Holds the front end against the scans before it came, or the back end's last place against those since."""
         places_m, speed_mps = newest.rows[:, :2] @ (1, 1j), abs(velocity_mps)
         along_m = (places_m * speed_mps / velocity_mps).real * (1 if is_front else -1)
-        end_m, near = places_m[along_m.argmax()], newest.rows[along_m > along_m.max() - _END_M]
+        end_m = places_m[along_m.argmax()]
+        near = newest.rows[along_m >= along_m.max() - min(_END_M, CELL_M + _END_SHARE * np.ptp(along_m))]
         tolerance_m = self._tolerance_m(abs(end_m - complex(*self._scanner_m)))
         clear_s = (2 * tolerance_m + CELL_M) / speed_mps
         place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)

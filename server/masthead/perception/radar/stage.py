@@ -9,10 +9,11 @@ from scipy.spatial import KDTree
 from masthead.geometry import Flags, Floats, Floats32, Ints, Pose
 from masthead.messages import RadarScan, Rig
 from masthead.perception.coverage import Coverage, Sector
-from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
+from masthead.perception.measurements import UNDER_WAY_MPS, Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.proximity import ProximityGrid
 from masthead.perception.radar.multipath import doubled_echoes
+from masthead.perception.radar.parts import cut_bays
 from masthead.perception.shapes import fit_shapes
 
 _RANGE_SIGMA_M = 0.3
@@ -67,17 +68,22 @@ class RadarStage:
         closing_mps = np.nan if own_mps is None else own_mps @ offsets_m / np.linalg.norm(offsets_m, axis=0)
 
         labels = _split_by_doppler(self._grid.label(self._grid.cells(points_m))[0], doppler_mps)
-        is_lone, is_new = np.bincount(labels)[labels] == 1, self._find_new(points_m, viewpoint)
+        is_lone = np.bincount(labels)[labels] == 1
+        is_new = self._find_new(points_m, is_lone, viewpoint)
         is_clutter = _sea_clutter(points_m, is_lone, power_db) & is_new
-        is_doubtful = is_lone & is_new & (len(self._recent_m) > 1)
-        kept, labels[~is_clutter] = np.unique(labels[~is_clutter], return_inverse=True)
+        is_doubtful = is_new & (len(self._recent_m) > 1)
+        labels[~is_clutter] = np.unique(labels[~is_clutter], return_inverse=True)[1]
         labels[is_clutter] = -1
 
-        shapes = fit_shapes(points_m, labels, len(kept))
+        is_still = ~(np.abs(_means(labels, doppler_mps + closing_mps)) > UNDER_WAY_MPS)
+        whole_lengths_m = cut_bays(points_m, labels, is_still, viewpoint.bearing_sigma_rad)
+        shapes = fit_shapes(points_m, labels, len(whole_lengths_m))
         is_multipath = doubled_echoes(shapes.boxes, _means(labels, doppler_mps), _means(labels, power_db))
         existence = np.where(is_multipath, _MULTIPATH_EXISTENCE, 0.85 * shapes.point_count / (shapes.point_count + 2))
         speeds_mps = _means(labels, doppler_mps + closing_mps)
-        observations = observe(viewpoint, Shape.CLUSTER, shapes, existence, radial_speeds_mps=speeds_mps)
+        observations = observe(
+            viewpoint, Shape.CLUSTER, shapes, existence, radial_speeds_mps=speeds_mps, whole_lengths_m=whole_lengths_m
+        )
         sector = self._sector(scan.xyz_m[usable], time_s, motion.pose_at(time_s) @ self._sensor.body_from_housing)
         # A false alarm or a double echo keeps its detection, since it may be real, but occupies no cell.
         is_doubtful |= np.append(is_multipath, True)[labels]
@@ -117,13 +123,14 @@ class RadarStage:
             usable[usable] = ~np.all((in_body_m >= box.min_m) & (in_body_m <= box.max_m), axis=1)
         return usable
 
-    def _find_new(self, points_m: Floats32, viewpoint: Viewpoint) -> Flags:
-        """Flags the returns that the last scans had none near."""
+    def _find_new(self, points_m: Floats32, is_lone: Flags, viewpoint: Viewpoint) -> Flags:
+        """Flags the lone returns that the last scans had none near."""
         in_world_m = points_m[:2].T + viewpoint.position_m
         earlier_m = np.vstack([np.empty((0, 2)), *self._recent_m])
         self._recent_m.append(in_world_m)
         reach_m = np.maximum(_RECURRENCE_M, viewpoint.bearing_sigma_rad * np.hypot(points_m[0], points_m[1]))
-        is_new: Flags = KDTree(earlier_m).query(in_world_m)[0] > reach_m
+        is_new = is_lone.copy()
+        is_new[is_lone] = KDTree(earlier_m, balanced_tree=False).query(in_world_m[is_lone])[0] > reach_m[is_lone]
         return is_new
 
 

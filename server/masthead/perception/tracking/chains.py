@@ -46,12 +46,12 @@ def find_chains(objects: list[FusedObject], known_boxes: Callable[[], Floats]) -
 
 def _is_chain(whole: FusedObject, pieces: list[FusedObject]) -> bool:
     _, _, length_m, width_m, yaw_rad = whole.box.tolist()
-    if length_m < _MIN_LENGTH_M or width_m > 2 + length_m / 5:
+    if length_m < _MIN_LENGTH_M or width_m > 2 + length_m / 5 or whole.may_span_water:
         return False
     outlines = [piece for piece in pieces if piece.shape is Shape.OUTLINE]
     # A row of boats, or the parts of a quay, have water between them. Only a ship's side may have such gaps.
     is_ship = all(_SHIP_SIDE_M < (piece.z_range_m or (0, 0))[1] < piece.box[2] for piece in outlines)
-    if any(piece.parts[0].whole_length_m > _MIN_LENGTH_M for piece in outlines) or (outlines and not is_ship):
+    if any(piece.parts[0].whole_length_m > _MIN_LENGTH_M for piece in pieces) or (outlines and not is_ship):
         return False
     along = math.cos(yaw_rad), math.sin(yaw_rad)
     return bool(sum(np.ptp(piece.outline_m @ along) for piece in pieces) < _MAX_OVERLAP * length_m)

@@ -9,10 +9,7 @@ from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Shape
 from masthead.perception.motion import DECK_M, OVERHEAD_M, Columns, RecentScans, ScanHistory, may_be_fading
 from masthead.perception.tracking.filter import MotionFilter
-from masthead.perception.tracking.travel import Travel
-
-LONG_M = 12.0
-"""A hull this long may show its motion at one end only."""
+from masthead.perception.tracking.travel import Travel, least_travel_m
 
 _LAG_S = 1.2  # How far back an object is compared with itself.
 _PROOF, _FADING = 2.2, 0.84  # Each scan with evidence adds 1, so three in a row are proof.
@@ -21,7 +18,7 @@ _RETRY_S, _RECHECK_S = 0.15, 0.45
 _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its bearing error makes of own speed
 _GHOST_EXISTENCE = 0.1
 _HOP_M = 4.0  # What stands is mostly where it was. If it seems to have gone this much further, it has hopped.
-_TRAVEL_M, _TRAVEL_PER_M, _SPECK_M = 0.5, 0.015, 0.7
+SPECK_M = 0.7
 _END_SIGMA_SHARE = 0.07
 _AT_REST = np.zeros(2)
 _REST_SIGMA_MPS, _STARTING_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 0.4, 1.0
@@ -98,6 +95,13 @@ class MotionEvidence:
             self._filter.set_velocity(velocity_mps, _MATCHED_SIGMA_MPS + abs(self.travel_mps) / 4)
         self._is_proven, self.stands = True, False
 
+    def follow_end(self, velocity_mps: complex, time_s: float) -> None:
+        """One sharp end gives a long hull's velocity better than its box does, whose other end may be out of view."""
+        velocity, sigma_mps = np.array([velocity_mps.real, velocity_mps.imag]), _END_SIGMA_SHARE * abs(velocity_mps)
+        if math.dist(velocity, self._filter.state[2:4]) > 2 * sigma_mps:
+            self._filter.set_velocity(velocity, sigma_mps)
+        self._is_proven, self.stands, self._travelled_s, self._tried_s = True, False, time_s, time_s
+
     def change_world(self) -> None:
         self._travel.forget()
 
@@ -110,15 +114,10 @@ class MotionEvidence:
             self._travel.forget()
         view, (bottom_m, top_m), length_m = fused.viewpoint, fused.z_range_m or (0.0, math.inf), fused.box.item(2)
         self._travel_shape, self._travel_s = fused.shape, view.time_s
-        least_m = _TRAVEL_M + _TRAVEL_PER_M * math.dist(fused.box[:2].tolist(), view.position_m.tolist())
-        least_m += view.range_sigma_m * (10 if view.range_error_persists else 1) + 4 * scans.scatter_m
-        trend = self._travel.add(fused.outline_m, view.time_s, least_m)
+        trend = self._travel.add(fused.outline_m, view.time_s, least_travel_m(fused, scans.scatter_m))
         velocity_mps, history = trend.velocity_mps, returns and returns[0]
-        if trend.sharp_end and length_m > LONG_M and returns and returns[0].has_end_moved(returns[1], trend.sharp_end, velocity_mps):
-            self._follow_end(velocity_mps, time_s)
-            return
         # A scan line slides over a pontoon and under a bridge.
-        may_be_line = history and history.has_rows and length_m > _SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
+        may_be_line = history and history.has_rows and length_m > SPECK_M and (top_m < DECK_M or bottom_m > OVERHEAD_M)
         if not trend.is_whole or may_be_line or (self.stands and abs(velocity_mps) * _STANDS_FOR_S > length_m + _HOP_M):
             return
         places_m, range_m = (fused.outline_m - view.position_m) @ (1, 1j), history.sure_range_m if history else 0.0
@@ -127,13 +126,6 @@ class MotionEvidence:
             has_entered = returns is not None and (self._is_proven or returns[0].has_entered(returns[1], velocity_mps))
             if self._entries.add(time_s, has_evidence=has_entered):
                 self.accept_travel(time_s)
-
-    def _follow_end(self, velocity_mps: complex, time_s: float) -> None:
-        """One sharp end gives a long hull's velocity better than its box does, whose other end may be out of view."""
-        velocity, sigma_mps = np.array([velocity_mps.real, velocity_mps.imag]), _END_SIGMA_SHARE * abs(velocity_mps)
-        if math.dist(velocity, self._filter.state[2:4]) > 2 * sigma_mps:
-            self._filter.set_velocity(velocity, sigma_mps)
-        self._is_proven, self._travelled_s, self._tried_s = True, time_s, time_s
 
     def _weigh_returns(self, history: ScanHistory, newest: Columns, time_s: float) -> None:
         recent = self._recent.setdefault(history, deque())

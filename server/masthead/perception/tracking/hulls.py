@@ -12,30 +12,42 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Shape
-from masthead.perception.tracking.evidence import LONG_M
+from masthead.perception.tracking.ends import LONG_M, MovingHull
 from masthead.perception.tracking.target import Target
 
 _UNDER_WAY_MPS = 0.7
 _MIN_BEAM_M = 4.0  # of a vessel that shows only its end
 _BEAM_PER_LENGTH = 1 / 6
 _MARGIN_M, _COURSE_ERROR_RAD = 0.5, math.radians(3)
-_GAP_RAD, _GAP_SHARE = math.radians(1.5), 0.5  # A gap as the sensor sees it, and as a share of the vessel's length.
+_GAP_RAD, _GAP_SHARE = math.radians(3), 0.5  # A gap as the sensor sees it, and as a share of the vessel's length.
 _KNOWN_S = 5.0  # A thing that has had its own track for this long is no scrap.
 
 
+def find_hull_targets(moving: Sequence[MovingHull], pairs: Mapping[Target, FusedObject]) -> dict[Target, MovingHull]:
+    """Of the confirmed targets that are matched with a hull's parts, the longest stands for it."""
+    found = {}
+    for hull in moving:
+        if targets := [t for t, fused in pairs.items() if fused in hull.parts and t.lifecycle.confirmed]:
+            found[max(targets, key=lambda target: target.extent.length_m)] = hull
+    return found
+
+
 def owners_of_hull_parts(
-    objects: Sequence[FusedObject], pairs: Mapping[Target, FusedObject], time_s: float
+    objects: Sequence[FusedObject],
+    pairs: Mapping[Target, FusedObject],
+    moving: Mapping[Target, MovingHull],
+    time_s: float,
 ) -> dict[FusedObject, Target]:
     """Maps each part to its vessel. A part may have been matched with another target."""
+    owners = {part: target for target, hull in moving.items() for part in hull.parts if part is not pairs[target]}
     hulls = [t for t in pairs if t.evidence.travels(time_s) and t.speed_mps > _UNDER_WAY_MPS and _is_large(t, pairs[t])]
     if not hulls:
-        return {}
+        return owners
     known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}
     pieces = [o for o in objects if o.shape is Shape.OUTLINE and (o not in known or o.parts[0].whole_length_m)]
-    owners: dict[FusedObject, Target] = {}
     for hull in sorted(hulls, key=lambda target: target.lifecycle.created_s):
         if pairs[hull] not in owners:
-            taken = {pairs[target] for target in (hull, *owners.values())}
+            taken = {pairs[target] for target in (hull, *moving, *owners.values())}
             free = [fused for fused in pieces if fused not in owners and fused not in taken]
             owners |= dict.fromkeys(_parts(hull, pairs[hull], free), hull)
     return owners

@@ -10,6 +10,7 @@ from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.measurements import Shape
 from masthead.perception.shapes import nearest_boxes
+from masthead.perception.tracking.evidence import SPECK_M
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.shadows import Shadows
 from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
@@ -20,7 +21,7 @@ _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
 _ON_M = 0.3
 _LONE_M = 8.0, 15.0  # from a still thing: for a target at a new place, and for one where returns came from before
-_LONE_PER_M = 0.25  # of range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
+_LONE_PER_M = 0.25  # of a speck's range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
@@ -110,7 +111,7 @@ def lone_travellers(detected: list[Target], targets: list[Target], shadows: Iter
 
 def _lone_m(target: Target) -> float:
     seen = target.observation
-    if target.evidence.stands or seen.shape is not Shape.OUTLINE:
+    if target.evidence.stands or seen.shape is not Shape.OUTLINE or seen.box[2] > SPECK_M:
         return _LONE_M[target.evidence.stands]
     return min(_LONE_M[0], _LONE_PER_M * math.dist(seen.box[:2].tolist(), seen.viewpoint.position_m.tolist()))
 

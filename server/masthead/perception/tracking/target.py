@@ -12,6 +12,7 @@ from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import ANONYMOUS, Shape
 from masthead.perception.ownship import WorldChange
+from masthead.perception.tracking.ends import LONG_M
 from masthead.perception.tracking.evidence import MotionEvidence
 from masthead.perception.tracking.extent import Extent
 from masthead.perception.tracking.filter import Measurement, MotionFilter
@@ -47,7 +48,8 @@ class Target:
         """The time of the last bearing-only update."""
         self.outline_m = fused.outline_m - fused.box[:2]
         """Relative to the target's position."""
-        self._outlined_at_m = fused.box[:2]
+        self._outlined_at_m = fused.box[:2] if fused.shape is Shape.OUTLINE else None
+        """Where the target was when its outline was taken from returns. None if its outline is its box."""
         self.longest_m = 0.0
         """The most that was seen of it while it stood."""
         self.last_outline_s = time_s if fused.shape is Shape.OUTLINE else -math.inf
@@ -60,8 +62,9 @@ class Target:
     @property
     def position_m(self) -> Floats:
         """With no evidence of motion, an outline stays where it was seen, wherever the filter drifts."""
-        is_held = self.observation.shape is Shape.OUTLINE and not self.evidence.may_move
-        return self._outlined_at_m if is_held else self.filter.state[:2].copy()
+        if self._outlined_at_m is None or self.evidence.may_move:
+            return self.filter.state[:2].copy()
+        return self._outlined_at_m
 
     @property
     def box(self) -> tuple[float, ...]:
@@ -108,7 +111,8 @@ class Target:
             self.filter.change_world(change)
             self.evidence.change_world()
             self.outline_m = self.outline_m @ change.rotation.T
-            self._outlined_at_m = change.rotation @ self._outlined_at_m + change.translation_m
+            if self._outlined_at_m is not None:
+                self._outlined_at_m = change.rotation @ self._outlined_at_m + change.translation_m
             self.extent.yaw_rad += math.atan2(change.rotation[1, 0], change.rotation[0, 0])
             self.last_measured = None  # the network's history is in the old world
         self.filter.predict(step_s, _DRIFT_M2PS + _DRIFT_PER_S * min(self.extent.length_m, SHORE_LENGTH_M) ** 2)
@@ -147,7 +151,10 @@ class Target:
             else:
                 sigma_m = math.sqrt(measured.covariance_m2[0, 0] + measured.covariance_m2[1, 1])
                 self.extent.span(fused.outline_m - center_m, sigma_m)
-            self.outline_m, self.observation = self.extent.corners_m(), fused.parts[0]
+            self.outline_m, self.observation, self._outlined_at_m = self.extent.corners_m(), fused.parts[0], None
+            # A box round all that a radar has seen of a shore would reach far over the water.
+            if fused.shape is Shape.CLUSTER and self.extent.length_m > LONG_M and not self.evidence.may_move:
+                self.outline_m, self._outlined_at_m = fused.outline_m - fused.box[:2], fused.box[:2]
         self._record_hit(fused, time_s)
 
     def absorb(self, other: "Target", *, grow: bool) -> None:
@@ -185,7 +192,9 @@ class Target:
         first, self.last_outline_s = self.last_outline_s == -math.inf, time_s
         center_m = self.filter.position_at(measured.lead_s)
         # The first outline replaces a radar's much coarser size and centre. A thing that stands is what is seen of it.
-        if first or self.evidence.stands:
+        # A part of a hull that has been given the other parts starts afresh too.
+        is_whole_hull = len(fused.parts) > 1 and fused.box[2] > max(LONG_M, 2 * self.extent.length_m)
+        if first or self.evidence.stands or is_whole_hull:
             self.longest_m = 0.0 if first else max(self.longest_m, self.extent.length_m)
             self.extent = Extent(fused.box)
             self.filter.shift(fused.box[:2] - center_m)

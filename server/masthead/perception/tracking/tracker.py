@@ -22,8 +22,9 @@ from masthead.perception.tracking.association import assign_in_turn, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
+from masthead.perception.tracking.ends import EndWatcher
 from masthead.perception.tracking.filter import Measurement
-from masthead.perception.tracking.hulls import owners_of_hull_parts
+from masthead.perception.tracking.hulls import find_hull_targets, owners_of_hull_parts
 from masthead.perception.tracking.learned import LearnedAssociation
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import ellipse, measure
@@ -74,7 +75,7 @@ class Tracker:
         """With no `rans`, the Kalman filter alone associates. `ids` lets a new tracker continue an old one's IDs."""
         self.targets: dict[Target, TrackState] = {}
         self._learned = LearnedAssociation(rans, config.association)
-        self._scans, self._risks = RecentScans(), RiskAssessor(config, OwnHull.of(rig))
+        self._scans, self._ends, self._risks = RecentScans(), EndWatcher(), RiskAssessor(config, OwnHull.of(rig))
         self._ids = ids or itertools.count(1)
         self._time_s, self._config = 0.0, config
 
@@ -83,6 +84,8 @@ class Tracker:
         for target in self.targets:
             target.predict(motion.time_s - self._time_s, inputs.change)
         self._time_s = motion.time_s
+        if inputs.change:
+            self._ends.forget()
         self._scans.add(motion, inputs.measurements, inputs.coverage, same_world=inputs.change is None)
         reports = {o: measure(o, motion.time_s) for o in inputs.objects if o.is_report}
         reported = match_reports(list(self.targets), reports)
@@ -94,13 +97,16 @@ class Tracker:
         chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
         measured = {fused: measure(fused, motion.time_s) for fused in chains}
         pairs = self._associate(measured, reported)
-        hull_parts = owners_of_hull_parts(list(measured), pairs, motion.time_s)
+        hulls = find_hull_targets(self._ends.find_moving(list(measured), self._scans), pairs)
+        hull_parts = owners_of_hull_parts(list(measured), pairs, hulls, motion.time_s)
         on_hulls = [(hull_parts[fused], target) for target, fused in pairs.items() if fused in hull_parts]
         pairs = {target: fused for target, fused in pairs.items() if fused not in hull_parts}
         owners = {fused: target for target, fused in pairs.items()} | hull_parts
         owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
         owners |= merging.owners_at_rest([o for o in measured if o not in owners], pairs, self._config.outline_water_m2)
         self._update(pairs, owners, measured, inputs)
+        for target, hull in hulls.items():
+            target.evidence.follow_end(hull.velocity_mps, motion.time_s)
         owners |= {fused: target for target, fused in reported.items()}
 
         merged_into = self._delete(inputs.periods_s, on_hulls)
@@ -159,6 +165,7 @@ class Tracker:
                 pieces[target].append(fused)
         for target, found in pieces.items():
             whole = joined(found)
+            whole = found[0] if whole.may_span_water and not target.evidence.may_move else whole
             measurement = measured.get(whole) or measure(whole, self._time_s)
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
             target.evidence.weigh(whole, self._scans, self._time_s)

@@ -7,7 +7,9 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.jit import kernel
+from masthead.perception.fusion import FusedObject
 
+_TRAVEL_M, _TRAVEL_PER_M = 0.5, 0.015
 _SAMPLES, _SPAN_S, _MAX_SPAN_S = 48, 3.0, 12.0
 _START_SPAN_S = 1.55  # A thing that has just started shows its travel only over this last while.
 _MIN_SAMPLES, _MIN_SPAN_S = 6, 0.8
@@ -16,6 +18,13 @@ _MIN_SHARE = 0.4  # The slower side keeps up at least this well with the faster 
 _SHARPNESS = 12.0  # a side's travel over its scatter. One hop gives 6, and returns that fade out give less.
 _SAME_SHARE = 0.25
 _TIME = 4
+
+
+def least_travel_m(fused: FusedObject, scatter_m: float) -> float:
+    """How far an object must go for that to be more than the errors of its sensor and of the boat's position."""
+    view = fused.viewpoint
+    least_m = _TRAVEL_M + _TRAVEL_PER_M * math.dist(fused.box[:2].tolist(), view.position_m.tolist())
+    return least_m + view.range_sigma_m * (10 if view.range_error_persists else 1) + 4 * scatter_m
 
 
 class Trend(NamedTuple):

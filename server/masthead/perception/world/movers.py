@@ -110,6 +110,8 @@ class Movers:
 
     def _count_entries(self, raster: Raster, entered: Bytes, tracks: Sequence[Track], now_s: float) -> None:
         moving = [track for track in tracks if track.velocity_mps.any()]
+        # A small track goes last, so that it is not lost under a large one.
+        moving.sort(key=lambda track: -math.dist(track.outline_m[0], track.position_m))
         numbers = raster.paint([Stroke(track.outline_m, number) for number, track in enumerate(moving, 1)])
         for number in set(numbers[entered > 0].tolist()) - {0}:
             track = moving[number - 1]
