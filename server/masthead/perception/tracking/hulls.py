@@ -12,6 +12,7 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Shape
+from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.ends import LONG_M, MovingHull
 from masthead.perception.tracking.target import Target
 
@@ -39,18 +40,29 @@ def owners_of_hull_parts(
     time_s: float,
 ) -> dict[FusedObject, Target]:
     """Maps each part to its vessel. A part may have been matched with another target."""
-    owners = {part: target for target, hull in moving.items() for part in hull.parts if part is not pairs[target]}
     hulls = [t for t in pairs if t.evidence.travels(time_s) and t.speed_mps > _UNDER_WAY_MPS and _is_large(t, pairs[t])]
-    if not hulls:
-        return owners
-    known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}
-    pieces = [o for o in objects if o.shape is Shape.OUTLINE and (o not in known or o.parts[0].whole_length_m)]
+    if not hulls and not moving:
+        return {}
+    apart = _apart(pairs, [*hulls, *moving], time_s)
+    owners = {o: t for t, hull in moving.items() for o in hull.parts if o is not pairs[t] and o not in apart}
+    pieces = [fused for fused in objects if fused.shape is Shape.OUTLINE and fused not in apart]
     for hull in sorted(hulls, key=lambda target: target.lifecycle.created_s):
         if pairs[hull] not in owners:
             taken = {pairs[target] for target in (hull, *moving, *owners.values())}
             free = [fused for fused in pieces if fused not in owners and fused not in taken]
-            owners |= dict.fromkeys(_parts(hull, pairs[hull], free), hull)
+            known = [pairs[hull], *(fused for fused, owner in owners.items() if owner is hull)]
+            owners |= dict.fromkeys(_parts(hull, known, free), hull)
     return owners
+
+
+def _apart(pairs: Mapping[Target, FusedObject], hulls: list[Target], time_s: float) -> set[FusedObject]:
+    """The objects that have shown themselves to be things of their own."""
+    small = [t for t in pairs if t.lifecycle.confirmed and t.evidence.stands and t.extent.length_m < _MIN_BEAM_M]
+    centres = np.array([pairs[target].box for target in small]).reshape(-1, 5) * (1, 1, 0, 0, 0)
+    under = nearest_boxes(centres, np.zeros(len(small)), np.array([hull.box for hull in hulls])).tolist()
+    known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}
+    uncut = {fused for fused in known if not fused.parts[0].whole_length_m}
+    return uncut | {pairs[target] for target, hull in zip(small, under, strict=True) if hull < 0}
 
 
 def _is_large(target: Target, fused: FusedObject) -> bool:
@@ -59,7 +71,8 @@ def _is_large(target: Target, fused: FusedObject) -> bool:
     return is_large and fused.shape is Shape.OUTLINE and target.lifecycle.confirmed
 
 
-def _parts(hull: Target, matched: FusedObject, pieces: list[FusedObject]) -> list[FusedObject]:
+def _parts(hull: Target, known: list[FusedObject], pieces: list[FusedObject]) -> list[FusedObject]:
+    matched = known[0]
     course, sensor_m = complex(*hull.filter.state[2:4].tolist()), matched.viewpoint.position_m
 
     def bounds(outline_m: Floats) -> tuple[float, float, float, float]:
@@ -67,7 +80,9 @@ def _parts(hull: Target, matched: FusedObject, pieces: list[FusedObject]) -> lis
         places_m = (outline_m - sensor_m) @ (1, 1j) * (abs(course) / course)
         return places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max()
 
-    back_m, front_m, right_m, left_m = bounds(np.vstack([matched.outline_m, hull.outline_m + hull.position_m]))
+    outlines_m = [fused.outline_m for fused in known]
+    right_m, left_m = bounds(np.vstack(outlines_m))[2:]
+    back_m, front_m = bounds(np.vstack([*outlines_m, hull.outline_m + hull.position_m]))[:2]
     middle_m, reach_m = complex(*matched.box[:2].tolist()), matched.box[2] + 2 * matched.parts[0].whole_length_m
     near = {o: bounds(o.outline_m) for o in pieces if abs(complex(*o.box[:2].tolist()) - middle_m) < 2 * reach_m}
     found, first = [], (back_m, front_m)
