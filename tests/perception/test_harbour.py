@@ -196,3 +196,11 @@ def test_a_boat_head_on_ranks_first_and_then_one_that_keeps_pace_abeam():
         assert second.risk.level is RiskLevel.CAUTION and second.risk.clearance_m == pytest.approx(4.1, abs=1.5)
         assert [track.risk.level for track in others] == [RiskLevel.NONE] * 2
         assert all(track.risk.clearance_m == pytest.approx(11.7, abs=1) for track in others)
+
+
+@pytest.mark.parametrize(("model", "height_m"), RIGS[:2])
+def test_a_kayak_that_follows_2_m_astern_of_a_boat_keeps_its_own_track(model, height_m):
+    bodies = placed(fleet.kayak(), -8, 10, 0, 1.5), placed(fleet.motorboat(8), 0, 10, 0, 1.5)
+    scene = last(voyage(bodies, OwnBoat(Course(0, 0, EAST), 1, 0.5), [lidar(model, height_m)], 4))
+    assert sorted(track.position_m[0] for track in firm(scene)) == pytest.approx([-2, 6], abs=1)
+    assert speeds(scene) == pytest.approx([1.5, 1.5], abs=0.3)

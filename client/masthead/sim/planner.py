@@ -52,7 +52,6 @@ class Planner:
         self._checked_m = np.empty(0, np.complex128)
         self._launched_s: float | None = None
         self._leg_start_m = 0j
-        self._first_seen: dict[int, tuple[float, complex]] = {}
 
     def steer(self, scene: Scene) -> Order:
         own, now_s = scene.own_ship, scene.stamp_ns * 1e-9
@@ -66,7 +65,6 @@ class Planner:
         )
         if self._launched_s is None:
             self._launched_s, self._leg_start_m = now_s, here_m
-        movers = self._movers(scene, now_s)
         if now_s - self._launched_s < _LAUNCH_S:
             self._note_blind_ring(scene.grid)
             return Order()
@@ -90,7 +88,7 @@ class Planner:
 
         # Go no faster than allows a stop short of what is not free, of a mover's lane, and of the goal.
         turn_rad, straight = float(turns_rad[best]), int(np.argmin(np.abs(turns_rad)))
-        room_m = min(clear_m[best], wanted_m + 0.3, self._lane_m(movers, paths_m[best], speed_mps))
+        room_m = min(clear_m[best], wanted_m + 0.3, self._lane_m(_movers(scene), paths_m[best], speed_mps))
         if speed_mps < 1:  # It gathers way before the turn is done.
             room_m = min(room_m, clear_m[straight] + 0.2) * (abs(turn_rad) < math.radians(25))
         braking_mps2 = 0.8 * self._boat.braking_mps2
@@ -131,18 +129,6 @@ class Planner:
                 return self._waypoints_m[0] - leg_m / abs(leg_m) * max(left_m - _AIM_M, 0)
             self._leg_start_m = self._waypoints_m.pop(0)
 
-    def _movers(self, scene: Scene, now_s: float) -> list[tuple[np.ndarray, complex]]:
-        """The outline and velocity of each small track that has really gone where its velocity points."""
-        tracks = [t for t in scene.tracks if t.state is not TrackState.TENTATIVE and not t.shore]
-        self._first_seen = {t.id: self._first_seen.get(t.id, (now_s, complex(*t.position_m))) for t in tracks}
-        movers = []
-        for track in tracks:
-            (first_s, first_m), velocity_mps = self._first_seen[track.id], complex(*track.velocity_mps)
-            mean_mps = (complex(*track.position_m) - first_m) / max(now_s - first_s, 0.5)
-            if abs(velocity_mps) > _UNDER_WAY_MPS and abs(mean_mps - velocity_mps) < 0.5 * abs(velocity_mps):
-                movers.append((track.outline_m @ np.array([1, 1j]), velocity_mps))
-        return movers
-
     def _lane_m(self, movers: list[tuple[np.ndarray, complex]], path_m: np.ndarray, speed_mps: float) -> float:
         """How far along the path the first mover's lane begins. One that it cannot stop short of is left out."""
         nearest_m, stopping_m = math.inf, speed_mps * _DELAY_S + speed_mps**2 / (2 * self._boat.braking_mps2)
@@ -157,6 +143,13 @@ class Planner:
             if in_lane.any() and entry_m + _LANE_MARGIN_M > stopping_m:
                 nearest_m = min(nearest_m, entry_m)
         return nearest_m
+
+
+def _movers(scene: Scene) -> list[tuple[np.ndarray, complex]]:
+    """The outline and velocity of each track that is under way."""
+    tracks = [track for track in scene.tracks if track.state is not TrackState.TENTATIVE and not track.shore]
+    moving = [track for track in tracks if math.hypot(*track.velocity_mps) > _UNDER_WAY_MPS]
+    return [(track.outline_m @ np.array([1, 1j]), complex(*track.velocity_mps)) for track in moving]
 
 
 def _is_adrift(scene: Scene) -> bool:

@@ -17,6 +17,8 @@ from masthead.perception.coverage import Coverage
 from masthead.perception.shapes import Shapes
 
 # Fusion and tracking take the nearest this many of a sample's objects. The grid takes them all.
+SHORE_LENGTH_M = 20.0
+"""A longer thing at rest is taken for shore."""
 UNDER_WAY_MPS = 0.5
 """A radial speed above this is no error of a still thing's Doppler."""
 MAX_OBSERVATIONS = 1000

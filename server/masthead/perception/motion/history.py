@@ -9,7 +9,7 @@ import numpy as np
 from masthead.geometry import Bytes, Floats, Ints
 from masthead.jit import inlined, kernel, kernel_no_alloc
 from masthead.perception.coverage import Beams
-from masthead.perception.measurements import Measurements
+from masthead.perception.measurements import SHORE_LENGTH_M, Measurements
 from masthead.perception.motion.footprints import (
     CELL_M,
     HIGH,
@@ -38,7 +38,7 @@ _MAX_TESTS = 24  # of one object's columns against the beams
 _SAMPLES = 16
 _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have changed, up to this many.
 _HALF_SWEEP_S = 0.05
-_SHORE_M, _END_M, _SAME_SPEED_SHARE = 20.0, 2.0, 0.4
+_END_M, _SAME_SPEED_SHARE = 2.0, 0.4
 _FADING_FROM_M, _FADING_SHARE = 25.0, 0.6  # of its range. A side that the beams graze fades early.
 _END_SHARE = 0.1  # of its length: the part that gives an end's height
 _FAR_END_SHARE = 0.85  # of the range of its furthest return
@@ -136,7 +136,7 @@ class ScanHistory:
         """A long shore seems to slide along itself where a boat passes close to it, and where its returns fade out."""
         places_m = (np.vstack([recent[-1].rows, recent[0].rows])[:, :2] - self._scanner_m) @ (1, 1j)
         along_m, is_changed = (places_m * abs(velocity_mps) / velocity_mps).real, change.states >= _LEVEL
-        if np.ptp(along_m) < _SHORE_M or not is_changed.any():
+        if np.ptp(along_m) < SHORE_LENGTH_M or not is_changed.any():
             return False
         from_end_m = np.minimum(along_m - along_m.min(), along_m.max() - along_m)[is_changed]
         is_far = np.abs(places_m[is_changed]).min() > _FADING_FROM_M
@@ -207,7 +207,7 @@ def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex,
     course = velocity_mps / abs(velocity_mps)
     along_m, own_along_mps = (places_m / course).real, (own_mps / course).real
     return bool(
-        np.ptp(along_m) > _SHORE_M
+        np.ptp(along_m) > SHORE_LENGTH_M
         and np.abs(places_m).max() > max(_FADING_FROM_M, _FADING_SHARE * sure_range_m)
         and abs(abs(velocity_mps) - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps
     )

@@ -7,11 +7,11 @@ import numpy as np
 
 from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
-from masthead.perception.measurements import Shape
+from masthead.perception.measurements import SHORE_LENGTH_M, Shape
 from masthead.perception.tracking.association import Candidates
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.lifecycle import Lifecycle
-from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
+from masthead.perception.tracking.target import Target
 
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
 _SIZE_COST, _COARSE_SIZE_COST = 5.0, 2.0  # for each factor of e in length: of an outline, and of a radar's cluster

@@ -8,17 +8,18 @@ from scipy.spatial import KDTree
 
 from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Shape
+from masthead.perception.measurements import SHORE_LENGTH_M, Shape
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.evidence import SPECK_M
 from masthead.perception.tracking.filter import Measurement
 from masthead.perception.tracking.shadows import Shadows
-from masthead.perception.tracking.target import SHORE_LENGTH_M, Target
+from masthead.perception.tracking.target import Target
 
 _DUPLICATE_AFTER_S = 0.15, 1.5
 _REMNANT_AFTER_S, _MAX_REMNANT_S = 0.45, 2.0
 _UNDER_WAY_MPS = 0.7
 _HULL_GAP_M, _PLOT_GAP_M = 4.0, 25.0  # between the pieces of one vessel: for outlines, and for plots with no shape
+_LOW_M, _SMALL_CRAFT_M, _TOW_GAP_M = 1.2, 6.0, 1.0  # Such a craft, so far from a higher hull, is no part of it.
 _ON_M = 0.3
 _LONE_M = 8.0, 15.0  # from a still thing: for a target at a new place, and for one where returns came from before
 _LONE_PER_M = 0.25  # of a speck's range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
@@ -214,12 +215,20 @@ def same_hull_pairs(targets: list[Target]) -> list[tuple[Target, Target]]:
         np.abs(np.sin(np.arctan2(states[:, 3], states[:, 2]) - _boxes(moving)[:, 4])) < _MAX_LEEWAY_SINE
     )
     close &= plots[first] | (lengthwise[first] & lengthwise[second])
+    is_low = np.array([_is_low(target) for target in moving])
+    close &= (is_low[first] == is_low[second]) | (gap_m < _TOW_GAP_M)
     pairs = [(moving[a], moving[b]) for a, b in zip(first[close], second[close], strict=True)]
     return [
         (a, b)
         for a, b in pairs
         if a.lifecycle.created_s <= b.lifecycle.created_s and _velocity_difference_sigmas(a, b) < 1
     ]
+
+
+def _is_low(target: Target) -> bool:
+    """Whether a LiDAR shows that it is no higher than a person in a kayak."""
+    z_range_m = target.observation.z_range_m
+    return z_range_m is not None and z_range_m[1] < _LOW_M and target.extent.length_m < _SMALL_CRAFT_M
 
 
 def _velocity_difference_sigmas(a: Target, b: Target) -> float:

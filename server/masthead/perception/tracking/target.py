@@ -10,7 +10,7 @@ import numpy as np
 from masthead.engines.ran import Memory
 from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
-from masthead.perception.measurements import ANONYMOUS, Shape
+from masthead.perception.measurements import ANONYMOUS, SHORE_LENGTH_M, Shape
 from masthead.perception.ownship import WorldChange
 from masthead.perception.tracking.ends import LONG_M
 from masthead.perception.tracking.evidence import MotionEvidence
@@ -24,7 +24,6 @@ from masthead.perception.tracking.shadows import Shadows
 _MIN_LABEL_SCORE = 0.6
 _VESSELS = ("ship", "boat", "vessel")
 _MAX_DOPPLER_ERROR_SIGMAS = 4.0
-SHORE_LENGTH_M = 20.0
 _SHAPE_MEMORY_S = 2.0
 _DRIFT_M2PS, _DRIFT_PER_S = 0.002, 2e-4  # the second is multiplied by the square of the length
 _RESET_SHARE, _SCRAP_SHARE = 0.7, 0.25
