@@ -7,10 +7,10 @@ from masthead.evaluation import harbour
 from masthead.evaluation.plans import OpenWater, distance_m
 from masthead.messages import RiskLevel
 from masthead.perception.radar.parts import cut_bays
-from masthead.sim import Course, OwnBoat, Radar, World, fleet
+from masthead.sim import Body, Course, OwnBoat, Radar, World, fleet
 from masthead.sim.harbours import placed
 from tests.support import firm
-from tests.world.voyages import EAST, last, lidar, voyage
+from tests.world.voyages import EAST, last, lidar, steered, voyage
 
 BARGE = fleet.crate(60, 9, 1.2)
 
@@ -62,3 +62,24 @@ def test_a_radars_cluster_is_cut_only_where_it_bends_and_stands_still(seed):
     assert np.array_equal(labels[before != 1], before[before != 1])
     assert set(labels) == set(range(len(whole_lengths_m))) and len(whole_lengths_m) > 3
     assert np.array_equal(whole_lengths_m[labels] > 29, before == 1)
+
+
+@pytest.mark.parametrize("gap_m", [1, 2])
+def test_a_ship_does_not_take_the_quay_that_it_passes(gap_m):
+    bodies = placed(fleet.ship(40), -25, 14, 0, 2), placed(fleet.quay(120, 4, 2), 0, 19.9 + gap_m)
+    for _, scene in voyage(bodies, own(0), [lidar("VLP-16", 1.8)], 5):
+        moving = [track for track in firm(scene) if track.velocity_mps.any()]
+        assert all(np.ptp(track.outline_m[:, 0]) < 42 for track in moving)
+    assert [track.velocity_mps[0] for track in moving] == pytest.approx([2], abs=0.3)
+
+
+def test_a_ship_that_turns_has_its_new_course():
+    ship = Body(fleet.ship(40), Course(-20, 15, EAST, 3, ((4, 0), (15, -3))))
+    time_s, scene = list(voyage([ship], own(0), [lidar("Mid-360", 0.6)], 12))[-1]
+    assert firm(scene)[0].velocity_mps == pytest.approx(ship.velocity_at(time_s)[:2], abs=0.5)
+
+
+def test_a_quay_stays_at_rest_as_a_narrow_view_sweeps_over_it():
+    quay, boat = placed(fleet.quay(80, 4, 2), 14, 0, 90), steered(0, (0, 0, 3), (0, 8, 13))
+    for _, scene in voyage([quay], boat, [lidar("HAP", 1.2)], 12):
+        assert not any(track.velocity_mps.any() for track in firm(scene))

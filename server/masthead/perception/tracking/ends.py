@@ -34,6 +34,8 @@ class _LongThing:
     box: Floats
     time_s: float
     travel: Travel = field(default_factory=Travel)
+    moves: bool = False
+    """Once the beams have borne it out, this lasts while the end keeps going."""
 
 
 class EndWatcher:
@@ -52,14 +54,18 @@ class EndWatcher:
             centres, boxes = np.array([whole.box for whole in wholes]) * (1, 1, 0, 0, 0), [t.box for t in things]
             nearest = nearest_boxes(centres, np.full(len(wholes), _ON_M), np.reshape(boxes, (-1, 5))).tolist()
             for (whole, parts), index in zip(wholes.items(), nearest, strict=True):
-                if index < 0 or things[index].time_s == time_s:
-                    index = len(things)
+                if index < 0:
                     things.append(_LongThing(whole.box, time_s))
+                elif things[index].time_s == time_s:  # It has split, and the longer part carries on.
+                    continue
                 thing = things[index]
                 thing.box, thing.time_s = whole.box, time_s
                 trend = thing.travel.add(whole.outline_m, time_s, least_travel_m(whole, scans.scatter_m))
                 returns = scans.returns_of(whole.parts) if trend.sharp_end else None
-                if returns and returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps):
+                thing.moves = returns is not None and (
+                    thing.moves or returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps)
+                )
+                if thing.moves:
                     found.append(MovingHull(parts, trend.velocity_mps))
         return found
 

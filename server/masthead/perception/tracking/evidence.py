@@ -19,7 +19,7 @@ _DOPPLER_MPS, _DOPPLER_SHARE = 0.35, 0.05  # above a radar's step, and what its 
 _GHOST_EXISTENCE = 0.1
 _HOP_M = 4.0  # What stands is mostly where it was. If it seems to have gone this much further, it has hopped.
 SPECK_M = 0.7
-_END_SIGMA_SHARE = 0.07
+_END_SIGMA_SHARE, _SAME_WAY_SHARE = 0.07, 0.6
 _AT_REST = np.zeros(2)
 _REST_SIGMA_MPS, _STARTING_SIGMA_MPS, _DOPPLER_SIGMA_MPS = 0.04, 0.4, 1.0
 _MATCHED_SIGMA_MPS, _MATCHED_SIGMA_PER_S = 0.15, 0.01  # Returns lie further apart with range.
@@ -97,9 +97,13 @@ class MotionEvidence:
 
     def follow_end(self, velocity_mps: complex, time_s: float) -> None:
         """One sharp end gives a long hull's velocity better than its box does, whose other end may be out of view."""
-        velocity, sigma_mps = np.array([velocity_mps.real, velocity_mps.imag]), _END_SIGMA_SHARE * abs(velocity_mps)
-        if math.dist(velocity, self._filter.state[2:4]) > 2 * sigma_mps:
-            self._filter.set_velocity(velocity, sigma_mps)
+        filtered_mps, sigma_mps = complex(*self._filter.state[2:4].tolist()), _END_SIGMA_SHARE * abs(velocity_mps)
+        is_eastward = abs(velocity_mps.real) > abs(velocity_mps.imag)  # The end is measured along one of world's axes.
+        share = filtered_mps.real / velocity_mps.real if is_eastward else filtered_mps.imag / velocity_mps.imag
+        if not self._is_proven or share < _SAME_WAY_SHARE:
+            self._filter.set_velocity(np.array([velocity_mps.real, velocity_mps.imag]), sigma_mps)
+        elif abs(share - 1) > 2 * _END_SIGMA_SHARE:  # The hull's side gives its course, also in a turn.
+            self._filter.set_velocity(self._filter.state[2:4] / share, sigma_mps)
         self._is_proven, self.stands, self._travelled_s, self._tried_s = True, False, time_s, time_s
 
     def change_world(self) -> None:

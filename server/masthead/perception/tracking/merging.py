@@ -7,8 +7,9 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from masthead.geometry import Floats
+from masthead.perception.coverage import Coverage
 from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import SHORE_LENGTH_M, Shape
+from masthead.perception.measurements import SHORE_LENGTH_M, Observation, Shape
 from masthead.perception.shapes import nearest_boxes
 from masthead.perception.tracking.evidence import SPECK_M
 from masthead.perception.tracking.filter import Measurement
@@ -23,6 +24,7 @@ _LOW_M, _SMALL_CRAFT_M, _TOW_GAP_M = 1.2, 6.0, 1.0  # Such a craft, so far from 
 _ON_M = 0.3
 _LONE_M = 8.0, 15.0  # from a still thing: for a target at a new place, and for one where returns came from before
 _LONE_PER_M = 0.25  # of a speck's range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
+_EDGE_RAD = math.radians(5)
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 _NEIGHBOURS = 4
@@ -93,21 +95,33 @@ def confirmed_vessel_boxes(targets: Iterable[Target]) -> Floats:
     )
 
 
-def lone_travellers(detected: list[Target], targets: list[Target], shadows: Iterable[Shadows]) -> list[Target]:
+def lone_travellers(
+    detected: list[Target], targets: list[Target], shadows: Iterable[Shadows], coverage: Iterable[Coverage]
+) -> list[Target]:
     """Finds the targets whose whole outline travels, with nothing still near them.
 
-    Beside a shore, a track can travel by hopping from one echo to the next, or as a gap in front of it slides.
+    Beside a shore, a track can travel by hopping from one echo to the next, or as a gap in front of it slides. So
+    it can as the field of view sweeps over a wall.
     """
     found = [target for target in detected if target.evidence.travel_mps]
     still = [t for t in targets if found and t.lifecycle.confirmed and not (t.speed_mps or t.evidence.travel_mps)]
     still = [t for t in still if t.lifecycle.last_hit_s > found[0].lifecycle.last_hit_s - _REMNANT_AFTER_S]
     neighbours = nearest_boxes(_boxes(found), np.array([_lone_m(target) for target in found]), _boxes(still)).tolist()
-    return [
-        target
-        for target, neighbour in zip(found, neighbours, strict=True)
-        if neighbour < 0
-        and (target.speed_mps or not any(each.touches(target.observation.outline_m) for each in shadows))
-    ]
+
+    def is_cut_off(seen: Observation) -> bool:
+        at_edge = any(each.sensor == seen.viewpoint.sensor and _is_at_edge(each, seen.outline_m) for each in coverage)
+        return at_edge or any(each.touches(seen.outline_m) for each in shadows)
+
+    lone = [target for target, neighbour in zip(found, neighbours, strict=True) if neighbour < 0]
+    return [target for target in lone if target.speed_mps or not is_cut_off(target.observation)]
+
+
+def _is_at_edge(coverage: Coverage, outline_m: Floats) -> bool:
+    sector = coverage.sector
+    turns_rad = np.angle((outline_m - coverage.position_m) @ (1, 1j) * np.exp(-1j * sector.middle_rad))
+    return (
+        0 < sector.half_width_rad < math.pi - _EDGE_RAD and np.abs(turns_rad).max() > sector.half_width_rad - _EDGE_RAD
+    )
 
 
 def _lone_m(target: Target) -> float:

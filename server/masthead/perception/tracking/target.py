@@ -1,5 +1,6 @@
 """One tracked object: its motion, its size, its class, and the evidence that it is real."""
 
+import cmath
 import math
 from collections import defaultdict
 from collections.abc import Mapping
@@ -12,7 +13,7 @@ from masthead.geometry import Floats
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import ANONYMOUS, SHORE_LENGTH_M, Shape
 from masthead.perception.ownship import WorldChange
-from masthead.perception.tracking.ends import LONG_M
+from masthead.perception.tracking.ends import LONG_M, MovingHull
 from masthead.perception.tracking.evidence import MotionEvidence
 from masthead.perception.tracking.extent import Extent
 from masthead.perception.tracking.filter import Measurement, MotionFilter
@@ -156,6 +157,18 @@ class Target:
                 self.outline_m, self._outlined_at_m = fused.outline_m - fused.box[:2], fused.box[:2]
         self._record_hit(fused, time_s)
 
+    def follow_end(self, hull: MovingHull, time_s: float) -> None:
+        """Takes the velocity of a hull's end. A target that was only a part of that hull takes its size too."""
+        outline_m, center_m = np.vstack([part.outline_m for part in hull.parts]), self.filter.state[:2].copy()
+        whole = Extent(np.array([0, 0, 0, 0, cmath.phase(hull.velocity_mps)]))
+        middle_m = outline_m.mean(axis=0)
+        middle_m += whole.cover(outline_m, middle_m)
+        if not self.evidence.travels(time_s) or whole.length_m > 2 * self.extent.length_m:
+            self.extent, self.outline_m = whole, self.outline_m + center_m - middle_m
+            self._outlined_at_m = middle_m
+            self.filter.shift(middle_m - center_m)
+        self.evidence.follow_end(hull.velocity_mps, time_s)
+
     def absorb(self, other: "Target", *, grow: bool) -> None:
         """Merges `other` into this target, keeping the ID that the planner has known for longer."""
         if other.lifecycle.confirmed and (
@@ -175,12 +188,13 @@ class Target:
         """Rotates the box towards a moving target's course, or else towards an outline that shows most of it.
 
         A long box that is mostly visible always follows its outline. If it followed the course, its ends would swing,
-        and the filter would take that for a turn.
+        and the filter would take that for a turn. The box round a hull's cut parts may lie askew, so it is not followed.
         """
         vx, vy = self.filter.state[2:4].tolist()
         under_way = vx * vx + vy * vy > 0.5 + 25 * (self.filter.covariance[2, 2] + self.filter.covariance[3, 3])
         length_m, mostly_visible = fused.box[2], not shared and fused.box[2] > 0.7 * self.extent.length_m
-        if under_way and not (mostly_visible and length_m > SHORE_LENGTH_M):
+        is_side = mostly_visible and length_m > SHORE_LENGTH_M and not fused.parts[0].whole_length_m
+        if under_way and not is_side:
             self.extent.turn_towards(math.atan2(vy, vx), 0.3 / (1 + self.extent.length_m / SHORE_LENGTH_M) ** 2)
         elif mostly_visible and length_m > 1.0:
             self.extent.turn_towards(fused.box[4], 0.3 if under_way else 0.1)
@@ -191,9 +205,7 @@ class Target:
         first, self.last_outline_s = self.last_outline_s == -math.inf, time_s
         center_m = self.filter.position_at(measured.lead_s)
         # The first outline replaces a radar's much coarser size and centre. A thing that stands is what is seen of it.
-        # A part of a hull that has been given the other parts starts afresh too.
-        is_whole_hull = len(fused.parts) > 1 and fused.box[2] > max(LONG_M, 2 * self.extent.length_m)
-        if first or self.evidence.stands or is_whole_hull:
+        if first or self.evidence.stands:
             self.longest_m = 0.0 if first else max(self.longest_m, self.extent.length_m)
             self.extent = Extent(fused.box)
             self.filter.shift(fused.box[:2] - center_m)

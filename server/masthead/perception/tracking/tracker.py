@@ -106,7 +106,7 @@ class Tracker:
         owners |= merging.owners_at_rest([o for o in measured if o not in owners], pairs, self._config.outline_water_m2)
         self._update(pairs, owners, measured, inputs)
         for target, hull in hulls.items():
-            target.evidence.follow_end(hull.velocity_mps, motion.time_s)
+            target.follow_end(hull, motion.time_s)
         owners |= {fused: target for target, fused in reported.items()}
 
         merged_into = self._delete(inputs.periods_s, on_hulls)
@@ -169,7 +169,7 @@ class Tracker:
             measurement = measured.get(whole) or measure(whole, self._time_s)
             target.hit(whole, measurement, self._time_s, shadows, target in sharing)
             target.evidence.weigh(whole, self._scans, self._time_s)
-        for target in merging.lone_travellers(list(pieces), list(self.targets), shadows.values()):
+        for target in merging.lone_travellers(list(pieces), list(self.targets), shadows.values(), inputs.coverage):
             target.evidence.accept_travel(self._time_s)
         self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
         for target in missed:
