@@ -21,6 +21,7 @@ _USUAL_SWEEP_S, _MAX_SWEEP_S = 0.1, 0.25
 _LEAST_HEAVE_M, _HEAVE_SIGMAS = 0.1, 2.5
 _NAMED_SMEAR_RAD, _NAMED_S = math.radians(1), 3.0
 _EDGE_ROWS = 1.5
+_UNKNOWN_TURN_RADPS = math.radians(30)  # With no gyro and no compass, the boat may turn this fast during a sweep.
 
 
 class Smear(NamedTuple):
@@ -77,7 +78,11 @@ class Leveller:
             alignment.drop_unproven(scan.time_s)
 
         late_s = untimed_s + alignment.lag_s
-        smear = Smear(turn_radps * late_s, math.hypot(*velocity_mps) * (untimed_s + abs(correction.clock_offset_s)))
+        unmeasured_rad = _UNKNOWN_TURN_RADPS * self._sweep_s * (not motion.attitude_valid and not motion.heading_valid)
+        smear = Smear(
+            turn_radps * late_s + unmeasured_rad,
+            math.hypot(*velocity_mps) * (untimed_s + abs(correction.clock_offset_s)),
+        )
         findings = alignment.findings(scan.time_s) + self._untimed(scan.time_s, max(turn_radps, tilt_radps) * untimed_s)
         return Levelled(scan, stacked, math.hypot(sigma_rad, alignment.doubt_rad(scan.time_s) / 2), smear, findings)
 

@@ -40,6 +40,7 @@ _SPECK_COLUMNS, _ENOUGH_COLUMNS = 5, 4  # One in this many columns must have cha
 _HALF_SWEEP_S = 0.05
 _END_M, _SAME_SPEED_SHARE = 2.0, 0.4
 _FADING_FROM_M, _FADING_SHARE = 25.0, 0.6  # of its range. A side that the beams graze fades early.
+_LINE_M = 0.1  # The returns of one scan line on a deck differ in height by less.
 _END_SHARE = 0.1  # of its length: the part that gives an end's height
 _FAR_END_SHARE = 0.85  # of the range of its furthest return
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
@@ -170,8 +171,10 @@ class ScanHistory:
         place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)
         column = np.array([place_m.real, place_m.imag, near[:, LOW].min(), near[:, HIGH].max()])
         is_clear = (self._ages_s > clear_s) & (self._ages_s < _MEMORY_S) if is_front else self._ages_s < SPAN_S
-        is_no_deck = len(newest.rows) < _SPECK_COLUMNS or bool(column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M)
-        return _is_empty(self._views, self._footprints, np.flatnonzero(is_clear), column, tolerance_m, is_no_deck)
+        is_side = column[HIGH] > DECK_M and column[LOW] < OVERHEAD_M and np.ptp(newest.rows[:, LOW:]) > _LINE_M
+        is_no_deck = bool(is_side or len(newest.rows) < _SPECK_COLUMNS)
+        slots = np.flatnonzero(is_clear)
+        return _is_empty(self._views, self._footprints, slots, column, tolerance_m, is_no_deck, not is_front)
 
     def _tolerance_m(self, range_m: float) -> float:
         return _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
@@ -214,14 +217,19 @@ def may_be_fading(places_m: np.ndarray, velocity_mps: complex, own_mps: complex,
 
 
 @kernel_no_alloc
-def _is_empty(views: Views, footprints: Footprints, slots: Ints, column: Floats, tolerance: float, level: bool) -> bool:
-    """Whether enough beams of those scans went through the column, and none returned from it."""
+def _is_empty(
+    views: Views, footprints: Footprints, slots: Ints, column: Floats, tolerance: float, level: bool, was_left: bool
+) -> bool:
+    """Whether enough beams of those scans went through the column, and none returned from it.
+
+    If it `was_left`, another scan must have had a return there.
+    """
     bits, hits = scans_near(footprints, column[X], column[Y], 1), 0.0
     for slot in slots:
         if bits >> slot & 1:
             return False
         hits += missed_hits(views, slot, column, tolerance, level)
-    return hits >= _SURE_HITS
+    return hits >= _SURE_HITS and (bits != 0 or not was_left)
 
 
 @inlined

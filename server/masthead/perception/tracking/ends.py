@@ -3,6 +3,8 @@
 This is apart from the targets, since a long thing may be cut into other parts in every scan.
 """
 
+import cmath
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -21,6 +23,7 @@ LONG_M = 12.0
 """A hull this long may show its motion at one end only."""
 
 _BEAM_M, _BEAM_PER_LENGTH = 8.0, 1 / 6  # What is wider is a shore.
+_MAX_LEEWAY_SINE = 0.5
 _ON_M, _FORGET_S = 1.0, 1.0
 
 
@@ -61,7 +64,8 @@ class EndWatcher:
                 thing = things[index]
                 thing.box, thing.time_s = whole.box, time_s
                 trend = thing.travel.add(whole.outline_m, time_s, least_travel_m(whole, scans.scatter_m))
-                returns = scans.returns_of(whole.parts) if trend.sharp_end else None
+                is_lengthwise = abs(math.sin(cmath.phase(trend.velocity_mps) - whole.box[4])) < _MAX_LEEWAY_SINE
+                returns = scans.returns_of(whole.parts) if trend.sharp_end and is_lengthwise else None
                 thing.moves = returns is not None and (
                     thing.moves or returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps)
                 )

@@ -11,7 +11,7 @@ from masthead.perception.fusion import FusedObject
 
 _TRAVEL_M, _TRAVEL_PER_M = 0.5, 0.015
 _SAMPLES, _SPAN_S, _MAX_SPAN_S = 48, 3.0, 12.0
-_START_SPAN_S = 1.55  # A thing that has just started shows its travel only over this last while.
+_START_SPAN_S, _SMALL_M = 1.55, 1.0  # A swimmer who has just started shows its travel only over this last while.
 _MIN_SAMPLES, _MIN_SPAN_S = 6, 0.8
 _SIGMAS = 3.5
 _MIN_SHARE = 0.4  # The slower side keeps up at least this well with the faster one.
@@ -57,10 +57,10 @@ def _add(bounds: Floats, slot: int, outline: Floats, now: float, least: float) -
     if now - fewest_from > _MAX_SPAN_S:
         return 0j, False, 0j
     trend = _fit(bounds, slot, min(now - _SPAN_S, fewest_from), least)  # A slow sensor gets longer.
-    if trend[1] or trend[2] or now - fewest_from > _START_SPAN_S:
+    is_small = max(bounds[slot, 2] - bounds[slot, 0], bounds[slot, 3] - bounds[slot, 1]) < _SMALL_M
+    if trend[1] or not is_small or now - fewest_from > _START_SPAN_S:
         return trend
-    start = _fit(bounds, slot, now - _START_SPAN_S, least)
-    return start[0], start[1], 0j
+    return _fit(bounds, slot, now - _START_SPAN_S, least)
 
 
 @kernel
