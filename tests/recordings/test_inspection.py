@@ -132,7 +132,7 @@ def test_an_orientation_in_north_east_down_is_not_believed(inspect, run):
 
 
 def test_an_orientation_that_is_a_placeholder_is_not_trusted(inspect, run):
-    rig, findings, _ = inspect(changed(run, ImuSample, orientation_xyzw=lambda _: (0, 0, 0, 1)))
+    rig, findings, _ = inspect(changed(run, ImuSample, orientation_xyzw=lambda _: (0, 0, 0.6, 0.8)))
     assert "never changes" in findings and (rig.sensors["imu"].angle_sigma_deg, rig.sensors["imu"].topic_units) == (
         5,
         (),

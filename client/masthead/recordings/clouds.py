@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from masthead.geometry import Floats32
 from masthead.geometry.sweep import swept_arcs_rad
 from masthead.messages import InputError, LidarScan, RadarScan, SensorKind
+from masthead.recordings.point_times import time_offsets_s
 
 _TIME = ("t", "time", "timestamp", "time_stamp", "offset_time", "time_offset")
 _RING = ("ring", "channel", "line", "laser_id")
@@ -15,17 +16,18 @@ _DOPPLER = (
     "doppler", "velocity", "v_doppler_mps", "doppler_velocity", "radial_velocity", "radial_speed", "v_r", "range_rate",
     "speed_radial",
 )  # fmt: skip
+_RADAR_ONLY = ("rcs", "vx")
 _POWER = ("power", "rcs", "snr", "snr_db", "intensity", "amplitude")
 _MAX_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
-_MAX_SWEEP_S = 0.5
+_SAMPLED_POINTS, _MIN_MISSES, _SAME_RANGE = 2000, 20, 1e-5
 
 Cloud = NDArray[Any]
 """A one-dimensional structured array."""
 
 
 def guess_kind(cloud: Cloud) -> SensorKind:
-    radar = _field(cloud, _DOPPLER) is not None and len(cloud) <= _MAX_RADAR_POINTS
-    return SensorKind.RADAR if radar else SensorKind.LIDAR
+    has_radar_fields = _doppler_mps(cloud) is not None or _field(cloud, _RADAR_ONLY) is not None
+    return SensorKind.RADAR if has_radar_fields and len(cloud) <= _MAX_RADAR_POINTS else SensorKind.LIDAR
 
 
 def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) -> LidarScan | RadarScan:
@@ -36,11 +38,11 @@ def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) 
         raise InputError("fields", f"a cloud needs x, y and z, and this has {', '.join(cloud.dtype.names or ())}")
     xyz_m = np.column_stack(axes).astype(np.float32, copy=False)
     if kind is SensorKind.RADAR:
-        return RadarScan(sensor, stamp_ns, xyz_m, _field(cloud, _DOPPLER, "f4"), _field(cloud, _POWER, "f4"))
+        return RadarScan(sensor, stamp_ns, xyz_m, _doppler_mps(cloud), _field(cloud, _POWER, "f4"))
     intensity, ring = _field(cloud, ("intensity", "reflectivity"), "f4"), _field(cloud, _RING, "u2")
-    times = _field(cloud, _TIME)
+    times, xyz_m = _field(cloud, _TIME), _without_misses(xyz_m)
     swept_rad = None if times is None else swept_arcs_rad(xyz_m, times)
-    return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, _time_offsets_s(times, xyz_m, stamp_ns), swept_rad)
+    return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, time_offsets_s(times, xyz_m, stamp_ns), swept_rad)
 
 
 def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> Any:
@@ -49,23 +51,19 @@ def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> An
     return None if name is None else cloud[name].astype(dtype or cloud.dtype[name], copy=False)
 
 
-def _time_offsets_s(times: NDArray[Any] | None, xyz_m: Floats32, stamp_ns: int) -> Floats32 | None:
-    """Convert per-point times to seconds after the stamp.
+def _doppler_mps(cloud: Cloud) -> Any:
+    is_pixel = _field(cloud, ("u",)) is not None  # With u, a field v is a row of an image.
+    return _field(cloud, _DOPPLER if is_pixel else (*_DOPPLER, "v"), "f4")
 
-    Drivers use any unit from seconds to nanoseconds, and count from the stamp or from 1970. The plausible length of a
-    sweep shows which.
-    """
-    if times is None:
-        return None
-    returned = np.isfinite(xyz_m[:, 0]) & xyz_m.any(axis=1) & np.isfinite(times)  # missing returns carry time 0
-    if not returned.any():
-        return None
-    first, last = times[returned].min(), times[returned].max()
-    span = float(last) - float(first)
-    unit_s = next((unit for unit in (1.0, 1e-3, 1e-6, 1e-9) if 0 < span * unit <= _MAX_SWEEP_S), None)
-    if unit_s is None:
-        return None
-    first_s = float(first) * unit_s
-    start_s = next((s for s in (first_s, first_s - stamp_ns * 1e-9) if abs(s) <= _MAX_SWEEP_S), 0.0)
-    offsets_s: Floats32 = ((np.where(returned, times, first) - first) * unit_s + start_s).astype(np.float32)
-    return offsets_s
+
+def _without_misses(xyz_m: Floats32) -> Floats32:
+    """Some simulators write each beam that hit nothing as a point at the greatest range. No real thing is a sphere."""
+    some_m = xyz_m[:: len(xyz_m) // _SAMPLED_POINTS | 1].astype(np.float64)
+    some_m = some_m[np.isfinite(some_m).all(axis=1)]
+    ranges_m = np.linalg.norm(some_m, axis=1)
+    least_m = (1 - _SAME_RANGE) * ranges_m.max(initial=0.0)
+    heights_m = some_m[ranges_m > least_m, 2]
+    if len(heights_m) < _MIN_MISSES or np.ptp(heights_m) < least_m / 100:  # One row on level ground is a ring.
+        return xyz_m
+    is_miss = np.abs(np.linalg.norm(xyz_m.astype(np.float64), axis=1) - least_m) < 2 * _SAME_RANGE * least_m
+    return np.where(is_miss[:, None], np.float32(np.nan), xyz_m)

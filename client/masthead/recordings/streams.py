@@ -8,6 +8,7 @@ from typing import Any
 from masthead.messages import InputError, LidarScan, SensorKind
 from masthead.recordings import ros
 from masthead.recordings.clouds import guess_kind, scan_from_cloud
+from masthead.recordings.ros.motion import absent_imu_fields
 from masthead.recordings.storage import Bag, foxglove
 
 CLOUD, ODOMETRY = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/Odometry"
@@ -47,6 +48,8 @@ class Stream:
     first_stamp_ns: int = 0
     sweep_ns: int = 0
     """The time from a LiDAR's stamp to its last point. The scan cannot have been logged any earlier."""
+    flagged: tuple[str, ...] = ()
+    """The fields of an IMU whose covariance starts with -1."""
 
     @property
     def is_rectified(self) -> bool:
@@ -107,4 +110,5 @@ def _describe(topic: str, type_name: str, message: Any) -> Stream:
     elif kind is SensorKind.CAMERA:
         ros.image_from_message(message, topic, 0)
         fields = message.format.strip() if hasattr(message, "format") else message.encoding
-    return Stream(topic, kind, frame.lstrip("/"), fields, sweep_ns=round(sweep_s * 1e9))
+    flagged = absent_imu_fields(message) if kind is SensorKind.IMU else ()
+    return Stream(topic, kind, frame.lstrip("/"), fields, sweep_ns=round(sweep_s * 1e9), flagged=flagged)

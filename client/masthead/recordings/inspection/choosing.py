@@ -6,8 +6,9 @@ from dataclasses import asdict
 
 from PIL import Image
 
-from masthead.messages import CameraImage, ImuSample, NavigationFix, SensorKind, limits
+from masthead.messages import CameraImage, ImuSample, NavigationFix, RadarScan, SensorKind, limits
 from masthead.recordings.inspection.draft import Draft, Entry
+from masthead.recordings.inspection.navigation import agreement_with_positions
 from masthead.recordings.inspection.survey import StreamSurvey, Survey
 from masthead.recordings.inspection.transforms import is_world_frame
 
@@ -65,6 +66,15 @@ def _choose_clouds(draft: Draft) -> None:
         draft.add_finding(entry.topic, fault, "Use the driver's own cloud.")
         if len(mapped) < len(clouds):
             entry.left_out = "it is a map, and no sensor's view"
+    with_doppler = {e.sampled.stream.frame: e for e in draft.used(SensorKind.RADAR) if _has_doppler(e)}
+    for entry in draft.used(SensorKind.RADAR):
+        source = with_doppler.get(entry.sampled.stream.frame)
+        if source and "vx" in entry.sampled.stream.fields.lower().split() and not _has_doppler(entry):
+            entry.left_out = f"it lists the objects that the radar makes of {source.topic}"
+
+
+def _has_doppler(radar: Entry) -> bool:
+    return any(isinstance(scan, RadarScan) and scan.doppler_mps is not None for scan in radar.sampled.samples)
 
 
 def _choose_cameras(draft: Draft) -> None:
@@ -72,7 +82,9 @@ def _choose_cameras(draft: Draft) -> None:
     for entry in cameras:
         _set_lens(draft, entry)
     ranging = bool(draft.used(SensorKind.LIDAR, SensorKind.RADAR))
-    cameras.sort(key=lambda e: ("lens" not in e.keys, e.base_from_sensor is None, e.sampled.stream.is_rectified))
+    cameras.sort(
+        key=lambda e: ("lens" not in e.keys, e.base_from_sensor is None, _is_grey(e), e.sampled.stream.is_rectified)
+    )
     views: dict[str, str] = {}
     for entry in cameras:
         view = entry.sampled.calibration.topic if entry.sampled.calibration else entry.topic
@@ -90,6 +102,12 @@ def _choose_cameras(draft: Draft) -> None:
     if unused := [entry.topic for entry in cameras if entry.left_out and not entry.left_out.startswith("it shows")]:
         advice = "If they are cameras, complete their lines in the rig and uncomment them."
         draft.add_finding(", ".join(unused), "Left out, for want of a calibration or a pose.", advice)
+
+
+def _is_grey(camera: Entry) -> bool:
+    """ROS compresses a Bayer image as a grey one."""
+    form = camera.sampled.stream.fields.lower()
+    return "mono" in form or ("bayer" in form and ";" in form)
 
 
 def _set_lens(draft: Draft, entry: Entry) -> None:
@@ -113,8 +131,18 @@ def _set_lens(draft: Draft, entry: Entry) -> None:
 
 
 def _rank(entry: Entry) -> tuple[bool, ...]:
-    """Rank a stream: best is one that gives orientation or heading, then one that a filter has fused."""
+    """Rank a stream: best is one that gives orientation or heading and agrees with itself, then a filter's."""
     samples = entry.sampled.samples
     oriented = any(isinstance(sample, ImuSample) and sample.orientation_xyzw is not None for sample in samples)
     headed = any(isinstance(sample, NavigationFix) and sample.heading_rad is not None for sample in samples)
-    return bool(samples), oriented or headed, entry.base_from_sensor is not None, "filtered" in entry.topic
+    heading, velocity = agreement_with_positions(entry)
+    is_right = heading is not False and velocity is not False
+    is_placed, is_filtered = entry.base_from_sensor is not None, "filtered" in entry.topic
+    return (
+        bool(samples),
+        oriented or (headed and heading is not False),
+        is_right,
+        is_placed,
+        is_filtered,
+        bool(velocity),
+    )

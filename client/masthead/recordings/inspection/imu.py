@@ -22,15 +22,20 @@ _AXES_BY_UP = {"+x": "ULB", "-x": "DLF", "+y": "FUR", "-y": "FDL", "+z": "FLU", 
 
 def check_imus(draft: Draft) -> None:
     for entry in draft.used(SensorKind.IMU):
-        samples = [
-            sample for sample in entry.sampled.samples if isinstance(sample, ImuSample) and _is_plausible(sample)
-        ]
+        samples = _samples(entry)
         units = [*_acceleration_unit(draft, entry, samples), *_gyro_unit(draft, entry, samples)]
         if units:
             entry.set("topic_units", units)
         _check_orientation(draft, entry, samples)
         if not entry.left_out:
             _check_mount(draft, entry, samples)
+    for entry in draft.entries:  # One that is left out still shows how its own housing hangs.
+        if entry.kind is SensorKind.IMU:
+            _turn_lidars_in_its_frame(draft, entry)
+
+
+def _samples(imu: Entry) -> list[ImuSample]:
+    return [sample for sample in imu.sampled.samples if isinstance(sample, ImuSample) and _is_plausible(sample)]
 
 
 def _is_plausible(sample: ImuSample) -> bool:
@@ -122,6 +127,10 @@ def _turn_rates(samples: list[ImuSample]) -> tuple[float, float]:
 
 def _check_orientation(draft: Draft, entry: Entry, samples: list[ImuSample]) -> None:
     measured, reported, rotations = _accelerometer_up(samples), _orientation_up(samples), _rotations(samples)
+    if flagged := entry.sampled.stream.flagged if reported is None else ():
+        names = " and ".join(f"{name}_covariance" for name in flagged)
+        fault = f"Its {names} start{'s' * (len(flagged) == 1)} with -1, which in ROS means not measured."
+        draft.add_finding(entry.topic, fault, "If the values are real, have the driver write 0 there.")
     if reported is None and measured is None:
         entry.left_out = "it gives neither an orientation nor gravity"
         advice = "It is left out. Have the driver give an orientation, or accelerations with gravity in them."
@@ -147,8 +156,7 @@ def _check_mount(draft: Draft, entry: Entry, samples: list[ImuSample]) -> None:
     tilt_deg = _angle_deg(entry.sensor().body_from_sensor.rotation @ up, np.array([0.0, 0.0, 1.0]))
     if tilt_deg <= _LEVEL_DEG:
         return
-    axis = int(np.abs(up).argmax())
-    up_axis = f"{'+' if up[axis] > 0 else '-'}{'xyz'[axis]}"
+    up_axis = _nearest_axis(up)
     axes = _AXES_BY_UP[up_axis]
     mount = {"+z": "upright", "-z": "upside down"}.get(up_axis, "on its side")
     fault = f"It is mounted {mount}: {up_axis} points up"
@@ -163,3 +171,20 @@ def _check_mount(draft: Draft, entry: Entry, samples: list[ImuSample]) -> None:
         f"The rig has axes: {axes}. Gravity cannot show which way is forward: check it, then delete angle_sigma_deg."
     )
     draft.add_finding(entry.topic, fault, advice)
+
+
+def _nearest_axis(direction: Floats) -> str:
+    axis = int(np.abs(direction).argmax())
+    return f"{'+' if direction[axis] > 0 else '-'}{'xyz'[axis]}"
+
+
+def _turn_lidars_in_its_frame(draft: Draft, imu: Entry) -> None:
+    frame, up = imu.sampled.stream.frame, _accelerometer_up(_samples(imu))
+    if not frame or up is None or (up_axis := _nearest_axis(up)) == "+z":
+        return
+    for lidar in draft.used(SensorKind.LIDAR):
+        if lidar.sampled.stream.frame == frame and lidar.base_from_sensor is None:
+            lidar.set("axes", _AXES_BY_UP[up_axis], f"its own IMU shows {up_axis} up; CHECK the other two letters")
+            fault = f"It is mounted {'upside down' if up_axis == '-z' else 'on its side'}, as {imu.topic} shows."
+            advice = f"The rig has axes: {lidar.keys['axes']}. Gravity cannot show which way is forward: check it."
+            draft.add_finding(lidar.topic, fault, advice)

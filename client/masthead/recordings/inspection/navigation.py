@@ -1,5 +1,6 @@
 """Estimates how the boat moved, and checks whether any sensor gives its heading."""
 
+import cmath
 import math
 from dataclasses import dataclass
 
@@ -13,6 +14,8 @@ from masthead.recordings.inspection.draft import Draft, Entry
 _SEGMENT_S = (0.9, 2.5)  # long enough to average out a receiver's noise, and short enough to be straight
 _UNDER_WAY_MPS = 0.7
 _AGREEING_DEG = 15.0
+_MIN_SEGMENTS = 3
+_MAX_LEEWAY_RAD, _MAX_VELOCITY_ERROR = math.radians(45), 0.35  # The second is a share of the speed.
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,8 @@ class Segment:
     middle_ns: int
     velocity_mps: Floats  # east, north
     yaw_rad: float | None
+    reported_mps: Floats | None
+    """The velocity that the receiver itself gave."""
 
     @property
     def speed_mps(self) -> float:
@@ -37,9 +42,11 @@ class Segment:
 
 def fix_positions_m(draft: Draft) -> list[tuple[NavigationFix, Floats]]:
     """Return each sampled fix with its position (east, north)."""
-    fixes = [
-        s for entry in draft.used(SensorKind.NAVIGATION) for s in entry.sampled.samples if isinstance(s, NavigationFix)
-    ]
+    return _positions_m(draft.used(SensorKind.NAVIGATION))
+
+
+def _positions_m(receivers: list[Entry]) -> list[tuple[NavigationFix, Floats]]:
+    fixes = [sample for entry in receivers for sample in entry.sampled.samples if isinstance(sample, NavigationFix)]
     found, origin = [], None
     for fix in fixes:
         position_m = fix.local_m
@@ -52,18 +59,37 @@ def fix_positions_m(draft: Draft) -> list[tuple[NavigationFix, Floats]]:
 
 
 def segments_under_way(draft: Draft) -> list[Segment]:
-    positions, segments, first = fix_positions_m(draft), [], 0
+    return _segments(fix_positions_m(draft))
+
+
+def _segments(positions: list[tuple[NavigationFix, Floats]]) -> list[Segment]:
+    segments, first = [], 0
     for last, (fix, position_m) in enumerate(positions):
         start, start_m = positions[first]
         if (elapsed_s := (fix.stamp_ns - start.stamp_ns) * 1e-9) >= _SEGMENT_S[0] or elapsed_s < 0:
             if 0 < elapsed_s <= _SEGMENT_S[1]:
-                heading_rad = positions[(first + last) // 2][0].heading_rad
-                yaw_rad = None if heading_rad is None else yaw_from_heading(heading_rad)
-                segments.append(
-                    Segment((start.stamp_ns + fix.stamp_ns) // 2, (position_m - start_m) / elapsed_s, yaw_rad)
-                )
+                middle, middle_ns = positions[(first + last) // 2][0], (start.stamp_ns + fix.stamp_ns) // 2
+                yaw_rad = None if middle.heading_rad is None else yaw_from_heading(middle.heading_rad)
+                segments.append(Segment(middle_ns, (position_m - start_m) / elapsed_s, yaw_rad, middle.velocity_mps))
             first = last
     return [segment for segment in segments if segment.speed_mps > _UNDER_WAY_MPS]
+
+
+def agreement_with_positions(receiver: Entry) -> tuple[bool | None, bool | None]:
+    """Whether its heading, and its velocity, agree with the way that its positions move. None if that is not known."""
+    segments, to_body_rad = _segments(_positions_m([receiver])), _child_yaw_rad(receiver)
+    courses = [(complex(*each.velocity_mps), each) for each in segments]
+    leeways_rad = [abs(wrap_rad(s.yaw_rad - to_body_rad - cmath.phase(v))) for v, s in courses if s.yaw_rad is not None]
+    errors = [abs(complex(*s.reported_mps) / v - 1) for v, s in courses if s.reported_mps is not None]
+    return (
+        bool(np.median(leeways_rad) < _MAX_LEEWAY_RAD) if len(leeways_rad) >= _MIN_SEGMENTS else None,
+        bool(np.median(errors) < _MAX_VELOCITY_ERROR) if len(errors) >= _MIN_SEGMENTS else None,
+    )
+
+
+def _child_yaw_rad(receiver: Entry) -> float:
+    """The samples were read before tf was, so they have the heading of the Odometry's child frame."""
+    return 0.0 if receiver.base_from_sensor is None else receiver.base_from_sensor.yaw_rad
 
 
 def check_heading(draft: Draft) -> None:
@@ -73,6 +99,14 @@ def check_heading(draft: Draft) -> None:
             draft.add_finding(entry.topic, "It had no fix wherever it was looked at.", "Check its antenna.")
         elif all(fix.heading_rad is None for fix in fixes):
             _look_for_imu_heading(draft, entry)
+        heading, velocity = agreement_with_positions(entry)
+        if heading is False:
+            fault = f"Its heading is over {math.degrees(_MAX_LEEWAY_RAD):.0f} degrees off the way that the boat moves."
+            advice = "Unless the boat went sideways or astern, set the driver to east-north-up, or correct rpy_deg."
+            draft.add_finding(entry.topic, fault, advice)
+        if velocity is False:
+            fault = "Its twist does not agree with the way that its positions move."
+            draft.add_finding(entry.topic, fault, "ROS wants it in the child frame, and not in east and north.")
 
 
 def _look_for_imu_heading(draft: Draft, receiver: Entry) -> None:
@@ -85,7 +119,7 @@ def _look_for_imu_heading(draft: Draft, receiver: Entry) -> None:
             for sample in imu.sampled.samples
             if isinstance(sample, ImuSample) and sample.orientation_xyzw is not None
         ]
-        if not oriented or len(segments) < 3:
+        if not oriented or len(segments) < _MIN_SEGMENTS:
             continue
         stamps_ns, sensor_from_body = np.array([ns for ns, _ in oriented]), imu.sensor().body_from_sensor.inverse()
         errors_rad = []

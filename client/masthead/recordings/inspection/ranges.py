@@ -10,6 +10,7 @@ from masthead.recordings.units import in_si_units
 _MAX_POINTS = 200_000  # per scan
 _MAX_MEDIAN_M = {SensorKind.LIDAR: 300.0, SensorKind.RADAR: 1000.0}
 _MIN_MEDIAN_MM = 1000.0
+_MIN_MAP_M, _MAP_SPREAD = 100_000.0, 0.004  # In millimetres, that would be one small thing over 100 m off.
 
 
 def returns_m(entry: Entry) -> list[Floats]:
@@ -32,6 +33,11 @@ def check_units(draft: Draft) -> None:
             continue
         median = float(np.median(np.linalg.norm(points, axis=1)))
         if median <= _MAX_MEDIAN_M[entry.kind]:
+            continue
+        if np.ptp(points[:, :2], axis=0).max() < _MAP_SPREAD * median and median > _MIN_MAP_M:
+            x, y, _ = np.median(points, axis=0)
+            fault = f"Its points all lie round ({x:.0f}, {y:.0f}), so they are in a map's coordinates."
+            draft.add_finding(entry.topic, fault, "Use the driver's own cloud, which is measured from the sensor.")
             continue
         fault = f"Its median range is {median:.0f}, so it is"
         if median > _MIN_MEDIAN_MM and np.ptp(points[:, 2]) > 0:  # a marine radar's 2D scan can reach this far

@@ -23,6 +23,7 @@ _TO_RGB = {
     "bayer_grbg8": (1, cv2.COLOR_BayerGRBG2RGB),
 }
 _CHANNELS_UNCONVERTED = {"rgb8": 3, "bgr8": 3, "8uc3": 3, "mono8": 1, "8uc1": 1}
+_OFF_CENTRE = 0.38  # The next smaller video size has its centre at 0.375 or less.
 _DEPTH_OR_VIDEO_FORMATS = ("16", "32f", "depth", "h26", "hevc", "av1", "vp9")
 
 
@@ -63,6 +64,9 @@ def lens_from_camera_info(message: Any, *, rectified: bool = False) -> Lens:
     roi = getattr(message, "roi", None)
     if roi is not None and roi.width and roi.height:
         width_px, height_px, k[2], k[5] = roi.width, roi.height, k[2] - roi.x_offset, k[5] - roi.y_offset
+    elif 0 < k[2] < _OFF_CENTRE * width_px and 0 < k[5] < _OFF_CENTRE * height_px:
+        centre = f"its centre is at ({k[2]:.0f}, {k[5]:.0f}) on an image of {width_px} x {height_px}"
+        raise InputError("CameraInfo", f"{centre}, so its matrix is for a smaller image")
     try:
         return lens_from_matrix(width_px, height_px, k, model, d)
     except ValueError as error:

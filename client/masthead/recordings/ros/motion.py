@@ -4,25 +4,38 @@ import math
 from typing import Any
 
 import numpy as np
+import pymap3d
 
 from masthead.geometry import Floats, Pose, heading_from_yaw, rotation_from_quaternion
 from masthead.messages import ImuSample, LatLon, NavigationFix
 from masthead.recordings.ros.fields import vector
 
+_ABSENT = -1  # as a covariance's first value
+_EARTH_RADII_M, _MAX_ALTITUDE_M = (6.35e6, 6.39e6), 1e4
+_ENU_FROM_NED = np.array([[0.0, 1.0, 0.0], [1.0, 0.0, 0.0], [0.0, 0.0, -1.0]])
+
 
 def sample_from_imu(message: Any, sensor: str, stamp_ns: int) -> ImuSample:
     """Convert an Imu message.
 
-    A field is left out if its covariance starts with -1 or it is not finite. So is an all-zero quaternion.
+    A field is left out if its covariance starts with -1 or it is not finite. So is an all-zero quaternion, and
+    an exact identity with no covariance, where gravity can show the tilt.
     """
 
     def part(name: str, axes: str = "xyz") -> Floats | None:
         values = vector(getattr(message, name), axes)
-        return values if getattr(message, f"{name}_covariance")[0] != -1 and np.isfinite(values).all() else None
+        return values if name not in absent_imu_fields(message) and np.isfinite(values).all() else None
 
-    xyzw = part("orientation", "xyzw")
-    orientation = xyzw if xyzw is not None and xyzw.any() else None
-    return ImuSample(sensor, stamp_ns, orientation, part("angular_velocity"), part("linear_acceleration"))
+    xyzw, gyro_radps, acceleration = part("orientation", "xyzw"), part("angular_velocity"), part("linear_acceleration")
+    may_be_unset = acceleration is not None and acceleration.any() and not np.any(message.orientation_covariance)
+    is_set = xyzw is not None and xyzw.any() and not (may_be_unset and _is_identity(xyzw))
+    return ImuSample(sensor, stamp_ns, xyzw if is_set else None, gyro_radps, acceleration)
+
+
+def absent_imu_fields(message: Any) -> tuple[str, ...]:
+    """The fields of an Imu message that its driver flags as not measured."""
+    names = "orientation", "angular_velocity", "linear_acceleration"
+    return tuple(name for name in names if getattr(message, f"{name}_covariance")[0] == _ABSENT)
 
 
 def fix_from_nav_sat_fix(message: Any, sensor: str, stamp_ns: int) -> NavigationFix | None:
@@ -34,15 +47,36 @@ def fix_from_nav_sat_fix(message: Any, sensor: str, stamp_ns: int) -> Navigation
 
 
 def fix_from_odometry(message: Any, sensor: str, stamp_ns: int, body_from_child: Pose | None = None) -> NavigationFix:
-    """Convert an Odometry message. Its frame becomes the world frame, so its y axis is assumed to point north.
+    """Convert an Odometry message. Its frame is east-north-up, unless it is Earth-centred or its name ends in `_ned`.
 
     Give `body_from_child` if its child frame does not face the bow.
     """
-    position_m, orientation = vector(message.pose.pose.position, "xy"), vector(message.pose.pose.orientation, "xyzw")
-    if not orientation.any():
-        return NavigationFix(sensor, stamp_ns, local_m=position_m)
-    world_from_child = Pose(rotation_from_quaternion(orientation))
+    geodetic, local_m, world_from_frame = _place(message.header.frame_id, vector(message.pose.pose.position))
+    orientation = vector(message.pose.pose.orientation, "xyzw")
+    if not orientation.any() or (_is_identity(orientation) and not message.child_frame_id):  # It is only a position.
+        return NavigationFix(sensor, stamp_ns, geodetic, local_m)
+    world_from_child = Pose(world_from_frame @ rotation_from_quaternion(orientation))
     world_from_body = world_from_child @ (body_from_child or Pose()).inverse()
-    twist_mps = vector(message.twist.twist.linear)  # many publishers leave it at zero
-    velocity_mps = world_from_child.apply(twist_mps)[:2] if twist_mps.any() else None
-    return NavigationFix(sensor, stamp_ns, None, position_m, heading_from_yaw(world_from_body.yaw_rad), velocity_mps)
+    # Many publishers leave the twist at zero. mavros flags one that is in east and north, and not in the child frame.
+    twist_mps = vector(message.twist.twist.linear)
+    has_twist = twist_mps.any() and message.twist.covariance[0] != _ABSENT
+    velocity_mps = world_from_child.apply(twist_mps)[:2] if has_twist else None
+    return NavigationFix(sensor, stamp_ns, geodetic, local_m, heading_from_yaw(world_from_body.yaw_rad), velocity_mps)
+
+
+def _place(frame: str, position_m: Floats) -> tuple[LatLon | None, Floats | None, Floats]:
+    """A position as a geodetic or a local one, and the rotation from its frame to east-north-up there."""
+    # A UTM position can be as far from its origin, but has a small z.
+    is_earth_frame = frame.rpartition("/")[2] in ("earth", "ecef") or abs(position_m[2]) > _MAX_ALTITUDE_M
+    if is_earth_frame and _EARTH_RADII_M[0] < np.linalg.norm(position_m) < _EARTH_RADII_M[1]:
+        latitude_deg, longitude_deg, _ = map(float, pymap3d.ecef2geodetic(*position_m))
+        enu_from_ecef = np.array(pymap3d.ecef2enuv(*np.eye(3), latitude_deg, longitude_deg))
+        return LatLon(latitude_deg, longitude_deg), None, enu_from_ecef
+    if frame.lower().endswith("_ned"):
+        return None, position_m[[1, 0]], _ENU_FROM_NED
+    return None, position_m[:2], np.eye(3)
+
+
+def _is_identity(xyzw: Floats) -> bool:
+    """Whether it is exactly the value that ROS 2 gives a quaternion which nobody has set."""
+    return bool(not xyzw[:3].any() and xyzw[3] == 1)

@@ -188,7 +188,7 @@ class Target:
         """Rotates the box towards a moving target's course, or else towards an outline that shows most of it.
 
         A long box that is mostly visible always follows its outline. If it followed the course, its ends would swing,
-        and the filter would take that for a turn. The box round a hull's cut parts may lie askew, so it is not followed.
+        and the filter would take that for a turn. A box round a hull's cut parts may lie askew, and is not followed.
         """
         vx, vy = self.filter.state[2:4].tolist()
         under_way = vx * vx + vy * vy > 0.5 + 25 * (self.filter.covariance[2, 2] + self.filter.covariance[3, 3])
