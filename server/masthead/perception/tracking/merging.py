@@ -109,7 +109,8 @@ def lone_travellers(
     neighbours = nearest_boxes(_boxes(found), np.array([_lone_m(target) for target in found]), _boxes(still)).tolist()
 
     def is_cut_off(seen: Observation) -> bool:
-        at_edge = any(each.sensor == seen.viewpoint.sensor and _is_at_edge(each, seen.outline_m) for each in coverage)
+        views = [each for each in coverage if each.sensor == seen.viewpoint.sensor and seen.shape is Shape.OUTLINE]
+        at_edge = any(_is_at_edge(each, seen.outline_m) for each in views)
         return at_edge or any(each.touches(seen.outline_m) for each in shadows)
 
     lone = [target for target, neighbour in zip(found, neighbours, strict=True) if neighbour < 0]
