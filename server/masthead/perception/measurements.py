@@ -86,7 +86,7 @@ class Observation:
     label: int = -1
     """That of its returns in `Measurements.labels`."""
     whole_length_m: float = 0.0
-    """The length of the shore that it was cut from."""
+    """The length of the object that it was cut from, or 0. A LiDAR's parts of one object share it exactly."""
 
     @property
     def is_report(self) -> bool:

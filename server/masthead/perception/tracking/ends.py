@@ -78,7 +78,7 @@ def _long_wholes(objects: Sequence[FusedObject]) -> dict[str, dict[FusedObject, 
     """For each sensor, the long and slender objects as they were before any cut, longest first, with their parts."""
     groups: dict[tuple[str, float], list[FusedObject]] = defaultdict(list)
     for fused in objects:
-        length_m = fused.parts[0].whole_length_m or fused.box.item(2)  # The parts of one object share it exactly.
+        length_m = fused.parts[0].whole_length_m or fused.box.item(2)
         if length_m > LONG_M and fused.shape is Shape.OUTLINE:
             groups[fused.viewpoint.sensor, length_m].append(fused)
     wholes: dict[str, dict[FusedObject, list[FusedObject]]] = defaultdict(dict)

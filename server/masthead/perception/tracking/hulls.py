@@ -7,6 +7,7 @@ pieces lie in the strip that the vessel sweeps, where nothing else can stand.
 import cmath
 import math
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -83,46 +84,72 @@ def _is_large(target: Target, fused: FusedObject) -> bool:
 
 
 def _parts(hull: Target, known: list[FusedObject], pieces: list[FusedObject]) -> list[FusedObject]:
-    whole, cut_from_m = joined(known), known[0].parts[0].whole_length_m
-    course, (_, _, side_m, thickness_m, yaw_rad) = complex(*hull.filter.state[2:4].tolist()), known[0].box.tolist()
-    if side_m > max(LONG_M, _SIDE_RATIO * thickness_m) and abs(math.sin(cmath.phase(course) - yaw_rad)) < _LEEWAY_RAD:
-        course = cmath.rect(1, yaw_rad)  # A straight side shows it better than the filter does.
-
-    def bounds(outline_m: Floats) -> tuple[float, float, float, float]:
-        """From the sensor: the least and the most along the course, and then across it."""
-        places_m = (outline_m - whole.viewpoint.position_m) @ (1, 1j) * (abs(course) / course)
-        return places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max()
-
-    right_m, left_m = bounds(whole.outline_m)[2:]
-    back_m, front_m = first = bounds(np.vstack([whole.outline_m, hull.outline_m + hull.position_m]))[:2]
-    reach_m = 2 * max(front_m - back_m, cut_from_m)
-    near = {o: bounds(o.outline_m) for o in pieces if math.dist(o.box[:2].tolist(), whole.box[:2].tolist()) < reach_m}
-    found, deck_m = [], (whole.z_range_m or (0, 0))[1]
-    for fused in sorted(near, key=lambda o: max(near[o][0] - first[1], first[0] - near[o][1])):
-        (low_m, high_m, its_right_m, its_left_m), length_m = near[fused], front_m - back_m
-        its_cut_m = fused.parts[0].whole_length_m
-        if its_cut_m != cut_from_m if its_cut_m else 2 * fused.box[2] > length_m:
-            continue  # It is part of something else, or too long to be a scrap.
-        is_abreast = first[0] < (low_m + high_m) / 2 < first[1]
-        if (
-            is_abreast
-            and abs(its_right_m + its_left_m) < abs(right_m + left_m)
-            and not _is_within(fused.box[:2], whole.outline_m)
-        ):
-            continue  # It floats between the sensor and the hull.
+    """The pieces that carry on the `known` parts of a hull. The nearest go first, to follow a row of scraps."""
+    whole, cut_from_m, course = joined(known), known[0].parts[0].whole_length_m, _course(hull, known[0])
+    sensor_m, deck_m = whole.viewpoint.position_m, (whole.z_range_m or (0, 0))[1]
+    lately = _Bounds.of(np.vstack([whole.outline_m, hull.outline_m + hull.position_m]) - sensor_m, course)
+    first = strip = _Bounds.of(whole.outline_m - sensor_m, course)._replace(
+        back_m=lately.back_m, front_m=lately.front_m
+    )
+    reach_m = 2 * max(first.length_m, cut_from_m)
+    near = [fused for fused in pieces if math.dist(fused.box[:2].tolist(), whole.box[:2].tolist()) < reach_m]
+    bounds, found = {fused: _Bounds.of(fused.outline_m - sensor_m, course) for fused in near}, []
+    for fused in sorted(near, key=lambda each: first.gap_m(bounds[each])):
+        piece, its_cut_m, (bottom_m, top_m) = bounds[fused], fused.parts[0].whole_length_m, fused.z_range_m or (0, 0)
+        is_scrap_or_sibling = its_cut_m == cut_from_m if its_cut_m else 2 * fused.box[2] <= strip.length_m
+        is_abreast = first.back_m < (piece.back_m + piece.front_m) / 2 < first.front_m
+        is_in_front = is_abreast and piece.abeam_m < first.abeam_m and not _is_within(fused.box[:2], whole.outline_m)
         # A deckhouse stands further in than the side that is in view. What stands there in the water is a shore.
-        bottom_m, top_m = fused.z_range_m or (0, 0)
         is_high = bottom_m > _RAISED_M or top_m > deck_m + _RAISED_M
-        beam_m = min(_MIN_BEAM_M + _BEAM_PER_LENGTH * length_m, math.inf if is_high else hull.box[3] * is_abreast)
-        margin_m = _MARGIN_M + _COURSE_ERROR_RAD * max(high_m - first[1], first[0] - low_m, 0.0)
-        is_in_strip = (
-            its_right_m > min(right_m, left_m - beam_m if left_m < 0 else right_m) - margin_m
-            and its_left_m < max(left_m, right_m + beam_m if right_m > 0 else left_m) + margin_m
-        )
-        end_m, gap_m = (front_m, low_m - front_m) if low_m - front_m > back_m - high_m else (-back_m, back_m - high_m)
-        abeam_m = max(right_m, -left_m, 0.0)
-        is_unresolved = end_m > 0 and math.atan2(abeam_m, end_m) - math.atan2(abeam_m, end_m + gap_m) < _GAP_RAD
-        if is_in_strip and (gap_m < _MARGIN_M or (is_unresolved and gap_m < _GAP_SHARE * length_m)):
+        beam_m = min(_MIN_BEAM_M + _BEAM_PER_LENGTH * strip.length_m, math.inf if is_high else hull.box[3] * is_abreast)
+        if is_scrap_or_sibling and not is_in_front and first.is_in_line(piece, beam_m) and strip.runs_into(piece):
             found.append(fused)
-            back_m, front_m = min(back_m, low_m), max(front_m, high_m)
+            strip = strip._replace(back_m=min(strip.back_m, piece.back_m), front_m=max(strip.front_m, piece.front_m))
     return found
+
+
+def _course(hull: Target, matched: FusedObject) -> complex:
+    """A unit vector along the hull. A straight side shows it better than the filter does."""
+    course_rad, (_, _, side_m, thickness_m, yaw_rad) = math.atan2(*hull.filter.state[[3, 2]]), matched.box.tolist()
+    is_side = side_m > max(LONG_M, _SIDE_RATIO * thickness_m) and abs(math.sin(course_rad - yaw_rad)) < _LEEWAY_RAD
+    return cmath.rect(1, yaw_rad if is_side else course_rad)
+
+
+class _Bounds(NamedTuple):
+    """Where an outline lies from the sensor: along a course, and to the left of it."""
+
+    back_m: float
+    front_m: float
+    right_m: float
+    left_m: float
+
+    @staticmethod
+    def of(offsets_m: Floats, course: complex) -> "_Bounds":
+        places_m = offsets_m @ (1, 1j) / course
+        return _Bounds(places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max())
+
+    @property
+    def length_m(self) -> float:
+        return self.front_m - self.back_m
+
+    @property
+    def abeam_m(self) -> float:
+        """How far to one side its middle is."""
+        return abs(self.right_m + self.left_m) / 2
+
+    def gap_m(self, piece: "_Bounds") -> float:
+        return max(piece.back_m - self.front_m, self.back_m - piece.front_m)
+
+    def is_in_line(self, piece: "_Bounds", beam_m: float) -> bool:
+        """Whether the piece lies in the strip that this hull sweeps. The hull may be `beam_m` wide behind its side."""
+        margin_m = _MARGIN_M + _COURSE_ERROR_RAD * max(piece.front_m - self.front_m, self.back_m - piece.back_m, 0.0)
+        right_m = min(self.right_m, self.left_m - beam_m) if self.left_m < 0 else self.right_m
+        left_m = max(self.left_m, self.right_m + beam_m) if self.right_m > 0 else self.left_m
+        return piece.right_m > right_m - margin_m and piece.left_m < left_m + margin_m
+
+    def runs_into(self, piece: "_Bounds") -> bool:
+        """Whether the piece touches this hull, or lies beyond a far end across a gap that the beams cannot resolve."""
+        gap_m, side_m = self.gap_m(piece), max(self.right_m, -self.left_m, 0.0)
+        end_m = self.front_m if piece.back_m - self.front_m > self.back_m - piece.front_m else -self.back_m
+        is_unresolved = end_m > 0 and math.atan2(side_m, end_m) - math.atan2(side_m, end_m + gap_m) < _GAP_RAD
+        return gap_m < _MARGIN_M or (is_unresolved and gap_m < _GAP_SHARE * self.length_m)
