@@ -92,11 +92,13 @@ def test_a_utm_position_as_far_out_as_the_earths_radius_stays_local():
     assert fix.geodetic is None and fix.local_m.tolist() == [500_000, 6_350_000]
 
 
-@pytest.mark.parametrize("has_tf", [False, True])
-def test_an_odometry_in_north_east_down(read, has_tf):
+@pytest.mark.parametrize(
+    ("frame", "has_tf"), [("odom_ned", False), ("odom_ned", True), ("NED", False), ("odom", False)]
+)
+def test_an_odometry_in_north_east_down(read, frame, has_tf):
     def ned(stamp_ns):
         message = writing.odometry(stamp_ns, place_m(stamp_ns)[::-1], HEADING_RAD, VELOCITY_MPS[::-1], "base_link_frd")
-        message.header.frame_id = "odom_ned"
+        message.header.frame_id = frame
         return message
 
     links = [("base_link", "base_link_frd", (0, 0, 0), writing.rpy(180, 0, 0))] * has_tf
@@ -112,6 +114,19 @@ def test_an_odometry_in_north_east_down(read, has_tf):
 def test_a_filler_quaternion_is_no_heading(read, child, cause):
     _, findings, samples = read(odometry__gps=lambda ns: writing.odometry(ns, place_m(ns), 0, frame=child))
     assert cause in findings and (child or samples[NavigationFix].heading_rad is None)
+
+
+def test_a_true_heading_is_kept_while_the_boat_goes_astern(read):
+    rig, _, _ = read(
+        gps=lambda ns: writing.odometry(ns, -place_m(ns), 0),
+        odom=lambda ns: writing.odometry(ns, -place_m(ns), math.pi / 2 - HEADING_RAD, -VELOCITY_MPS, "base_link"),
+    )
+    assert rig.sensors["navigation"].topic == "/odom"
+
+
+def test_an_imu_with_the_wrong_sign_of_gravity_does_not_turn_a_lidar_over(read):
+    rig, _, _ = read(imu=lambda ns: writing.imu(ns, writing.rpy(1, 0, 0).as_quat(), (0, 0, 0), (0, 0, -9.81), "lidar"))
+    assert rig.sensors["lidar"].axes is None
 
 
 def test_a_real_imu_is_preferred_to_one_with_a_filler_orientation(read):
@@ -149,7 +164,12 @@ def test_an_ars548_is_one_radar(read):
 @pytest.mark.parametrize("first_s", [0.0, 0.04])
 @pytest.mark.parametrize(
     ("name", "written"),
-    [("t", lambda s: np.uint32(s * 1e9)), ("timestamp", lambda s: START_NS + s * 1e9), ("time", np.float32)],
+    [
+        ("t", lambda s: np.uint32(s * 1e9)),
+        ("timestamp", lambda s: START_NS + s * 1e9),
+        ("time", np.float32),
+        ("time_offset", lambda s: np.uint32(s * 1e6)),
+    ],
 )
 def test_the_times_of_one_buoys_returns_keep_their_unit(first_s, name, written):
     turns_rad = np.radians(np.linspace(0, 1.5, 9))

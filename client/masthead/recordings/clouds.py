@@ -19,7 +19,8 @@ _DOPPLER = (
 _RADAR_ONLY = ("rcs", "vx")
 _POWER = ("power", "rcs", "snr", "snr_db", "intensity", "amplitude")
 _MAX_RADAR_POINTS = 10_000  # a cloud with Doppler and more points is from an FMCW LiDAR
-_SAMPLED_POINTS, _MIN_MISSES, _SAME_RANGE = 2000, 20, 1e-5
+_SAMPLED_POINTS, _MIN_MISSES, _MISS_SHARE = 2000, 20, 0.1
+_MIN_MISS_M, _SAME_RANGE_M = 20.0, 0.06
 
 Cloud = NDArray[Any]
 """A one-dimensional structured array."""
@@ -52,7 +53,7 @@ def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> An
 
 
 def _doppler_mps(cloud: Cloud) -> Any:
-    is_pixel = _field(cloud, ("u",)) is not None  # With u, a field v is a row of an image.
+    is_pixel = _field(cloud, ("u", "h")) is not None  # A field v is then a row of an image, or part of a colour.
     return _field(cloud, _DOPPLER if is_pixel else (*_DOPPLER, "v"), "f4")
 
 
@@ -60,10 +61,15 @@ def _without_misses(xyz_m: Floats32) -> Floats32:
     """Some simulators write each beam that hit nothing as a point at the greatest range. No real thing is a sphere."""
     some_m = xyz_m[:: len(xyz_m) // _SAMPLED_POINTS | 1].astype(np.float64)
     some_m = some_m[np.isfinite(some_m).all(axis=1)]
-    ranges_m = np.linalg.norm(some_m, axis=1)
-    least_m = (1 - _SAME_RANGE) * ranges_m.max(initial=0.0)
-    heights_m = some_m[ranges_m > least_m, 2]
-    if len(heights_m) < _MIN_MISSES or np.ptp(heights_m) < least_m / 100:  # One row on level ground is a ring.
+    if len(some_m) < _MIN_MISSES:
         return xyz_m
-    is_miss = np.abs(np.linalg.norm(xyz_m.astype(np.float64), axis=1) - least_m) < 2 * _SAME_RANGE * least_m
+    ranges_m = np.linalg.norm(some_m, axis=1)
+    far_m = np.percentile(ranges_m, 100 * (1 - _MISS_SHARE / 2))
+    shell_m = some_m[np.abs(ranges_m - far_m) < _SAME_RANGE_M]
+    if far_m < _MIN_MISS_M or len(shell_m) < max(_MIN_MISSES, _MISS_SHARE * len(some_m)):
+        return xyz_m
+    # One row on level ground is a ring, and a flat wall is at one range over a small patch only.
+    if np.ptp(shell_m[:, 2]) < far_m / 100 or np.ptp(shell_m[:, :2], axis=0).max() < far_m / 2:
+        return xyz_m
+    is_miss = np.abs(np.linalg.norm(xyz_m.astype(np.float64), axis=1) - far_m) < 2 * _SAME_RANGE_M
     return np.where(is_miss[:, None], np.float32(np.nan), xyz_m)

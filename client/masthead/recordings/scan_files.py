@@ -20,7 +20,7 @@ SCAN_SUFFIXES = (".pcd", ".ply", ".bin", ".cdr")
 _CDR_CLOUD = Channel("", "sensor_msgs/msg/PointCloud2", "cdr")
 _MAX_BYTES = 256 * limits.MAX_LIDAR_POINTS
 _HEADER_BYTES = 8192
-_SAMPLED_VALUES, _MIN_POINTS, _MORE_EXPLAINED = 20_000, 20, 0.25
+_SAMPLED_VALUES, _MIN_POINTS, _MORE_EXPLAINED = 20_000, 12, 0.25
 
 
 def is_nuscenes(path: Path) -> bool:
@@ -58,14 +58,14 @@ def read_cloud(path: Path) -> Cloud:
 
 def _read_floats(data: bytes, with_ring: bool) -> Cloud:
     dtype = np.dtype([(name, "<f4") for name in ("x", "y", "z", "intensity", "ring")[: 5 if with_ring else 4]])
-    if not with_ring and (count := _values_per_point(data)) > 5:
-        raise ValueError(f"it has {count} values a point, as a radar may write, and names none; save it as a .pcd")
-    if len(data) % dtype.itemsize:
-        raise ValueError(f"{len(data)} bytes is not a whole number of {dtype.itemsize}-byte points")
     if not with_ring and data and len(data) % 20 == 0:
         fifth = np.frombuffer(data, "<f4")[4::5]
         if np.all((fifth == np.round(fifth)) & (fifth >= 0)) and fifth.any():
             raise ValueError("it has five values a point, as nuScenes does; name it *.pcd.bin")
+    if not with_ring and (count := _values_per_point(data)) > 4:
+        raise ValueError(f"it has {count} values a point, as a radar may write, and names none; save it as a .pcd")
+    if len(data) % dtype.itemsize:
+        raise ValueError(f"{len(data)} bytes is not a whole number of {dtype.itemsize}-byte points")
     return np.frombuffer(data, dtype)
 
 
@@ -79,7 +79,7 @@ def _values_per_point(data: bytes) -> int:
         is_possible = len(data) % (4 * count) == 0 and len(rows) >= _MIN_POINTS
         return float(np.nan_to_num(rows.mean(axis=0).var() / rows.var())) if is_possible else 0.0
 
-    best = max(range(5, 10), key=explained)
+    best = max((5, 6, 7, 9), key=explained)  # 8 could be a LiDAR's first and second returns.
     return best if explained(best) > explained(4) + _MORE_EXPLAINED else 4
 
 

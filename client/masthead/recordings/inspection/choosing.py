@@ -8,11 +8,12 @@ from PIL import Image
 
 from masthead.messages import CameraImage, ImuSample, NavigationFix, RadarScan, SensorKind, limits
 from masthead.recordings.inspection.draft import Draft, Entry
-from masthead.recordings.inspection.navigation import agreement_with_positions
+from masthead.recordings.inspection.navigation import disagreement
 from masthead.recordings.inspection.survey import StreamSurvey, Survey
 from masthead.recordings.inspection.transforms import is_world_frame
 
 _GUESSED_FOV_DEG = 90
+_HEADING_STEP_RAD, _VELOCITY_STEP = 0.2, 0.2
 _MAX_TOPIC_LENGTH = 256
 
 
@@ -130,19 +131,13 @@ def _set_lens(draft: Draft, entry: Entry) -> None:
     entry.set("fov_deg", _GUESSED_FOV_DEG, "a GUESS; correct it, or replace it with `calibration: FILE`")
 
 
-def _rank(entry: Entry) -> tuple[bool, ...]:
+def _rank(entry: Entry) -> tuple[float, ...]:
     """Rank a stream: best is one that gives orientation or heading and agrees with itself, then a filter's."""
     samples = entry.sampled.samples
     oriented = any(isinstance(sample, ImuSample) and sample.orientation_xyzw is not None for sample in samples)
     headed = any(isinstance(sample, NavigationFix) and sample.heading_rad is not None for sample in samples)
-    heading, velocity = agreement_with_positions(entry)
-    is_right = heading is not False and velocity is not False
+    heading_rad, velocity_share = disagreement(entry)
+    # Errors count in steps, so that noise does not decide between two streams that are both right.
+    steps = (heading_rad or 0) // _HEADING_STEP_RAD + (velocity_share or 0) // _VELOCITY_STEP
     is_placed, is_filtered = entry.base_from_sensor is not None, "filtered" in entry.topic
-    return (
-        bool(samples),
-        oriented or (headed and heading is not False),
-        is_right,
-        is_placed,
-        is_filtered,
-        bool(velocity),
-    )
+    return bool(samples), oriented or headed, -steps, is_placed, is_filtered, velocity_share is not None

@@ -11,6 +11,7 @@ from masthead.recordings.inspection.draft import Draft, Entry, Remedy
 from masthead.recordings.units import GRAVITY_MPS2
 
 _LEVEL_DEG = 30.0  # a sailing boat's steady heel
+_SQUARE_DEG = 10.0
 _STEP_NS = 250_000_000
 _MAX_RATE_RADPS = 5.0  # no boat turns this fast for a tenth of the time
 _SIGNIFICANT_RADPS = 0.1  # well over any gyro's bias
@@ -31,7 +32,7 @@ def check_imus(draft: Draft) -> None:
             _check_mount(draft, entry, samples)
     for entry in draft.entries:  # One that is left out still shows how its own housing hangs.
         if entry.kind is SensorKind.IMU:
-            _turn_lidars_in_its_frame(draft, entry)
+            _turn_lidars_in_its_housing(draft, entry)
 
 
 def _samples(imu: Entry) -> list[ImuSample]:
@@ -178,12 +179,23 @@ def _nearest_axis(direction: Floats) -> str:
     return f"{'+' if direction[axis] > 0 else '-'}{'xyz'[axis]}"
 
 
-def _turn_lidars_in_its_frame(draft: Draft, imu: Entry) -> None:
-    frame, up = imu.sampled.stream.frame, _accelerometer_up(_samples(imu))
-    if not frame or up is None or (up_axis := _nearest_axis(up)) == "+z":
+def _turn_lidars_in_its_housing(draft: Draft, imu: Entry) -> None:
+    samples, frame = _samples(imu), imu.sampled.stream.frame
+    up, reported = _accelerometer_up(samples), _orientation_up(samples)
+    if not frame or "base" in frame or up is None or (reported is not None and _angle_deg(up, reported) > _LEVEL_DEG):
         return
-    for lidar in draft.used(SensorKind.LIDAR):
-        if lidar.sampled.stream.frame == frame and lidar.base_from_sensor is None:
+    lidars = [lidar for lidar in draft.used(SensorKind.LIDAR) if lidar.sampled.stream.frame == frame]
+    # Livox's driver names its IMU's frame so, whatever the cloud's frame is.
+    livoxes = [lidar for lidar in draft.used(SensorKind.LIDAR) if "livox" in lidar.topic and frame == "livox_frame"]
+    for lidar in lidars or livoxes * (len(livoxes) == 1):
+        is_level = _angle_deg(lidar.sensor().body_from_sensor.rotation @ up, np.array([0.0, 0.0, 1.0])) <= _LEVEL_DEG
+        if is_level:
+            continue
+        if (up_axis := _nearest_axis(up)) == "+z" or np.abs(up).max() < math.cos(math.radians(_SQUARE_DEG)):
+            fault = f"It is tilted by over {_LEVEL_DEG:.0f} degrees from what the rig says, as {imu.topic} shows."
+            draft.add_finding(lidar.topic, fault, "Correct its rpy_deg.")
+        else:
+            lidar.keys.pop("rpy_deg", None)
             lidar.set("axes", _AXES_BY_UP[up_axis], f"its own IMU shows {up_axis} up; CHECK the other two letters")
             fault = f"It is mounted {'upside down' if up_axis == '-z' else 'on its side'}, as {imu.topic} shows."
             advice = f"The rig has axes: {lidar.keys['axes']}. Gravity cannot show which way is forward: check it."

@@ -1,8 +1,8 @@
 """Estimates how the boat moved, and checks whether any sensor gives its heading."""
 
-import cmath
 import math
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pymap3d
@@ -14,7 +14,7 @@ from masthead.recordings.inspection.draft import Draft, Entry
 _SEGMENT_S = (0.9, 2.5)  # long enough to average out a receiver's noise, and short enough to be straight
 _UNDER_WAY_MPS = 0.7
 _AGREEING_DEG = 15.0
-_MIN_SEGMENTS = 3
+_MIN_SEGMENTS, _MAX_UNSTEADINESS = 3, 0.3
 _MAX_LEEWAY_RAD, _MAX_VELOCITY_ERROR = math.radians(45), 0.35  # The second is a share of the speed.
 
 
@@ -75,15 +75,26 @@ def _segments(positions: list[tuple[NavigationFix, Floats]]) -> list[Segment]:
     return [segment for segment in segments if segment.speed_mps > _UNDER_WAY_MPS]
 
 
-def agreement_with_positions(receiver: Entry) -> tuple[bool | None, bool | None]:
-    """Whether its heading, and its velocity, agree with the way that its positions move. None if that is not known."""
+class Disagreement(NamedTuple):
+    """How far a receiver's heading and velocity are from the way that its positions move. None if that is not known."""
+
+    heading_rad: float | None
+    velocity_share: float | None
+
+
+def disagreement(receiver: Entry) -> Disagreement:
     segments, to_body_rad = _segments(_positions_m([receiver])), _child_yaw_rad(receiver)
-    courses = [(complex(*each.velocity_mps), each) for each in segments]
-    leeways_rad = [abs(wrap_rad(s.yaw_rad - to_body_rad - cmath.phase(v))) for v, s in courses if s.yaw_rad is not None]
-    errors = [abs(complex(*s.reported_mps) / v - 1) for v, s in courses if s.reported_mps is not None]
-    return (
-        bool(np.median(leeways_rad) < _MAX_LEEWAY_RAD) if len(leeways_rad) >= _MIN_SEGMENTS else None,
-        bool(np.median(errors) < _MAX_VELOCITY_ERROR) if len(errors) >= _MIN_SEGMENTS else None,
+    courses = np.array([complex(*each.velocity_mps) for each in segments])
+    if len(courses) < _MIN_SEGMENTS or np.median(np.abs(courses[1:] / courses[:-1] - 1)) > _MAX_UNSTEADINESS:
+        return Disagreement(None, None)  # The positions hop about too much to show a course.
+    yaws_rad = np.array([each.yaw_rad for each in segments], np.float64) - to_body_rad
+    reported = np.array([math.nan if each.reported_mps is None else complex(*each.reported_mps) for each in segments])
+
+    def median(errors: Floats) -> float | None:
+        return float(np.nanmedian(errors)) if np.isfinite(errors).sum() >= _MIN_SEGMENTS else None
+
+    return Disagreement(
+        median(np.abs(np.angle(np.exp(1j * yaws_rad) / courses))), median(np.abs(reported / courses - 1))
     )
 
 
@@ -99,12 +110,12 @@ def check_heading(draft: Draft) -> None:
             draft.add_finding(entry.topic, "It had no fix wherever it was looked at.", "Check its antenna.")
         elif all(fix.heading_rad is None for fix in fixes):
             _look_for_imu_heading(draft, entry)
-        heading, velocity = agreement_with_positions(entry)
-        if heading is False:
+        errors = disagreement(entry)
+        if (errors.heading_rad or 0) > _MAX_LEEWAY_RAD:
             fault = f"Its heading is over {math.degrees(_MAX_LEEWAY_RAD):.0f} degrees off the way that the boat moves."
             advice = "Unless the boat went sideways or astern, set the driver to east-north-up, or correct rpy_deg."
             draft.add_finding(entry.topic, fault, advice)
-        if velocity is False:
+        if (errors.velocity_share or 0) > _MAX_VELOCITY_ERROR:
             fault = "Its twist does not agree with the way that its positions move."
             draft.add_finding(entry.topic, fault, "ROS wants it in the child frame, and not in east and north.")
 

@@ -10,7 +10,7 @@ from masthead.recordings.units import in_si_units
 _MAX_POINTS = 200_000  # per scan
 _MAX_MEDIAN_M = {SensorKind.LIDAR: 300.0, SensorKind.RADAR: 1000.0}
 _MIN_MEDIAN_MM = 1000.0
-_MIN_MAP_M, _MAP_SPREAD = 100_000.0, 0.004  # In millimetres, that would be one small thing over 100 m off.
+_MIN_MAP_M, _MAP_SPREAD = 50_000.0, 0.004  # In millimetres, that would be one thing of 0.2 m, over 50 m off.
 
 
 def returns_m(entry: Entry) -> list[Floats]:
@@ -25,7 +25,8 @@ def returns_m(entry: Entry) -> list[Floats]:
 
 def check_units(draft: Draft) -> None:
     for entry in draft.used(SensorKind.LIDAR, SensorKind.RADAR):
-        points = np.vstack([np.empty((0, 3)), *returns_m(entry)])
+        scans = returns_m(entry)
+        points = np.vstack([np.empty((0, 3)), *scans])
         if not len(points):
             draft.add_finding(
                 entry.topic, "None of the scans looked at holds a return.", "Check the sensor and its driver."
@@ -34,7 +35,8 @@ def check_units(draft: Draft) -> None:
         median = float(np.median(np.linalg.norm(points, axis=1)))
         if median <= _MAX_MEDIAN_M[entry.kind]:
             continue
-        if np.ptp(points[:, :2], axis=0).max() < _MAP_SPREAD * median and median > _MIN_MAP_M:
+        spreads = [np.ptp(np.percentile(scan[:, :2], (10, 90), axis=0), axis=0).max() for scan in scans if len(scan)]
+        if np.median(spreads) < _MAP_SPREAD * median and median > _MIN_MAP_M:
             x, y, _ = np.median(points, axis=0)
             fault = f"Its points all lie round ({x:.0f}, {y:.0f}), so they are in a map's coordinates."
             draft.add_finding(entry.topic, fault, "Use the driver's own cloud, which is measured from the sensor.")

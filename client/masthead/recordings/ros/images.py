@@ -62,7 +62,7 @@ def lens_from_camera_info(message: Any, *, rectified: bool = False) -> Lens:
     if not any(k):
         raise InputError("CameraInfo", "its matrix is all zeros, so the camera was never calibrated")
     roi = getattr(message, "roi", None)
-    if roi is not None and roi.width and roi.height:
+    if roi is not None and roi.width and roi.height and (roi.width, roi.height) != (width_px, height_px):
         width_px, height_px, k[2], k[5] = roi.width, roi.height, k[2] - roi.x_offset, k[5] - roi.y_offset
     elif 0 < k[2] < _OFF_CENTRE * width_px and 0 < k[5] < _OFF_CENTRE * height_px:
         centre = f"its centre is at ({k[2]:.0f}, {k[5]:.0f}) on an image of {width_px} x {height_px}"

@@ -1,6 +1,7 @@
 """IMU and navigation messages."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,15 @@ def fix_from_nav_sat_fix(message: Any, sensor: str, stamp_ns: int) -> Navigation
 
 
 def fix_from_odometry(message: Any, sensor: str, stamp_ns: int, body_from_child: Pose | None = None) -> NavigationFix:
-    """Convert an Odometry message. Its frame is east-north-up, unless it is Earth-centred or its name ends in `_ned`.
+    """Convert an Odometry message. Its frame is east-north-up, unless it is Earth-centred or north-east-down.
 
     Give `body_from_child` if its child frame does not face the bow.
     """
-    geodetic, local_m, world_from_frame = _place(message.header.frame_id, vector(message.pose.pose.position))
-    orientation = vector(message.pose.pose.orientation, "xyzw")
+    frame, orientation = message.header.frame_id.lower(), vector(message.pose.pose.orientation, "xyzw")
+    # A forward-right-down child whose z lies along the frame's z shows that the frame's z is down too.
+    is_z_down = message.child_frame_id.lower().endswith("_frd") and orientation[:2] @ orientation[:2] < 0.5
+    is_ned = is_z_down or re.split("[/_]", frame)[-1] == "ned"
+    geodetic, local_m, world_from_frame = _place(frame, vector(message.pose.pose.position), is_ned=is_ned)
     if not orientation.any() or (_is_identity(orientation) and not message.child_frame_id):  # It is only a position.
         return NavigationFix(sensor, stamp_ns, geodetic, local_m)
     world_from_child = Pose(world_from_frame @ rotation_from_quaternion(orientation))
@@ -64,7 +68,7 @@ def fix_from_odometry(message: Any, sensor: str, stamp_ns: int, body_from_child:
     return NavigationFix(sensor, stamp_ns, geodetic, local_m, heading_from_yaw(world_from_body.yaw_rad), velocity_mps)
 
 
-def _place(frame: str, position_m: Floats) -> tuple[LatLon | None, Floats | None, Floats]:
+def _place(frame: str, position_m: Floats, *, is_ned: bool) -> tuple[LatLon | None, Floats | None, Floats]:
     """A position as a geodetic or a local one, and the rotation from its frame to east-north-up there."""
     # A UTM position can be as far from its origin, but has a small z.
     is_earth_frame = frame.rpartition("/")[2] in ("earth", "ecef") or abs(position_m[2]) > _MAX_ALTITUDE_M
@@ -72,7 +76,7 @@ def _place(frame: str, position_m: Floats) -> tuple[LatLon | None, Floats | None
         latitude_deg, longitude_deg, _ = map(float, pymap3d.ecef2geodetic(*position_m))
         enu_from_ecef = np.array(pymap3d.ecef2enuv(*np.eye(3), latitude_deg, longitude_deg))
         return LatLon(latitude_deg, longitude_deg), None, enu_from_ecef
-    if frame.lower().endswith("_ned"):
+    if is_ned:
         return None, position_m[[1, 0]], _ENU_FROM_NED
     return None, position_m[:2], np.eye(3)
 
