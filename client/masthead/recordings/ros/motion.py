@@ -55,7 +55,7 @@ def fix_from_odometry(message: Any, sensor: str, stamp_ns: int, body_from_child:
     frame, orientation = message.header.frame_id.lower(), vector(message.pose.pose.orientation, "xyzw")
     # A forward-right-down child whose z lies along the frame's z shows that the frame's z is down too.
     is_z_down = message.child_frame_id.lower().endswith("_frd") and orientation[:2] @ orientation[:2] < 0.5
-    is_ned = is_z_down or re.split("[/_]", frame)[-1] == "ned"
+    is_ned = bool(is_z_down) or re.split("[/_]", frame)[-1] == "ned"
     geodetic, local_m, world_from_frame = _place(frame, vector(message.pose.pose.position), is_ned=is_ned)
     if not orientation.any() or (_is_identity(orientation) and not message.child_frame_id):  # It is only a position.
         return NavigationFix(sensor, stamp_ns, geodetic, local_m)
