@@ -18,6 +18,7 @@ from masthead.perception.ownship.receiver import UNDER_WAY_MPS
 
 _KEYFRAME_S = 3.0
 _CELL_M, _MAX_RANGE_M, _MAX_RETURNS, _MAX_POINTS = 0.25, 60.0, 20_000, 400
+_LEVEL_M, _CEILING_M, _CEILING_RANGE_M = 0.02, 0.2, 25.0  # Further off, a wall too gives one return for each cell.
 _NEIGHBOURS, _LINE_SHARE = 6, 0.1  # Points lie on a line if their variance across it is under this share.
 _GATES_M = (1.5, 0.8, 0.5, 0.3, 0.3, 0.3)
 _MIN_INLIER_SHARE = 0.6
@@ -44,11 +45,16 @@ class _Outline:
     def points_m(self) -> Floats:
         """In world, one for each cell."""
         stride = 1 + 2 * (len(self.scan.is_solid) // (2 * _MAX_RETURNS))
-        x_m, y_m = self.scan.returns_m[:2, ::stride][:, self.scan.is_solid[::stride]]
-        x_m, y_m = (each[np.hypot(x_m, y_m) < _MAX_RANGE_M] for each in (x_m, y_m))
+        returns_m = self.scan.returns_m[:, ::stride][:, self.scan.is_solid[::stride]]
+        x_m, y_m, z_m = returns_m[:, np.hypot(returns_m[0], returns_m[1]) < _MAX_RANGE_M]
         _, cells, counts = np.unique(x_m // _CELL_M * 1000 + y_m // _CELL_M, return_inverse=True, return_counts=True)
         means_m = np.column_stack([np.bincount(cells, each) / counts for each in (x_m, y_m)])
-        return means_m + self.scan.viewpoint.position_m
+        lowest_m = np.full(len(counts), np.inf)
+        np.minimum.at(lowest_m, cells, z_m)
+        # The scan lines on a bridge's underside go along with the boat, and would show it at rest.
+        is_level = np.bincount(cells, z_m) / counts - lowest_m < _LEVEL_M
+        is_ceiling = is_level & (lowest_m > _CEILING_M) & (np.hypot(*means_m.T) < _CEILING_RANGE_M)
+        return means_m[~is_ceiling] + self.scan.viewpoint.position_m
 
     @cached_property
     def tree(self) -> KDTree:
