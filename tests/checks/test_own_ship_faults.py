@@ -103,6 +103,13 @@ def test_a_vessel_that_passes_along_a_bare_wall_does_not_carry_the_position_off(
     assert max(position_error_m(scene, world) for scene in passage.scenes if scene.own_ship.position_valid) < 1
 
 
+def test_the_underside_of_a_bridge_does_not_hold_the_position_back():
+    quays = (Body(fleet.quay(130, 6, 1.5), Course(25, y_m)) for y_m in (-15, 15))
+    world = World((*quays, Body(fleet.bridge(24, 1.6, 0.8, 8), Course(19, 0, 0))), OwnBoat(Course(0, 0, 90, 2), 1))
+    passage = sail(world, faults.LostFix(start_s=2), lidar=lidar("OS1-32", 0.6), duration_s=7)
+    assert max(position_error_m(scene, world) for scene in passage.scenes if scene.own_ship.position_valid) < 0.5
+
+
 def test_doppler_carries_the_position_on():
     course = SteeredCourse(Course())
     course.steer(3, 0, 5)
