@@ -9,7 +9,7 @@ from masthead.recordings import open_recording
 from masthead.server import DaemonConfig
 from masthead.server.runtime.warmup import warm_up
 from masthead.server.session import Session
-from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
+from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, World, fleet, harbours, scenarios
 from masthead.v1 import frame_pb2
 from tests.support import DATA, LIDAR, boat_rig, level_frame, scan_boxes
 
@@ -38,6 +38,9 @@ for seed, lidar in enumerate(["16", "rosette", "64"]):
         scenarios.assorted(seed), [Lidar.preset(lidar), Radar(), Camera(), Imu(), Gnss()], air_draught_m=4
     )
     run(simulator.rig, simulator.frames(0.8))
+barge = World((harbours.placed(fleet.crate(60, 9, 1.2), 25, -40, 90, 2),))
+simulator = Simulator(barge, [Lidar.preset("VLP-16"), Radar(), Imu(), Gnss()])
+run(simulator.rig, simulator.frames(3))
 run(boat_rig(LIDAR), [level_frame(count, scan_boxes([(9, 10, -1, 1, 0, 1)])[:count]) for count in range(4)])
 for name in ("kitti-object", "waterscenes-raw", "autoferry/scenario2") if DATA.is_dir() else ():
     take = next(open_recording(DATA / name).takes)

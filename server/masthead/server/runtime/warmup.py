@@ -22,6 +22,7 @@ from masthead.messages import (
     Rig,
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
+from masthead.perception.motion import Columns, ScanHistory
 from masthead.perception.motion.footprints import SCANS, SIDE
 from masthead.perception.motion.registration import match, register
 from masthead.perception.tracking.filter import Measurement, MotionFilter
@@ -87,4 +88,5 @@ def warm_up(toolkit: Toolkit) -> None:
     # These run only once a thing has stood for a while, or has got under way.
     for kernel in (register, match):
         kernel(np.zeros((1, 3)), np.zeros(SIDE**2, np.uint32), np.zeros(SCANS), 0.0, 0.0)
+    ScanHistory().has_entered(Columns(np.ones((1, 4)), 0, 0.0), 1 + 0j)
     MotionFilter(Measurement(np.zeros(2), np.eye(2), 0.0)).set_velocity(np.zeros(2), 1.0)
