@@ -74,7 +74,9 @@ def test_bench_gives_a_table_and_the_same_as_json(tmp_path):
     spans = report["milliseconds"]
     assert spans["network"]["p50"] < spans["total"]["p50"] < spans["client_to_client"]["p50"]
     assert {"decode", "lidar", "radar", "vision", "tracking", "grid"} < spans.keys()
-    assert 28 <= report["confirmed_tracks"] <= 36 and report["memory_mb"] > 50 and report["hardware"]["cores"] >= 1
+    # There are 27 moored things, and three quays that are cut into parts.
+    assert 25 <= report["confirmed_tracks"] - report["shore_tracks"] <= 33 and 3 <= report["shore_tracks"] <= 9
+    assert report["memory_mb"] > 50 and report["hardware"]["cores"] >= 1
     assert re.search(rf"Client to client +{spans['client_to_client']['p50']:.1f} ", result.stdout)
 
 

@@ -23,6 +23,8 @@ class Timing:
     frames_per_s: float
     confirmed_tracks: int
     tentative_tracks: int
+    shore_tracks: int
+    """Those of the confirmed ones that are parts of a shore."""
 
 
 def time_frames(address: str, rig: Rig, frames: Iterator[Frame], count: int, on_frame: Callable[[], object]) -> Timing:
@@ -48,7 +50,8 @@ def time_frames(address: str, rig: Rig, frames: Iterator[Frame], count: int, on_
         if any(spans_s)
     }
     tentative = sum(track.state is TrackState.TENTATIVE for track in scene.tracks)
-    return Timing(milliseconds, frames_per_s, len(scene.tracks) - tentative, tentative)
+    shore = sum(track.shore and track.state is not TrackState.TENTATIVE for track in scene.tracks)
+    return Timing(milliseconds, frames_per_s, len(scene.tracks) - tentative, tentative, shore)
 
 
 def frames_timed(count: int) -> int:

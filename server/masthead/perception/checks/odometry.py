@@ -54,7 +54,8 @@ class _Outline:
         # The scan lines on a bridge's underside go along with the boat, and would show it at rest.
         is_level = np.bincount(cells, z_m) / counts - lowest_m < _LEVEL_M
         is_ceiling = is_level & (lowest_m > _CEILING_M) & (np.hypot(*means_m.T) < _CEILING_RANGE_M)
-        return means_m[~is_ceiling] + self.scan.viewpoint.position_m
+        in_world_m: Floats = means_m[~is_ceiling] + self.scan.viewpoint.position_m
+        return in_world_m
 
     @cached_property
     def tree(self) -> KDTree:
