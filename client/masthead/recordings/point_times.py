@@ -27,7 +27,9 @@ def time_offsets_s(times: NDArray[Any] | None, xyz_m: Floats32, stamp_ns: int) -
         return None
     # A sweep's plausible length shows the unit, unless its returns all came within a moment.
     since_1970 = [unit_s for unit_s in units_s if abs(float(first) * unit_s * 1e9 - stamp_ns) < _SAME_DATE * stamp_ns]
-    unit_s = (since_1970 or _by_turn(units_s, times, xyz_m, returned) or units_s)[0]
+    if not since_1970 and len(units_s) > 1:
+        units_s = _by_turn(units_s, times, xyz_m, returned) or units_s
+    unit_s = (since_1970 or units_s)[0]
     first_s = float(first) * unit_s
     start_s = next((s for s in (first_s, first_s - stamp_ns * 1e-9) if abs(s) <= _MAX_SWEEP_S), 0.0)
     offsets_s: Floats32 = ((np.where(returned, times, first) - first) * unit_s + start_s).astype(np.float32)

@@ -22,10 +22,11 @@ def sample_from_imu(message: Any, sensor: str, stamp_ns: int) -> ImuSample:
     A field is left out if its covariance starts with -1 or it is not finite. So is an all-zero quaternion, and
     an exact identity with no covariance, where gravity can show the tilt.
     """
+    absent = absent_imu_fields(message)
 
     def part(name: str, axes: str = "xyz") -> Floats | None:
         values = vector(getattr(message, name), axes)
-        return values if name not in absent_imu_fields(message) and np.isfinite(values).all() else None
+        return values if name not in absent and np.isfinite(values).all() else None
 
     xyzw, gyro_radps, acceleration = part("orientation", "xyzw"), part("angular_velocity"), part("linear_acceleration")
     may_be_unset = acceleration is not None and acceleration.any() and not np.any(message.orientation_covariance)
