@@ -1,8 +1,12 @@
 """What the benchmarks of a running daemon share."""
 
+import io
 import itertools
+import os
+import subprocess
 import sys
 import time
+import zipfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -63,3 +67,14 @@ def feed_live(feeder, frames, rate_hz, running):
 
 def p99(values):
     return float(np.percentile(values, 99))
+
+
+def checked_out(commit, folder):
+    """Unpacks a commit's source into `folder`, and returns the environment in which a daemon runs it."""
+    if not Path(folder, "server").exists():
+        archive = subprocess.check_output(
+            ["git", "archive", "--format=zip", "-0", commit], cwd=Path(__file__).parents[1]
+        )
+        zipfile.ZipFile(io.BytesIO(archive)).extractall(folder)
+    roots = os.pathsep.join(str(Path(folder, root)) for root in ("proto", "server", "engines", "client"))
+    return os.environ | {"PYTHONPATH": roots, "ORT_DISABLE_TELEMETRY": "1"}
