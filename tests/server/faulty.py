@@ -1,11 +1,12 @@
 """`masthead`, with parts that fail on demand. A file in the folder FAULTS names the part and holds the fault.
 
-| Fault     | The part                                         |
-| throw     | raises an error                                  |
-| hang      | waits until the file is deleted                  |
-| slow      | takes 0.65 s longer                              |
-| hang once | waits for ever, and deletes the file             |
-| freeze    | holds the GIL for ever, as a C extension might   |
+| Fault      | The part                                       |
+| throw      | raises an error                                |
+| throw once | raises an error, and deletes the file          |
+| hang       | waits until the file is deleted                |
+| slow       | takes 0.65 s longer                            |
+| hang once  | waits for ever, and deletes the file           |
+| freeze     | holds the GIL for ever, as a C extension might |
 """
 
 import ctypes
@@ -16,7 +17,7 @@ from pathlib import Path
 
 from masthead.cli import main
 from masthead.engines.onnx_runtime import OnnxRunner
-from masthead.perception import pipeline
+from masthead.perception import pipeline, sensing
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
 from masthead.perception.tracking import Tracker
@@ -30,7 +31,9 @@ def rig_to_fail(part, owner, name, applies=lambda *_: True):
     def failing(*arguments, **options):
         if order.exists() and applies(*arguments):
             fault = order.read_text()
-            if fault == "throw":
+            if fault.endswith("once"):
+                order.unlink()
+            if fault.startswith("throw"):
                 raise ValueError("as ordered")
             if fault == "slow":
                 time.sleep(0.65)
@@ -39,7 +42,6 @@ def rig_to_fail(part, owner, name, applies=lambda *_: True):
             if fault == "freeze":
                 ctypes.PyDLL(None).pause()
             if fault == "hang once":
-                order.unlink()
                 threading.Event().wait()
             while order.exists():
                 time.sleep(0.02)
@@ -53,7 +55,8 @@ rig_to_fail("tracking", Tracker, "step")
 rig_to_fail("grid", WorldModel, "update")
 rig_to_fail("own_ship", Navigator, "update")
 rig_to_fail("fusion", pipeline, "fuse")
-rig_to_fail("images", pipeline, "decode_image", lambda image: image.sensor == "bow")
+rig_to_fail("images", sensing, "decode_image", lambda image: image.sensor == "bow")
+rig_to_fail("contours", pipeline, "image_contours")
 rig_to_fail("network", OnnxRunner, "run")
 rig_to_fail("encode", processor, "encode_scene")
 main()

@@ -180,7 +180,7 @@ class StageCall(google.protobuf.message.Message):
     failure: builtins.str
     """Why its result was not used. Empty if it was."""
     skipped: builtins.bool
-    """It was not called at all."""
+    """It was not called at all. With no failure: the frame did not wait for its contours."""
     def __init__(
         self,
         *,

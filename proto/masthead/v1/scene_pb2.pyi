@@ -750,7 +750,8 @@ class Detection(google.protobuf.message.Message):
     @property
     def image_contour_px(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[masthead.v1.geometry_pb2.Vector2]:
         """Its silhouette in the image of image_box, for the nearest 16 objects that a LiDAR sees.
-        Empty where nothing stands out, as at night or in glare.
+        Empty where nothing stands out, as at night or in glare. A live scene does not wait for contours, so one that
+        is ready first has none.
         """
 
     def __init__(

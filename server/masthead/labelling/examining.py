@@ -60,11 +60,12 @@ def examine(takes: Iterable[RecordedFrame], model: Model, config: PerceptionConf
             session, finders = Session(take.rig, Toolkit(config), Source.REPLAY), {}
         if isinstance(admitted := session.ingest.admit(take.frame), Dropped):
             continue
-        output = session.perceive(admitted, InlineRunner())
+        epoch = session.epoch_of(admitted)
+        output = epoch.perceive(admitted, InlineRunner())
         if (step := output.tracker_input) is None:
             continue
-        if voyage is None or voyage.epoch is not session.epoch:
-            voyage = _Voyage(session.epoch, take.rig, step.motion.time_s)
+        if voyage is None or voyage.epoch is not epoch:
+            voyage = _Voyage(epoch, take.rig, step.motion.time_s)
         elapsed_s += voyage.update(output.scene, step)
         for image in output.images:
             sensor = take.rig.sensors[image.sensor]

@@ -2,9 +2,8 @@
 
 import itertools
 import math
-from collections import deque
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from masthead.engines.detector import Detector
 from masthead.engines.ran import Rans
@@ -13,38 +12,21 @@ from masthead.messages import (
     CameraImage,
     Frame,
     Grid,
-    Horizon,
     InputError,
     LatLon,
     Rig,
     Sample,
     Scene,
-    SensorKind,
     Status,
 )
-from masthead.perception.camera import (
-    Band,
-    CameraOutput,
-    CameraStage,
-    Pitch,
-    View,
-    decode_image,
-    find_horizon,
-    horizon_bands,
-)
-from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, VisibilityCheck, with_remarks
+from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, with_remarks
 from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
-from masthead.perception.coverage import Coverage
-from masthead.perception.fusion import fuse, outline_in_images, report_detections
-from masthead.perception.lidar import LidarStage
-from masthead.perception.measurements import Measurements, SensorOutput
-from masthead.perception.ownship import Motion, Navigator, Odometry, WorldChange, WorldFrame
-from masthead.perception.radar import ContactStage, RadarStage
-from masthead.perception.stages import Runner, Stage, StageName, Task, results
+from masthead.perception.fusion import fuse, image_boxes, image_contours, report_detections
+from masthead.perception.ownship import Navigator, Odometry, WorldFrame
+from masthead.perception.sensing import SensorStages
+from masthead.perception.stages import Finished, Runner, Stage, StageName
 from masthead.perception.tracking import Tracker, TrackerInput
 from masthead.perception.world import WorldInput, WorldModel, relearning_s
-
-_MAX_UNSEEN_CHANGES = 100  # of world, between two scans of one LiDAR
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,26 +38,6 @@ class PipelineOutput:
     """The images that could not be decoded."""
     tracker_input: TrackerInput | None = None
     """For training and comparing trackers."""
-
-
-@dataclass(frozen=True, eq=False)
-class _Sensed:
-    """What the sensors' stages made of one frame."""
-
-    outputs: list[SensorOutput]
-    cameras: list[CameraOutput]
-    views: list[View]
-    horizons: tuple[Horizon, ...]
-    images: tuple[CameraImage, ...]
-    refused: dict[Sample, InputError]
-
-    @property
-    def measurements(self) -> list[Measurements]:
-        return [output.measurements for output in self.outputs]
-
-    @property
-    def coverage(self) -> list[Coverage]:
-        return [output.coverage for output in self.outputs if output.coverage]
 
 
 class Pipeline:
@@ -95,12 +57,7 @@ class Pipeline:
     ) -> None:
         # These outlive the reset of any stage.
         self.world = world = WorldFrame(origin)
-        self._bands: list[Band] = []
-        self._pitches: dict[str, Pitch | None] = {}
         self._odometry: Odometry | None = None
-        self._unseen_changes: dict[str, deque[WorldChange | None]] = {
-            name: deque(maxlen=_MAX_UNSEEN_CHANGES) for name in rig.of_kind(SensorKind.LIDAR)
-        }
         self._health = HealthMonitor(rig)
         self._lookouts = rig.of_kind(*LOOKOUT_KINDS)
         self._grid_whole_from_s = -math.inf
@@ -110,62 +67,64 @@ class Pipeline:
         def new_tracker() -> Tracker:
             return Tracker(rans, config, itertools.count(self._last_track_id + 1), rig)
 
-        lidars, radars, contacts, cameras = map(
-            rig.of_kind, (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CONTACTS, SensorKind.CAMERA)
-        )
-        vision = {name: CameraStage(sensor, config, detector) for name, sensor in cameras.items() if detector}
         self._own_ship = Stage(
             StageName.OWN_SHIP, lambda: Navigator(rig, world.origin, world.last_motion).update, essential=True
         )
-        self._lidars = Stage.per_sensor(StageName.LIDAR, lidars, lambda name: LidarStage(name, rig, config).measure)
-        self._radars = Stage.per_sensor(StageName.RADAR, radars, lambda name: RadarStage(name, rig).measure)
-        self._contacts = Stage.per_sensor(StageName.RADAR, contacts, lambda name: ContactStage(contacts[name]).measure)
-        self._decoders = Stage.per_sensor(StageName.IMAGES, cameras, lambda _: decode_image)
-        self._horizons = Stage.per_sensor(StageName.CAMERA, cameras, lambda _: find_horizon)
-        self._networks = Stage.per_sensor(StageName.NETWORK, vision, lambda name: vision[name].infer)
-        self._cameras = Stage.per_sensor(StageName.VISION, vision, lambda name: vision[name].measure)
-        self._visibility = Stage.per_sensor(StageName.CHECKS, lidars, lambda name: VisibilityCheck(lidars[name]).check)
+        self._sensors = SensorStages(rig, config, detector)
         self._odometer = Stage(StageName.CHECKS, lambda: Odometer().update)
         self._fusion = Stage(StageName.FUSION, lambda: fuse, essential=True)
-        self._outlines = Stage(StageName.CAMERA, lambda: outline_in_images)
+        self._boxes = Stage(StageName.CAMERA, lambda: image_boxes)
+        self._contours = Stage(StageName.CONTOURS, lambda: image_contours, best_effort=True)
         self._tracker = Stage(StageName.TRACKING, lambda: new_tracker().step, essential=True)
         self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
 
     def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
-        """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made."""
-        decoding = {image: runner.start(self._decoders[image.sensor], image) for image in frame.images}
+        """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made.
+
+        Two frames may be in here at once. The runner's two calls keep the later one to the sensors' stages.
+        """
+        decoding = self._sensors.decode(frame, runner)
 
         # Own ship. Nothing can be placed in world without it.
         motion, self._odometry = runner.start(self._own_ship, frame, self._odometry).result(), None
         if motion is None or frame.after_gap:
             self.world.note_gap()
         if motion is None:
+            for task in decoding.values():
+                task.result()  # The next frame must find the decoders free.
             _, health = self._health.check(frame, timing, (), {}, {}, runner.failures)
             return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures)))
         waiting, last = self.world.is_waiting(motion), self.world.last_motion or motion
         change = None if waiting else self.world.advance(motion)
+        if waiting or (last.own_ship.position_valid and last.own_ship.velocity_mps is None):
+            self._sensors.note_change(None)
+        elif change:
+            self._sensors.note_change(change)
 
-        # Sensors, and the check of each against the world.
-        sensed = self._measure(frame, decoding, motion, runner)
-        same_world = not (waiting or change)
-        is_unrelated = waiting or (last.own_ship.position_valid and last.own_ship.velocity_mps is None)
-        for changes in self._unseen_changes.values():
-            changes.extend([None] if is_unrelated else [change] if change else [])
-        sensed = replace(sensed, outputs=self._check(sensed.outputs, motion, runner))
-        self._odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=same_world).result()
-        status, health = self._health.check(
-            frame, timing, sensed.outputs, motion.findings, sensed.refused, runner.failures
-        )
-
-        # Fusion.
+        # Sensors, the check of each against the world, and fusion.
+        sensed, pictures = self._sensors.measure(frame, decoding, motion, runner)
         fused = runner.start(self._fusion, sensed.measurements).result()
 
-        # World. The tracks are set aside while their place in it is unknown. If fusion failed, no sensor missed them.
+        # Tracks. They are set aside while their place in world is unknown. If fusion failed, no sensor missed them.
+        runner.wait_for_earlier_frame()
         periods_s = {name: timing[name].period_s for name in self._lookouts}
         objects, searched = (fused.objects, sensed.coverage) if fused else ([], [])
         tracker_input = TrackerInput(motion, change, objects, sensed.measurements, searched, periods_s)
-        tracked = None if waiting else runner.start(self._tracker, tracker_input).result()
-        if tracked:
+        tracking = Finished(None) if waiting else runner.start(self._tracker, tracker_input)
+
+        # What the tracker does not need is done beside it.
+        odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=not (waiting or change))
+        pictures = pictures or self._sensors.pictures(decoding, motion)
+        horizons, self._odometry = self._sensors.find_horizons(pictures.views, runner), odometry.result()
+        status, health = self._health.check(
+            frame, timing, sensed.outputs, motion.findings, pictures.refused, runner.failures
+        )
+        runner.let_next_frame_start()
+        boxes = runner.start(self._boxes, objects, pictures.views).result() if pictures.views else None
+        contours = runner.start(self._contours, objects, boxes, pictures.views) if boxes else Finished(None)
+
+        # The grid.
+        if tracked := tracking.result():
             ids = [*tracked.track_ids.values(), *(track.id for track in tracked.tracks)]
             self._last_track_id = max(self._last_track_id, *ids, 0)
         grid_is_whole = motion.time_s >= self._grid_whole_from_s
@@ -177,10 +136,8 @@ class Pipeline:
         )
 
         # The scene to publish. Its detections are described while the grid is made.
-        outlines = runner.start(self._outlines, objects, sensed.views).result() if sensed.views else None
-        detections = (
-            report_detections(fused, outlines or {}, tracked.track_ids if tracked else {}, motion) if fused else ()
-        )
+        track_ids = tracked.track_ids if tracked else {}
+        detections = report_detections(fused, boxes, contours.result(), track_ids, motion) if fused else ()
         if (mapped := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
             self._grid_whole_from_s = motion.time_s + relearning_s(periods_s.values())
         is_whole = grid_is_whole and not waiting and not runner.failures
@@ -194,48 +151,7 @@ class Pipeline:
             grid=mapped.grid if mapped else Grid(),
             water_masks=tuple(camera.water_mask for camera in sensed.cameras if camera.water_mask),
             depth_maps=tuple(camera.depth_map for camera in sensed.cameras if camera.depth_map),
-            horizons=sensed.horizons,
+            horizons=horizons,
             failures=tuple(runner.failures),
         )
-        return PipelineOutput(scene, sensed.images, sensed.refused, tracker_input)
-
-    def _check(self, outputs: list[SensorOutput], motion: Motion, runner: Runner) -> list[SensorOutput]:
-        """Cuts each LiDAR's coverage to what it is shown to see. One whose check fails gives no coverage."""
-        checked = []
-        for output in outputs:
-            if stage := self._visibility.get(output.sensor):
-                changes, is_anchored = self._unseen_changes[output.sensor], motion.own_ship.position_valid
-                task = runner.start(stage, output, list(changes), is_anchored=is_anchored)
-                checked.append(task.result() or replace(output, coverage=None))
-                changes.clear()
-            else:
-                checked.append(output)
-        return checked
-
-    def _measure(
-        self,
-        frame: Frame,
-        decoding: Mapping[CameraImage, Task[CameraImage | InputError]],
-        motion: Motion,
-        runner: Runner,
-    ) -> _Sensed:
-        """Runs each sensor's stages. The LiDARs use the last frame's horizons, so they never wait for a camera."""
-        start = runner.start
-        radars = results(start(self._radars[scan.sensor], scan, motion) for scan in frame.radar_scans)
-        contacts = results(start(self._contacts[scan.sensor], scan, motion) for scan in frame.contact_scans)
-        lidars = [start(self._lidars[scan.sensor], scan, motion, self._bands) for scan in frame.lidar_scans]
-
-        decoded = {image: task.result() for image, task in decoding.items()}
-        images = tuple(image for image in decoded.values() if isinstance(image, CameraImage))
-        refused: dict[Sample, InputError] = {i: error for i, error in decoded.items() if isinstance(error, InputError)}
-        views = [
-            View.of(image, self._lookouts[image.sensor], motion, self._pitches.get(image.sensor)) for image in images
-        ]
-        horizons = {view: horizon for view in views if (horizon := start(self._horizons[view.sensor], view).result())}
-        self._bands = horizon_bands(horizons)
-        networks = [start(self._networks[view.sensor], view, radars) for view in views if self._networks]
-
-        ranging, inferences = results(lidars) + radars + contacts, results(networks)
-        cameras = results(start(self._cameras[inference.view.sensor], inference, ranging) for inference in inferences)
-        self._pitches |= {camera.sensor: camera.pitch for camera in cameras}
-        return _Sensed([*ranging, *cameras], cameras, views, tuple(horizons.values()), images, refused)
+        return PipelineOutput(scene, pictures.images, pictures.refused, tracker_input)

@@ -27,12 +27,14 @@ class StageName(str, Enum):
     FUSION = "fusion"
     TRACKING = "tracking"
     GRID = "grid"
+    CONTOURS = "contours"
 
 
 class Stage(Generic[_Arguments, _Result]):
     """A function with state of its own, which can be reset without touching any other stage.
 
-    `build` makes the function with fresh state. A boat cannot steer without an `essential` stage.
+    `build` makes the function with fresh state. A boat cannot steer without an `essential` stage. A live frame never
+    waits for a `best_effort` one, and its scene is no worse without it.
     """
 
     def __init__(
@@ -42,8 +44,9 @@ class Stage(Generic[_Arguments, _Result]):
         sensor: str = "",
         *,
         essential: bool = False,
+        best_effort: bool = False,
     ) -> None:
-        self.name, self.sensor, self.essential = name, sensor, essential
+        self.name, self.sensor, self.essential, self.best_effort = name, sensor, essential, best_effort
         self._build = build
         self._function: Callable[_Arguments, _Result] | None = None
 
@@ -90,6 +93,12 @@ class Runner(Protocol):
         self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
     ) -> Task[_Result]: ...
 
+    def wait_for_earlier_frame(self) -> None:
+        """Returns once no earlier frame is in the pipeline."""
+
+    def let_next_frame_start(self) -> None:
+        """Says that this frame has done with all that a frame uses before `wait_for_earlier_frame`."""
+
 
 def results(tasks: Iterable[Task[_Result]]) -> list[_Result]:
     """The results of the tasks that succeed."""
@@ -115,3 +124,9 @@ class InlineRunner:
         self, stage: Stage[_Arguments, _Result], *arguments: _Arguments.args, **options: _Arguments.kwargs
     ) -> Task[_Result]:
         return Finished(stage.function(*arguments, **options))
+
+    def wait_for_earlier_frame(self) -> None:
+        pass
+
+    def let_next_frame_start(self) -> None:
+        pass

@@ -26,7 +26,7 @@ from masthead.server.runtime.listening import listen, serving_metrics
 from masthead.server.runtime.metrics import BlackBoxCollector, EngineCollector, Metrics, SceneCollector
 from masthead.server.runtime.process import tune_process
 from masthead.server.runtime.readiness import Readiness
-from masthead.server.runtime.runner import ThreadRunner
+from masthead.server.runtime.stage_threads import StageThreads
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.runtime.warmup import warm_up
 from masthead.server.runtime.watchdog import Watchdog, notify_systemd
@@ -66,12 +66,12 @@ class Daemon:
         config, metrics, readiness = self._config, Metrics(), Readiness(["", service.NAME])
         credentials = open_daemon_credentials(config.certs) if config.certs else None
         access, worker = Access(credentials is not None, config.places), Worker()
-        runner = ThreadRunner(config.stage_timeout_s, max(config.scene_valid_s / 2, _MIN_LIVE_PATIENCE_S))
+        threads = StageThreads(config.stage_timeout_s, max(config.scene_valid_s / 2, _MIN_LIVE_PATIENCE_S))
         publisher = Publisher(config.scene_valid_s)
-        feeds = FeedHandler(worker, runner, publisher, metrics, readiness)
+        feeds = FeedHandler(worker, threads, publisher, metrics, readiness)
         perception = service.PerceptionService(access, feeds, publisher, worker.idle, metrics)
         watchdog = Watchdog(
-            worker, runner, lambda: feeds.last_status is Status.BLIND, config.stage_timeout_s, config.restart_after_s
+            worker, threads, lambda: feeds.last_status is Status.BLIND, config.stage_timeout_s, config.restart_after_s
         )
         await readiness.set(serving=False)
         _register_gauges(metrics, config, access, publisher, readiness)
@@ -79,7 +79,7 @@ class Daemon:
         async with AsyncExitStack() as stack:
             stack.enter_context(watchdog.armed())
             models = stack.enter_context(contextlib.ExitStack())  # It closes late, when no frame can reach a model.
-            for close in (runner.close, worker.close, perception.close):
+            for close in (threads.close, worker.close, perception.close):
                 stack.callback(close)
             server = _grpc_server(perception, readiness)
             self.addresses = tuple(listen(server, address, credentials) for address in config.listen)
@@ -89,7 +89,7 @@ class Daemon:
             stack.push_async_callback(server.stop, _GRACE_S)
             stack.callback(publisher.close)
 
-            warming, watching = asyncio.create_task(worker.run(self._warm)), asyncio.create_task(watchdog.watch())
+            warming, watching = asyncio.create_task(worker.run_alone(self._warm)), asyncio.create_task(watchdog.watch())
             endings: list[asyncio.Task[Any]] = [asyncio.create_task(stop.wait()), watching]
             for task in (warming, *endings):
                 stack.callback(task.cancel)

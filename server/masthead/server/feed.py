@@ -21,8 +21,9 @@ from masthead.server.runtime.access import FIRST_REQUEST_S, Place
 from masthead.server.runtime.metrics import Metrics
 from masthead.server.runtime.readiness import Readiness
 from masthead.server.runtime.runner import ThreadRunner
+from masthead.server.runtime.stage_threads import StageThreads
 from masthead.server.runtime.toolkit import Toolkit
-from masthead.server.runtime.worker import Worker
+from masthead.server.runtime.worker import FRAMES_AT_ONCE, Turn, Worker
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
 from masthead.v1 import perception_pb2 as pb
@@ -41,7 +42,7 @@ class FeedHandler:
     """Handles the requests of all Feed calls. It keeps the last session, so that a feeder can resume it."""
 
     def __init__(
-        self, worker: Worker, runner: ThreadRunner, publisher: Publisher, metrics: Metrics, readiness: Readiness
+        self, worker: Worker, threads: StageThreads, publisher: Publisher, metrics: Metrics, readiness: Readiness
     ) -> None:
         self.toolkit: Toolkit | None = None
         """Set once the daemon is warm."""
@@ -50,20 +51,21 @@ class FeedHandler:
         self.session: Session | None = None
         self.last_status: Status | None = None
         """Of the last scene that a frame gave."""
-        self.metrics = metrics
-        self._worker, self._runner, self._publisher, self._readiness = worker, runner, publisher, readiness
+        self.metrics, self.worker = metrics, worker
+        self._threads, self._publisher, self._readiness = threads, publisher, readiness
 
     async def start(self, start: pb.FeedStart, *, may_resume: bool) -> Session:
         """Raises InputError."""
         if start.source not in _SOURCES:
             raise InputError("source", "say whether the feed is SOURCE_LIVE, SOURCE_REPLAY or SOURCE_SIMULATION")
         # On the worker, since the last call's last frame may still be in the pipeline.
-        self.session = await self._worker.run(partial(self._session_for, start, may_resume and not start.clear_state))
+        may_resume = may_resume and not start.clear_state
+        self.session = await self.worker.run_alone(partial(self._session_for, start, may_resume))
         return self.session
 
     async def process(self, session: Session, waiting: _Waiting) -> Outcome:
         with self._publisher.at_work():
-            return await self._worker.run(partial(self._process, session, waiting.request.frame, waiting.arrival))
+            return await self.worker.run(partial(self._process, session, waiting.request.frame, waiting.arrival))
 
     def publish(self, outcome: Outcome, received_s: float) -> Published | None:
         if outcome.failure or outcome.scene is not None:
@@ -80,11 +82,12 @@ class FeedHandler:
             return published
         return None
 
-    def _process(self, session: Session, frame: frame_pb2.Frame, arrival: Arrival) -> Outcome:
-        outcome = process(session, self._runner, frame, arrival)
+    def _process(self, session: Session, frame: frame_pb2.Frame, arrival: Arrival, turn: Turn) -> Outcome:
+        runner = ThreadRunner(self._threads, turn, live=session.source is Source.LIVE)
+        outcome = process(session, runner, frame, arrival)
         if self.frame_log is None:
             return outcome
-        return replace(outcome, frame_number=self.frame_log.add(session, frame, arrival, self._runner.calls, outcome))
+        return replace(outcome, frame_number=self.frame_log.add(session, frame, arrival, runner.calls, outcome))
 
     def _session_for(self, start: pb.FeedStart, may_resume: bool) -> Session:
         rig, source, last = decode_rig(start.rig), Source(start.source), self.session
@@ -100,7 +103,7 @@ class FeedHandler:
 
 
 class FeedCall:
-    """One call. At most one request waits while one is processed. A live frame that waits gives way to a newer one."""
+    """One call. At most one request waits for the pipeline. A live frame that waits gives way to a newer one."""
 
     def __init__(
         self, handler: FeedHandler, place: Place, write: Callable[[bytes], Awaitable[None]], *, same_host: bool
@@ -108,12 +111,14 @@ class FeedCall:
         self._handler, self._place, self._write, self._same_host = handler, place, write, same_host
         self._session: Session | None = None
         self._waiting: asyncio.Queue[_Waiting | None] = asyncio.Queue(maxsize=1)
-        self._writing = asyncio.Lock()
+        self._taking, self._writing = asyncio.Lock(), asyncio.Lock()
         self._tasks: list[asyncio.Task[None]] = []
+        self._has_ended = False
 
     async def serve(self, requests: AsyncIterator[bytes]) -> None:
         self._place.wait_for_caller(FIRST_REQUEST_S)
-        self._tasks = [asyncio.create_task(self._read(requests)), asyncio.create_task(self._work())]
+        jobs = self._read(requests), *(self._work() for _ in range(FRAMES_AT_ONCE))
+        self._tasks = list(map(asyncio.create_task, jobs))
         try:
             ended, _ = await asyncio.wait(self._tasks, return_when=asyncio.FIRST_EXCEPTION)
             for task in ended:
@@ -125,10 +130,10 @@ class FeedCall:
 
     async def drain(self) -> None:
         """Takes no more requests, and answers those that it has."""
-        reading, working = self._tasks
+        reading, *working = self._tasks
         reading.cancel()
         await self._waiting.put(None)
-        await asyncio.wait([working])
+        await asyncio.wait(working)
 
     async def _read(self, requests: AsyncIterator[bytes]) -> None:
         index = 0
@@ -166,26 +171,42 @@ class FeedCall:
         return True
 
     async def _work(self) -> None:
-        while (waiting := await self._waiting.get()) is not None:
-            await self._answer(waiting, await self._handle(waiting))
+        """Two of these take requests in turns. The worker ends its jobs in order, so the answers keep their order."""
+        while True:
+            async with self._taking:
+                while (waiting := await self._take()) and not (self._session and waiting.request.HasField("frame")):
+                    await self._answer(waiting, await self._handle_other(waiting))
+            if waiting is None or self._session is None:
+                return
+            await self._answer(waiting, await self._handler.process(self._session, waiting))
 
-    async def _handle(self, waiting: _Waiting) -> Outcome:
-        request = waiting.request
-        try:
-            if request.HasField("start"):
-                self._session = await self._handler.start(request.start, may_resume=waiting.index == 0)
+    async def _take(self) -> _Waiting | None:
+        """The next request. It stays in the queue until it can begin, so that a newer one can still supersede it."""
+        if self._has_ended:
+            return None
+        while (waiting := await self._waiting.get()) and not self._handler.worker.has_room:
+            self._waiting.put_nowait(waiting)
+            await self._handler.worker.wait_for_room()
+        self._has_ended = waiting is None
+        return waiting
+
+    async def _handle_other(self, waiting: _Waiting) -> Outcome:
+        """Handles any request but a frame that can be processed."""
+        if waiting.request.HasField("start"):
+            try:
+                self._session = await self._handler.start(waiting.request.start, may_resume=waiting.index == 0)
                 return Outcome()
-            if not request.HasField("frame"):
-                raise InputError("content", "the request is no FeedRequest, or holds neither a start nor a frame")
-            if self._session is None:
-                raise InputError("frame", "there is no rig yet; send a FeedStart first")
-        except InputError as error:
-            return Outcome(faults=(error.fault,))
-        return await self._handler.process(self._session, waiting)
+            except InputError as error:
+                fault = error.fault
+        elif waiting.request.HasField("frame"):
+            fault = Fault("frame", "there is no rig yet; send a FeedStart first")
+        else:
+            fault = Fault("content", "the request is no FeedRequest, or holds neither a start nor a frame")
+        return await self._handler.worker.run_alone(lambda: Outcome(faults=(fault,)))  # after the frames before it
 
     async def _answer(self, waiting: _Waiting, outcome: Outcome) -> None:
-        if published := self._handler.publish(outcome, waiting.arrival.received_s):
-            await asyncio.sleep(0)  # This lets the planner be served before the feeder.
+        published = self._handler.publish(outcome, waiting.arrival.received_s)
+        await asyncio.sleep(0)  # This lets the planner be served before the feeder.
         if outcome.failure:
             cause = f"the frame failed, so state was cleared: {outcome.failure.cause}"
             outcome = replace(outcome, faults=(Fault("frame", cause),))

@@ -1,15 +1,15 @@
-"""Takes one frame from its message to an encoded scene. It runs on the pipeline's thread."""
+"""Takes one frame from its message to an encoded scene. It runs on one of the pipeline's threads."""
 
 import logging
 import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from masthead.messages import CameraImage, Fault, Grid, Source, StageFailure, Status
+from masthead.messages import CameraImage, Fault, Grid, Scene, Source, StageFailure, Status
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.perception.stages import Runner, StageName
-from masthead.server.ingest import Arrival, Dropped, Reset
+from masthead.server.ingest import Arrival, Dropped
 from masthead.server.runtime.runner import describe
 from masthead.server.session import Epoch, Session
 from masthead.v1 import frame_pb2, scene_pb2
@@ -17,16 +17,12 @@ from masthead.v1 import frame_pb2, scene_pb2
 TIMED_SPANS = ("queue", "decode", *(name.value for name in StageName), "encode", "total")
 """The keys of `Scene.stage_seconds`."""
 
-FRAME_FAILED = Reset("a frame failed", keeps_origin=True)
-
 _log = logging.getLogger(__name__)
 
 
 class FrameRunner(Runner, Protocol):
     seconds: dict[str, float]
     """This frame's time in each stage."""
-
-    def begin_frame(self, *, live: bool) -> None: ...
 
     def end_frame(self, *, blind: bool) -> None: ...
 
@@ -56,46 +52,46 @@ class Outcome:
 
 
 def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arrival: Arrival) -> Outcome:
+    """Returns after the frame before has, even if this one is dropped."""
+    epoch = None
     try:
-        return _process(session, runner, message, arrival)
+        live, began_s = session.source is Source.LIVE, steady_s()
+        frame, faults, fields = decode_frame(message)
+        admitted = session.ingest.admit(frame, faults, arrival if live else None)
+        if isinstance(admitted, Dropped):
+            return Outcome(dropped=admitted)
+        if live and admitted.reset and admitted.reset.keeps_origin:
+            _log.warning("State was cleared: %s", admitted.reset.cause)
+        epoch = session.epoch_of(admitted)
+        runner.seconds.update(queue=began_s - arrival.received_s, decode=steady_s() - began_s)
+
+        output = epoch.perceive(admitted, runner)
+        runner.end_frame(blind=output.scene.status is Status.BLIND)
+        runner.wait_for_earlier_frame()
+        if epoch is session.failed_epoch:
+            return Outcome(failure=StageFailure("total", "the frame before it failed"))
+        refused = output.refused
+        faults += [refused[each].fault_in(place, each.sensor) for each, place in fields.items() if each in refused]
+        return Outcome(
+            _encode(output.scene, session.source, epoch, runner.seconds),
+            tuple(faults),
+            epoch=epoch,
+            arrival_age_s=admitted.age_s,
+            patience_s=admitted.patience_s if live else math.inf,
+            images=output.images,
+            explained_grid=output.scene.grid if output.scene.grid.cells.size else None,
+        )
     except Exception as error:
         _log.exception("A frame failed, so state was cleared")
-        session.reset(FRAME_FAILED)  # State may be half updated.
+        runner.wait_for_earlier_frame()
+        session.fail(epoch or session.epoch)
         return Outcome(failure=StageFailure("total", describe(error)))
+    finally:
+        runner.wait_for_earlier_frame()
 
 
-def _process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arrival: Arrival) -> Outcome:
-    live, began_s = session.source is Source.LIVE, steady_s()
-    frame, faults, fields = decode_frame(message)
-    admitted = session.ingest.admit(frame, faults, arrival if live else None)
-    if isinstance(admitted, Dropped):
-        return Outcome(dropped=admitted)
-    if live and admitted.reset and admitted.reset.keeps_origin:
-        _log.warning("State was cleared: %s", admitted.reset.cause)
-    admitted_s = steady_s()
-
-    runner.begin_frame(live=live)
-    output = session.perceive(admitted, runner)
-    runner.end_frame(blind=output.scene.status is Status.BLIND)
-    refused = output.refused
-    faults += [refused[sample].fault_in(place, sample.sensor) for sample, place in fields.items() if sample in refused]
-    perceived_s = steady_s()
-
-    grid = output.scene.grid
-    scene = encode_scene(replace(output.scene, grid=replace(grid, reasons=None, sensors=None)))
-    scene.source, scene.epoch_cause = session.source.value, session.epoch.cause  # type: ignore[assignment]
-    spans_s = {
-        "queue": began_s - arrival.received_s,
-        "decode": admitted_s - began_s,
-        "encode": steady_s() - perceived_s,
-    }
-    scene.stage_seconds.update(dict.fromkeys(TIMED_SPANS, 0.0) | runner.seconds | spans_s)
-    return Outcome(
-        scene,
-        tuple(faults),
-        epoch=session.epoch,
-        arrival_age_s=admitted.age_s,
-        patience_s=admitted.patience_s if live else math.inf,
-        images=output.images,
-        explained_grid=grid if grid.cells.size else None,
-    )
+def _encode(scene: Scene, source: Source, epoch: Epoch, spans_s: dict[str, float]) -> scene_pb2.Scene:
+    began_s, grid = steady_s(), replace(scene.grid, reasons=None, sensors=None)
+    message = encode_scene(replace(scene, grid=grid, source=source, epoch_cause=epoch.cause))
+    message.stage_seconds.update(dict.fromkeys(TIMED_SPANS, 0.0) | spans_s | {"encode": steady_s() - began_s})
+    return message

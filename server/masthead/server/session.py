@@ -15,6 +15,13 @@ class Epoch:
     """The span from one clearing of state to the next. Epochs are compared by identity."""
 
     cause: str
+    pipeline: Pipeline
+
+    def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
+        """The output's `refused` covers the whole frame, by the samples that were given to ingest."""
+        output = self.pipeline.step(admitted.frame, admitted.timing, runner)
+        undecodable = {admitted.originals[image]: error for image, error in output.refused.items()}
+        return replace(output, refused={**admitted.refused, **undecodable})
 
 
 class Session:
@@ -30,30 +37,38 @@ class Session:
         """`detector` takes the place of the toolkit's model. `origin` is that of the first epoch's world."""
         self.rig, self.source = rig, source
         self.ingest = Ingest(rig, source)
-        self.epoch = Epoch("")
+        self.epoch: Epoch | None = None
+        self.failed_epoch: Epoch | None = None
+        """The last one that a failed frame ended."""
         self._toolkit = toolkit or Toolkit()
         self._detector = detector or self._toolkit.model
-        self._pipeline: Pipeline | None = None
         self._first_origin = origin
 
     @property
     def origin(self) -> LatLon | None:
-        return self._pipeline.world.origin if self._pipeline else self._first_origin
+        return self.epoch.pipeline.world.origin if self.epoch else self._first_origin
 
-    def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
-        """The output's `refused` covers the whole frame, by the samples that were given to ingest."""
+    def epoch_of(self, admitted: Admitted) -> Epoch:
+        """Begins a new epoch if the frame calls for one."""
         if admitted.reset:
             self.reset(admitted.reset)
-        assert self._pipeline is not None  # Ingest resets on its first frame.
-        output = self._pipeline.step(admitted.frame, admitted.timing, runner)
-        undecodable = {admitted.originals[image]: error for image, error in output.refused.items()}
-        return replace(output, refused={**admitted.refused, **undecodable})
+        assert self.epoch is not None  # Ingest resets on its first frame.
+        return self.epoch
+
+    def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
+        return self.epoch_of(admitted).perceive(admitted, runner)
 
     def reset(self, reset: Reset) -> None:
         """Begins a new epoch."""
-        origin = self.origin if reset.keeps_origin or self._pipeline is None else None
-        toolkit, self.epoch = self._toolkit, Epoch(reset.cause)
-        self._pipeline = Pipeline(self.rig, toolkit.config, self._detector, toolkit.rans, origin, toolkit.scene_valid_s)
+        origin, toolkit = self.origin if reset.keeps_origin or self.epoch is None else None, self._toolkit
+        pipeline = Pipeline(self.rig, toolkit.config, self._detector, toolkit.rans, origin, toolkit.scene_valid_s)
+        self.epoch = Epoch(reset.cause, pipeline)
+
+    def fail(self, epoch: Epoch | None) -> None:
+        """Ends the epoch of a frame that failed, since its state may be half updated."""
+        self.failed_epoch = epoch
+        if epoch is self.epoch:  # Otherwise the next frame has already begun a new one.
+            self.reset(Reset("a frame failed", keeps_origin=True))
 
     def step(self, frame: Frame) -> PipelineOutput:
         """Runs a frame that must be wholly good, on this thread. Raises MastheadError if any of it is refused."""

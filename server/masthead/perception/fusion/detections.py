@@ -1,43 +1,32 @@
 """Describes fused objects as the scene's detections, each with its place in an image."""
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from masthead.geometry import Floats, heading_from_yaw
 from masthead.messages import Detection, ImageBox, OrientedBox
-from masthead.perception.camera import View
-from masthead.perception.fusion.contours import image_contours
-from masthead.perception.fusion.image_boxes import image_boxes
 from masthead.perception.fusion.objects import BearingOnly, FusedObject, FusedObjects
 from masthead.perception.ownship import Motion
 
-
-class ImageOutline(NamedTuple):
-    box: ImageBox | None
-    contour_px: Floats
-
-
-_OUT_OF_VIEW = ImageOutline(None, np.empty((0, 2)))
-
-
-def outline_in_images(objects: list[FusedObject], views: list[View]) -> dict[FusedObject, ImageOutline]:
-    boxes = image_boxes(objects, views)
-    return dict(zip(objects, map(ImageOutline, boxes, image_contours(objects, boxes, views)), strict=True))
+_NO_CONTOUR = np.empty((0, 2))
 
 
 def report_detections(
     fused: FusedObjects,
-    outlines: Mapping[FusedObject, ImageOutline],
+    boxes: Sequence[ImageBox | None] | None,
+    contours_px: Sequence[Floats] | None,
     track_ids: Mapping[FusedObject, int],
     motion: Motion,
 ) -> tuple[Detection, ...]:
-    ranged = (_ranged(o, outlines.get(o, _OUT_OF_VIEW), track_ids.get(o, 0), motion) for o in fused.objects)
+    """`boxes` and `contours_px` have an item for each of the objects, if they are given."""
+    count = len(fused.objects)
+    in_images = zip(fused.objects, boxes or [None] * count, contours_px or [_NO_CONTOUR] * count, strict=True)
+    ranged = (_ranged(o, box, contour_px, track_ids.get(o, 0), motion) for o, box, contour_px in in_images)
     return *ranged, *(_unranged(bearing, motion) for bearing in fused.bearings)
 
 
-def _ranged(fused: FusedObject, outline: ImageOutline, track_id: int, motion: Motion) -> Detection:
+def _ranged(fused: FusedObject, box: ImageBox | None, contour_px: Floats, track_id: int, motion: Motion) -> Detection:
     bottom_m, top_m = fused.z_range_m or (None, None)
     doppler, recognition = fused.doppler_part, fused.recognition
     return Detection(
@@ -48,8 +37,8 @@ def _ranged(fused: FusedObject, outline: ImageOutline, track_id: int, motion: Mo
         box=OrientedBox(fused.box[:2], *fused.box[2:].tolist()),
         label=recognition.label if recognition else "",
         score=recognition.score if recognition else 0.0,
-        image_box=outline.box,
-        image_contour_px=outline.contour_px,
+        image_box=box,
+        image_contour_px=contour_px,
         bottom_m=bottom_m,
         top_m=top_m,
         radial_speed_mps=None if doppler is None else doppler.radial_speed_mps,

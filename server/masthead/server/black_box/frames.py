@@ -11,7 +11,7 @@ from masthead.v1 import frame_pb2, perception_pb2
 
 
 class FrameLog:
-    """The pipeline's thread calls it, so its order is the pipeline's."""
+    """Each frame calls it in its turn, so its order is the pipeline's."""
 
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
@@ -32,9 +32,7 @@ class FrameLog:
             received_s=arrival.received_s,
             posted_s=arrival.posted_s,
             received_wall_ns=arrival.received_wall_ns,
-            stage_calls=[
-                pb.StageCall(**vars(call)) for call in calls if (call.fresh or call.failure) and not outcome.dropped
-            ],
+            stage_calls=[pb.StageCall(**vars(call)) for call in calls if call.fresh or call.failure or call.skipped],
             failed=outcome.failure is not None,
             origin=encode_lat_lon(session.origin),
         )

@@ -9,9 +9,9 @@ from masthead.messages import Source, StageFailure
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_rig
 from masthead.messages.codec.values import decode_lat_lon, present
-from masthead.perception.stages import Finished, Stage, Task
+from masthead.perception.stages import Finished, InlineRunner, Stage, Task
 from masthead.server.ingest import Arrival
-from masthead.server.processor import FRAME_FAILED, Outcome, process
+from masthead.server.processor import Outcome, process
 from masthead.server.runtime.runner import describe, note_failure
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
@@ -37,7 +37,7 @@ class Replayer:
         times = record.received_s, record.frame.age_s, present(record, "posted_s"), present(record, "received_wall_ns")
         outcome = process(self._session, _ScriptedRunner(record.stage_calls), record.frame, Arrival(*times))
         if record.failed and not outcome.failure:
-            self._session.reset(FRAME_FAILED)
+            self._session.fail(self._session.epoch)
             return Outcome(failure=StageFailure("total", "it failed on the boat"))
         return outcome
 
@@ -54,7 +54,7 @@ class _Failed(Generic[_Result]):
         return None
 
 
-class _ScriptedRunner:
+class _ScriptedRunner(InlineRunner):
     """Runs one frame's stages in turn, and withholds each result that the boat's pipeline did not get."""
 
     def __init__(self, calls: Iterable[pb.StageCall]) -> None:
@@ -62,9 +62,6 @@ class _ScriptedRunner:
         self.seconds: dict[str, float] = defaultdict(float)
         self._calls = {(call.stage, call.sensor, call.ordinal): call for call in calls}
         self._counts: Counter[tuple[str, str]] = Counter()
-
-    def begin_frame(self, *, live: bool) -> None:
-        pass
 
     def end_frame(self, *, blind: bool) -> None:
         pass

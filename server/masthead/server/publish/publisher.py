@@ -33,7 +33,8 @@ class Publisher:
         self._pictures: dict[str, Picture] = {}
         self._epoch: Epoch | None = None
         self._next_due_s = math.inf
-        self._working = self._stamp_frozen = self._blind = self._closed = False
+        self._frames_at_work = 0
+        self._stamp_frozen = self._blind = self._closed = False
         self.latest = Published(encode_scene(Scene(valid_for_s=valid_for_s)), steady_s())
         self._go_blind()
 
@@ -65,12 +66,12 @@ class Publisher:
     @contextmanager
     def at_work(self) -> Iterator[None]:
         """While a frame is worked on, input has not stopped, though the last scene can still expire."""
-        self._working = True
+        self._frames_at_work += 1
         self._set_timer()
         try:
             yield
         finally:
-            self._working = False
+            self._frames_at_work -= 1
             self._set_timer()
 
     async def newer_than(self, sequence: int) -> bool:
@@ -90,7 +91,7 @@ class Publisher:
         last = decode_scene(self.latest.scene)
         if self._stamp_frozen:
             blind = last.blinded("frames repeat one stamp", SensorState.FROZEN)
-        elif self._working or steady_s() < self._next_due_s < math.inf:
+        elif self._frames_at_work or steady_s() < self._next_due_s < math.inf:
             blind = last.blinded("the last scene expired before the next was made")
         else:
             blind = last.blinded("input has stopped")
@@ -121,6 +122,6 @@ class Publisher:
         if self._blind:
             due_s = self.latest.published_s + BLIND_PERIOD_S
         else:
-            stopped_s = math.inf if self._working else max(self._next_due_s, steady_s() + grace_s)
+            stopped_s = math.inf if self._frames_at_work else max(self._next_due_s, steady_s() + grace_s)
             due_s = min(self.latest.captured_s + self._valid_for_s, stopped_s)
         self._timer = asyncio.get_running_loop().call_later(max(due_s - steady_s(), 0.0), self._go_blind)

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Callable, Iterator
 
 from masthead.messages.clock import steady_s
-from masthead.server.runtime.runner import ThreadRunner
+from masthead.server.runtime.stage_threads import StageThreads
 from masthead.server.runtime.worker import Worker
 
 _TICK_S = 0.5
@@ -22,14 +22,14 @@ class Watchdog:
     def __init__(
         self,
         worker: Worker,
-        runner: ThreadRunner,
+        threads: StageThreads,
         is_blind: Callable[[], bool],
         timeout_s: float,
         restart_after_s: float,
     ) -> None:
         """`timeout_s` is a stage's. `restart_after_s` is how long to carry on without a disabled stage."""
         self.warm = False
-        self._worker, self._runner, self._is_blind = worker, runner, is_blind
+        self._worker, self._threads, self._is_blind = worker, threads, is_blind
         self._frozen_s, self._restart_after_s = max(_FROZEN_TIMEOUTS * timeout_s, _MIN_FROZEN_S), restart_after_s
         self._stalled_s, self._progress = 0.0, (0, 0)
 
@@ -55,8 +55,8 @@ class Watchdog:
         return cause
 
     def _stalled_pipeline(self) -> str:
-        """The cause, if the pipeline's thread has made no progress for too long."""
-        progress = self._worker.finished_count, self._runner.heartbeat
+        """The cause, if the pipeline has made no progress for too long."""
+        progress = self._worker.finished_count, self._threads.heartbeat
         stalled = progress == self._progress and not self._worker.idle.is_set()
         self._stalled_s, self._progress = (self._stalled_s + _TICK_S) * stalled, progress
         if self._stalled_s > (self._frozen_s if self.warm else _WARM_UP_S):
@@ -65,10 +65,11 @@ class Watchdog:
 
     def _broken_stage(self) -> str:
         """A restart blinds every sensor for some seconds. It waits unless the boat cannot steer in any case."""
-        for stage, since_s in self._runner.disabled():
-            if stage.essential or self._is_blind() or steady_s() - since_s > self._restart_after_s:
+        for stage, since_s in self._threads.disabled():
+            is_due = stage.essential or self._is_blind() or steady_s() - since_s > self._restart_after_s
+            if is_due and not stage.best_effort:
                 return f"the {stage.title} stage keeps hanging"
-        for name, failing_s in self._runner.failing_essentials().items():
+        for name, failing_s in self._threads.failing_essentials().items():
             if failing_s > self._restart_after_s:  # Resets have not cured it, so the cause lies outside the stage.
                 return f"the {name.value} stage has failed on every frame for {failing_s:.0f} s"
         return ""
