@@ -31,7 +31,7 @@ def run(rig, frames):
 
 
 toolkit = DaemonConfig().open_toolkit()
-warm_up(toolkit)
+warm_up(toolkit, toolkit.model.bundle)
 warm = signatures()
 for seed, lidar in enumerate(["16", "rosette", "64"]):
     simulator = Simulator(

@@ -92,7 +92,7 @@ def test_no_kernel_compiles_after_the_warm_up():
 
 def test_until_it_is_warm_it_is_not_serving_and_takes_no_frames(monkeypatch):
     warm = threading.Event()
-    monkeypatch.setattr("masthead.server.daemon.warm_up", lambda config: warm.wait(60))
+    monkeypatch.setattr("masthead.server.daemon.load_kernels", lambda config: warm.wait(60))
     monkeypatch.setattr("gc.freeze", lambda: None)
 
     def probe(daemon):

@@ -46,4 +46,4 @@ def _announce(daemon: Daemon) -> None:
 
 
 def _show_progress(ready_count: int, count: int) -> None:
-    sys.stderr.write(f"Compiling kernels, which takes a minute or two on a first start: {ready_count} of {count}\n")
+    sys.stderr.write(f"Compiling kernels, which takes about a minute on a first start: {ready_count} of {count}\n")

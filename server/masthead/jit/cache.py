@@ -26,8 +26,11 @@ import numpy as np
 import psutil
 from numba.extending import is_jitted
 
+SHARED_SCRATCH = "_MASTHEAD_KERNEL_SCRATCH"
+"""The environment variable that gives a compiling child its parent's scratch folder."""
+
 _SCRATCH_PREFIX = "masthead-kernels-"
-_SCRATCH_BYTES = 24 * 2**20  # a few times what all the kernels need
+_SCRATCH_BYTES = 48 * 2**20  # about twice what all the kernels need
 _TRIAL_BYTES = 2**20  # more than any one kernel needs
 
 _log = logging.getLogger(__name__)
@@ -64,7 +67,7 @@ def save_kernels() -> None:
 def close_cache() -> None:
     """Saves the kernels and removes the scratch folder. It runs at a normal exit, but not at `os._exit`."""
     save_kernels()
-    if scratch := _scratch():
+    if scratch := scratch_folder():
         shutil.rmtree(scratch, ignore_errors=True)
     _saved.clear()
 
@@ -95,8 +98,10 @@ def _roots() -> list[Path]:
 
 
 @cache
-def _scratch() -> Path | None:
+def scratch_folder() -> Path | None:
     """A new private folder. Memory is tried first, since the disk may be full or read-only."""
+    if SHARED_SCRATCH in os.environ:
+        return Path(os.environ[SHARED_SCRATCH])
     for parent in ("/dev/shm", None):
         with contextlib.suppress(OSError):
             with tempfile.TemporaryFile(dir=parent) as trial:  # This finds a limit that the free space does not show.
@@ -115,9 +120,11 @@ def _scratch() -> Path | None:
 
 @cache
 def _module_folder(name: str) -> Path | None:
-    if (scratch := _scratch()) is None:
+    if (scratch := scratch_folder()) is None:
         return None
     folder = scratch / name
+    if SHARED_SCRATCH in os.environ:  # The parent has filled it, and will save it.
+        return folder
     # A zip file that could not be replaced may be damaged or incomplete, so the newest is tried first.
     paths = [path for root in _roots() if os.path.isfile(path := root / f"{name}.zip")]  # noqa: PTH113  # never raises
     for path in sorted(paths, key=os.path.getmtime, reverse=True):

@@ -5,7 +5,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 
-from masthead.jit.cache import cache_folder, source_key
+from masthead.jit.cache import cache_folder, scratch_folder, source_key
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -21,7 +21,7 @@ def kernel_with(**options: Any) -> Callable[[_Function], _Function]:
         folder, users_folder = cache_folder(function), numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder or "")  # Numba reads this once, when it decorates the function.
         try:
-            compiled = numba.njit(cache=folder is not None, nogil=True, **options)(function)
+            compiled = numba.njit(cache=folder is not None, nogil=True, no_cfunc_wrapper=True, **options)(function)
         finally:
             numba.config.CACHE_DIR = users_folder
         _kernels.append(compiled)
@@ -49,8 +49,15 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always", nogil=True, **_OPTIONS)(function))
 
 
+def all_kernels() -> list[Any]:
+    """The kernels that have been imported."""
+    return _kernels
+
+
 def compile_progress() -> tuple[int, int] | None:
     """How many of the imported kernels are ready, and how many there are. None if none had to be compiled."""
     if not any(compiled.stats.cache_misses for compiled in _kernels):
         return None
+    if scratch := scratch_folder():  # Children may be compiling. Numba writes one index for each kernel.
+        return len(list(scratch.glob("*/*/*.nbi"))), len(_kernels)
     return sum(bool(compiled.signatures) for compiled in _kernels), len(_kernels)

@@ -22,13 +22,13 @@ from masthead.server.feed import FeedHandler
 from masthead.server.publish.publisher import Publisher
 from masthead.server.runtime.access import Access
 from masthead.server.runtime.certificates import open_daemon_credentials
+from masthead.server.runtime.first_start import load_kernels
 from masthead.server.runtime.listening import listen, serving_metrics
 from masthead.server.runtime.metrics import BlackBoxCollector, EngineCollector, Metrics, SceneCollector
 from masthead.server.runtime.process import tune_process
 from masthead.server.runtime.readiness import Readiness
 from masthead.server.runtime.stage_threads import StageThreads
 from masthead.server.runtime.toolkit import Toolkit
-from masthead.server.runtime.warmup import warm_up
 from masthead.server.runtime.watchdog import Watchdog, notify_systemd
 from masthead.server.runtime.worker import Worker
 
@@ -125,7 +125,7 @@ class Daemon:
 
     def _warm(self) -> Toolkit:
         toolkit = self._config.open_toolkit(tolerate_gpu_fault=True)
-        warm_up(toolkit)
+        load_kernels(toolkit)
         save_kernels()
         gc.freeze()  # Otherwise each full collection would walk all that the imports made, for tens of ms.
         return toolkit

@@ -1,6 +1,7 @@
 """Runs every kernel once, with the types that real frames bring, before the daemon says that it is ready."""
 
 import io
+from collections.abc import Collection
 
 import numpy as np
 from PIL import Image
@@ -10,6 +11,7 @@ from masthead.engines.detector import run_network
 from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Bytes, Floats
 from masthead.messages import (
+    LOOKOUT_KINDS,
     CameraImage,
     Contact,
     ContactScan,
@@ -20,6 +22,7 @@ from masthead.messages import (
     NavigationFix,
     RadarScan,
     Rig,
+    SensorKind,
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
 from masthead.perception.motion import Columns, ScanHistory
@@ -56,7 +59,8 @@ class _ReferenceDetector:
         return run_network(lambda _: self._bundle.reference_output, self._bundle.manifest.input_px, rgb, returns)
 
 
-def warm_up(toolkit: Toolkit) -> None:
+def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[SensorKind] = LOOKOUT_KINDS) -> None:
+    """With no `bundle` it leaves out the kernels that only a model needs."""
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
@@ -66,8 +70,9 @@ def warm_up(toolkit: Toolkit) -> None:
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
     vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
-    detector = _ReferenceDetector(toolkit.model.bundle) if toolkit.model else None
+    detector = _ReferenceDetector(bundle) if bundle else None
     session = Session(Rig.from_dict(_RIG), toolkit, detector=detector)
+    left_out = session.rig.of_kind(*set(LOOKOUT_KINDS).difference(lookouts))
     for step in range(6):
         stamp_ns = step * 100_000_000
         cloud_m = cloud_m if step < 5 else cloud_m[:3000]  # so that a confirmed track is missed
@@ -82,7 +87,7 @@ def warm_up(toolkit: Toolkit) -> None:
             ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel,)),
         ]
         message = frame_pb2.Frame()
-        encode_frame(Frame.of(stamp_ns, samples), message)
+        encode_frame(Frame.of(stamp_ns, (each for each in samples if each.sensor not in left_out)), message)
         encode_scene(session.step(decode_frame(message).frame).scene)  # Arrays from a message are read-only.
 
     # These run only once a thing has stood for a while, or has got under way.
