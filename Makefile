@@ -13,8 +13,13 @@ QUICK := tests/geometry tests/messages tests/perception tests/client/test_rig_fi
 	tests/recordings/test_bags.py tests/recordings/test_files.py tests/recordings/test_ros.py tests/sim/test_geometry.py \
 	tests/server/test_contacts.py tests/server/test_continuity.py tests/server/test_feed.py \
 	tests/server/test_sensor_faults.py
+ARM ?= build/arm
+# The tests that hold kernels, and ONNX Runtime, against a reference.
+ARM_TESTS ?= tests/geometry tests/perception/test_kernels.py tests/perception/test_filter.py tests/world/test_raster.py \
+	tests/engines/test_inputs_and_outputs.py tests/engines/test_model.py
 
-.PHONY: demo counterparts test quick test-subset test-bounds test-training test-tensorrt jetson-check lint proto proto-check benchmark
+.PHONY: demo counterparts test quick test-subset test-bounds test-training test-tensorrt test-arm test-arm-kernels \
+	test-arm-scenes jetson-check lint proto proto-check benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/masthead demo
@@ -52,6 +57,18 @@ test-tensorrt: $(VENV)/.installed
 	for bindings in $(TENSORRT)/1*; do \
 		TENSORRT_BINDINGS=$$bindings $(BIN)/pytest tests/engines/test_tensorrt.py -k 'not nvidias_own' || exit 1; \
 	done
+
+# Under qemu-user, which shows correctness and not speed. Compiled kernels are kept in $(ARM), so a stopped run resumes.
+# The daemon goes first, since it compiles on all cores.
+test-arm: test-arm-scenes test-arm-kernels
+
+test-arm-scenes test-arm-kernels: export PYTHONPATH := $(CURDIR)/proto:$(CURDIR)/server:$(CURDIR)/engines:$(CURDIR)/client
+
+test-arm-scenes: $(ARM)/.installed | $(VENV)/.installed
+	ARM_PYTHON=$(abspath $(ARM))/bin/python $(BIN)/pytest tests/arm
+
+test-arm-kernels: $(ARM)/.installed
+	$(ARM)/bin/python -m pytest $(ARM_TESTS)
 
 # The image's Python requirements, for JetPack 6 and 7.2. Only PyCUDA may lack a wheel.
 jetson-check: $(VENV)/.installed
@@ -107,6 +124,10 @@ tests/node/node_modules: tests/node/package.json
 
 $(VENV)/.training: $(VENV)/.installed
 	$(BIN)/pip install --quiet '$(TORCH)' --editable '.[train]'
+	touch $@
+
+$(ARM)/.installed: pyproject.toml scripts/install_arm_python.sh | $(VENV)/.installed
+	scripts/install_arm_python.sh $(BIN)/pip $(ARM)
 	touch $@
 
 $(PROTOC_VENV)/.installed:
