@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from rosbags.typesys.msg import normalize_msgtype
+
 MAX_SPAN_BYTES = 2**30
 UNCHUNKED_SPAN_BYTES = 2**21
 """The size of a span in a file that has no chunks of its own."""
@@ -75,5 +77,5 @@ def written_size(path: Path) -> int:
 
 
 def ros2_type_name(name: str) -> str:
-    package, _, bare = name.replace("/msg/", "/").rpartition("/")
-    return f"{package}/msg/{bare}" if package else bare
+    """Spell a ROS type as ROS 2 does. A name with no package, such as Foxglove's, is left as it is."""
+    return normalize_msgtype(name) if "/" in name else name

@@ -1,7 +1,10 @@
-"""Indexes an MCAP file of any profile, chunked or not, with or without its summary."""
+"""Indexes an MCAP file of any profile, chunked or not, with or without its summary.
+
+mcap parses the summary and each record. Its readers take a message that was cut short for a whole one, and do not check
+the summary's checksum. With no summary, they cannot seek, and they sort the whole file in memory.
+"""
 
 import io
-import struct
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -11,8 +14,9 @@ from typing import BinaryIO
 from mcap import records
 from mcap.data_stream import ReadDataStream
 from mcap.opcode import Opcode
-from mcap.reader import make_reader
+from mcap.reader import FOOTER_SIZE, make_reader
 from mcap.summary import Summary
+from mcap.writer import MCAP0_MAGIC
 
 from masthead.recordings.storage.compression import inflate
 from masthead.recordings.storage.index import (
@@ -27,17 +31,15 @@ from masthead.recordings.storage.index import (
     written_size,
 )
 
-_MAGIC = b"\x89MCAP0\r\n"
-_FRAMING = struct.Struct("<BQ")  # opcode, length
-_FOOTER = struct.Struct("<Q8xI")  # the summary's start and its checksum, which covers all up to itself
-_MESSAGE = struct.Struct("<H4xQ8x")  # channel, log time
+_PREFIX_BYTES = 9  # Each record begins with its opcode and its length.
+_CHECKSUM_BYTES = 4
 
 
 def index_mcap(locate: Locate) -> Index:
     with locate().open("rb") as file:
-        if file.read(len(_MAGIC)) != _MAGIC:
+        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
             raise ValueError("it does not begin as an MCAP file does")
-        if file.seek(-len(_MAGIC), io.SEEK_END) and file.read() == _MAGIC:
+        if file.seek(-len(MCAP0_MAGIC), io.SEEK_END) and file.read() == MCAP0_MAGIC:
             with suppress(Exception):  # a summary is optional, so a bad one loses nothing
                 _check_summary(file)
                 return _McapFile(locate).from_summary(make_reader(file).get_summary())
@@ -46,13 +48,11 @@ def index_mcap(locate: Locate) -> Index:
 
 def _check_summary(file: BinaryIO) -> None:
     """Raises ValueError. A damaged summary would hide chunks, with no sign of it."""
-    footer = file.seek(-_FOOTER.size - len(_MAGIC), io.SEEK_END)
-    start, crc = _FOOTER.unpack(file.read(_FOOTER.size))
-    if (
-        crc
-        and start
-        and zlib.crc32(file.read(min(footer + _FOOTER.size - 4 - file.seek(start), MAX_SPAN_BYTES))) != crc
-    ):
+    file.seek(_PREFIX_BYTES - FOOTER_SIZE - len(MCAP0_MAGIC), io.SEEK_END)
+    footer = records.Footer.read(ReadDataStream(file))
+    checked_bytes = file.tell() - _CHECKSUM_BYTES - file.seek(footer.summary_start)
+    is_checked = footer.summary_crc and footer.summary_start
+    if is_checked and zlib.crc32(file.read(min(checked_bytes, MAX_SPAN_BYTES))) != footer.summary_crc:
         raise ValueError("its summary fails its checksum")
     file.seek(0)
 
@@ -78,12 +78,12 @@ class _McapFile:
         return index
 
     def from_records(self, file: BinaryIO, size: int) -> Index:
-        start = position = len(_MAGIC)
-        opcode = None
-        while opcode not in (0, Opcode.DATA_END) and position + _FRAMING.size <= size:
+        start = position = len(MCAP0_MAGIC)
+        stream, opcode = ReadDataStream(file), None
+        while opcode not in (0, Opcode.DATA_END) and position + _PREFIX_BYTES <= size:
             file.seek(position)
-            opcode, length = _FRAMING.unpack(file.read(_FRAMING.size))
-            position = min(position + _FRAMING.size + length, size)
+            opcode, length = stream.read1(), stream.read8()
+            position = min(position + _PREFIX_BYTES + length, size)
             if opcode == Opcode.CHUNK or position - start >= UNCHUNKED_SPAN_BYTES:
                 self._add_span(start, position)
                 start = position
@@ -99,26 +99,31 @@ class _McapFile:
         with self._locate().open("rb") as file:
             file.seek(start)
             data = file.read(min(length, MAX_SPAN_BYTES))
-        yield from self._records(memoryview(data), topics)
+        yield from self._records(data, topics)
 
-    def _records(self, data: memoryview, topics: Collection[str] | None, in_chunk: bool = False) -> Iterator[Record]:
-        while data:
-            opcode, length = _FRAMING.unpack_from(data)
-            body, data = data[_FRAMING.size :][:length], data[_FRAMING.size + length :]
-            if opcode == Opcode.CHUNK and not in_chunk:
-                yield from self._records(_unpacked(records.Chunk.read(_stream(body))), topics, in_chunk=True)
-            if len(body) < length or not opcode:
+    def _records(self, data: bytes, topics: Collection[str] | None, in_chunk: bool = False) -> Iterator[Record]:
+        stream, end = ReadDataStream(buffer := io.BytesIO(data)), 0
+        while buffer.seek(end) < len(data):
+            if end + _PREFIX_BYTES > len(data):
+                raise ValueError("a record ends early")
+            opcode, length = stream.read1(), stream.read8()
+            end += _PREFIX_BYTES + length
+            if opcode == Opcode.CHUNK and not in_chunk:  # One that was cut short still holds whole messages.
+                yield from self._records(_unpacked(records.Chunk.read(stream)), topics, in_chunk=True)
+            if end > len(data) or not opcode:
                 raise ValueError("a record ends early")
             if opcode == Opcode.MESSAGE:
-                number, log_ns = _MESSAGE.unpack_from(body)
-                channel = self._index.channels[number]
+                message = records.Message.read(stream, length)
+                channel = self._index.channels[message.channel_id]
+                if buffer.tell() != end:
+                    raise ValueError("a message is shorter than its header")
                 if topics is None or channel.topic in topics:
-                    yield Record(log_ns, channel, bytes(body[_MESSAGE.size :]))
+                    yield Record(message.log_time, channel, message.data)
             elif opcode == Opcode.SCHEMA:
-                schema = records.Schema.read(_stream(body))
+                schema = records.Schema.read(stream)
                 self._schemas[schema.id] = schema
             elif opcode == Opcode.CHANNEL:
-                self._add_channel(records.Channel.read(_stream(body)))
+                self._add_channel(records.Channel.read(stream))
 
     def _add_channel(self, channel: records.Channel) -> None:
         name, definition, idl = "no schema", "", False
@@ -129,12 +134,8 @@ class _McapFile:
         self._index.channels[channel.id] = Channel(channel.topic, name, channel.message_encoding, definition, idl)
 
 
-def _unpacked(chunk: records.Chunk) -> memoryview:
+def _unpacked(chunk: records.Chunk) -> bytes:
     data = inflate(chunk.compression, chunk.data)
     if len(data) == chunk.uncompressed_size and chunk.uncompressed_crc not in (0, zlib.crc32(data)):
         raise ValueError("a chunk fails its checksum")
-    return memoryview(data)
-
-
-def _stream(body: memoryview) -> ReadDataStream:
-    return ReadDataStream(io.BytesIO(body))
+    return data

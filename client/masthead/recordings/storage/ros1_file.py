@@ -1,54 +1,58 @@
 """Indexes a ROS 1 bag chunk by chunk.
 
-rosbags' own reader is not used: it needs the bag's index, and keeps an entry for every message in memory.
+rosbags reads the index of a bag that was closed. It cannot rebuild a missing one, and it finds messages by an entry
+for each that it keeps in memory. So the chunks are read here, with its record parsers.
 """
 
 import io
-import struct
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
-from rosbags.rosbag1.reader import Header, ReaderError, RecordType, read_bytes, read_uint32
+from rosbags.interfaces import Connection
+from rosbags.rosbag1.reader import Header, Reader, ReaderError, RecordType, read_bytes, read_uint32
 
 from masthead.recordings.storage.compression import inflate
-from masthead.recordings.storage.index import MAX_SPAN_BYTES, Channel, Index, Record, Span, ros2_type_name, written_size
+from masthead.recordings.storage.index import MAX_SPAN_BYTES, Channel, Index, Record, Span, written_size
 
 _MAGIC = b"#ROSBAG V2.0\n"
+
+
+class _IndexReader(Reader):
+    """Reads the connections and the list of chunks. It does not visit the chunks, or list their messages."""
+
+    def read_chunk(self) -> Any:
+        return None
+
+    def read_index_data(self, *_: object, **__: object) -> None:
+        return None
 
 
 def index_ros1(path: Path) -> Index:
     with path.open("rb") as file:
         if file.read(len(_MAGIC)) != _MAGIC:
             raise ValueError("it does not begin as a ROS 1 bag does")
-        header = Header.read(file, RecordType.BAGHEADER)
-        if header.get("encryptor"):
+        if Header.read(file, RecordType.BAGHEADER).get("encryptor"):
             raise ValueError("it is encrypted; run `rosbag decrypt` on it")
-        first_chunk = file.seek(read_uint32(file), io.SEEK_CUR)
-        try:
-            return _written_index(path, file, header)
-        except (ReaderError, KeyError, ValueError, OSError, struct.error):
-            file.seek(first_chunk)
-            return _rebuilt_index(path, file)
+        file.seek(read_uint32(file), io.SEEK_CUR)
+        with suppress(ReaderError, LookupError, ValueError, OSError):
+            return _written_index(path)
+        return _rebuilt_index(path, file)
 
 
-def _written_index(path: Path, file: BinaryIO, bag_header: Header) -> Index:
-    if not (end := file.seek(bag_header.get_uint64("index_pos"))):
-        raise ValueError("the recorder never closed it")
-    index = Index()
-    for _ in range(bag_header.get_uint32("conn_count")):
-        _add_connection(index, Header.read(file, RecordType.CONNECTION), file)
-    for _ in range(bag_header.get_uint32("chunk_count")):
-        header = Header.read(file, RecordType.CHUNK_INFO)
-        pairs = struct.iter_unpack("<II", read_bytes(file, read_uint32(file)))
-        counts = [(index.channels[connection].topic, count) for connection, count in pairs]
-        for topic, count in counts:
-            index.counts[topic] += count
-        if counts:
-            load = partial(_load, path, header.get_uint64("chunk_pos"), end, index)
-            topics = frozenset(topic for topic, _ in counts)
-            index.spans.append(Span(header.get_time("start_time"), header.get_time("end_time"), topics, load))
+def _written_index(path: Path) -> Index:
+    index, end = Index(), path.stat().st_size
+    with _IndexReader(path) as reader:
+        for connection in reader.connections:
+            _add_channel(index, connection)
+        for chunk in reader.chunk_infos:
+            for number, count in chunk.connection_counts.items():
+                index.counts[index.channels[number].topic] += count
+            if topics := frozenset(index.channels[number].topic for number in chunk.connection_counts):
+                last_ns = chunk.end_time - 1  # rosbags gives the time after the last message
+                index.spans.append(Span(chunk.start_time, last_ns, topics, partial(_load, path, chunk.pos, end, index)))
     return index
 
 
@@ -76,11 +80,13 @@ def _load(path: Path, position: int, end: int, index: Index, topics: Collection[
         # The chunk that was being written still has a size of 0, and runs to the end of the file.
         size = max(min(size or end, end - file.tell(), MAX_SPAN_BYTES), 0)
         data = inflate(header.get_string("compression"), file.read(size))
-    chunk = io.BytesIO(data)
-    while chunk.tell() < len(data):
+    reader = Reader(path)
+    reader.bio = chunk = io.BytesIO(data)
+    while (start := chunk.tell()) < len(data):
         record = Header.read(chunk)
         if record.get_uint8("op") == RecordType.CONNECTION:
-            _add_connection(index, record, chunk)
+            chunk.seek(start)
+            _add_channel(index, reader.read_connection())
             continue
         channel, size = index.channels[record.get_uint32("conn")], read_uint32(chunk)
         if topics is None or channel.topic in topics:
@@ -91,7 +97,5 @@ def _load(path: Path, position: int, end: int, index: Index, topics: Collection[
         raise ValueError("a chunk ends early")
 
 
-def _add_connection(index: Index, header: Header, source: BinaryIO) -> None:
-    details = Header.read(source)
-    type_name, definition = ros2_type_name(details.get_string("type")), details.get_string("message_definition")
-    index.channels[header.get_uint32("conn")] = Channel(header.get_string("topic"), type_name, "ros1", definition)
+def _add_channel(index: Index, connection: Connection) -> None:
+    index.channels[connection.id] = Channel(connection.topic, connection.msgtype, "ros1", connection.msgdef.data)

@@ -1,4 +1,7 @@
-"""Indexes a ROS 2 `.db3` file. Rows are read in the order they were written, so a truncated file can still be read."""
+"""Indexes a ROS 2 `.db3` file. Rows are read in the order they were written, so a truncated file can still be read.
+
+rosbags' reader refuses a truncated file, and ignores the write-ahead log, which holds the last rows after a crash.
+"""
 
 import sqlite3
 from collections.abc import Collection, Iterator
