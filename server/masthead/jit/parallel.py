@@ -4,6 +4,7 @@ Numba compiles on one core, and the compiler's memory is never handed back. Chil
 """
 
 import contextlib
+import gc
 import os
 import subprocess
 import sys
@@ -62,6 +63,8 @@ def join_parent() -> None:
         os.read(sys.stdin.fileno(), 1)
         os._exit(1)
 
+    gc.freeze()
+    gc.set_threshold(100_000)  # With the default, collecting garbage takes a tenth of the compiler's time.
     threading.Thread(target=end_with_parent, daemon=True).start()
     for compiled in all_kernels():
         name = f"{compiled.py_func.__module__}.{compiled.py_func.__qualname__}.lock"

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from masthead.engines.detector import Detector
@@ -10,6 +10,7 @@ from masthead.engines.ran import Rans
 from masthead.messages import (
     LOOKOUT_KINDS,
     CameraImage,
+    Detection,
     Frame,
     Grid,
     InputError,
@@ -18,6 +19,7 @@ from masthead.messages import (
     Sample,
     Scene,
     Status,
+    Track,
 )
 from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, with_remarks
 from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
@@ -27,6 +29,8 @@ from masthead.perception.sensing import SensorStages
 from masthead.perception.stages import Finished, Runner, Stage, StageName
 from masthead.perception.tracking import Tracker, TrackerInput
 from masthead.perception.world import WorldInput, WorldModel, relearning_s
+
+ObjectsHandler = Callable[[tuple[Detection, ...], tuple[Track, ...]], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,10 +82,13 @@ class Pipeline:
         self._tracker = Stage(StageName.TRACKING, lambda: new_tracker().step, essential=True)
         self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
 
-    def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
+    def step(
+        self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner, on_objects: ObjectsHandler | None = None
+    ) -> PipelineOutput:
         """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made.
 
         Two frames may be in here at once. The runner's two calls keep the later one to the sensors' stages.
+        `on_objects` gets the scene's detections and tracks, if it has any, while the grid is still being made.
         """
         decoding = self._sensors.decode(frame, runner)
 
@@ -138,6 +145,8 @@ class Pipeline:
         # The scene to publish. Its detections are described while the grid is made.
         track_ids = tracked.track_ids if tracked else {}
         detections = report_detections(fused, boxes, contours.result(), track_ids, motion) if fused else ()
+        if on_objects:
+            on_objects(detections, tracked.tracks if tracked else ())
         if (mapped := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
             self._grid_whole_from_s = motion.time_s + relearning_s(periods_s.values())
         is_whole = grid_is_whole and not waiting and not runner.failures

@@ -58,13 +58,10 @@ def encode_scene(scene: Scene) -> pb.Scene:
         black_box=None if scene.black_box_fault is None else pb.BlackBoxHealth(fault=scene.black_box_fault),
         **enums,
     )
-    for detection in scene.detections:
-        objects.add_detection(message, detection)
-    for track in scene.tracks:
-        objects.add_track(message, track)
-    for horizon in scene.horizons:
-        line = message.horizons.add(sensor=horizon.sensor, seen=horizon.seen)
-        values.add_points(line.points_px, horizon.points_px)
+    objects.add_detections(message, scene.detections)
+    objects.add_tracks(message, scene.tracks)
+    lines = [message.horizons.add(sensor=horizon.sensor, seen=horizon.seen) for horizon in scene.horizons]
+    values.add_points(lines, "points_px", [horizon.points_px for horizon in scene.horizons])
     return message
 
 

@@ -1,12 +1,12 @@
 """Loads the kernels, and first compiles on several cores those that are not in the cache."""
 
-import os
 import sys
 
 from masthead.engines.bundle import BUNDLED, Bundle
 from masthead.engines.ran_file import load_rans
 from masthead.jit.parallel import NotCompiledError, compile_in_children, join_parent, only_from_cache
 from masthead.messages import SensorKind
+from masthead.server.runtime.process import usable_cores
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.runtime.warmup import warm_up
 
@@ -24,7 +24,7 @@ def load_kernels(toolkit: Toolkit) -> None:
         with only_from_cache():
             return warm_up(toolkit, bundle)
     except NotCompiledError:
-        child_count = min(os.cpu_count() or 1, len(_SENSOR_SETS))
+        child_count = min(len(usable_cores()), len(_SENSOR_SETS))
         compile_in_children(__name__, [str(first) for first in range(child_count)])
     return warm_up(toolkit, bundle)
 
