@@ -77,6 +77,11 @@ def test_bench_gives_a_table_and_the_same_as_json(tmp_path):
     # There are 27 moored things, and three quays that are cut into parts.
     assert 25 <= report["confirmed_tracks"] - report["shore_tracks"] <= 33 and 3 <= report["shore_tracks"] <= 9
     assert report["memory_mb"] > 50 and report["hardware"]["cores"] >= 1
+    assert 0 < spans["total_less_network"]["p50"] < spans["total"]["p50"]
+    one, every = report["rates"][0], report["rates"][-1]
+    assert (one["cores"], every["cores"]) == (1, report["hardware"]["cores"]) and 0 < one["cores_busy"] < 1.1
+    assert report["frames_per_s"] == every["frames_per_s"]
+    assert re.search(rf"\n1 +{one['frames_per_s']:.1f} +{one['cores_busy']:.1f}", result.stdout)
     assert re.search(rf"Client to client +{spans['client_to_client']['p50']:.1f} ", result.stdout)
 
 

@@ -1,26 +1,31 @@
 """`masthead bench`."""
 
 import json
+import sys
 import time
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import psutil
 from rich.progress import Progress
-from rich.table import Table
+from rich.table import Column, Table
 
 from masthead.cli.outputs import check_outputs
 from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import err, out
 from masthead.client import Client
 from masthead.evaluation.hardware import describe_hardware
-from masthead.evaluation.timing import CLIENT_TO_CLIENT, frames_timed, time_frames
+from masthead.evaluation.timing import CLIENT_TO_CLIENT, NOT_NETWORK, WARM_UP_FRAMES, measure_throughput, time_frames
+from masthead.server.runtime.process import usable_cores
 from masthead.sim.workload import IMAGE_PX, LIDAR_POINTS, RADAR_POINTS, Workload
 from masthead.viewer.table import printable
 
-_SUMS = {"total": "Receipt to publish", CLIENT_TO_CLIENT: "Client to client"}
+_SUMS = {"total": "Receipt to publish", NOT_NETWORK: "  without the network", CLIENT_TO_CLIENT: "Client to client"}
+_FEWER_CORES = (1, 2, 4, 6)
 
 
 def run(count: int, config: Path | None, model: str | None, as_json: bool, out_path: Path | None) -> None:
@@ -37,35 +42,45 @@ def run(count: int, config: Path | None, model: str | None, as_json: bool, out_p
 
 def _measure(count: int, config: Path | None, model: str | None) -> dict[str, Any]:
     with own_daemon(model, config):
-        pass  # it fills the caches, so that the next start is as every one after the first
+        pass  # This fills the caches, so that the next start is a warm one.
     with err.status("Simulating the frames"):
         workload = Workload()
-    start_s = time.perf_counter()
+    cores, rates = usable_cores(), []
+    core_counts = [n for n in _FEWER_CORES if n < len(cores) and sys.platform == "linux"] + [len(cores)]
+    with Progress(console=err, transient=True, refresh_per_second=1) as progress:
+        total = WARM_UP_FRAMES + count + len(core_counts) * (WARM_UP_FRAMES + count // 2)
+        advance = partial(progress.advance, progress.add_task("Timing", total=total))
+        latency = _measure_latency(workload, count, config, model, advance)
+        for core_count in core_counts:
+            with own_daemon(model, config, cores=cores[:core_count]) as daemon:
+                frames = workload.frames()
+                rate = measure_throughput(daemon.address, daemon.pid, workload.rig, frames, count // 2, advance)
+            rates.append({"cores": core_count, **asdict(rate)})
+    return {
+        "version": version("masthead"),
+        "hardware": describe_hardware(),
+        "frame": {"simulated": True, "image_px": IMAGE_PX, "lidar_points": LIDAR_POINTS, "radar_points": RADAR_POINTS},
+        "frames": count,
+        **latency,
+        "frames_per_s": rates[-1]["frames_per_s"],
+        "rates": rates,
+    }
+
+
+def _measure_latency(
+    workload: Workload, count: int, config: Path | None, model: str | None, advance: Callable[[], object]
+) -> dict[str, Any]:
+    start_s, resident_bytes = time.perf_counter(), []
     with own_daemon(model, config) as daemon, Client(daemon.address) as client:
-        start_up_s, process, resident = time.perf_counter() - start_s, psutil.Process(daemon.pid), [0]
-        with Progress(console=err, transient=True, refresh_per_second=1) as progress:
-            task = progress.add_task("Timing", total=frames_timed(count))
+        start_up_s, process = time.perf_counter() - start_s, psutil.Process(daemon.pid)
 
-            def on_frame() -> None:
-                resident[0] = max(resident[0], process.memory_info().rss)
-                progress.advance(task)
+        def on_frame() -> None:
+            resident_bytes.append(process.memory_info().rss)
+            advance()
 
-            timing = time_frames(daemon.address, workload.rig, workload.frames(), count, on_frame)
-        return {
-            "version": version("masthead"),
-            "hardware": describe_hardware(),
-            "engine": client.status().engine,
-            "frame": {
-                "simulated": True,
-                "image_px": IMAGE_PX,
-                "lidar_points": LIDAR_POINTS,
-                "radar_points": RADAR_POINTS,
-            },
-            "frames": count,
-            **asdict(timing),
-            "memory_mb": resident[0] / 1e6,
-            "start_up_s": start_up_s,
-        }
+        timing = time_frames(daemon.address, workload.rig, workload.frames(), count, on_frame)
+        engine = client.status().engine
+    return {"engine": engine, **asdict(timing), "memory_mb": max(resident_bytes) / 1e6, "start_up_s": start_up_s}
 
 
 def _show(report: dict[str, Any]) -> None:
@@ -80,12 +95,17 @@ def _show(report: dict[str, Any]) -> None:
         "Start-up": f"{report['start_up_s']:.1f} s with warm caches",
     }.items():
         out.print(printable(f"{name:<10}{text}"), soft_wrap=True)
-    table = Table("Stage", box=None, header_style="bold", padding=(0, 3, 0, 0))
-    for heading in ("p50 ms", "p99 ms"):
-        table.add_column(heading, justify="right")
+    stages = _table("Stage", "p50 ms", "p99 ms")
     for stage in [*sorted(spans.keys() - _SUMS.keys(), key=lambda stage: -spans[stage]["p50"]), *_SUMS]:
         figures = (f"{ms:.1f}" for ms in spans[stage].values())
-        table.add_row(_SUMS.get(stage, stage), *figures, style="bold" if stage in _SUMS else "")
-    out.print(
-        "", table, f"Over {report['frames']} frames. Stages overlap, so they add up to more than the whole.", sep="\n"
-    )
+        stages.add_row(_SUMS.get(stage, stage), *figures, style="bold" if stage in _SUMS else "")
+    rates = _table("Cores allowed", "Frames a second", "Cores busy")
+    for rate in report["rates"]:
+        rates.add_row(str(rate["cores"]), f"{rate['frames_per_s']:.1f}", f"{rate['cores_busy']:.1f}")
+    remark = f"Over {report['frames']} frames. Stages overlap, so they add up to more than the whole."
+    out.print("", stages, remark, "", rates, sep="\n")
+
+
+def _table(first_heading: str, *figure_headings: str) -> Table:
+    figures = (Column(heading, justify="right") for heading in figure_headings)
+    return Table(first_heading, *figures, box=None, header_style="bold", padding=(0, 3, 0, 0))

@@ -1,8 +1,9 @@
 """A daemon that lives for one command. It is another process, as on a boat."""
 
+import os
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -21,13 +22,20 @@ class OwnDaemon(NamedTuple):
 
 @contextmanager
 def own_daemon(
-    model: str | None, config: Path | None = None, listen: str = "127.0.0.1:0", metrics: str = "none"
+    model: str | None,
+    config: Path | None = None,
+    listen: str = "127.0.0.1:0",
+    metrics: str = "none",
+    cores: Sequence[int] = (),
 ) -> Iterator[OwnDaemon]:
+    """`cores` are the numbers of the only cores that it may use. Only Linux can set them."""
     settings = {"listen": listen, "metrics": metrics, "certs": "none", "model": model, "config": config}
     settings["record"] = "none"  # With the boat's own config, a replay would overwrite its black box.
     options = [f"--{name}={value}" for name, value in settings.items() if value]
     command = [sys.executable, "-m", "masthead.cli", "serve", "--stop-with-stdin", *options]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        if cores and sys.platform == "linux":
+            os.sched_setaffinity(process.pid, cores)  # Python is still starting, so all its threads will inherit this.
         assert process.stdout is not None
         line = process.stdout.readline()  # Meanwhile, a daemon that must compile shows its progress on stderr.
         if not line.startswith(READY):

@@ -6,15 +6,16 @@ from pathlib import Path
 
 import psutil
 
+from masthead.server.runtime.process import usable_cores
+
 
 def describe_hardware() -> dict[str, str | int | float]:
     cpu = re.search(r"^model name\s*: (.+)$", _read("/proc/cpuinfo"), re.MULTILINE)
-    process = psutil.Process()
     return {
         "board": _read("/proc/device-tree/model").strip("\0\n"),  # a Jetson names itself here
         "cpu": cpu[1] if cpu else platform.processor(),
         "architecture": platform.machine(),
-        "cores": len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else psutil.cpu_count() or 0,
+        "cores": len(usable_cores()),
         "memory_gb": round(psutil.virtual_memory().total / 2**30, 1),
         "system": f"{platform.system()} {platform.release()}",
         "python": platform.python_version(),
