@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import Enum
 
@@ -84,7 +84,7 @@ class Trial:
         return ending is not None
 
 
-def sail(run: Run, client: Client) -> Voyage:
+def sail(run: Run, client: Client, on_step: Callable[[Voyage], object] = lambda _: None) -> Voyage:
     """The simulator waits for each scene, so a run does not depend on the machine's speed."""
     trial, has_faults = Trial(run), bool(run.fault_names)
     voyage, world = trial.voyage, trial.world
@@ -104,7 +104,9 @@ def sail(run: Run, client: Client) -> Voyage:
             for health in scene.sensors:
                 for finding in health.findings:
                     voyage.findings.setdefault(f"{health.name}: {finding.kind.name.lower()}", finding.text)
-            if trial.judge(time_s):
+            has_ended = trial.judge(time_s)
+            on_step(voyage)
+            if has_ended:
                 break
     return voyage
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
@@ -29,8 +30,27 @@ _MARGIN_M = 18.0
 
 
 def save_picture(voyage: Voyage, path: Path) -> None:
-    figure = Figure((7, 7.6), dpi=100, facecolor=_PAPER, layout="constrained")
-    axes, grid, mission = figure.subplots(), voyage.last_scene.grid, voyage.mission
+    figure = new_figure((7, 7.6), legend_columns=6)
+    axes = figure.subplots()
+    draw_voyage(axes, voyage, f"{voyage.run.title}: {voyage.ending.value} after {voyage.time_s:.0f} s")
+    axes.set_xlabel("east, m", color=_INK)
+    axes.set_ylabel("north, m", color=_INK)
+    figure.savefig(path, format="png")
+
+
+def new_figure(size_inches: tuple[float, float], legend_columns: int) -> Figure:
+    figure = Figure(size_inches, dpi=100, facecolor=_PAPER, layout="constrained")
+    keys = {"path": _PATH, "free": _FREE, "occupied": _OCCUPIED}
+    keys |= {reason.name.lower().replace("_", " "): colour for reason, colour in _NOT_FREE.items()}
+    handles = [Patch(facecolor=colour, edgecolor=_INK, linewidth=0.3, label=name) for name, colour in keys.items()]
+    figure.legend(
+        handles=handles, loc="outside lower center", ncols=legend_columns, fontsize=8, frameon=False, labelcolor=_INK
+    )
+    return figure
+
+
+def draw_voyage(axes: Axes, voyage: Voyage, title: str) -> None:
+    grid, mission = voyage.last_scene.grid, voyage.mission
     if grid.reasons is not None:
         palette = np.array([to_rgb(_NOT_FREE.get(reason, _FREE)) for reason in (CellReason.SEEN, *CellReason)])
         colours = palette[grid.reasons]
@@ -50,11 +70,4 @@ def save_picture(voyage: Voyage, path: Path) -> None:
     middle_m, half_m = (places_m.min(axis=0) + places_m.max(axis=0)) / 2, np.ptp(places_m, axis=0).max() / 2 + _MARGIN_M
     axes.set(xlim=middle_m[0] + [-half_m, half_m], ylim=middle_m[1] + [-half_m, half_m], aspect=1, facecolor=_PAPER)
     axes.tick_params(colors=_INK, labelsize=8)
-    axes.set_xlabel("east, m", color=_INK)
-    axes.set_ylabel("north, m", color=_INK)
-    axes.set_title(f"{voyage.run.title}: {voyage.ending.value} after {voyage.time_s:.0f} s", color=_INK, size=10)
-    keys = {"path": _PATH, "free": _FREE, "occupied": _OCCUPIED}
-    keys |= {reason.name.lower().replace("_", " "): colour for reason, colour in _NOT_FREE.items()}
-    handles = [Patch(facecolor=colour, edgecolor=_INK, linewidth=0.3, label=name) for name, colour in keys.items()]
-    figure.legend(handles=handles, loc="outside lower center", ncols=6, fontsize=8, frameon=False, labelcolor=_INK)
-    figure.savefig(path, format="png")
+    axes.set_title(title, color=_INK, size=10)
