@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -44,9 +45,11 @@ class Pose:
 
 def rotation_from_rpy(roll_rad: ArrayLike, pitch_rad: ArrayLike, yaw_rad: ArrayLike) -> Floats:
     """Roll about x, then pitch about y, then yaw about z, as in ROS. Arrays (n,) give (n, 3, 3)."""
-    cr, sr = np.cos(roll_rad), np.sin(roll_rad)
-    cp, sp = np.cos(pitch_rad), np.sin(pitch_rad)
-    cy, sy = np.cos(yaw_rad), np.sin(yaw_rad)
+    is_single = isinstance(roll_rad, float) and isinstance(pitch_rad, float) and isinstance(yaw_rad, float)
+    library: Any = math if is_single else np  # NumPy is slow for one number.
+    cr, sr = library.cos(roll_rad), library.sin(roll_rad)
+    cp, sp = library.cos(pitch_rad), library.sin(pitch_rad)
+    cy, sy = library.cos(yaw_rad), library.sin(yaw_rad)
     columns = [
         [cy * cp, sy * cp, -sp],
         [cy * sp * sr - sy * cr, sy * sp * sr + cy * cr, cp * sr],
@@ -57,16 +60,17 @@ def rotation_from_rpy(roll_rad: ArrayLike, pitch_rad: ArrayLike, yaw_rad: ArrayL
 
 def rpy_from_rotation(rotation: Floats) -> tuple[float, float, float]:
     """The inverse of `rotation_from_rpy`. Looking straight up or down, the roll is folded into the yaw."""
-    level = math.hypot(rotation[0, 0], rotation[1, 0])
-    pitch_rad = math.atan2(-rotation[2, 0], level)
+    (xx, xy, _), (yx, yy, _), (zx, zy, zz) = rotation.tolist()
+    level = math.hypot(xx, yx)
+    pitch_rad = math.atan2(-zx, level)
     if level < 1e-9:
-        return 0.0, pitch_rad, math.atan2(-rotation[0, 1], rotation[1, 1])
-    return math.atan2(rotation[2, 1], rotation[2, 2]), pitch_rad, math.atan2(rotation[1, 0], rotation[0, 0])
+        return 0.0, pitch_rad, math.atan2(-xy, yy)
+    return math.atan2(zy, zz), pitch_rad, math.atan2(yx, xx)
 
 
 def rotation_from_quaternion(xyzw: Sequence[float] | Floats) -> Floats:
-    x, y, z, w = xyzw
-    s = 2.0 / (x * x + y * y + z * z + w * w)
+    x, y, z, w = xyzw.tolist() if isinstance(xyzw, np.ndarray) else xyzw
+    s = 2.0 / (x * x + y * y + z * z + w * w or math.nan)  # All zeros is no rotation, and gives NaN.
     return np.array(
         [
             [1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w)],

@@ -5,9 +5,10 @@ of its sensor.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import repeat
 
 import numpy as np
 
@@ -16,12 +17,12 @@ from masthead.messages import Contact, Finding, ImageBox
 from masthead.perception.coverage import Coverage
 from masthead.perception.shapes import Shapes
 
-# Fusion and tracking take the nearest this many of a sample's objects. The grid takes them all.
 SHORE_LENGTH_M = 20.0
 """A longer thing at rest is taken for shore."""
 UNDER_WAY_MPS = 0.5
 """A radial speed above this is no error of a still thing's Doppler."""
 MAX_OBSERVATIONS = 1000
+"""Fusion and tracking take the nearest this many of a sample's objects. The grid takes them all."""
 
 
 class Shape(IntEnum):
@@ -188,25 +189,23 @@ def observe(
     overhead: bool = False,
 ) -> list[Observation]:
     """Turns shapes measured from the viewpoint into observations in world, nearest first. Only outlines get heights."""
-    boxes = shapes.boxes.copy()
-    boxes[:, :2] += viewpoint.position_m
-    vertices_m = shapes.vertices_m + viewpoint.position_m
-    starts, scores = shapes.starts.tolist(), existence.tolist()
-    z_ranges_m = (shapes.z_range_m + viewpoint.height_m).tolist()
-    speeds_mps = [math.nan] * len(shapes) if radial_speeds_mps is None else radial_speeds_mps.tolist()
     distances_m = np.hypot(shapes.boxes[:, 0], shapes.boxes[:, 1]) - shapes.boxes[:, 2] / 2
+    order = distances_m.argsort(kind="stable")[:MAX_OBSERVATIONS]
+    boxes, vertices_m = shapes.boxes.take(order, axis=0), shapes.vertices_m + viewpoint.position_m
+    boxes[:, :2] += viewpoint.position_m
+    labels, starts = order.tolist(), shapes.starts.tolist()
+    z_ranges_m: Iterable[tuple[float, float] | None] = repeat(None)
+    if shape is Shape.OUTLINE:
+        z_ranges_m = map(tuple, (shapes.z_range_m.take(order, axis=0) + viewpoint.height_m).tolist())
+    speeds_mps: Iterable[float | None] = repeat(None)
+    if radial_speeds_mps is not None:
+        speeds_mps = [None if math.isnan(speed_mps) else speed_mps for speed_mps in radial_speeds_mps[order].tolist()]
+    lengths_m = repeat(0.0) if whole_lengths_m is None else whole_lengths_m[order].tolist()
+    rows = zip(labels, boxes, existence[order].tolist(), z_ranges_m, speeds_mps, lengths_m, strict=False)
     return [
         Observation(
-            viewpoint,
-            shape,
-            boxes[k],
-            vertices_m[starts[k] : starts[k + 1]],
-            scores[k],
-            (z_ranges_m[k][0], z_ranges_m[k][1]) if shape is Shape.OUTLINE else None,
-            None if math.isnan(speeds_mps[k]) else speeds_mps[k],
-            overhead,
-            label=k,
-            whole_length_m=0.0 if whole_lengths_m is None else whole_lengths_m.item(k),
+            viewpoint, shape, box, vertices_m[starts[k] : starts[k + 1]], score, z_range_m, speed_mps, overhead,
+            None, "", k, length_m,
         )
-        for k in np.argsort(distances_m, kind="stable")[:MAX_OBSERVATIONS].tolist()
-    ]
+        for k, box, score, z_range_m, speed_mps, length_m in rows
+    ]  # fmt: skip

@@ -58,13 +58,13 @@ class Attitude:
             settling_deg = _STARTING_SIGMA_DEG * math.exp(-self._levelled_s / 2)
             sigma_deg = (self._sensor.angle_sigma_deg or _FILTERED_SIGMA_DEG) + settling_deg
             # Lasting acceleration looks like tilt. So the estimate may be wrong by all that it has lately been pulled.
-            sigma_deg = max(sigma_deg, math.degrees(np.linalg.norm(self._pull_rad)))
+            sigma_deg = max(sigma_deg, math.degrees(math.hypot(*self._pull_rad.tolist())))
         else:
             return
         self.north_referenced = self._sensor.north_referenced and sample.orientation_xyzw is not None
         self.sigma_rad = math.radians(sigma_deg)
         roll_rad, pitch_rad, yaw_rad = rpy_from_rotation(level_from_body)
-        last_yaw_rad = self.rpy.latest[3] if self.rpy else 0.0
+        last_yaw_rad = self.rpy.latest[2] if self.rpy else 0.0
         self.rpy.add(time_s, roll_rad, pitch_rad, last_yaw_rad + wrap_rad(yaw_rad - last_yaw_rad))
         if (step_s := time_s - self._rate_from[0]) >= _RATE_STEP_S:
             rate_radps = math.dist((roll_rad, pitch_rad), self._rate_from[1:]) / step_s
@@ -86,18 +86,17 @@ class Attitude:
 
     def _filter(self, time_s: float, rate_radps: Floats, acceleration: Floats) -> Floats:
         # Only gravity's direction is used, so an IMU that reports in g works too.
-        up = acceleration / max(float(np.linalg.norm(acceleration)), 1e-9)
+        up = acceleration / max(math.hypot(*acceleration.tolist()), 1e-9)
         mean_rate_radps, self._last_rate_radps = (rate_radps + self._last_rate_radps) / 2, rate_radps
         if not self.rpy.covers(time_s):
             self._levelled_s = 0.0
             return rotation_from_rpy(math.atan2(up[1], up[2]), math.atan2(-up[0], math.hypot(up[1], up[2])), 0.0)
 
-        last_s, *rpy = self.rpy.latest
-        level_from_body, step_s = rotation_from_rpy(*rpy), time_s - last_s
+        level_from_body, step_s = rotation_from_rpy(*self.rpy.latest), time_s - self.rpy.last_s
         self._levelled_s += step_s
         # In a turn, centripetal acceleration tilts the measured gravity, so the accelerometer gets less weight.
         accelerometer_weight = 1 / (1 + (level_from_body[2] @ mean_rate_radps / _TURNING_RADPS) ** 2)
-        error_rad = np.cross(up, level_from_body[2])
+        error_rad = _cross(up, level_from_body[2])
         gain_per_s = accelerometer_weight / _LEVELLING_S
         if self._levelled_s < _LEVELLING_S:
             gain_per_s = 1 / (self._levelled_s + step_s)  # a running mean
@@ -105,4 +104,10 @@ class Attitude:
             self._gyro_bias_radps -= error_rad * gain_per_s * step_s / _BIAS_S
             self._pull_rad += (gain_per_s * error_rad - self._pull_rad / _LEVELLING_S) * step_s
         turn_rad = (mean_rate_radps - self._gyro_bias_radps + gain_per_s * error_rad) * step_s
-        return level_from_body @ rotation_from_quaternion([*(turn_rad / 2), 1.0])
+        return level_from_body @ rotation_from_quaternion([*(turn_rad / 2).tolist(), 1.0])
+
+
+def _cross(a: Floats, b: Floats) -> Floats:
+    """`np.cross` of two vectors, which by itself takes longer than the rest of the filter."""
+    (ax, ay, az), (bx, by, bz) = a.tolist(), b.tolist()
+    return np.array([ay * bz - az * by, az * bx - ax * bz, ax * by - ay * bx])

@@ -26,7 +26,7 @@ class Compass:
     def add(self, time_s: float, heading_rad: float) -> None:
         if heading_rad != self._heading_rad:
             self._heading_rad, self._changed_s, self._is_frozen = heading_rad, time_s, False
-        last_rad = self.yaw.latest[1] if self.yaw else 0.0
+        last_rad = self.yaw.latest[0] if self.yaw else 0.0
         self.yaw.add(time_s, last_rad + wrap_rad(yaw_from_heading(heading_rad) - last_rad))
 
     def covers(self, time_s: float) -> bool:
@@ -42,13 +42,13 @@ class Compass:
 
         The IMU follows fast turns and the compass gives north, so only their difference is smoothed.
         """
-        fix_s, true_yaw_rad = self.yaw.latest
-        earlier_rad, imu_yaw_rad = imu.rpy.at([fix_s - 1.0, fix_s])[2].tolist()
+        fix_s, true_yaw_rad = self.yaw.last_s, self.yaw.latest[0]
+        imu_yaw_rad = imu.rpy.at(fix_s)[2]
         last_s, last_rad = self._offsets.get(imu, (-math.inf, 0.0))
         innovation_rad = wrap_rad(true_yaw_rad - imu_yaw_rad - last_rad)
         is_far = abs(innovation_rad) > _JUMP_RAD
         is_repeat = self._changed_s <= last_s and self._changed_s < fix_s
-        if is_repeat and (self._is_frozen or abs(imu_yaw_rad - earlier_rad) > _TURNING_RADPS):
+        if is_repeat and (self._is_frozen or abs(imu_yaw_rad - imu.rpy.at(fix_s - 1.0)[2]) > _TURNING_RADPS):
             self._is_frozen |= is_far
             return last_rad
         if is_far and 0 < fix_s - last_s < FIX_HOLD_S and imu.rpy.first_s < last_s:

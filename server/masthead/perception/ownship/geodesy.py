@@ -8,10 +8,12 @@ import pymap3d
 from masthead.geometry import Floats
 from masthead.messages import LatLon, OwnShip, limits
 
+_WGS84 = pymap3d.Ellipsoid.from_name("wgs84")  # Otherwise each call would build it twice.
+
 
 def east_north_up_m(place: LatLon, origin: LatLon) -> tuple[float, float, float]:
     east_m, north_m, up_m = pymap3d.geodetic2enu(
-        place.latitude_deg, place.longitude_deg, 0.0, origin.latitude_deg, origin.longitude_deg, 0.0
+        place.latitude_deg, place.longitude_deg, 0.0, origin.latitude_deg, origin.longitude_deg, 0.0, _WGS84
     )
     return float(east_m), float(north_m), float(up_m)
 

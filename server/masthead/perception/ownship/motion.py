@@ -1,7 +1,7 @@
 """The boat's motion around one frame's time, in that frame's world."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from masthead.geometry import Floats, Pose, rotation_from_rpy
 from masthead.messages import Finding, LatLon, OwnShip
+from masthead.perception.ownship.series import Interpolator
 
 _RATE_STEP_S = 0.05
-_RATE_SPAN_S = np.array(
-    [-0.15, 0.05]
-)  # It is long enough to hide an IMU's noise, and needs few samples from the future.
+# This span is long enough to hide an IMU's noise, and needs few samples from the future.
+_RATE_BEFORE_S, _RATE_AFTER_S = 0.15, 0.05
 _ROCKING_RADPS = 2.5  # A small boat rolls with a period of 2.5 s.
 
 
@@ -48,9 +48,9 @@ class Motion:
     start_ns: int
     """Times in seconds count from this stamp."""
     time_s: float
-    rpy_at: Callable[[Floats], Floats]
+    rpy_at: Interpolator
     """Maps times (n,) to roll, pitch and yaw (3, n)."""
-    antenna_at: Callable[[Floats], Floats] | None
+    antenna_at: Interpolator | None
     """Maps times (n,) to the antenna's positions (2, n). None where world is centred on the boat."""
     antenna_velocity_mps: Floats | None
     antenna_in_body_m: Floats
@@ -86,10 +86,9 @@ class Motion:
 
     def rates_at(self, time_s: float) -> Floats:
         """The angular velocity (3,) in world, in rad/s."""
-        before, after = rotation_from_rpy(*self.rpy_at(time_s + _RATE_SPAN_S))
-        turn = after @ before.T
-        rates_radps: Floats = (turn - turn.T)[[2, 0, 1], [1, 2, 0]] / (2 * np.ptp(_RATE_SPAN_S))
-        return rates_radps
+        turn = self._rotation_at(time_s + _RATE_AFTER_S) @ self._rotation_at(time_s - _RATE_BEFORE_S).T
+        (_, xy, xz), (yx, _, yz), (zx, zy, _) = turn.tolist()
+        return np.array([zy - yz, xz - zx, yx - xy]) / (2 * (_RATE_BEFORE_S + _RATE_AFTER_S))
 
     def poses_at(self, times_s: Floats, tilt_later_s: float = 0.0) -> tuple[Floats, Floats]:
         """`world_from_body` as rotations (n, 3, 3) and translations (n, 3). Roll and pitch may be from a later time."""
@@ -103,14 +102,16 @@ class Motion:
         return rotations, translations_m
 
     def pose_at(self, time_s: float) -> Pose:
-        rotations, translations_m = self.poses_at(np.array([time_s]))
-        return Pose(rotations[0], translations_m[0])
+        rotation, translation_m = self._rotation_at(time_s), np.zeros(3)
+        if self.antenna_at is not None:
+            translation_m[:2] = self.antenna_at.single(time_s) - rotation[:2] @ self.antenna_in_body_m
+        return Pose(rotation, translation_m)
 
     def velocity_at(self, time_s: float, point_in_body_m: Floats) -> Floats | None:
         """The velocity (3,) in world of a point of the boat. None if there is a position but no velocity yet."""
         if self.antenna_at is not None and self.antenna_velocity_mps is None:
             return None
-        before, after = rotation_from_rpy(*self.rpy_at(time_s + np.array([-0.5, 0.5]) * _RATE_STEP_S))
+        before, after = self._rotation_at(time_s - _RATE_STEP_S / 2), self._rotation_at(time_s + _RATE_STEP_S / 2)
         velocity_mps: Floats = (after - before) / _RATE_STEP_S @ (point_in_body_m - self.antenna_in_body_m)
         if self.antenna_velocity_mps is not None:
             velocity_mps[:2] += self.antenna_velocity_mps
@@ -128,3 +129,6 @@ class Motion:
             velocity_mps=None if velocity_mps is None else velocity_mps[:2],
             origin=self.datum if isinstance(self.datum, LatLon) else None,
         )
+
+    def _rotation_at(self, time_s: float) -> Floats:
+        return rotation_from_rpy(*self.rpy_at.single(time_s))

@@ -1,18 +1,17 @@
 """Fuses IMU samples, navigation fixes and odometry into the boat's motion, and decides what `world` is."""
 
 import math
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
-from masthead.geometry import Floats, planar_rotation
+from masthead.geometry import planar_rotation
 from masthead.messages import Finding, FindingKind, Frame, LatLon, NavigationFix, Rig, SensorKind
 from masthead.perception.ownship.attitude import Attitude
 from masthead.perception.ownship.compass import Compass
 from masthead.perception.ownship.geodesy import east_north_up_m
 from masthead.perception.ownship.motion import Motion, Odometry
 from masthead.perception.ownship.receiver import FIX_HOLD_S, Receiver
+from masthead.perception.ownship.series import Interpolator
 
 _UNSEEN_TURN_S = 0.3  # An IMU's samples cannot bridge a longer gap.
 _MAX_KEPT_ORIGIN_M = 100_000.0  # Beyond this, the boat was moved elsewhere and needs a new origin.
@@ -58,7 +57,7 @@ class Navigator:
     def _add_fix(self, time_s: float, fix: NavigationFix) -> None:
         receiver = self._receivers[fix.sensor]
         if fix.velocity_mps is not None:
-            receiver.velocity.add(time_s, *fix.velocity_mps)
+            receiver.velocity.add(time_s, *map(float, fix.velocity_mps))
         if fix.geodetic is not None:
             if place_m := self._place_m(time_s, fix.sensor, fix.geodetic):
                 receiver.add_position(time_s, complex(*place_m), self._turn_radps(time_s))
@@ -70,7 +69,7 @@ class Navigator:
     def _turn_radps(self, time_s: float) -> float:
         yaws = [imu.rpy for imu in self._imus.values()] + [compass.yaw for compass in self._compasses.values()]
         yaw = next((each for each in yaws if each.covers(time_s)), None)
-        return float(np.ptp(yaw.at([time_s - 1.0, time_s])[-1])) if yaw else 0.0
+        return abs(yaw.at(time_s)[-1] - yaw.at(time_s - 1.0)[-1]) if yaw else 0.0
 
     def _place_m(self, time_s: float, name: str, place: LatLon) -> tuple[float, float] | None:
         """A place in world. None if it is on another part of the Earth, and only one fix says so.
@@ -109,20 +108,21 @@ class Navigator:
         onward_mps = velocity_mps
         if receiver and imu and velocity_mps is not None and receiver.needs_odometry(time_s):
             # A boat's course turns with its bow.
-            measured_rad, last_rad, now_rad = imu.rpy.at([receiver.velocity_s, receiver.position.latest[0], time_s])[2]
-            onward_mps = planar_rotation((last_rad + now_rad) / 2 - measured_rad) @ velocity_mps
-            velocity_mps = planar_rotation(now_rad - measured_rad) @ velocity_mps
+            times_s = receiver.velocity_s, receiver.position.last_s, time_s
+            measured_rad, last_rad, now_rad = (imu.rpy.at(each_s)[2] for each_s in times_s)
+            onward_mps = (planar_rotation((last_rad + now_rad) / 2 - measured_rad) @ velocity_mps).tolist()
+            velocity_mps = (planar_rotation(now_rad - measured_rad) @ velocity_mps).tolist()
         yaw = imu.rpy if imu else compass.yaw if compass else None
         return Motion(
             start_ns=start_ns,
             time_s=time_s,
             rpy_at=_rpy_source(imu, compass, offset_rad, time_s),
-            antenna_at=partial(receiver.position.snapshot().at, rate=onward_mps) if receiver else None,
-            antenna_velocity_mps=velocity_mps,
+            antenna_at=receiver.position.snapshot(onward_mps) if receiver else None,
+            antenna_velocity_mps=None if velocity_mps is None else np.array(velocity_mps),
             antenna_in_body_m=receiver.antenna_in_body_m if receiver and heading_valid else np.zeros(3),
             attitude_valid=imu is not None,
             attitude_sigma_rad=imu.sigma_rad if imu else _UNKNOWN_ATTITUDE_SIGMA_RAD,
-            attitude_until_s=imu.rpy.latest[0] if imu else math.inf,
+            attitude_until_s=imu.rpy.last_s if imu else math.inf,
             peak_tilt_rate_radps=imu.peak_rate_radps if imu else 0.0,
             heading_valid=heading_valid,
             north_up=north_up,
@@ -153,7 +153,7 @@ class Navigator:
         }
         for name, receiver in self._receivers.items():  # Its heading goes on, so ingest does not find it silent.
             yaw, unplaced_s = self._compasses[name].yaw, receiver.unplaced_s(time_s)
-            if yaw.covers(time_s) and receiver.unplaced_s(yaw.latest[0]) > FIX_HOLD_S:
+            if yaw.covers(time_s) and receiver.unplaced_s(yaw.last_s) > FIX_HOLD_S:
                 found[name].append(Finding(FindingKind.LOST_DATA, f"it has given no position for {unplaced_s:.0f} s"))
         for name, imu in self._imus.items():
             text = f"it has repeated one orientation for {imu.frozen_s:.1f} s, though the boat was rocking"
@@ -161,17 +161,14 @@ class Navigator:
         return found
 
 
-def _rpy_source(
-    imu: Attitude | None, compass: Compass | None, offset_rad: float | None, time_s: float
-) -> Callable[[Floats], Floats]:
-    if imu is None:
-        if compass is None:
-            return lambda times_s: np.zeros((3, len(times_s)))
-        yaw = compass.yaw.snapshot()
-        return lambda times_s: np.vstack([np.zeros((2, len(times_s))), yaw.at(times_s)])
-    rpy = imu.rpy.snapshot()
-    offsets_rad = np.array([[0.0], [0.0], [-rpy.at(time_s)[2, 0] if offset_rad is None else offset_rad]])
-    return lambda times_s: rpy.at(times_s) + offsets_rad
+def _rpy_source(imu: Attitude | None, compass: Compass | None, offset_rad: float | None, time_s: float) -> Interpolator:
+    if imu is not None:
+        offsets_rad = 0.0, 0.0, -imu.rpy.at(time_s)[2] if offset_rad is None else offset_rad
+        return imu.rpy.snapshot()._replace(offset=offsets_rad)
+    if compass is None:
+        return Interpolator([time_s], [(0.0, 0.0, 0.0)], (0.0, 0.0, 0.0))
+    yaw = compass.yaw.snapshot()
+    return yaw._replace(rows=[(0.0, 0.0, *row) for row in yaw.rows], rate=(0.0, 0.0, *yaw.rate))
 
 
 def _distance_m(place: LatLon, other: LatLon) -> float:

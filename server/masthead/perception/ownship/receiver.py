@@ -8,9 +8,6 @@ import statistics
 from collections import deque
 from typing import NamedTuple
 
-import numpy as np
-
-from masthead.geometry import Floats
 from masthead.messages import Finding, FindingKind, LatLon, Sensor
 from masthead.perception.ownship.series import Series
 
@@ -53,22 +50,20 @@ class Receiver:
         self._wild: _Fix | None = None
         self._hops_m: deque[float] = deque([0.0] * (_HOPS // 2), maxlen=_HOPS)
         self._velocity_errors_mps: deque[complex] = deque(maxlen=_HOPS)
-
-    @property
-    def _scatter_m(self) -> float:
-        return statistics.median(self._hops_m) / _HOP_SIGMAS
+        self._scatter_m = self._usual_velocity_error_mps = 0.0
+        self._velocity_is_biased = False
 
     @property
     def velocity_s(self) -> float:
         """When its latest velocity was true."""
-        last_s = self.position.latest[0]
+        last_s = self.position.last_s
         if self._gives_velocity(last_s):
-            return self.velocity.latest[0]
+            return self.velocity.last_s
         return (last_s + max(last_s - _RATE_WINDOW_S, self.position.first_s)) / 2
 
-    def velocity_at(self, time_s: float) -> Floats | None:
+    def velocity_at(self, time_s: float) -> list[float] | None:
         if self._gives_velocity(time_s):
-            return self.velocity.at(time_s, rate=np.zeros(2))[:, 0]
+            return self.velocity.at(time_s, rate=(0.0, 0.0))
         return self.position.rate() if len(self.position) > 1 else None
 
     def needs_odometry(self, time_s: float) -> bool:
@@ -88,8 +83,8 @@ class Receiver:
                 self._use(time_s, place_m)
             return
 
-        velocity_mps, step_s = self.velocity_at(time_s), max(time_s - self.position.latest[0], 0.0)
-        expected_m = complex(*self.position.at(time_s, velocity_mps)[:, 0])
+        velocity_mps, step_s = self.velocity_at(time_s), max(time_s - self.position.last_s, 0.0)
+        expected_m = complex(*self.position.at(time_s, velocity_mps))
         speed_mps = 0.0 if velocity_mps is None else math.hypot(*velocity_mps)
         if not self._gives_velocity(time_s):  # A boat that brakes to a stop has a last step that is short.
             speed_mps = min(speed_mps, self._step_mps)
@@ -156,25 +151,22 @@ class Receiver:
 
     def _gives_velocity(self, time_s: float) -> bool:
         """Whether it reports a velocity that its positions bear out."""
-        errors_mps = self._velocity_errors_mps
         least_mps = _WRONG_VELOCITY_MPS + 2 * self._scatter_m / max(self._period_s, 0.01)
-        is_wrong = len(errors_mps) >= 3 and statistics.median_low(map(abs, errors_mps)) > 2 * least_mps
-        is_biased = len(errors_mps) == _HOPS and min(map(abs, errors_mps)) > _WRONG_VELOCITY_MPS
-        is_biased = is_biased and abs(sum(errors_mps)) > 0.9 * sum(map(abs, errors_mps))
-        return self.velocity.covers(time_s) and not (is_wrong or is_biased or self.is_dead_reckoning)
+        is_wrong = self._usual_velocity_error_mps > 2 * least_mps or self._velocity_is_biased
+        return self.velocity.covers(time_s) and not (is_wrong or self.is_dead_reckoning)
 
     def _bears_out_repeats(self, time_s: float, place_m: complex) -> bool:
         """Whether the boat has truly stopped dead, as against a quay."""
-        smoothed_m = complex(*self.position.at(self._last.time_s)[:, 0])
+        smoothed_m = complex(*self.position.at(self._last.time_s))
         off_m = min(abs(place_m - self._last.place_m), abs(place_m - smoothed_m))
-        expected_m = complex(*self.position.at(time_s)[:, 0])
+        expected_m = complex(*self.position.at(time_s))
         return 3 * off_m < _STOPPED_M < abs(expected_m - smoothed_m) and time_s - self._used_s < FIX_HOLD_S
 
     def _is_left_behind(self, time_s: float | None = None) -> bool:
         """Whether the boat has gone on from the place that the receiver last gave."""
         if not self.position:
             return False
-        place_m = complex(*self.position.at(self._repeated_s if time_s is None else time_s)[:, 0])
+        place_m = complex(*self.position.at(self._repeated_s if time_s is None else time_s))
         return abs(place_m - self._last.place_m) > _LEFT_BEHIND_M
 
     def _note_hop(self, before: _Fix, velocity_mps: complex, manoeuvre_m: float) -> None:
@@ -183,8 +175,16 @@ class Receiver:
             return
         hop_m = min(abs(moved_m - velocity_mps * step_s), abs(moved_m - complex(*self.position.rate()) * step_s))
         self._hops_m.append(max(hop_m - manoeuvre_m, 0.0))
+        self._scatter_m = statistics.median(self._hops_m) / _HOP_SIGMAS
         if self.velocity.covers(self._last.time_s):
-            self._velocity_errors_mps.append(complex(*self.velocity.latest[1:]) - moved_m / step_s)
+            self._note_velocity_error(complex(*self.velocity.latest) - moved_m / step_s)
+
+    def _note_velocity_error(self, error_mps: complex) -> None:
+        (errors_mps := self._velocity_errors_mps).append(error_mps)
+        sizes_mps = list(map(abs, errors_mps))
+        self._usual_velocity_error_mps = statistics.median_low(sizes_mps) if len(sizes_mps) >= 3 else 0.0
+        are_all_wrong = len(sizes_mps) == _HOPS and min(sizes_mps) > _WRONG_VELOCITY_MPS
+        self._velocity_is_biased = are_all_wrong and abs(sum(errors_mps)) > 0.9 * sum(sizes_mps)
 
     def _gain(self, time_s: float, step_s: float) -> float:
         """The share of a fix's miss to follow. It is a Kalman filter's steady gain."""
