@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from masthead.evaluation.scene_checks import fill, iou
-from masthead.perception.camera.saliency import salient_contour
+from masthead.perception.camera.saliency import salient_contours
 
 FOLDER = Path(__file__).parents[2] / "shared/data/waterscenes-train"
 CLASSES = ["pier", "buoy", "sailor", "ship", "boat", "vessel", "kayak"]
@@ -32,7 +32,7 @@ def main():
         if size_px.min() < MIN_SIDE_PX or not truth.any():
             continue
         loose_px = np.clip(box_px + np.r_[-size_px, size_px] * rng.uniform(0.05, 0.3, 4), 0, [639, 359] * 2)
-        contour_px = salient_contour(np.asarray(Image.open(FOLDER / f"image/{row['id']}.jpg")), loose_px)
+        (contour_px,) = salient_contours(np.asarray(Image.open(FOLDER / f"image/{row['id']}.jpg")), loose_px[None])
         plain = rectangle(loose_px, truth.shape)
         found = plain if contour_px is None else fill(contour_px, truth.shape)
         rows[splits[row["id"]]].append((iou(truth, plain), iou(truth, found), contour_px is None))

@@ -10,16 +10,15 @@ from masthead.labelling.evidence import Box
 from masthead.labelling.labels import share_inside
 from masthead.messages import Scene, Track, TrackState
 from masthead.perception.camera import View
+from masthead.perception.fusion.image_boxes import ASSUMED_HEIGHT_M, EDGE_SHARE, MIN_HALF_WIDTH_M, RADAR_HALF_WIDTH_M
+from masthead.perception.measurements import UNDER_WAY_MPS
 from masthead.perception.tracking import TrackerInput
 
 _HEIGHT_KEPT_S = 3.0  # In this time the boat's roll has swept a sparse LiDAR's lines over a thing's top.
 _MAX_UNSEEN_S = 0.5
-_ASSUMED_HEIGHT_M = 2.0
-_MIN_HALF_WIDTH_M, _ROUGH_HALF_WIDTH_M = 0.1, 0.5
 _MIN_SIDE_SHARE = 0.004  # of the image's width: a smaller thing is under one cell of the network
 _LOW_BAND_M = 0.3
 _HIDDEN_SHARE = 0.8
-_UNDER_WAY_MPS = 0.5
 
 
 class _Returns(NamedTuple):
@@ -66,11 +65,11 @@ class TrackBoxes:
         for track in (track for track in self._tracks if len(track.outline_m)):
             if len(points_m := self._returns_of(track, view.time_s)):
                 top_m = max(top_m for _, top_m in self._tops_m[track.id])
-                corners = _project(view, _with_top_and_feet(points_m, top_m), _MIN_HALF_WIDTH_M)
+                corners = _project(view, _with_top_and_feet(points_m, top_m), MIN_HALF_WIDTH_M)
             else:
                 outline_m = track.outline_m + (view.time_s - self._time_s) * track.velocity_mps
-                points_m = np.vstack([np.insert(outline_m, 2, z_m, axis=1) for z_m in (0.0, _ASSUMED_HEIGHT_M)])
-                top_m, corners = None, _project(view, points_m, _ROUGH_HALF_WIDTH_M)
+                points_m = np.vstack([np.insert(outline_m, 2, z_m, axis=1) for z_m in (0.0, ASSUMED_HEIGHT_M)])
+                top_m, corners = None, _project(view, points_m, RADAR_HALF_WIDTH_M)
             if corners is None or any(share_inside(corners, other) > _HIDDEN_SHARE for other in nearer):
                 continue
             if label := _label(track, top_m):
@@ -89,7 +88,7 @@ class TrackBoxes:
 def _label(track: Track, top_m: float | None) -> str:
     """The class that its size suggests. A shore or a pontoon has none."""
     length_m = float(np.linalg.norm(track.outline_m[:, None] - track.outline_m, axis=-1).max())
-    is_still = float(np.hypot(*track.velocity_mps)) < _UNDER_WAY_MPS
+    is_still = float(np.hypot(*track.velocity_mps)) < UNDER_WAY_MPS
     if track.shore or (top_m is not None and top_m < 0.85 and length_m > 5 and is_still):
         return ""
     if top_m is None:
@@ -110,8 +109,7 @@ def _project(view: View, points_m: Floats, pad_m: float) -> Floats | None:
     """The corners of the box round the points, as shares of the image. None if too little of it is in view."""
     pixels = view.project(points_m) + 0.5
     size_px = np.array([view.lens.width_px, view.lens.height_px])
-    # A point far to the side also projects far above or below the image, and would stretch the box.
-    pixels = pixels[np.abs(pixels[:, 0] / size_px[0] - 0.5) < 0.6]
+    pixels = pixels[np.abs(pixels[:, 0] / size_px[0] - 0.5) < 0.5 + EDGE_SHARE]
     if not len(pixels):
         return None
     range_m = np.linalg.norm(points_m - view.world_from_camera.translation_m, axis=1).min()

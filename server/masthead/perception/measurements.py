@@ -35,7 +35,7 @@ class Shape(IntEnum):
     POINT = 4
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # What is built for each object is not frozen, which would take four times as long.
 class Viewpoint:
     """Where and when a sensor measured, and with what errors."""
 
@@ -49,6 +49,12 @@ class Viewpoint:
     """An error across the line of sight that does not grow with range."""
     range_error_persists: bool = False
     """The error in range is nearly the same from one sample to the next."""
+
+    def with_range_sigma(self, sigma_m: float) -> "Viewpoint":
+        return Viewpoint(
+            self.sensor, self.time_s, self.position_m, self.height_m, sigma_m, self.bearing_sigma_rad,
+            self.cross_range_sigma_m, self.range_error_persists,
+        )  # fmt: skip
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +70,7 @@ class VesselReport:
     max_range_m: float
 
 
-@dataclass(slots=True, eq=False)  # A frozen dataclass takes four times as long to build.
+@dataclass(slots=True, eq=False)
 class Observation:
     """One object as one sensor measured it."""
 
@@ -114,7 +120,7 @@ class InverseRange:
         return self.per_m > 2.5 * self.sigma_per_m
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Recognition:
     """The network's result for one object in one image."""
 

@@ -1,132 +1,190 @@
-"""An object's contour in the image: the salient region in and around its box.
+"""Objects' contours in the image: the salient region in and around each box.
 
 The paper's Eq. 14 telescopes to one difference of Gaussians, of which the wide one is the mean colour in
 Eq. 15. That mean inverts when an object fills its box, so the background comes from the widened border,
 row by row, since sky, shore and water lie in layers.
+
+All of an image's regions are stacked as the tiles of one picture, so that most steps take one call for them all.
 """
 
 import math
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from masthead.geometry import Bytes, Floats
-from masthead.jit import kernel
-from masthead.perception.kernels import f32, fast_min
+from masthead.geometry import Bytes, Floats, Floats32, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import f32, fast_min, u32
 
 _WIDEN = 0.15  # of the box, to each side: the border from which the background is taken
 _MIN_BORDER_PX = 3
 _MIN_SIDE_PX = 4
 _WORKING_PX = 64  # a larger region is shrunk to this, which bounds the cost
+_BLUR_SIGMA_PX = 0.6
 _MIN_CONTRAST = 4.0  # in Lab, 0 to 255
 _MIN_SHARE = 0.15  # of the box; a smaller region is a glint, or a lamp at night
 _MIN_PART = 0.1  # of the largest region
 _THRESHOLD = 0.35  # of Otsu's threshold, which by itself would split a hull from its cabin
+_CLOSING = np.ones((5, 5), np.uint8)
+_TILE_ROWS = _WORKING_PX + len(_CLOSING) // 2  # The gap keeps one tile's closing out of the next.
+_TOLERANCE_PX = 0.7
 
 
-class _Span(NamedTuple):
-    """One axis of the region that is worked on."""
+class _Regions(NamedTuple):
+    """The regions that are worked on. Each field is (n, 2): across, then down."""
 
-    pixels: slice
-    size: int
-    scale: float
-    first: int
-    last: int
-    """`first` and `last` are the box's ends in the region."""
+    start_px: Ints
+    stop_px: Ints
+    size: Ints
+    """Of the region, once it is shrunk."""
+    scale: Floats
+    first: Ints
+    last: Ints
+    """`first` and `last` are the box's ends in the shrunk region."""
 
     @staticmethod
-    def around(low_px: float, high_px: float, image_px: int) -> "_Span":
-        border_px = max(_WIDEN * (high_px - low_px), _MIN_BORDER_PX)
-        start, stop = max(math.floor(low_px - border_px), 0), min(math.ceil(high_px + border_px) + 1, image_px)
-        size = min(stop - start, _WORKING_PX)
-        scale = size / (stop - start)
-        return _Span(slice(start, stop), size, scale, *(round((px - start + 0.5) * scale) for px in (low_px, high_px)))
+    def around(low_px: Floats, high_px: Floats, rgb: Bytes) -> "_Regions":
+        border_px = np.maximum(_WIDEN * (high_px - low_px), _MIN_BORDER_PX)
+        start_px = np.maximum(low_px - border_px, 0).astype(np.int64)
+        stop_px = np.minimum(np.ceil(high_px + border_px).astype(np.int64) + 1, rgb.shape[1::-1])
+        size = np.minimum(stop_px - start_px, _WORKING_PX)
+        scale = size / (stop_px - start_px)
+        first, last = np.rint((np.array([low_px, high_px]) - start_px + 0.5) * scale).astype(np.int64)
+        return _Regions(start_px, stop_px, size, scale, np.maximum(first, 0), np.minimum(last, size))
 
 
-def salient_contour(rgb: Bytes, box_px: Floats, waterline_px: float | None = None) -> Floats | None:
-    """Returns the object's contour as a polygon (n, 2), or None where nothing stands out.
+def salient_contours(rgb: Bytes, boxes_px: Floats, waterlines_px: Floats | None = None) -> list[Floats | None]:
+    """Returns each object's contour as a polygon (n, 2), or None where nothing stands out.
 
-    The box is x_min, y_min, x_max, y_max. An object's reflection is salient too, so everything below the row
-    `waterline_px` is left out.
+    A box is x_min, y_min, x_max, y_max, within the image. An object's reflection is salient too, so everything below
+    its row in `waterlines_px` is left out.
     """
-    x_min, y_min, x_max, y_max = box_px.tolist()
-    if min(x_max - x_min, y_max - y_min) < _MIN_SIDE_PX:
-        return None
-    across, down = _Span.around(x_min, x_max, rgb.shape[1]), _Span.around(y_min, y_max, rgb.shape[0])
-    left, right, top, bottom = across.first, across.last, down.first, down.last
-    region = cv2.resize(rgb[down.pixels, across.pixels], (across.size, down.size), interpolation=cv2.INTER_AREA)
-    saliency = _saliency(np.asarray(region), left, right)
-    if saliency is None:
-        return None
-    inside = saliency[top:bottom, left:right]
-    if not inside.size:
-        return None
-    # The box is loose, so a pixel near its edge needs more contrast to count.
-    inside[:] = inside * (_taper(bottom - top)[:, None] * _taper(right - left))[: len(inside), : inside.shape[1]]
-    threshold = _THRESHOLD * cv2.threshold(inside, 0, 1, cv2.THRESH_OTSU)[0]
-    mask = np.zeros_like(saliency)
-    mask[top:bottom, left:right] = 1
-    mask &= saliency > max(threshold, _MIN_CONTRAST)
-    if waterline_px is not None:
-        mask[max(round((waterline_px - down.pixels.start + 0.5) * down.scale), 0) :] = 0
-    contour = _main_region(mask)
-    if contour is None or cv2.contourArea(contour.astype(np.float32)) < _MIN_SHARE * inside.size:
-        return None
-    in_image: Floats = (contour + 0.5) / (across.scale, down.scale) + (
-        across.pixels.start - 0.5,
-        down.pixels.start - 0.5,
-    )
-    return in_image
+    contours_px: list[Floats | None] = [None] * len(boxes_px)
+    large = ((boxes_px[:, 2:] - boxes_px[:, :2]).min(axis=1) >= _MIN_SIDE_PX).nonzero()[0]
+    if not len(large):
+        return contours_px
+    regions = _Regions.around(boxes_px[large, :2], boxes_px[large, 2:], rgb)
+    dry_rows = np.full(len(large), float(_WORKING_PX))
+    if waterlines_px is not None:
+        dry_rows = np.rint((waterlines_px[large] - regions.start_px[:, 1] + 0.5) * regions.scale[:, 1])
+    masks = _salient_masks(_smooth_lab(rgb, regions), regions, dry_rows)
+
+    least_areas = (_MIN_SHARE * (regions.last - regions.first).prod(axis=1)).tolist()
+    origins_px = regions.start_px - 0.5
+    for tile, outline in _main_outlines(masks).items():
+        if cv2.contourArea(outline) >= least_areas[tile]:
+            in_region = outline[:, 0] + (0.5, 0.5 - tile * _TILE_ROWS)
+            contours_px[large[tile]] = in_region / regions.scale[tile] + origins_px[tile]
+    return contours_px
 
 
-@lru_cache(maxsize=2 * _WORKING_PX)
-def _taper(size: int) -> Floats:
-    tapered: Floats = np.sin(np.pi * (np.arange(size) + 0.5) / size)
-    return tapered
+def _smooth_lab(rgb: Bytes, regions: _Regions) -> Bytes:
+    """The shrunk regions in Lab, blurred, each at the top left of its tile (n, rows, columns, 3)."""
+    tiles = np.empty((len(regions.size), _WORKING_PX, _WORKING_PX, 3), np.uint8)
+    spans = zip(regions.start_px.tolist(), regions.stop_px.tolist(), regions.size.tolist(), strict=True)
+    for tile, ((left, top), (right, bottom), (width, height)) in zip(tiles, spans, strict=True):
+        shrunk = cv2.resize(rgb[top:bottom, left:right], (width, height), interpolation=cv2.INTER_AREA)
+        cv2.GaussianBlur(cv2.cvtColor(shrunk, cv2.COLOR_RGB2Lab), (3, 3), _BLUR_SIGMA_PX, tile[:height, :width])
+    return tiles
 
 
-def _saliency(region: Bytes, left: int, right: int) -> Bytes | None:
-    """Each pixel's distance in Lab from the nearer of the two side borders, at about its own height."""
-    if left <= 1 and right + 1 >= region.shape[1]:
-        return None
-    lab = cv2.GaussianBlur(cv2.cvtColor(region, cv2.COLOR_RGB2Lab), (3, 3), 0.6)
-    return _from_borders(np.asarray(lab), max(left - 1, 0), right + 1)
+def _salient_masks(lab: Bytes, regions: _Regions, dry_rows: Floats) -> Bytes:
+    """The tiles' salient pixels, closed, one tile below another."""
+    masks, within = np.zeros((2, len(lab), _TILE_ROWS, _WORKING_PX), np.uint8)
+    borders = np.full((len(lab), _WORKING_PX + 2, 2, 3), np.inf, f32)
+    _average_borders(lab, regions.size, regions.first, regions.last, borders)
+    counts, line = np.zeros((len(lab), 256), np.int64), np.empty((4, _WORKING_PX), f32)
+    _measure_saliency(lab, borders, regions.size, regions.first, regions.last, _tapers(), masks, counts, line)
+    _threshold(masks, counts, regions.size, dry_rows, within)
+    grown = cv2.dilate(masks.reshape(-1, _WORKING_PX), _CLOSING) & within.reshape(-1, _WORKING_PX)
+    return np.asarray(cv2.erode(grown, _CLOSING, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))
 
 
-@kernel
-def _from_borders(lab: Bytes, left: int, right: int) -> Bytes:
-    height, width, _ = lab.shape
-    planes, min_distance2 = np.empty((3, height, width), f32), np.full((height, width), np.inf, f32)
-    for row in range(height):
-        for column in range(width):
-            for colour in range(3):
-                planes[colour, row, column] = lab[row, column, colour]
-    for first, last in ((0, min(left, width)), (right, width)):
-        for layer in range(height if first < last else 0):
-            l0, a0, b0 = (
-                planes[0, layer, first:last].mean(),
-                planes[1, layer, first:last].mean(),
-                planes[2, layer, first:last].mean(),
-            )
-            for row in range(max(layer - 1, 0), min(layer + 2, height)):
-                light, a, b, nearest = planes[0, row], planes[1, row], planes[2, row], min_distance2[row]
+@cache
+def _tapers() -> Floats:
+    """For each length, a row of weights that fall towards both ends."""
+    return np.sin(np.pi * (np.arange(_WORKING_PX) + 0.5) / np.arange(_WORKING_PX + 1).clip(1)[:, None])
+
+
+@kernel_no_alloc
+def _average_borders(lab: Bytes, sizes: Ints, firsts: Ints, lasts: Ints, borders: Floats32) -> None:
+    """Writes the mean colour to each side of each box, where there is room for a border. Its rows count from -1."""
+    for tile in range(len(lab)):
+        for side in range(2):
+            start, stop = (lasts[tile, 0] + 1, sizes[tile, 0]) if side else (0, firsts[tile, 0] - 1)
+            for row in range(sizes[tile, 1] if start < stop else 0):
+                for colour in range(3):
+                    total = 0.0
+                    for column in range(start, stop):
+                        total += lab[tile, row, u32(column), colour]
+                    borders[tile, row + 1, side, colour] = total / (stop - start)
+
+
+@kernel_no_alloc
+def _measure_saliency(
+    lab: Bytes, borders: Floats32, sizes: Ints, firsts: Ints, lasts: Ints, tapers: Floats, saliency: Bytes,
+    counts: Ints, line: Floats32,
+) -> None:  # fmt: skip
+    """In each box, writes each pixel's distance in Lab from the nearer border, at about its own height.
+
+    The box is loose, so a pixel near its edge counts for less. `counts` gets each box's histogram. `line` is room for
+    one row's three colours and its least squared distances.
+    """
+    for tile in range(len(lab)):
+        left, top, right, bottom = firsts[tile, 0], firsts[tile, 1], lasts[tile, 0], lasts[tile, 1]
+        width, has_border = right - left, (left > 1) | (right + 1 < sizes[tile, 0])
+        for row in range(top, bottom if has_border else 0):
+            for k in range(width):
+                for colour in range(3):
+                    line[colour, k] = lab[tile, u32(row), u32(left + k), colour]
+                line[3, k] = 255**2
+            for near in range(6):  # both sides of this row, and of the rows above and below it
+                mean = borders[tile, row + near // 2, near % 2]
+                light0, a0, b0 = mean[0], mean[1], mean[2]
                 for k in range(width):
-                    distance2 = (light[k] - f32(l0)) ** 2 + (a[k] - f32(a0)) ** 2 + (b[k] - f32(b0)) ** 2
-                    nearest[k] = fast_min(distance2, nearest[k])
-    return np.minimum(np.sqrt(min_distance2), f32(255)).astype(np.uint8)
+                    light, a, b = line[0, k] - light0, line[1, k] - a0, line[2, k] - b0
+                    line[3, k] = fast_min(light * light + a * a + b * b, line[3, k])
+            across, down = tapers[width], tapers[bottom - top, row - top]
+            for k in range(width):
+                level = u32(np.int32(math.sqrt(line[3, k])) * (down * across[k]))
+                saliency[tile, u32(row), u32(left + k)] = level
+                counts[tile, level] += 1
 
 
-def _main_region(mask: Bytes) -> Floats | None:
-    """The outline of the largest region, joined with other large ones, since windows split a white boat."""
-    closed = cv2.morphologyEx(
-        mask, cv2.MORPH_CLOSE, np.ones((5, 5), np.uint8), borderType=cv2.BORDER_CONSTANT, borderValue=(0,)
-    )
-    contours, _ = cv2.findContours(closed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return None
-    areas = [cv2.contourArea(contour) for contour in contours]
-    parts = [contour for contour, area in zip(contours, areas, strict=True) if area >= _MIN_PART * max(areas)]
-    outline = parts[0] if len(parts) == 1 else cv2.convexHull(np.vstack(parts))
-    return np.asarray(cv2.approxPolyDP(outline, 0.7, closed=True), np.float64).reshape(-1, 2)
+@kernel_no_alloc
+def _threshold(saliency: Bytes, counts: Ints, sizes: Ints, dry_rows: Floats, within: Bytes) -> None:
+    """Turns each tile's saliency into a mask by Otsu's method, and marks the part of the tile that its region fills."""
+    for tile in range(len(saliency)):
+        count = total = low_count = low_total = best = otsu = 0.0
+        for level in range(256):
+            count, total = count + counts[tile, level], total + level * counts[tile, level]
+        for level in range(256):
+            low_count, low_total = low_count + counts[tile, level], low_total + level * counts[tile, level]
+            apart = total * low_count - count * low_total
+            between = apart * apart / (low_count * (count - low_count))  # the variance between the classes, scaled
+            if between > best:
+                best, otsu = between, level
+        least = np.uint8(max(_THRESHOLD * otsu, _MIN_CONTRAST))
+        for row in range(sizes[tile, 1]):
+            is_dry, width = row < dry_rows[tile], sizes[tile, 0]
+            for column in range(_WORKING_PX):
+                saliency[tile, row, column] = (saliency[tile, row, column] > least) & is_dry
+                within[tile, row, column] = column < width
+
+
+def _main_outlines(masks: Bytes) -> dict[int, Ints]:
+    """For each tile, the outline of its largest region, joined with other large ones. Windows split a white boat."""
+    found: dict[int, list[Ints]] = {}
+    for contour in cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        found.setdefault(contour.item(1) // _TILE_ROWS, []).append(np.asarray(contour))
+    outlines = {}
+    for tile, parts in found.items():
+        if len(parts) > 1:
+            areas = list(map(cv2.contourArea, parts))
+            least_area = _MIN_PART * max(areas)
+            parts = [part for part, area in zip(parts, areas, strict=True) if area >= least_area]
+        outline = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
+        outlines[tile] = np.asarray(cv2.approxPolyDP(outline, _TOLERANCE_PX, closed=True))
+    return outlines

@@ -55,12 +55,17 @@ class View:
     def height_m(self) -> float:
         return float(self.world_from_camera.translation_m[2])
 
+    @property
+    def azimuth_rad(self) -> float:
+        """Of the optical axis, anticlockwise from world's x."""
+        return math.atan2(self.world_from_camera.rotation[1, 2], self.world_from_camera.rotation[0, 2])
+
     def project(self, points_m: Floats) -> Floats:
         """Pixels (n, 2) of points in world (n, 3). NaN where the lens cannot see."""
         return self.project_directions(points_m - self.world_from_camera.translation_m)
 
     def project_directions(self, directions: Floats) -> Floats:
-        return self.lens.project(directions @ self.world_from_camera.rotation)
+        return self.lens.project((self.world_from_camera.rotation.T @ directions.T).T)  # The lens works by rows.
 
     def contains(self, pixels: Floats) -> Flags:
         x, y = pixels[..., 0], pixels[..., 1]

@@ -22,19 +22,20 @@ def report_detections(
     """`boxes` and `contours_px` have an item for each of the objects, if they are given."""
     count = len(fused.objects)
     in_images = zip(fused.objects, boxes or [None] * count, contours_px or [_NO_CONTOUR] * count, strict=True)
-    ranged = (_ranged(o, box, contour_px, track_ids.get(o, 0), motion) for o, box, contour_px in in_images)
+    ranged = [_ranged(o, box, contour_px, track_ids.get(o, 0), motion) for o, box, contour_px in in_images]
     return *ranged, *(_unranged(bearing, motion) for bearing in fused.bearings)
 
 
 def _ranged(fused: FusedObject, box: ImageBox | None, contour_px: Floats, track_id: int, motion: Motion) -> Detection:
     bottom_m, top_m = fused.z_range_m or (None, None)
-    doppler, recognition = fused.doppler_part, fused.recognition
+    doppler, recognition, center_m = fused.doppler_part, fused.recognition, fused.box[:2]
+    _, _, length_m, width_m, yaw_rad = fused.box.tolist()
     return Detection(
-        position_m=fused.box[:2],
+        position_m=center_m,
         existence=fused.existence,
         sensors=fused.sensors,
         outline_m=fused.outline_m,
-        box=OrientedBox(fused.box[:2], *fused.box[2:].tolist()),
+        box=OrientedBox(center_m, length_m, width_m, yaw_rad),
         label=recognition.label if recognition else "",
         score=recognition.score if recognition else 0.0,
         image_box=box,

@@ -1,7 +1,6 @@
 """Joins an image's objects with those that other sensors ranged. Neither is dropped for lacking the other."""
 
 import math
-from dataclasses import replace
 
 import numpy as np
 
@@ -21,34 +20,39 @@ def add_image_objects(
     matches = match_boxes(objects, camera.position_m, found)
     wholes = {row: joined(parts) for row, parts in matches.items()}
     whole_of = {part: wholes[row] for row, parts in matches.items() for part in parts}
-    objects, unranged = list(dict.fromkeys(whole_of.get(fused, fused) for fused in objects)), []
+    objects, unranged = list(dict.fromkeys([whole_of.get(fused, fused) for fused in objects])), []
 
-    distances_m, is_ranged = found.inverse_range.distance_m(), found.inverse_range.is_ranged.tolist()
+    afloat, is_ranged = found.afloat.tolist(), found.inverse_range.is_ranged.tolist()
+    # A mast behind a vessel that has its own track would be tracked at that vessel's range.
+    is_hidden = found.is_behind[:, list(matches)].any(axis=1).tolist()
+    alone = _observations(camera, found, [row for row, ranged in enumerate(is_ranged) if ranged and row not in matches])
     for row, recognition in enumerate(found.recognitions):
-        tracked = bool(found.afloat[row] and recognition.existence >= LIKELY_EXISTENCE)
+        tracked = afloat[row] and recognition.existence >= LIKELY_EXISTENCE
         if row in matches:
             wholes[row].tracked |= tracked
-            wholes[row].recognitions.append(recognition)
-        elif is_ranged[row]:
-            # A mast behind a vessel that has its own track would be tracked at that vessel's range.
-            tracked = tracked and not found.is_behind[row, list(matches)].any()
-            part = _observation(camera, found, row, distances_m[row])
-            objects.append(FusedObject([part], part.box, part.outline_m, [recognition], tracked))
+            wholes[row].add_recognition(recognition)
+        elif part := alone.get(row):
+            objects.append(FusedObject([part], part.box, part.outline_m, [recognition], tracked and not is_hidden[row]))
         else:
-            unranged.append(BearingOnly(camera, found.azimuth_rad[row], recognition.existence, recognition))
+            unranged.append(BearingOnly(camera, found.azimuth_rad.item(row), recognition.existence, recognition))
     return objects, unranged
 
 
-def _observation(camera: Viewpoint, found: ImageObjects, row: int, distance_m: float) -> Observation:
+def _observations(camera: Viewpoint, found: ImageObjects, rows: list[int]) -> dict[int, Observation]:
     """A camera sees how wide an object is, but not how deep. So its outline is a line across the bearing."""
-    sigma_m = max(found.inverse_range.sigma_per_m[row] * distance_m, _MIN_RANGE_SIGMA) * distance_m
-    azimuth_rad, half_m = (
-        found.azimuth_rad[row],
-        distance_m * math.tan(min(found.half_width_rad[row], _MAX_HALF_WIDTH_RAD)),
-    )
-    cos, sin = math.cos(azimuth_rad), math.sin(azimuth_rad)
-    x_m, y_m = camera.position_m[0] + distance_m * cos, camera.position_m[1] + distance_m * sin
-    box = np.array([x_m, y_m, 2 * half_m, 0.0, azimuth_rad % math.pi - math.pi / 2])
-    outline_m = np.array([[x_m + half_m * sin, y_m - half_m * cos], [x_m - half_m * sin, y_m + half_m * cos]])
-    viewpoint = replace(camera, range_sigma_m=sigma_m)
-    return Observation(viewpoint, Shape.WIDTH, box, outline_m, found.recognitions[row].existence)
+    picks = np.array(rows, np.intp)
+    feet, azimuth_rad = found.inverse_range[picks], found.azimuth_rad[picks]
+    distance_m, heading = feet.distance_m(), np.exp(1j * azimuth_rad)
+    sigmas_m = np.maximum(feet.sigma_per_m * distance_m, _MIN_RANGE_SIGMA) * distance_m
+    half_m = distance_m * np.tan(np.minimum(found.half_width_rad[picks], _MAX_HALF_WIDTH_RAD))
+    centers_m = complex(*camera.position_m) + distance_m * heading
+    ends_m = centers_m[:, None] + (half_m * heading)[:, None] * (-1j, 1j)
+    yaw_rad = azimuth_rad % math.pi - math.pi / 2
+    boxes = np.array([centers_m.real, centers_m.imag, 2 * half_m, np.zeros(len(rows)), yaw_rad]).T.copy()
+    outlines_m = ends_m.view(np.float64).reshape(-1, 2, 2)
+    return {
+        row: Observation(
+            camera.with_range_sigma(sigma_m), Shape.WIDTH, box, outline_m, found.recognitions[row].existence
+        )
+        for row, sigma_m, box, outline_m in zip(rows, sigmas_m.tolist(), boxes, outlines_m, strict=True)
+    }
