@@ -98,14 +98,15 @@ def _salient_masks(lab: Bytes, regions: _Regions, dry_rows: Floats) -> Bytes:
     counts, line = np.zeros((len(lab), 256), np.int64), np.empty((4, _WORKING_PX), f32)
     _measure_saliency(lab, borders, regions.size, regions.first, regions.last, _tapers(), masks, counts, line)
     _threshold(masks, counts, regions.size, dry_rows, within)
-    grown = cv2.dilate(masks.reshape(-1, _WORKING_PX), _CLOSING) & within.reshape(-1, _WORKING_PX)
+    grown = cv2.bitwise_and(cv2.dilate(masks.reshape(-1, _WORKING_PX), _CLOSING), within.reshape(-1, _WORKING_PX))
     return np.asarray(cv2.erode(grown, _CLOSING, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))
 
 
 @cache
 def _tapers() -> Floats:
     """For each length, a row of weights that fall towards both ends."""
-    return np.sin(np.pi * (np.arange(_WORKING_PX) + 0.5) / np.arange(_WORKING_PX + 1).clip(1)[:, None])
+    tapers: Floats = np.sin(np.pi * (np.arange(_WORKING_PX) + 0.5) / np.arange(_WORKING_PX + 1).clip(1)[:, None])
+    return tapers
 
 
 @kernel_no_alloc
@@ -178,7 +179,7 @@ def _main_outlines(masks: Bytes) -> dict[int, Ints]:
     """For each tile, the outline of its largest region, joined with other large ones. Windows split a white boat."""
     found: dict[int, list[Ints]] = {}
     for contour in cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        found.setdefault(contour.item(1) // _TILE_ROWS, []).append(np.asarray(contour))
+        found.setdefault(int(contour.item(1)) // _TILE_ROWS, []).append(np.asarray(contour))
     outlines = {}
     for tile, parts in found.items():
         if len(parts) > 1:
@@ -186,5 +187,5 @@ def _main_outlines(masks: Bytes) -> dict[int, Ints]:
             least_area = _MIN_PART * max(areas)
             parts = [part for part, area in zip(parts, areas, strict=True) if area >= least_area]
         outline = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
-        outlines[tile] = np.asarray(cv2.approxPolyDP(outline, _TOLERANCE_PX, closed=True))
+        outlines[tile] = np.asarray(cv2.approxPolyDP(outline, _TOLERANCE_PX, closed=True), np.int32)
     return outlines

@@ -61,7 +61,7 @@ def match_boxes(objects: list[FusedObject], camera_m: Floats, found: ImageObject
 
 def _moves_with(part: FusedObject, whole: FusedObject) -> bool:
     """Whether an object has no exact outline, and has the radial speed of another."""
-    own_mps, other_mps = (each.doppler_part and each.doppler_part.radial_speed_mps for each in (part, whole))
+    own_mps, other_mps = (each.radial_speed_mps if each else None for each in (part.doppler_part, whole.doppler_part))
     if part.shape is Shape.OUTLINE or own_mps is None or other_mps is None:
         return False
     return abs(own_mps - other_mps) < _SAME_SPEED_MPS

@@ -24,7 +24,7 @@ def add_image_objects(
 
     afloat, is_ranged = found.afloat.tolist(), found.inverse_range.is_ranged.tolist()
     # A mast behind a vessel that has its own track would be tracked at that vessel's range.
-    is_hidden = found.is_behind[:, list(matches)].any(axis=1).tolist()
+    hidden = set(found.is_behind[:, list(matches)].nonzero()[0].tolist())
     alone = _observations(camera, found, [row for row, ranged in enumerate(is_ranged) if ranged and row not in matches])
     for row, recognition in enumerate(found.recognitions):
         tracked = afloat[row] and recognition.existence >= LIKELY_EXISTENCE
@@ -32,7 +32,7 @@ def add_image_objects(
             wholes[row].tracked |= tracked
             wholes[row].add_recognition(recognition)
         elif part := alone.get(row):
-            objects.append(FusedObject([part], part.box, part.outline_m, [recognition], tracked and not is_hidden[row]))
+            objects.append(FusedObject([part], part.box, part.outline_m, [recognition], tracked and row not in hidden))
         else:
             unranged.append(BearingOnly(camera, found.azimuth_rad.item(row), recognition.existence, recognition))
     return objects, unranged

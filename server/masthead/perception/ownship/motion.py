@@ -88,7 +88,8 @@ class Motion:
         """The angular velocity (3,) in world, in rad/s."""
         turn = self._rotation_at(time_s + _RATE_AFTER_S) @ self._rotation_at(time_s - _RATE_BEFORE_S).T
         (_, xy, xz), (yx, _, yz), (zx, zy, _) = turn.tolist()
-        return np.array([zy - yz, xz - zx, yx - xy]) / (2 * (_RATE_BEFORE_S + _RATE_AFTER_S))
+        rates_radps: Floats = np.array([zy - yz, xz - zx, yx - xy]) / (2 * (_RATE_BEFORE_S + _RATE_AFTER_S))
+        return rates_radps
 
     def poses_at(self, times_s: Floats, tilt_later_s: float = 0.0) -> tuple[Floats, Floats]:
         """`world_from_body` as rotations (n, 3, 3) and translations (n, 3). Roll and pitch may be from a later time."""
