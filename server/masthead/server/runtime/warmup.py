@@ -66,6 +66,7 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
     drop_m = [[0, 5, 0]]
     cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1], drop_m]).astype(np.float32)
+    echoes_m = np.add(wall_m, [20, 20, 0]).astype(np.float32)
     jpeg = io.BytesIO()
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
@@ -81,7 +82,7 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
             LidarScan("lidar", stamp_ns, cloud_m, time_offset_s=np.zeros(len(cloud_m), np.float32)),
             LidarScan("declared", stamp_ns, cloud_m),
             LidarScan("silent", stamp_ns, cloud_m[:0]),
-            RadarScan("radar", stamp_ns, cloud_m[::100], *np.zeros((2, len(cloud_m) // 100), np.float32)),
+            RadarScan("radar", stamp_ns, echoes_m[step::100], *np.zeros((2, len(echoes_m) // 100), np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
             NavigationFix("gnss", stamp_ns, LatLon(60.0 + 5e-6 * step, 10.0), heading_rad=0.0),
             ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel,)),
