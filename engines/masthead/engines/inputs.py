@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masthead.geometry import Bytes, Floats, Floats32, Lens
-from masthead.jit import kernel_with
+from masthead.jit import kernel_no_alloc
 
 _MAX_STRETCH = 1.35
 _PAD_GREY = 114
@@ -45,35 +45,34 @@ def returns_in_image(points_m: Floats, lens: Lens) -> Floats:
 def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
     """Adds the radar heatmap as a fourth channel. `returns` are rows of x and y in the image's pixels, and range."""
     pixels = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
-    _draw_heatmap(pixels.view(np.uint32).reshape(pixels.shape[:2]), np.ascontiguousarray(returns[:, :3], np.float32))
+    heat = np.zeros(pixels.shape[:2], np.float32)
+    _add_gaussians(heat, np.array(returns[:, :3], np.float32, order="C"), np.empty(heat.shape[1], np.float32))
+    _write_last_bytes(pixels.view(np.uint32).ravel(), heat.ravel())
     return pixels
 
 
-@kernel_with(fastmath=True)
-def _draw_heatmap(pixels: NDArray[np.uint32], returns: Floats32) -> None:
-    """Writes the heatmap into each pixel's last byte."""
-    rows, columns = pixels.shape
-    heat, row_used = np.empty((rows, columns), np.float32), np.zeros(rows, np.bool_)
-    weights_x = np.empty(columns, np.float32)
+@kernel_no_alloc
+def _add_gaussians(heat: Floats32, returns: Floats32, weights_x: Floats32) -> None:
+    """Adds each return's Gaussian, out to three sigmas. `weights_x` is scratch space for one row."""
+    rows, columns = heat.shape
     for index in range(len(returns)):
         x, y = returns[index, 0] - 0.5, returns[index, 1] - 0.5
-        sigma = min(max(_SIGMA_PX_M / max(returns[index, 2], 1.0), _MIN_SIGMA_PX), _MAX_SIGMA_PX)
+        sigma = min(max(_SIGMA_PX_M / max(float(returns[index, 2]), 1.0), _MIN_SIGMA_PX), _MAX_SIGMA_PX)
         left, right = max(math.ceil(x - 3 * sigma), 0), min(math.floor(x + 3 * sigma) + 1, columns)
         right = max(right, left)
         for column in range(left, right):
             weights_x[column] = math.exp(-0.5 * ((column - x) / sigma) ** 2)
         for row in range(max(math.ceil(y - 3 * sigma), 0), min(math.floor(y + 3 * sigma) + 1, rows)):
             weight_y = np.float32(math.exp(-0.5 * ((row - y) / sigma) ** 2))
-            if not row_used[row]:
-                heat[row], row_used[row] = 0, True
             target, source = heat[row, left:right], weights_x[left:right]
             for k in range(len(target)):
                 target[k] += weight_y * source[k]
-    empty_row = np.zeros(columns, np.float32)
-    for row in range(rows):
-        line, values = pixels[row], heat[row] if row_used[row] else empty_row
-        for column in range(columns):
-            # The square root keeps a single return visible beside a cluster.
-            share = values[column] / np.float32(_SATURATION)
-            level = np.int32(np.float32(255) * np.sqrt(share if share < np.float32(1) else np.float32(1)))
-            line[column] = line[column] & np.uint32(0xFFFFFF) | np.uint32(level) << np.uint32(24)
+
+
+@kernel_no_alloc
+def _write_last_bytes(pixels: NDArray[np.uint32], heat: Floats32) -> None:
+    for index in range(len(pixels)):
+        # The square root keeps a single return visible beside a cluster.
+        share = heat[index] / np.float32(_SATURATION)
+        level = np.int32(np.float32(255) * math.sqrt(share if share < np.float32(1) else np.float32(1)))
+        pixels[index] = pixels[index] & np.uint32(0xFFFFFF) | np.uint32(level) << np.uint32(24)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from masthead.engines.bundle import Bundle
+from masthead.engines.cpu_graph import rewrite_for_cpu
 from masthead.engines.detector import run_network
 from masthead.engines.errors import EngineError
 from masthead.engines.jetson import on_jetson
@@ -93,6 +94,13 @@ def _open_tensorrt(bundle: Bundle, plan_folder: Path, rebuild: bool, tolerate_gp
 def _open_onnx_runtime(bundle: Bundle) -> Runner:
     from masthead.engines.onnx_runtime import OnnxRunner  # Some builds of ONNX Runtime abort on import on an Orin.
 
-    runner = OnnxRunner(bundle.graph(half=False))
-    bundle.check(runner)
-    return runner
+    def checked(graph: bytes) -> Runner:
+        bundle.check(runner := OnnxRunner(graph))
+        return runner
+
+    try:
+        return checked(rewrite_for_cpu(bundle.graph(half=False)))
+    except EngineError as error:
+        runner = checked(bundle.graph(half=False))  # This raises if the bundle itself is at fault.
+        _log.warning("The graph runs as it is stored, which is slower, because its rewritten form failed: %s", error)
+        return runner

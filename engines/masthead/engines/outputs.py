@@ -7,7 +7,6 @@ import numpy as np
 
 from masthead.engines.runner import OUTPUT_NAMES, Tensors, require_finite
 from masthead.geometry import Flags, Floats, Floats32, Ints
-from masthead.jit import kernel_with
 
 __all__ = ["OUTPUT_NAMES", "NetworkOutput", "Tensors", "overlaps", "read_outputs"]
 
@@ -73,19 +72,11 @@ def read_outputs(tensors: Tensors, input_px: tuple[int, int], fitted_px: tuple[i
 
 def overlaps(a: Floats, b: Floats) -> Floats:
     """The intersection over union of each box of `a` (n, 4) with each of `b` (m, 4)."""
-    iou: Floats = _overlaps(np.ascontiguousarray(a, np.float64), np.ascontiguousarray(b, np.float64))
-    return iou
-
-
-@kernel_with()
-def _overlaps(a: Floats, b: Floats) -> Floats:
-    iou = np.zeros((len(a), len(b)))
-    for i in range(len(a)):
-        for j in range(len(b)):
-            width, height = min(a[i, 2], b[j, 2]) - max(a[i, 0], b[j, 0]), min(a[i, 3], b[j, 3]) - max(a[i, 1], b[j, 1])
-            if width > 0 and height > 0:
-                areas = (a[i, 2] - a[i, 0]) * (a[i, 3] - a[i, 1]) + (b[j, 2] - b[j, 0]) * (b[j, 3] - b[j, 1])
-                iou[i, j] = width * height / max(areas - width * height, 1e-12)
+    (left, top, right, bottom), (lefts, tops, rights, bottoms) = a.T[..., None], np.ascontiguousarray(b.T)
+    width = np.maximum(np.minimum(right, rights) - np.maximum(left, lefts), 0)
+    shared = width * np.maximum(np.minimum(bottom, bottoms) - np.maximum(top, tops), 0)
+    areas = (right - left) * (bottom - top) + (rights - lefts) * (bottoms - tops)
+    iou: Floats = shared / np.maximum(areas - shared, 1e-12)
     return iou
 
 

@@ -3,15 +3,18 @@
 The `onnx` package is not used, because importing it would add most of a second to the daemon's start.
 """
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from numpy.typing import NDArray
 
-Model = Node = Tensor = Any  # The classes are made at run time.
+# The classes are made at run time.
+Model: TypeAlias = Any
+Node: TypeAlias = Any
+Tensor: TypeAlias = Any
 
-FLOAT, UINT8, INT64 = 1, 2, 7  # element types
+FLOAT, INT64 = 1, 7  # element types
 _ATTRIBUTE_TYPES = {"f": 1, "i": 2, "s": 3, "ints": 7}
 
 # Each field's number in onnx.proto, and its type. A list stands for a repeated field.
@@ -86,7 +89,9 @@ def attributes_of(node: Node) -> dict[str, Any]:
     """A node's numbers, strings and tuples of integers, by name. An attribute of another type is None."""
     fields = {number: field for field, number in _ATTRIBUTE_TYPES.items()}
     values = {each.name: getattr(each, fields[each.type]) if each.type in fields else None for each in node.attribute}
-    return {name: value if isinstance(value, float | int | str | None) else tuple(value) for name, value in values.items()}
+    return {
+        name: value if isinstance(value, float | int | str | None) else tuple(value) for name, value in values.items()
+    }
 
 
 def make_tensor(name: str, array: NDArray[Any]) -> Tensor:
