@@ -46,7 +46,7 @@ def with_heat(rgb: Bytes, returns: Floats) -> Bytes:
     """Adds the radar heatmap as a fourth channel. `returns` are rows of x and y in the image's pixels, and range."""
     pixels = np.asarray(cv2.cvtColor(rgb, cv2.COLOR_RGB2RGBA), np.uint8)
     heat = np.zeros(pixels.shape[:2], np.float32)
-    _add_gaussians(heat, np.array(returns[:, :3], np.float32, order="C"), np.empty(heat.shape[1], np.float32))
+    _add_gaussians(heat, np.array(returns[:, :3], np.float32, order="C"), np.empty(rgb.shape[1], np.float32))
     _write_last_bytes(pixels.view(np.uint32).ravel(), heat.ravel())
     return pixels
 
