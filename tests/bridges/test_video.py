@@ -19,6 +19,9 @@ pytest.importorskip("av")
 
 import av
 
+from masthead.bridges.video.address import parse_address
+from masthead.bridges.video.reports import CameraError
+from masthead.bridges.video.sources import open_source
 from masthead.messages import CameraImage, Layer, SensorState
 from masthead.perception.camera import decode_image
 from tests.bridges.support import free_port, running_bridge, scene_where, state_of
@@ -30,6 +33,7 @@ from tests.bridges.video_support import (
     lossy_relay,
     paint,
     read_time_ns,
+    redirector,
     rtsp_server,
     running_link,
     worker_process,
@@ -64,6 +68,12 @@ def fresh_thumbnail(daemon):
 
 def wait_for_state(daemon, state):
     scene_where(daemon.address, lambda scene: state_of(scene, "bow") is state)
+
+
+def refusal_of(source):
+    with pytest.raises(CameraError) as refusal:
+        open_source(parse_address(source))
+    return str(refusal.value)
 
 
 def more_pictures(link, count=3):
@@ -147,14 +157,27 @@ def test_lost_packets_give_no_damaged_picture(server, encoder):
 
 @needs_rtsp
 @pytest.mark.skipif(not shutil.which("openssl"), reason="openssl is not installed")
-def test_rtsps():
+def test_a_certificate_is_trusted_by_its_fingerprint_or_by_the_system_and_not_otherwise(monkeypatch):
     port = free_port(socket.SOCK_STREAM)
-    with (
-        rtsp_server(tls_port=port) as server,
-        camera(server.url),
-        running_link(f"rtsps://127.0.0.1:{port}/bow") as link,
-    ):
-        assert is_whole(more_pictures(link).jpeg)
+    source = f"rtsps://127.0.0.1:{port}/bow"
+    with rtsp_server(tls_port=port) as server, camera(server.url):
+        certificate = server.folder / "server.crt"
+        printed = subprocess.check_output(["openssl", "x509", "-in", certificate, "-noout", "-fingerprint", "-sha256"])
+        with running_link(f"{source}#fingerprint={printed.decode().strip().partition('=')[2]}") as link:
+            assert is_whole(more_pictures(link).jpeg)
+        assert "is not trusted" in refusal_of(source)
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        open_source(parse_address(source)).close()
+        assert "another fingerprint" in refusal_of(f"{source}#fingerprint={'0' * 64}")
+        assert "Hostname mismatch" in refusal_of(source.replace("127.0.0.1", "localhost"))
+
+
+@needs_rtsp
+def test_a_redirect_takes_the_password_only_to_the_same_host():
+    with rtsp_server(login=("admin", "Zq7")) as server, camera(server.url), redirector(server.url) as port:
+        with running_link(f"rtsp://admin:Zq7@127.0.0.1:{port}/old") as link:
+            assert is_whole(more_pictures(link).jpeg)
+        assert "redirects to 127.0.0.1, which asks for a password" in refusal_of(f"rtsp://admin:Zq7@localhost:{port}")
 
 
 @needs_rtsp

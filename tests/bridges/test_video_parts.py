@@ -45,6 +45,8 @@ def link_for(source, **keys):
         (f"rtsp://admin:{'Zq7' * 50}@camera", "limit of 127"),
         (f"rtsp://camera/{'Zq7' * 400}", "limit of 1023"),
         ("rtsp://camera/1?password=a#Zq7", "clock=sender"),
+        ("rtsps://camera/1#fingerprint=Zq7", "fingerprint=SHA256"),
+        (f"rtsp://admin:Zq7@camera/1#fingerprint={'0' * 64}", "write rtsps"),
         ("v4l2:video0", "whole path"),
         ("v4l2:/dev/video0?size=big", "size=WIDTHxHEIGHT"),
         ("v4l2:/dev/video0?fps=30", "rate=HZ"),
@@ -59,6 +61,15 @@ def test_a_bad_source_is_refused_without_repeating_it(source, cause):
 def test_odd_characters_in_a_password_are_encoded_once():
     address = parse_address("rtsp://me:a@b:c d%2F[é]100%@[::1]:8554/live?channel=1&x=%40")
     assert address.url == "rtsp://me:a%40b%3Ac%20d%2F%5B%C3%A9%5D100%25@[::1]:8554/live?channel=1&x=%40"
+
+
+def test_a_redirect_cannot_end_the_encryption_or_change_the_trusted_certificate():
+    address = parse_address(f"rtsps://admin:Zq7@camera/1#fingerprint={'A' * 64}")
+    moved = address.redirected(f"rtsps://relay/2#fingerprint={'b' * 64}")
+    assert (moved.url, moved.fingerprint) == ("rtsps://relay:322/2", "a" * 64)
+    assert moved.redirected("rtsps://relay:8322/3").login == ""
+    with pytest.raises(ValueError, match="not encrypted"):
+        address.redirected("rtsp://camera/2")
 
 
 def test_a_stated_clock_offset_replaces_the_default_even_if_it_is_zero():

@@ -70,7 +70,10 @@ def killed_after(command, **popen):
 
 @contextmanager
 def rtsp_server(port=None, login=None, tls_port=None):
-    """Anyone may publish. With `login`, a user and a password, only that user may read."""
+    """Anyone may publish. With `login`, a user and a password, only that user may read.
+
+    With `tls_port`, it signs its own certificate for 127.0.0.1, which is server.crt in its folder.
+    """
     port = port or free_port(socket.SOCK_STREAM)
     user, password = login or ("any", "")
     config = dict.fromkeys(["api", "metrics", "pprof", "playback", "rtmp", "hls", "webrtc", "srt"], False) | {
@@ -87,13 +90,14 @@ def rtsp_server(port=None, login=None, tls_port=None):
     with tempfile.TemporaryDirectory() as folder:
         if tls_port:  # It reads server.key and server.crt.
             request = "req -x509 -newkey rsa:2048 -nodes -subj /CN=camera -keyout server.key -out server.crt"
+            request += " -addext subjectAltName=IP:127.0.0.1"
             subprocess.run(["openssl", *request.split()], cwd=folder, check=True, capture_output=True)
             config |= {"rtspEncryption": "optional", "rtspsAddress": f"127.0.0.1:{tls_port}"}
         Path(folder, "mediamtx.yml").write_text(yaml.safe_dump(config))
         with killed_after(["mediamtx", "mediamtx.yml"], cwd=folder) as process:
             eventually(lambda: process.poll() is not None or _listens(tls_port or port))
             assert process.poll() is None
-            yield SimpleNamespace(port=port, process=process, url=f"rtsp://127.0.0.1:{port}/bow")
+            yield SimpleNamespace(port=port, process=process, url=f"rtsp://127.0.0.1:{port}/bow", folder=Path(folder))
 
 
 def _listens(port):
@@ -162,6 +166,29 @@ def lossy_relay(port, reported_delay_s=None):
         relay.url = f"rtsp://127.0.0.1:{listener.getsockname()[1]}/bow"
         threading.Thread(target=serve, args=(listener,), daemon=True).start()
         yield relay
+        listener.shutdown(socket.SHUT_RDWR)
+
+
+@contextmanager
+def redirector(location):
+    """A server that sends every reader elsewhere, in a reply that comes a few bytes at a time. Yields its port."""
+
+    def serve(listener):
+        with suppress(OSError):
+            while True:
+                with listener.accept()[0] as peer, suppress(OSError):
+                    peer.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    peer.recv(4096)
+                    peer.sendall(b"RTSP/1.0 200 OK\r\nCSeq: 1\r\n\r\n")
+                    peer.recv(4096)
+                    reply = f"RTSP/1.0 302 Moved\r\nCSeq: 2\r\nLocation: {location}\r\n\r\n".encode()
+                    for start in range(0, len(reply), 10):
+                        peer.sendall(reply[start : start + 10])
+                        time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, args=(listener,), daemon=True).start()
+        yield listener.getsockname()[1]
         listener.shutdown(socket.SHUT_RDWR)
 
 

@@ -10,6 +10,7 @@ import av
 
 from masthead.bridges.video.address import Address, RtspAddress, V4l2Address
 from masthead.bridges.video.backlog import Packet
+from masthead.bridges.video.relay import TIMEOUT_S, relay_to
 from masthead.bridges.video.reports import CameraError
 from masthead.bridges.video.stream_clock import StreamClock
 from masthead.messages import limits
@@ -22,12 +23,12 @@ _OPTIONS = {
 }
 _RTSP_OPTIONS = {
     "rtsp_transport": "tcp",  # UDP would listen on ports that the rig does not name.
-    "protocol_whitelist": "tcp,tls",
+    "protocol_whitelist": "tcp",
     "allowed_media_types": "video",
-    "timeout": "5000000",  # in microseconds, for each use of the socket
+    "timeout": str(TIMEOUT_S * 10**6),  # in microseconds
     "reorder_queue_size": "2",  # With no queue, FFmpeg does not look for gaps in the packets' numbers.
-    "tls_verify": "0",  # Cameras sign their own certificates, and FFmpeg's versions differ in their default.
 }
+_MAX_REDIRECTS = 5
 _LOSS_MESSAGE = "RTP: missed"
 _MAX_CAPTURE_AGE_NS = 5_000_000_000  # A driver's first stamp that seems older is on another clock.
 # An older FFmpeg gives a held packet the sender's time of the next one, which released it.
@@ -82,7 +83,7 @@ class Source:
 class RtspSource(Source):
     def __init__(self, address: RtspAddress) -> None:
         # FFmpeg finds the end of an H.264 or H.265 picture by the start of the next.
-        super().__init__(_open(address.url, "rtsp", _RTSP_OPTIONS), held_packets=1)
+        super().__init__(_open_rtsp(address), held_packets=1)
 
 
 class SenderTimedSource(RtspSource):
@@ -145,6 +146,25 @@ def open_source(address: Address) -> Source:
     if isinstance(address, V4l2Address):
         return V4l2Source(address)
     return SenderTimedSource(address) if address.clock else RtspSource(address)
+
+
+def _open_rtsp(address: RtspAddress) -> Any:
+    first_host = address.host
+    for _ in range(_MAX_REDIRECTS + 1):
+        with relay_to(address) as relay:
+            try:
+                return _open(relay.url, "rtsp", _RTSP_OPTIONS)
+            except av.FFmpegError as error:
+                if isinstance(error, av.error.HTTPUnauthorizedError) and address.host != first_host:
+                    cause = f"the camera redirects to {address.host}, which asks for a password"
+                    raise CameraError(f"{cause}; to give it one, name that host in the source") from None
+                if relay.redirect is None:
+                    raise
+        try:
+            address = address.redirected(relay.redirect)
+        except ValueError as error:
+            raise CameraError(f"the camera's redirect is refused: {error}") from None
+    raise CameraError(f"the camera redirects more than {_MAX_REDIRECTS} times")
 
 
 def _open(url: str, container_format: str, options: dict[str, str]) -> Any:
