@@ -109,6 +109,16 @@ def test_labelling_again_keeps_the_numbers_and_keys_of_an_edited_data_yaml(loop,
     assert merged.items() <= after["names"].items() and after["test"] == "mine"
 
 
+def test_a_second_pick_adds_nothing_that_would_be_both_learned_and_held_out(loop, tmp_path):
+    shutil.copytree(loop.labelled, copy := tmp_path / "labelled")
+    for path in sorted(copy.glob("train/labels/*"))[::2]:  # The first pick chose other images.
+        path.unlink()
+    assert masthead("pick", loop.box, "--out", tmp_path / "picked", "--duration", 8).returncode == 0
+    assert "are left out" in masthead("label", tmp_path / "picked", "--out", copy, "--no-teacher").stdout
+    train, valid = ([stamp_ms(p) for p in copy.glob(f"{split}/labels/*")] for split in ("train", "valid"))
+    assert np.abs(np.subtract.outer(train, valid)).min() >= 5000
+
+
 def test_bad_input_is_named_and_nothing_is_overwritten(loop, tmp_path):
     def refusal(*arguments):
         result = masthead(*arguments)

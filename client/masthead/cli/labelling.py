@@ -13,7 +13,7 @@ from masthead.client import load_rig
 from masthead.labelling.evidence import fingerprint, read_evidence
 from masthead.labelling.examining import examine
 from masthead.labelling.labels import Teacher, label_image
-from masthead.labelling.picking import pick, write_picked
+from masthead.labelling.picking import is_near_in_time, pick, write_picked
 from masthead.labelling.yolo_export import YoloExport
 from masthead.messages import CameraImage, InputError, SensorKind
 from masthead.perception.camera import decode_image
@@ -74,7 +74,13 @@ def label_images(source: Path, folder: Path, licence: str, every: int, use_teach
         ", with ".join(labellers),
     )
     names = {path: _name(path) for path in paths}
-    waiting, boxes = [path for path in paths if not export.has(names[path])], Counter[str]()
+    earlier = {held_out: export.names(held_out=held_out) for held_out in (False, True)}
+    new = {path: evidence for path, evidence in zip(paths, known, strict=True) if not export.has(names[path])}
+    # Two picks of one recording can overlap, and what one holds out must not be learned from the other.
+    waiting = [
+        path for path, evidence in new.items() if not is_near_in_time(names[path], earlier[not evidence.held_out])
+    ]
+    boxes = Counter[str]()
     with progress_bar("Labelling") as progress:
         for path in progress.track(waiting):
             image = decode_image(CameraImage("", 0, path.read_bytes()))
@@ -87,7 +93,9 @@ def label_images(source: Path, folder: Path, licence: str, every: int, use_teach
             boxes.update(box.label for box in labels.boxes)
     found = ", ".join(f"{count} {label}" for label, count in boxes.most_common()) or "no boxes"
     _say(f"Labelled {len(waiting)} images in {folder}: {found}. They are model-labelled, so look at them.")
-    if kept := len(paths) - len(waiting):
+    if left_out := len(new) - len(waiting):
+        _say(f"{left_out} images are left out, since the other split already has images of the same moments.")
+    if kept := len(paths) - len(new):
         _say(f"{kept} images already had labels there, which are unchanged.")
     _say(f"Next: masthead train {folder} --model BUNDLE --out FOLDER")
 

@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from masthead.cli.terminal import err, out
 from masthead.engines.bundle import Bundle, Manifest, Preprocessing
+from masthead.engines.licences import joined_licences
 from masthead.messages import InputError
 from masthead.messages.errors import suggest
 from masthead.server.runtime.process import keep_heap
@@ -74,8 +75,7 @@ def _licence(sources: list[Source], start: Bundle | None) -> str:
     """Join the terms of everything that the weights have learned from."""
     licences = [source.licence or _UNSTATED for source in sources if source.kind == "real"]
     licences += [start.manifest.licence] if start else []
-    terms = {term for licence in licences for term in licence.split(" AND ") if term}
-    return " AND ".join(sorted(terms)) or _UNSTATED
+    return joined_licences(licences) or _UNSTATED
 
 
 def _figures(values: dict[str, float]) -> str:

@@ -13,7 +13,7 @@ from masthead.labelling.examining import Examined
 
 _HELD_OUT_FROM = 0.8  # of the recording
 _HELD_OUT_SHARE = 0.25  # of the count
-_GAP_S = 5.0  # before the held-out stretch
+_GAP_S = 5.0  # between an image that is learned and one that is held out
 _MIN_DISAGREEMENT = 0.5
 # Images count as one view until the boat has moved or turned this much, or has waited this long.
 _NEW_VIEW_M, _NEW_VIEW_RAD, _NEW_VIEW_S = 2.0, math.radians(10), 10.0
@@ -64,6 +64,17 @@ def write_picked(picked: Picked, folder: Path) -> None:
         path = folder / f"{image.stamp_ns // 10**6}-{camera}-{fingerprint(file)}.jpg"
         write_evidence(path, image.evidence.model_copy(update={"held_out": image in picked.held_out}), image.water)
         path.write_bytes(file)
+
+
+def is_near_in_time(name: str, others: Iterable[str]) -> bool:
+    """Whether a picked image is too close to any of the others for one to be learned and the other held out."""
+    stamp_s = _stamp_s(name)
+    return any(abs(_stamp_s(other) - stamp_s) < _GAP_S for other in others)
+
+
+def _stamp_s(name: str) -> float:
+    """The time in a name that `write_picked` gave, or NaN."""
+    return int(found[1]) / 1000 if (found := re.fullmatch(r"(\d+)-\w*-[0-9a-f]{8}", name)) else math.nan
 
 
 def _disagreement(image: Examined) -> float:

@@ -7,6 +7,7 @@ import yaml
 from PIL import Image
 
 from masthead.client.yaml_file import read_yaml
+from masthead.engines.licences import joined_licences
 from masthead.geometry import Bytes
 from masthead.labelling.evidence import jpeg
 from masthead.labelling.labels import Labels
@@ -27,11 +28,10 @@ class YoloExport:
         # The numbers in the label files must keep their meaning, however a person has edited the names.
         known = class_names(earlier, settings) if earlier else []
         self.classes = known + sorted({name.strip().lower() for name in classes} - set(known))
-        terms = {term for each in (*licences, str(earlier.get("licence") or "")) for term in each.split(" AND ")}
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self._written = earlier
         self._about = {"labels": f"{_MARK}, by {labellers}", "path": "."} | earlier
-        self._about["licence"] = " AND ".join(sorted(terms - {""})) or None
+        self._about["licence"] = joined_licences([*licences, str(earlier.get("licence") or "")]) or None
         if self.classes != known:
             self._about["names"] = dict(enumerate(self.classes))
         self._describe()
@@ -39,8 +39,12 @@ class YoloExport:
     def has(self, name: str) -> bool:
         return any((self._folder / split / "labels" / f"{name}.txt").exists() for split in ("train", "valid"))
 
+    def names(self, *, held_out: bool) -> list[str]:
+        """The labelled images of one split."""
+        return [path.stem for path in self._split(held_out).glob("labels/*.txt")]
+
     def add(self, name: str, rgb: Bytes, labels: Labels, *, held_out: bool) -> None:
-        split = self._folder / ("valid" if held_out else "train")
+        split = self._split(held_out)
         if not (split / "labels").exists():
             for kind in ("images", "water", "objects", "labels"):
                 (split / kind).mkdir(parents=True, exist_ok=True)
@@ -57,6 +61,9 @@ class YoloExport:
                 + "\n"
             )
         (split / "labels" / f"{name}.txt").write_text("".join(lines))  # last, since it marks the image as done
+
+    def _split(self, held_out: bool) -> Path:
+        return self._folder / ("valid" if held_out else "train")
 
     def _describe(self) -> None:
         splits = {key: name for key, name in (("train", "train"), ("val", "valid")) if (self._folder / name).is_dir()}
