@@ -321,6 +321,17 @@ def test_remembered_water_differs_from_seen_and_a_replay_waits_and_then_ends(pag
         assert page.title() == "BLIND · REPLAY · Masthead" and count_of(page, FREE) == 0
 
 
+def test_a_live_feed_that_follows_a_replay_at_once_does_not_leave_its_water_free(page, boat):
+    with Client(boat.address) as client, client.feed(boat_rig(), Source.REPLAY) as feeder:
+        for tick in range(5):
+            feeder.send(level_frame(tick, afresh(HARBOUR, tick)))
+        expect(page.locator("#state")).to_have_text("WAITING")
+        feeder.close()
+        with client.feed(boat_rig(), Source.LIVE):  # It is there before the next blind scene, which comes in a second.
+            expect(page.locator("#cause")).to_contain_text("A new feed has begun, but no frame of it has come. In grey")
+            assert count_of(page, FREE) == 0
+
+
 def test_a_sensor_with_no_stated_sector_gets_no_ring(page, boat):
     rig = rig_of(radar={"kind": "radar", "range_m": 80})
     with Client(boat.address) as client, client.feed(rig, Source.REPLAY) as feeder:

@@ -113,7 +113,8 @@ class Subscription:
                 status = self._client.status()
                 self._rig, ended = self._rig or status.rig, may_have_ended and not status.feeder_connected
                 # Until a feeder's first frame, the daemon's scenes name the source of the one before.
-                replaced = may_have_ended and not ended and (was_over or status.rig != self._rig)
+                is_other = status.rig != self._rig or status.feed_source not in (scene.source, Source.UNSPECIFIED)
+                replaced = may_have_ended and not ended and (was_over or is_other)
         with self._changed:
             if self._closed.is_set():
                 return

@@ -50,3 +50,5 @@ class DaemonStatus:
     feeder_connected: bool
     watcher_count: int
     planner_count: int
+    feed_source: Source = Source.UNSPECIFIED
+    """Of the last feed accepted. It differs from `source` until that feed has given a scene."""

@@ -398,6 +398,7 @@ class GetStatusResponse(google.protobuf.message.Message):
     FEEDER_CONNECTED_FIELD_NUMBER: builtins.int
     WATCHER_COUNT_FIELD_NUMBER: builtins.int
     PLANNER_COUNT_FIELD_NUMBER: builtins.int
+    FEED_SOURCE_FIELD_NUMBER: builtins.int
     version: builtins.str
     engine: builtins.str
     """The model and the runtime that runs it, or "none"."""
@@ -407,6 +408,8 @@ class GetStatusResponse(google.protobuf.message.Message):
     feeder_connected: builtins.bool
     watcher_count: builtins.int
     planner_count: builtins.int
+    feed_source: masthead.v1.scene_pb2.Source.ValueType
+    """Of the last feed accepted. It differs from `source` until that feed has given a scene."""
     @property
     def rig(self) -> masthead.v1.rig_pb2.Rig:
         """The last rig accepted. Absent before the first."""
@@ -425,8 +428,9 @@ class GetStatusResponse(google.protobuf.message.Message):
         feeder_connected: builtins.bool = ...,
         watcher_count: builtins.int = ...,
         planner_count: builtins.int = ...,
+        feed_source: masthead.v1.scene_pb2.Source.ValueType = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["rig", b"rig"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["engine", b"engine", "feeder_connected", b"feeder_connected", "planner_count", b"planner_count", "rig", b"rig", "sensors", b"sensors", "source", b"source", "status", b"status", "version", b"version", "watcher_count", b"watcher_count"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["engine", b"engine", "feed_source", b"feed_source", "feeder_connected", b"feeder_connected", "planner_count", b"planner_count", "rig", b"rig", "sensors", b"sensors", "source", b"source", "status", b"status", "version", b"version", "watcher_count", b"watcher_count"]) -> None: ...
 
 global___GetStatusResponse = GetStatusResponse

@@ -149,6 +149,7 @@ class PerceptionService:
                 feeder_connected=self._feed is not None,
                 watcher_count=self._access.count(Role.WATCHER),
                 planner_count=self._access.count(Role.PLANNER),
+                feed_source=session.source if session else Source.UNSPECIFIED,
             )
             return encode_status(status).SerializeToString()
 

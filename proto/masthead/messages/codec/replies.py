@@ -33,6 +33,7 @@ def encode_status(status: DaemonStatus) -> pb.GetStatusResponse:
         "rig": status.rig and encode_rig(status.rig),
         "status": status.status.value,
         "source": status.source.value,
+        "feed_source": status.feed_source.value,
         "sensors": map(encode_health, status.sensors),
     }
     return pb.GetStatusResponse(**{**vars(status), **encoded})
@@ -49,4 +50,5 @@ def decode_status(message: pb.GetStatusResponse) -> DaemonStatus:
         feeder_connected=message.feeder_connected,
         watcher_count=message.watcher_count,
         planner_count=message.planner_count,
+        feed_source=Source(message.feed_source),
     )
