@@ -103,6 +103,20 @@ def test_damage_to_a_file_s_index_loses_nothing(tmp_path):
         assert seconds_in(tmp_path) == list(range(9))
 
 
+@pytest.mark.parametrize("filling", [0, 0xFF])
+def test_a_hole_in_a_file_that_was_never_closed_loses_only_the_records_in_it(tmp_path, filling):
+    writer = FileWriter(tmp_path, 10**9, HEADER)
+    write_seconds(writer, steady_s(), range(9))
+    writer.abandon_file()
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    chunk = whole.index(b"zstd", len(whole) - 50_000)
+    for start in [*range(chunk - 80, chunk + 20), *range(chunk - 20_000, chunk, 997)]:
+        path.write_bytes(whole[:start] + bytes([filling]) * 4096 + whole[start + 4096 :])
+        seconds = seconds_in(tmp_path)
+        assert len(seconds) >= 7 and seconds[-1] == 8 and seconds == sorted(set(seconds))
+
+
 def test_a_stalled_disk_drops_records_says_so_and_recovers(tmp_path, monkeypatch):
     stalled, released, real_fsync = threading.Event(), threading.Event(), os.fsync
 

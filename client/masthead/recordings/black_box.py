@@ -153,7 +153,7 @@ class BlackBox:
             self.note(f"{path.name} cannot be read, and is passed over: {error}.")
             return Index()
         if not index.complete:
-            self.note(f"{path.name} was cut short or never closed, or is damaged; it is read up to there.")
+            self.note(f"{path.name} was cut short or never closed, or is damaged; all that is whole in it is read.")
         return index
 
     def note(self, text: str) -> None:

@@ -5,6 +5,8 @@ the summary's checksum. With no summary, they cannot seek, and they sort the who
 """
 
 import io
+import mmap
+import re
 import zlib
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -33,6 +35,8 @@ from masthead.recordings.storage.index import (
 
 _PREFIX_BYTES = 9  # Each record begins with its opcode and its length.
 _CHECKSUM_BYTES = 4
+# A chunk's opcode, its length, two times, a size and a checksum, and then the name of its compression.
+_COMPRESSED_CHUNK = re.compile(rb"\x06.{36}(?:\x04\0\0\0zstd|\x03\0\0\0lz4)", re.DOTALL)
 
 
 def index_mcap(locate: Locate) -> Index:
@@ -79,10 +83,18 @@ class _McapFile:
 
     def from_records(self, file: BinaryIO, size: int) -> Index:
         start = position = len(MCAP0_MAGIC)
-        stream, opcode = ReadDataStream(file), None
+        stream, opcode, last_chunk = ReadDataStream(file), None, 0
         while opcode not in (0, Opcode.DATA_END) and position + _PREFIX_BYTES <= size:
             file.seek(position)
             opcode, length = stream.read1(), stream.read8()
+            last_chunk = position if opcode == Opcode.CHUNK else last_chunk
+            is_damaged = not opcode or position + _PREFIX_BYTES + length > size
+            # A power cut can leave a hole with whole chunks after it. The last chunk's length may be wrong too.
+            if is_damaged and (next_chunk := _find_chunk(file, (last_chunk or position) + 1)):
+                self._add_span(start, position)
+                start = position = next_chunk
+                self._index.complete, opcode = False, None
+                continue
             position = min(position + _PREFIX_BYTES + length, size)
             if opcode == Opcode.CHUNK or position - start >= UNCHUNKED_SPAN_BYTES:
                 self._add_span(start, position)
@@ -132,6 +144,11 @@ class _McapFile:
             name, idl = ros2_type_name(schema.name), schema.encoding == "ros2idl"
             definition = schema.data.decode(errors="replace") if schema.encoding.startswith("ros") else ""
         self._index.channels[channel.id] = Channel(channel.topic, name, channel.message_encoding, definition, idl)
+
+
+def _find_chunk(file: BinaryIO, start: int) -> int | None:
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        return found.start() if (found := _COMPRESSED_CHUNK.search(data, start)) else None
 
 
 def _unpacked(chunk: records.Chunk) -> bytes:
