@@ -21,7 +21,7 @@ from masthead.perception.camera import View
 from masthead.perception.camera.boxes import find_boxes, without_objects
 from masthead.perception.camera.correction import Correction
 from masthead.perception.camera.depth import measure_depth
-from masthead.perception.camera.image_points import by_network
+from masthead.perception.camera.image_points import by_vision
 from masthead.perception.camera.lifting import lift
 from masthead.perception.camera.panorama import COLUMNS
 from masthead.perception.camera.stage import radar_in_view
@@ -55,7 +55,9 @@ def measure(model, rig, frame):
     weighed = vision.per_m.copy()
     weighed[at] += (anchor.per_m - weighed[at]) / (1 + (anchor.sigma_per_m / vision.sigma_per_m[at]) ** 2)
     methods = {
-        "Network alone": by_network(depth.points, view, output).per_m,
+        "Network alone": by_vision(
+            replace(depth.points, afloat=np.zeros_like(depth.points.afloat)), view, output
+        ).per_m,
         "Vision: network and water plane": vision.per_m,
         "+ hard radar": np.where(np.isfinite(nearest_m), 1 / nearest_m, vision.per_m),
         "+ probabilistic radar": weighed,

@@ -77,14 +77,13 @@ def examine(takes: Iterable[RecordedFrame], model: Model, config: PerceptionConf
             own_boat = finders.setdefault(view.sensor, OwnBoatFinder()).update(view, found.water)
             own_boat |= np.isnan(own_boat_mask(sensor.bow_mask, own_boat.shape))
             evidence, water = voyage.evidence(view, found, model, own_boat)
-            pose = view.world_from_camera
             yield Examined(
                 view.sensor,
                 image.stamp_ns,
                 elapsed_s,
                 take.progress,
-                pose.translation_m[:2],
-                math.atan2(pose.rotation[1, 2], pose.rotation[0, 2]),
+                view.world_from_camera.translation_m[:2],
+                view.azimuth_rad,
                 view.rgb,
                 evidence,
                 water,

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masthead.geometry import Flags, Floats32
-from masthead.jit import kernel
+from masthead.jit import kernel_no_alloc
 from masthead.messages import Horizon
 from masthead.perception.camera.view import View
 from masthead.perception.kernels import fast_atan2
@@ -29,7 +29,7 @@ class Band:
     @staticmethod
     def around(horizon: Horizon, view: View) -> "Band":
         left, right = view.lens.unproject(horizon.points_px[[0, -1]]) @ view.world_from_camera.rotation.T
-        if view.world_from_camera.rotation[2, 1] > 0:  # upside down
+        if not view.is_upright:
             left, right = right, left
         left_rad, right_rad = math.atan2(left[1], left[0]), math.atan2(right[1], right[0])
         slopes = [float(ray[2]) / math.hypot(ray[0], ray[1]) for ray in (left, right)]
@@ -41,18 +41,21 @@ class Band:
 
         Only far points count, so the sensor's offset from the camera does not matter.
         """
-        return _contains(points_m, self.left_rad, self.span_rad, self.left_slope, self.right_slope, self.half_height)
+        inside = np.empty(points_m.shape[1], np.bool_)
+        _contains(points_m, self.left_rad, self.span_rad, self.left_slope, self.right_slope, self.half_height, inside)
+        return inside
 
 
-@kernel
-def _contains(points: Floats32, left: float, span: float, left_slope: float, right_slope: float, half: float) -> Flags:
-    x, y, z, inside = points[0], points[1], points[2], np.empty(points.shape[1], np.bool_)
+@kernel_no_alloc
+def _contains(
+    points: Floats32, left: float, span: float, left_slope: float, right_slope: float, half: float, inside: Flags
+) -> None:
+    x, y, z = points[0], points[1], points[2]
     for i in range(len(inside)):
         distance, turned = np.sqrt(x[i] * x[i] + y[i] * y[i]), left - fast_atan2(y[i], x[i])
         along = (turned + math.tau * (turned < 0)) / span
         above = z[i] / distance - left_slope - along * (right_slope - left_slope)
         inside[i] = (distance > _FAR_M) & (along <= 1) & (abs(above) <= half)
-    return inside
 
 
 def horizon_bands(horizons: Mapping[View, Horizon]) -> list[Band]:

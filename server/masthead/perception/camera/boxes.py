@@ -1,5 +1,6 @@
 """Converts the network's boxes to bearings, each with an image point at its foot."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,8 @@ LIKELY_EXISTENCE = 0.3
 
 _HIDDEN_SHARE = 0.25  # of a box's width
 _WATER_TEST_OFFSET = 0.012  # of the image's height: how far below a box to test for water
+_INSIDE_SHARES = np.array([[0.5, 0.15], [0.2, 0.5], [0.8, 0.5]])  # of a box: where to test for the own boat
+_HOST_AREA_RATIO = 2.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,39 +41,34 @@ class Boxes:
 
 def find_boxes(view: View, output: NetworkOutput, water: Floats32) -> Boxes:
     """The network's boxes, except those on the own boat, where `water` is NaN."""
-    size_px = np.array([view.lens.width_px, view.lens.height_px])
-    corners_px = output.boxes * np.tile(size_px, 2)
-    insides_px = corners_px[:, None, :2] + np.array([[0.5, 0.15], [0.2, 0.5], [0.8, 0.5]]) * _sizes(corners_px)[:, None]
-    index = np.flatnonzero(~np.isnan(sample(water, view, insides_px - 0.5)).all(axis=1))
-    left, top, right, bottom = (corners_px := corners_px[index]).T - 0.5
+    corners_px = output.boxes * ((view.lens.width_px, view.lens.height_px) * 2)
+    insides_px = corners_px[:, None, :2] + _INSIDE_SHARES * (corners_px[:, None, 2:] - corners_px[:, None, :2])
+    index = np.isfinite(sample(water, view, insides_px - 0.5)).any(axis=1).nonzero()[0]
+    corners_px = corners_px.take(index, axis=0)
+    left, top, right, bottom = corners_px.T - 0.5
 
     # A box's corners move with the roll, but the middles of its sides stay on the object.
     middle_x, middle_y = (left + right) / 2, (top + bottom) / 2
-    upright = view.world_from_camera.rotation[2, 1] <= 0
-    foot_y, downward = (bottom, 1) if upright else (top, -1)
-    pixels = np.stack([middle_x, foot_y, left, middle_y, right, middle_y], axis=1).reshape(-1, 2)
-    foot, one_side, other_side = (
-        (view.lens.unproject(pixels) @ view.world_from_camera.rotation.T).reshape(-1, 3, 3).swapaxes(0, 1)
-    )
-    turn = (one_side[:, 0] + 1j * one_side[:, 1]) * (other_side[:, 0] - 1j * other_side[:, 1])
+    foot_y, downward = (bottom, 1) if view.is_upright else (top, -1)
+    pixels = np.array([[middle_x, left, right], [foot_y, middle_y, middle_y]]).reshape(2, -1).T
+    rays = view.lens.unproject(pixels) @ view.world_from_camera.rotation.T
+    foot, (x0, y0, _), (x1, y1, _) = rays.reshape(3, -1, 3).swapaxes(1, 2)
+    half_width_rad = np.abs(np.arctan2(y0 * x1 - x0 * y1, x0 * x1 + y0 * y1)) / 2
 
-    beneath_px = np.column_stack([middle_x, foot_y + downward * _WATER_TEST_OFFSET * size_px[1]])
-    afloat = view.contains(beneath_px) & (sample(water, view, beneath_px) > 0.5)
-    feet = ImagePoints(pixels[::3], foot, afloat)
-    return Boxes(index, corners_px, feet, np.abs(np.angle(turn)) / 2, _hosts(corners_px, feet, output.existence[index]))
-
-
-def _sizes(corners: Floats) -> Floats:
-    return corners[:, 2:] - corners[:, :2]
+    feet_px = pixels[: len(index)]
+    beneath_px = np.add(feet_px, (0, downward * _WATER_TEST_OFFSET * view.lens.height_px))
+    feet = ImagePoints.of(feet_px, foot.T, sample(water, view, beneath_px, nan_outside=True) > 0.5)
+    return Boxes(index, corners_px, feet, half_width_rad, _hosts(corners_px, feet, output.existence[index]))
 
 
 def _hosts(corners_px: Floats, feet: ImagePoints, existence: Floats) -> Ints:
-    area = _sizes(corners_px).prod(axis=1)
-    within = ((corners_px[:, :2] < feet.pixels[:, None]) & (feet.pixels[:, None] < corners_px[:, 2:])).all(axis=2)
-    carries = (
-        within & (area > 2 * area[:, None]) & feet.afloat & ~feet.afloat[:, None] & (existence >= LIKELY_EXISTENCE)
-    )
-    hosts: Ints = (carries * existence + 1e-6 * np.eye(len(area))).argmax(axis=1) if len(area) else np.empty(0, np.intp)
+    hosts, riders = np.arange(len(existence)), (~feet.afloat).nonzero()[0]
+    if len(riders):
+        (left, top, right, bottom), (x, y) = corners_px.T, feet.pixels[riders].T[..., None]
+        area = (right - left) * (bottom - top)
+        carries = (left < x) & (x < right) & (top < y) & (y < bottom) & (area > _HOST_AREA_RATIO * area[riders, None])
+        weights = carries * (existence * (feet.afloat & (existence >= LIKELY_EXISTENCE)))
+        hosts[riders] = np.where(weights.any(axis=1), weights.argmax(axis=1), riders)
     return hosts
 
 
@@ -81,8 +79,8 @@ def without_objects(water: Floats32, output: NetworkOutput) -> Floats32:
     """
     water = water.copy()
     cells = output.boxes[output.existence >= LIKELY_EXISTENCE] * (water.shape[::-1] * 2)
-    firsts, lasts = np.floor(cells[:, :2]).astype(int), np.ceil(cells[:, 2:]).astype(int)
-    for (left, top), (right, bottom) in zip(firsts.tolist(), lasts.tolist(), strict=True):
+    for x_min, y_min, x_max, y_max in cells.tolist():
+        left, top, right, bottom = math.floor(x_min), math.floor(y_min), math.ceil(x_max), math.ceil(y_max)
         if (water[(top + bottom) // 2 : bottom, left:right] > 0.5).all():
             water[top:bottom, left:right] = 0
     return water

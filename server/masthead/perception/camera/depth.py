@@ -45,23 +45,15 @@ class Depth:
 
 def measure_depth(view: View, output: NetworkOutput, water: Floats32, boxes: Boxes, scans: list[Measurements]) -> Depth:
     runs = find_water_runs(view, water)
-    points, sectors = ImagePoints.joined(runs.far, runs.near, boxes.feet), runs.sectors
-    middle, half = sectors.place(boxes.feet.azimuth_rad), boxes.half_width_rad / sectors.width_rad
-    spans = [np.tile(runs.column, (2, 2)).T, np.floor(np.column_stack([middle - half, middle + half]))]
-    likely = output.existence[boxes.index] >= LIKELY_EXISTENCE
-    solid = np.concatenate([runs.blocked, np.zeros_like(runs.blocked), likely])
-    columns = np.ascontiguousarray(np.where(solid[:, None], np.vstack(spans), (0, -1)), np.int64)
+    points, sectors, count = runs.ends + boxes.feet, runs.sectors, len(runs.column)
+    azimuth_rad = points.azimuth_rad
+    middle, half = sectors.place(azimuth_rad[2 * count :]), boxes.half_width_rad / sectors.width_rad
+    box_columns = np.floor(middle[:, None] + half[:, None] * (-1, 1)).astype(np.int64)
+    columns = np.full((len(azimuth_rad), 2), (0, -1))
+    np.copyto(columns[:count], runs.column[:, None], where=runs.blocked[:, None])
+    np.copyto(columns[2 * count :], box_columns, where=output.existence[boxes.index, None] >= LIKELY_EXISTENCE)
 
     vision = by_vision(points, view, output)
     returns = Returns.of(scans, view.world_from_camera.translation_m[:2], sectors)
     anchors = find_anchors(returns, columns, vision)
-    return Depth(
-        runs,
-        points,
-        columns,
-        spans[1].astype(np.int64),
-        returns,
-        vision,
-        anchors,
-        correct(points.azimuth_rad, vision, anchors),
-    )
+    return Depth(runs, points, columns, box_columns, returns, vision, anchors, correct(azimuth_rad, vision, anchors))

@@ -1,17 +1,17 @@
 """Lifts the runs of water to their distances (Geo-RVF's Eq. 13), as a fan of cells for the grid to splat."""
 
-import cmath
 import math
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Floats, Ints
-from masthead.jit import kernel
+from masthead.geometry import Bytes, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.perception.camera.depth import Depth
 from masthead.perception.camera.panorama import COLUMNS
 from masthead.perception.camera.view import View
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage, Fan
+from masthead.perception.kernels import u32
 
 _MAX_REACH_M = 150.0
 _MAX_HALF_DEPTH_M = 1.5  # of an occupied band; the rest of a waterline's uncertainty is left unknown
@@ -23,7 +23,7 @@ def lift(view: View, depth: Depth, others: list[Coverage], config: PerceptionCon
     runs, step_m = depth.runs, config.grid_resolution_m
     near, far = depth.correction.inverse_range[depth.near], depth.correction.inverse_range[depth.far]
     distance_m, vision = far.distance_m(), depth.vision[depth.far]
-    half_depth_m = np.clip(far.sigma_per_m * distance_m**2, step_m / 2, max(_MAX_HALF_DEPTH_M, step_m / 2))
+    half_depth_m = np.maximum(np.minimum(far.sigma_per_m * distance_m**2, _MAX_HALF_DEPTH_M), step_m / 2)
     solid = runs.blocked & far.is_ranged
     # An anchor on the bank behind a buoy that gave no return would place the buoy too far away. So the bound from
     # vision alone applies too.
@@ -36,63 +36,66 @@ def lift(view: View, depth: Depth, others: list[Coverage], config: PerceptionCon
         (np.where(solid, distance_m - half_depth_m, np.inf), distance_m + half_depth_m),
     ]
     steps = math.ceil(min(config.grid_size_m * math.sqrt(0.5), _MAX_REACH_M) / step_m)
-    confirmed = _confirmed_by_radar(view, depth, others, (np.arange(steps) + 1) * step_m)
-    # No water is free behind any box. Even a low-confidence box may be a kayak, and water is visible under a ship's
-    # bow, where a mast would not pass.
-    feet_m = depth.correction.inverse_range[depth.feet].distance_m(2.0)
-    for (first, last), foot_m in zip(depth.box_columns.tolist(), feet_m.tolist(), strict=True):
-        confirmed[max(first, 0) : max(last + 1, 0), int(foot_m / step_m) :] = False
-    cells = _paint(runs.column, np.array(spans_m) / step_m, confirmed)
+    cells, middles_rad = np.zeros((COLUMNS, steps), np.uint8), runs.sectors.middles_rad
+    radars = _radar_sectors(others, view.world_from_camera.translation_m[:2], step_m)
+    _paint(runs.column, np.array(spans_m) / step_m, middles_rad, radars, _clear_steps(depth, step_m), cells)
     return Fan(runs.sectors.first_rad, runs.sectors.width_rad, cells)
 
 
-def _confirmed_by_radar(view: View, depth: Depth, others: list[Coverage], distances_m: Floats) -> Flags:
-    """(COLUMNS, steps): cells that a radar just covered, nearer than any return on or beside their bearing."""
-    camera_m, azimuths_rad = (
-        view.world_from_camera.translation_m[:2],
-        depth.runs.sectors.azimuth_rad(np.arange(COLUMNS) + 0.5),
-    )
-    covered = np.zeros((COLUMNS, len(distances_m)), np.bool_)
+def _radar_sectors(others: list[Coverage], camera_m: Floats, step_m: float) -> Floats:
+    """A row for each radar that can confirm water: x, y, its axis's cosine and sine, its edge's cosine, and its reach.
+
+    Lengths are in steps, from the camera.
+    """
+    rows = []
     for other in others:
         if (reach_m := (sector := other.sector).small_obstacle_range_m) and not sector.silent:
-            offset_m = complex(*(camera_m - other.position_m)) * cmath.exp(-1j * sector.middle_rad)
-            turned_rad, edge_cos = azimuths_rad - sector.middle_rad, math.cos(sector.half_width_rad)
-            _cover(covered, turned_rad, distances_m, offset_m.real, offset_m.imag, edge_cos, float(reach_m))
-    nearest_m = depth.returns.distance_m.min(axis=1)
+            axis = math.cos(sector.middle_rad), math.sin(sector.middle_rad)
+            place = ((other.position_m - camera_m) / step_m).tolist()
+            rows.append((*place, *axis, math.cos(sector.half_width_rad), reach_m / step_m))
+    return np.array(rows).reshape(-1, 6)
+
+
+def _clear_steps(depth: Depth, step_m: float) -> Floats:
+    """For each column, how many steps lie before any box, and well before any return on or beside its bearing."""
+    nearest_m = depth.returns.nearest_m
     nearest_m = np.concatenate([nearest_m[:1], nearest_m, nearest_m[-1:]])
     nearest_m = np.minimum(np.minimum(nearest_m[:-2], nearest_m[2:]), nearest_m[1:-1])
-    confirmed: Flags = covered & (distances_m < nearest_m[:, None] - _RADAR_MARGIN_M)
-    return confirmed
+    before_returns = np.ceil((nearest_m - _RADAR_MARGIN_M).astype(np.float64) / step_m) - 1
+    # No water is free behind any box. Even a low-confidence box may be a kayak, and water is visible under a ship's
+    # bow, where a mast would not pass.
+    feet = np.floor(depth.correction.inverse_range[depth.feet].distance_m(2.0) / step_m)
+    columns = np.arange(COLUMNS)
+    in_box = (depth.box_columns[:, :1] <= columns) & (columns <= depth.box_columns[:, 1:])
+    steps: Floats = np.minimum(before_returns, np.where(in_box, feet[:, None], np.inf).min(axis=0, initial=np.inf))
+    return steps
 
 
-@kernel
-def _cover(
-    covered: Flags, turns: Floats, distances: Floats, x0: float, y0: float, edge_cos: float, reach: float
-) -> None:
-    """Marks the cells that a radar covers. Coordinates are in the radar's frame, with the camera at (x0, y0)."""
-    for column in range(len(turns)):
-        cos, sin, line = math.cos(turns[column]), math.sin(turns[column]), covered[column]
-        for step in range(len(distances)):
-            x, y = x0 + cos * distances[step], y0 + sin * distances[step]
-            line[step] |= (x > math.sqrt(x * x + y * y) * edge_cos) & (x * x + y * y < reach * reach)
-
-
-@kernel
-def _paint(columns: Ints, spans: Floats, confirmed: Flags) -> Bytes:
+@kernel_no_alloc
+def _paint(columns: Ints, spans: Floats, azimuths: Floats, radars: Floats, clear: Floats, cells: Bytes) -> None:
     """Fills the fan's cells from the runs.
 
     `spans` is (3, 2, runs), in steps: where each run is likely water, free if a radar confirms it, and occupied.
     """
-    cells = np.zeros(confirmed.shape, np.uint8)
-    steps = confirmed.shape[1]
-    for kind, value in enumerate((FAN_LIKELY, FAN_FREE, FAN_OCCUPIED)):
-        for index, column in enumerate(columns):
-            start, stop = min(max(spans[kind, 0, index], 0), steps), min(spans[kind, 1, index], steps)
-            if not start < stop:
+    steps = float(cells.shape[1])
+    for kind in range(3):
+        for run in range(len(columns)):
+            column, start, stop = columns[run], max(spans[kind, 0, run], 0.0), min(spans[kind, 1, run], steps)
+            if not spans[kind, 0, run] < spans[kind, 1, run] or not start < stop:
                 continue
+            line = cells[column]
             # Water gets only the steps that it fills completely. An obstacle gets every step that it touches.
-            first, last = (int(start), math.ceil(stop)) if value == FAN_OCCUPIED else (math.ceil(start), int(stop))
-            for step in range(first, last):
-                if value != FAN_FREE or confirmed[column, step]:
-                    cells[column, step] = value
-    return cells
+            if kind == 0:
+                for step in range(math.ceil(start), int(stop)):
+                    line[u32(step)] = FAN_LIKELY
+            elif kind == 2:
+                for step in range(int(start), math.ceil(stop)):
+                    line[u32(step)] = FAN_OCCUPIED
+            elif clear[column] > 0:
+                cos, sin = math.cos(azimuths[column]), math.sin(azimuths[column])
+                for radar in radars:
+                    for step in range(math.ceil(start), int(min(stop, clear[column]))):
+                        x, y = cos * (step + 1) - radar[0], sin * (step + 1) - radar[1]
+                        distance = math.sqrt(x * x + y * y)
+                        if (x * radar[2] + y * radar[3] > distance * radar[4]) & (distance < radar[5]):
+                            line[u32(step)] = FAN_FREE

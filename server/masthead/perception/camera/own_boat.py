@@ -60,14 +60,13 @@ class OwnBoatFinder:
             self._shape, self._parts = water.shape, []
             for each in (self._to_port, self._to_starboard, self._without_imu):
                 each.clear()
-        rotation, found = view.world_from_camera.rotation, np.zeros(water.shape, np.bool_)
-        yaw_rad = math.atan2(rotation[1, 2], rotation[0, 2])
+        yaw_rad, found = view.azimuth_rad, np.zeros(water.shape, np.bool_)
         has_attitude = view.attitude_sigma_rad < _NO_ATTITUDE_SIGMA_RAD
         keyframes = self._turn_to(yaw_rad) if has_attitude else self._without_imu
         if keyframes is None and not self._parts:
             return found
 
-        upright = slice(None, None, 1 if rotation[2, 1] <= 0 else -1)
+        upright = slice(None, None, 1 if view.is_upright else -1)
         latest = _Keyframe(yaw_rad, _edges(view, water.shape)[upright], water[upright] > 0.5)
         # The picture must confirm a turn, since a gyro drifts and a camera can freeze.
         if keyframes is not None and (not keyframes or _background_has_changed(keyframes[-1], latest)):

@@ -7,12 +7,12 @@ has no return shows nothing, since it may be a shore.
 
 import math
 import statistics
+from bisect import bisect_left, bisect_right
 from collections import deque
 from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats
 from masthead.messages import Finding, Sensor
 from masthead.perception.camera.depth import Depth
 from masthead.perception.camera.panorama import COLUMNS
@@ -20,7 +20,7 @@ from masthead.perception.camera.view import Pitch, View, pitched
 from masthead.perception.mounting import mounting_finding
 
 # Waterlines are grouped by their true depression. At a steeper one, an error of height looks like one of pitch.
-_BAND_EDGES_RAD = np.radians([1.0, 2.0, 3.0, 4.5])
+_BAND_EDGES_RAD = [math.radians(edge_deg) for edge_deg in (1.0, 2.0, 3.0, 4.5)]
 _MAX_ATTITUDE_SIGMA_RAD = math.radians(1.5)
 _LEAST_ERROR_RAD, _KEPT_SHARE, _MAX_SIGMA_RAD = math.radians(0.6), 0.6, math.radians(1)
 _AGREEMENT_RAD, _APART_RAD = math.radians(0.4), math.radians(0.8)
@@ -69,20 +69,24 @@ class PitchCalibration:
 
     def _read(self, view: View, depth: Depth) -> None:
         """Pairs the nearest waterline in each column with the nearest return."""
-        runs, axis = depth.runs, view.world_from_camera.rotation[:, 2]
-        slopes, azimuths_rad = np.full(COLUMNS, -np.inf), runs.sectors.azimuth_rad(np.arange(COLUMNS) + 0.5)
-        far_slopes = -runs.far.directions[:, 2] / runs.far.horizontal_share
-        np.maximum.at(slopes, runs.column[runs.blocked], far_slopes[runs.blocked])
-        ahead_cos = np.cos(azimuths_rad - math.atan2(axis[1], axis[0]))
-        used = np.isfinite(slopes) & (ahead_cos > _MIN_AHEAD_COS)
+        runs, slopes = depth.runs, np.full(COLUMNS, -np.inf)
+        np.maximum.at(slopes, runs.column, np.where(runs.blocked, depth.points.down_slope[depth.far], -np.inf))
+        ahead_cos = np.cos(runs.sectors.middles_rad - view.azimuth_rad)
+        used = (np.isfinite(slopes) & (ahead_cos > _MIN_AHEAD_COS)).nonzero()[0]
         seen_rad = np.arctan(slopes[used] / ahead_cos[used]) - view.pitch_down_rad
-        true_rad = np.arctan(view.height_m / depth.returns.distance_m.min(axis=1)[used] / ahead_cos[used])
+        true_rad = np.arctan(view.height_m / depth.returns.nearest_m[used] / ahead_cos[used])
 
-        bands = np.where(true_rad > 0, np.searchsorted(_BAND_EDGES_RAD, true_rad), -1)
-        for band, readings in enumerate(self._bands):
-            _note(readings, view.time_s, true_rad[bands == band], seen_rad[bands == band], _MIN_COLUMNS)
-        is_above = (true_rad == 0) & (seen_rad < 0)
-        _note(self._horizon, view.time_s, true_rad[is_above], seen_rad[is_above], _MIN_HORIZON_COLUMNS)
+        # The last band is too steep to use.
+        bands: list[list[tuple[float, float]]] = [[] for _ in range(len(_BAND_EDGES_RAD) + 1)]
+        above_horizon = []
+        for error_rad, depression_rad in zip((true_rad - seen_rad).tolist(), true_rad.tolist(), strict=True):
+            if depression_rad > 0:
+                bands[bisect_left(_BAND_EDGES_RAD, depression_rad)].append((error_rad, depression_rad))
+            elif error_rad > 0:
+                above_horizon.append((error_rad, 0.0))
+        for readings, columns in zip(self._bands, bands, strict=False):
+            _note(readings, view.time_s, columns, _MIN_COLUMNS)
+        _note(self._horizon, view.time_s, above_horizon, _MIN_HORIZON_COLUMNS)
 
     def _estimate_rad(self) -> float | None:
         ranged = [median for each in self._bands if (median := _median(each))]
@@ -96,13 +100,16 @@ class PitchCalibration:
         return horizon.error_rad if horizon and horizon.error_rad > self.pitch.down_rad else None
 
 
-def _note(readings: deque[_Reading], time_s: float, true_rad: Floats, seen_rad: Floats, least: int) -> None:
-    """Keeps one image's median, if most of its columns agree."""
-    if len(true_rad) >= least:
-        errors_rad = np.sort(true_rad - seen_rad)
-        error_rad = float(errors_rad[len(errors_rad) // 2])
-        if 2 * np.count_nonzero(np.abs(errors_rad - error_rad) < _AGREEMENT_RAD) > len(errors_rad):
-            readings.append(_Reading(time_s, float(true_rad.sum() / len(true_rad)), error_rad))
+def _note(readings: deque[_Reading], time_s: float, columns: list[tuple[float, float]], least: int) -> None:
+    """Keeps one image's median, if most of its columns agree. Each has an error and a true depression, in radians."""
+    if len(columns) >= least:
+        errors_rad, depressions_rad = zip(*sorted(columns), strict=True)
+        error_rad = errors_rad[len(columns) // 2]
+        agreeing = bisect_left(errors_rad, error_rad + _AGREEMENT_RAD) - bisect_right(
+            errors_rad, error_rad - _AGREEMENT_RAD
+        )
+        if 2 * agreeing > len(columns):
+            readings.append(_Reading(time_s, sum(depressions_rad) / len(columns), error_rad))
 
 
 def _median(readings: deque[_Reading]) -> _Reading | None:

@@ -13,9 +13,11 @@ import numpy as np
 
 from masthead.engines.outputs import NetworkOutput
 from masthead.geometry import Flags, Floats, Floats32
+from masthead.jit import kernel_no_alloc
 from masthead.perception.camera.boxes import Boxes
 from masthead.perception.camera.maps import cell_centers
 from masthead.perception.camera.view import View
+from masthead.perception.kernels import u32
 
 _SIZES_M = {
     "sailor": (0.1, 2.5),
@@ -29,6 +31,7 @@ _SIZES_M = {
 _UNLIKELY = 0.1  # the factor on the odds of a box that breaks a rule, which is never 0 since the mask can be wrong
 _HIDDEN_SHARE = 0.5  # of a box's height: the sigma of what a hull or a pontoon hides beneath it
 _MASK_ERROR = 0.015  # of the image's height
+_CUT_PX = 2.0  # A box that is nearer than this to the image's border may show only part of a thing.
 _MOUNTING_ERROR_RAD = math.radians(3)  # before it has been calibrated
 
 
@@ -38,7 +41,7 @@ def rescore(
     """The output with new existences and class shares. The shares sum to less than 1 where no class fits."""
     if not len(boxes.index):
         return output
-    depression_rad = -np.arcsin(np.nan_to_num(boxes.feet.directions[:, 2]).clip(-1, 1))
+    depression_rad = np.arctan(boxes.feet.down_slope)
     error_rad = 3 * view.attitude_sigma_rad + _MOUNTING_ERROR_RAD
     may_be_wet = ~(water <= 0.5)  # The own boat, which is NaN, may hide water.
     if (depression_rad < -error_rad).any():
@@ -69,27 +72,34 @@ def _on_water(view: View, corners: Floats, wet: Flags) -> Floats:
 
     A pontoon or another hull can hide a thing's waterline, so a gap is measured against the box's own height.
     """
-    if view.world_from_camera.rotation[2, 1] > 0:  # The camera is upside down.
-        wet, corners = wet[::-1], corners[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, 1, 0, 1)
-    rows, columns = wet.shape
-    may_be_wet = np.vstack([wet, np.ones(columns, np.bool_)])  # There may be water just below the image.
-    gaps = []
-    for left, top, right, bottom in (corners * (columns, rows, columns, rows)).tolist():
-        first = int(bottom - (bottom - top) / 4)
-        wet_row = first + int(may_be_wet[first:, int(left) : math.ceil(right)].any(axis=1).argmax())
-        gaps.append(max(wet_row - bottom - _MASK_ERROR * rows, 0) / (bottom - top + _MASK_ERROR * rows))
-    factors: Floats = _UNLIKELY + (1 - _UNLIKELY) * np.exp(-0.5 * (np.array(gaps) / _HIDDEN_SHARE) ** 2)
+    if not view.is_upright:
+        wet, corners = wet[::-1].copy(), corners[:, [0, 3, 2, 1]] * (1, -1, 1, -1) + (0, 1, 0, 1)
+    gaps = np.empty(len(corners))
+    _measure_gaps(np.ascontiguousarray(corners * (wet.shape[::-1] * 2), np.float64), wet, gaps)
+    factors: Floats = _UNLIKELY + (1 - _UNLIKELY) * np.exp(-0.5 * (gaps / _HIDDEN_SHARE) ** 2)
     return factors
+
+
+@kernel_no_alloc
+def _measure_gaps(corners: Floats, wet: Flags, gaps: Floats) -> None:
+    """Writes the dry gap beneath each box as a share of its height. There may be water just below the image."""
+    rows, columns = wet.shape
+    for k in range(len(corners)):
+        left, right = max(int(corners[k, 0]), 0), min(math.ceil(corners[k, 2]), columns)
+        top, bottom = corners[k, 1], corners[k, 3]
+        row, is_wet = max(int(bottom - (bottom - top) / 4), 0), left >= right
+        while row < rows and not is_wet:
+            for column in range(left, right):
+                is_wet |= wet[row, u32(column)]
+            row += not is_wet
+        gaps[k] = max(row - bottom - _MASK_ERROR * rows, 0.0) / (bottom - top + _MASK_ERROR * rows)
 
 
 def _size_bounds_m(view: View, boxes: Boxes, depression_rad: Floats, error_rad: float) -> tuple[Floats, Floats]:
     """The least and the most that each box's longer side measures, if its foot is on the water."""
-    corners_px, size_px = boxes.corners_px, (view.lens.width_px, view.lens.height_px)
-    sides_px = corners_px[:, 2:] - corners_px[:, :2]
-    angle_rad = np.nan_to_num(2 * boxes.half_width_rad * sides_px.max(axis=1) / sides_px[:, 0])
-    near_m, far_m = (
-        view.height_m / np.sin(np.clip(depression_rad + turn_rad, 1e-6, math.pi / 2))
-        for turn_rad in (error_rad, -error_rad)
-    )
-    is_cut = (corners_px[:, :2] < 2).any(axis=1) | (corners_px[:, 2:] > np.subtract(size_px, 2)).any(axis=1)
-    return near_m * angle_rad, np.where(is_cut, np.inf, far_m * angle_rad)
+    left, top, right, bottom = boxes.corners_px.T
+    angle_rad = np.fmax(2 * boxes.half_width_rad * np.maximum(right - left, bottom - top) / (right - left), 0)
+    bounds_rad = np.add.outer((error_rad, -error_rad), depression_rad)
+    least_m, most_m = angle_rad * view.height_m / np.sin(np.minimum(np.maximum(bounds_rad, 1e-6), math.pi / 2))
+    margin_px = np.minimum(np.minimum(left, top), np.minimum(view.lens.width_px - right, view.lens.height_px - bottom))
+    return least_m, np.where(margin_px < _CUT_PX, np.inf, most_m)

@@ -60,6 +60,11 @@ class View:
         """Of the optical axis, anticlockwise from world's x."""
         return math.atan2(self.world_from_camera.rotation[1, 2], self.world_from_camera.rotation[0, 2])
 
+    @property
+    def is_upright(self) -> bool:
+        """Whether the image's top is above its bottom."""
+        return bool(self.world_from_camera.rotation[2, 1] <= 0)
+
     def project(self, points_m: Floats) -> Floats:
         """Pixels (n, 2) of points in world (n, 3). NaN where the lens cannot see."""
         return self.project_directions(points_m - self.world_from_camera.translation_m)
