@@ -7,6 +7,7 @@ from scipy.spatial.transform import Rotation
 from masthead.geometry import rpy_from_rotation
 from masthead.messages import Frame, ImuSample, LatLon, NavigationFix
 from masthead.perception.ownship import Navigator
+from masthead.perception.ownship.series import Series
 from masthead.sim import Gnss, Imu, Simulator, scenarios
 from masthead.sim.world import seconds
 from tests.support import LIDAR, TICK_NS, boat_rig, rig_of
@@ -73,3 +74,18 @@ def test_attitude_follows_a_rolling_boat_however_the_imu_is_mounted(oriented, rp
         truth = simulator.world.own_pose_at(seconds(frame.stamp_ns)).rotation
         errors_deg.append(np.degrees(np.linalg.norm(rotation[2] - truth[2])))
     assert max(errors_deg[len(errors_deg) // 2 :]) < bound_deg
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_series_interpolates_and_then_extrapolates_for_a_while(seed):
+    rng, series = np.random.default_rng(seed), Series(hold_s=0.3, rate_window_s=1e-3)
+    times_s, values = np.cumsum(rng.uniform(0.01, 0.2, 15)), rng.normal(size=(2, 15))
+    for time_s, row in zip(times_s, values.T, strict=True):
+        series.add(time_s, *row)
+    snapshot, rate = series.snapshot(), np.diff(values)[:, -1] / np.diff(times_s)[-1]
+    series.shift(1.0, 1.0)
+    for asked_s in rng.uniform(-1, times_s[-1] + 1, (20, 1)) + rng.uniform(0, 0.3, 4):
+        beyond_s = (asked_s - asked_s.clip(times_s[0], times_s[-1])).clip(-0.3, 0.3)
+        expected = np.array([np.interp(asked_s, times_s, each) for each in values]) + np.outer(rate, beyond_s)
+        np.testing.assert_allclose(snapshot(asked_s), expected)
+        np.testing.assert_allclose(np.transpose([series.at(each_s) for each_s in asked_s]), expected + 1)

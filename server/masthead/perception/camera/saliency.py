@@ -82,11 +82,14 @@ def salient_contours(rgb: Bytes, boxes_px: Floats, waterlines_px: Floats | None 
 
 def _smooth_lab(rgb: Bytes, regions: _Regions) -> Bytes:
     """The shrunk regions in Lab, blurred, each at the top left of its tile (n, rows, columns, 3)."""
-    tiles = np.empty((len(regions.size), _WORKING_PX, _WORKING_PX, 3), np.uint8)
-    spans = zip(regions.start_px.tolist(), regions.stop_px.tolist(), regions.size.tolist(), strict=True)
-    for tile, ((left, top), (right, bottom), (width, height)) in zip(tiles, spans, strict=True):
-        shrunk = cv2.resize(rgb[top:bottom, left:right], (width, height), interpolation=cv2.INTER_AREA)
-        cv2.GaussianBlur(cv2.cvtColor(shrunk, cv2.COLOR_RGB2Lab), (3, 3), _BLUR_SIGMA_PX, tile[:height, :width])
+    tiles, sizes = np.zeros((len(regions.size), _WORKING_PX, _WORKING_PX, 3), np.uint8), regions.size.tolist()
+    shrunk = [tile[:height, :width] for tile, (width, height) in zip(tiles, sizes, strict=True)]
+    spans = zip(shrunk, sizes, regions.start_px.tolist(), regions.stop_px.tolist(), strict=True)
+    for region, size, (left, top), (right, bottom) in spans:
+        cv2.resize(rgb[top:bottom, left:right], size, region, interpolation=cv2.INTER_AREA)
+    cv2.cvtColor(line := tiles.reshape(1, -1, 3), cv2.COLOR_RGB2Lab, line)
+    for region in shrunk:
+        cv2.GaussianBlur(region, (3, 3), _BLUR_SIGMA_PX, region)
     return tiles
 
 

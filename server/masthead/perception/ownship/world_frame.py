@@ -7,9 +7,9 @@ import numpy as np
 from masthead.geometry import planar_rotation, wrap_rad
 from masthead.messages import LatLon
 from masthead.perception.ownship.motion import Motion, WorldChange
+from masthead.perception.ownship.receiver import FIX_HOLD_S
 
 _JUMP_RAD, _MAX_TURN_RADPS = math.radians(5), math.radians(90)
-_FIX_WAIT_S = 2.5  # A 1 Hz receiver may miss one fix.
 _JUMP_M, _MAX_ACCELERATION_MPS2 = 2.0, 5.0
 
 
@@ -31,7 +31,7 @@ class WorldFrame:
         The boat may have turned during a gap. Only a new heading and position can tell by how much.
         """
         if self._after_gap:
-            self._wait_until_s, self._after_gap = motion.time_s + _FIX_WAIT_S, False
+            self._wait_until_s, self._after_gap = motion.time_s + FIX_HOLD_S, False
         had, has = ((each.north_up, each.own_ship.position_valid) for each in (self.last_motion or motion, motion))
         if has >= had:
             self._wait_until_s = -math.inf
