@@ -43,7 +43,7 @@ def find_boxes(view: View, output: NetworkOutput, water: Floats32) -> Boxes:
     """The network's boxes, except those on the own boat, where `water` is NaN."""
     corners_px = output.boxes * ((view.lens.width_px, view.lens.height_px) * 2)
     insides_px = corners_px[:, None, :2] + _INSIDE_SHARES * (corners_px[:, None, 2:] - corners_px[:, None, :2])
-    index = np.isfinite(sample(water, view, insides_px - 0.5)).any(axis=1).nonzero()[0]
+    index = np.nonzero(np.isfinite(sample(water, view, insides_px - 0.5)).any(axis=1))[0]
     corners_px = corners_px.take(index, axis=0)
     left, top, right, bottom = corners_px.T - 0.5
 
