@@ -7,7 +7,7 @@ from PIL import Image
 from masthead.evaluation.case import UNLABELLED, Case, both_stages
 from masthead.evaluation.labelled import labelled_cases
 from masthead.evaluation.matching import Outcome, match
-from masthead.evaluation.plans import OpenWater
+from masthead.evaluation.outlines import OpenWater
 from masthead.evaluation.scene_checks import count_cells
 from masthead.evaluation.scores import by_range, score
 from masthead.evaluation.simulated import simulated_case

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from masthead.evaluation import harbour
-from masthead.evaluation.plans import OpenWater, distance_m
+from masthead.evaluation.outlines import OpenWater, distance_m
 from masthead.messages import Frame, NavigationFix, RadarScan, RiskLevel, by_risk
 from masthead.sim import Body, Course, OwnBoat, Simulator, Weather, World, fleet, harbours, scenarios, standard_sensors
 from masthead.sim.harbours import placed

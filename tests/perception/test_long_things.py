@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from masthead.evaluation import harbour
-from masthead.evaluation.plans import OpenWater, distance_m
+from masthead.evaluation.outlines import OpenWater, distance_m
 from masthead.messages import RiskLevel
 from masthead.perception.radar.parts import cut_bays
 from masthead.sim import Body, Course, OwnBoat, Radar, World, fleet

@@ -130,6 +130,28 @@ def test_a_bad_chunk_loses_only_itself(tmp_path):
     assert 30 not in ticks and len(ticks) == COUNT - 4 and "damaged at 2.8 s (a chunk fails its checksum)" in notes
 
 
+def test_a_bad_mcap_summary_hides_no_chunk(tmp_path):
+    file = write_mcap(tmp_path / "a.mcap")
+    data = bytearray(file.read_bytes())
+    data[data.rindex(b"/points") + 1] ^= 1
+    file.write_bytes(data)
+    assert read(file) == (list(range(COUNT)), "")
+
+
+def test_a_ros1_bag_that_lost_the_end_of_its_index_is_read_whole(tmp_path):
+    file = WRITERS["ros1"](tmp_path)
+    file.write_bytes(file.read_bytes()[:-100])
+    ticks, notes = read(file)
+    assert ticks == list(range(COUNT)) and "cut short" in notes
+
+
+@pytest.mark.parametrize("form", ["ros1 lz4", "mcap in one zstd chunk"])
+def test_a_chunk_over_the_limit_is_not_unpacked(tmp_path, monkeypatch, form):
+    monkeypatch.setattr("masthead.recordings.storage.compression.MAX_SPAN_BYTES", 1000)
+    with pytest.raises(InputError, match="over the limit of 1000 bytes"):
+        read(WRITERS[form](tmp_path))
+
+
 def test_messages_written_out_of_order_come_in_order(tmp_path):
     assert read(write_mcap(tmp_path / "a.mcap", ticks=[*range(0, COUNT, 2), *range(1, COUNT, 2)]))[0] == [*range(COUNT)]
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from masthead.cli.config_file import read_config
 from masthead.cli.run_log import RunLog
-from masthead.cli.terminal import note, out, progress_bar
+from masthead.cli.terminal import note, print_line, progress_bar
 from masthead.evaluation.black_box import BlackBoxReplay
 from masthead.messages import Reply
 from masthead.messages.codec import decode_frame, decode_scene
@@ -14,7 +14,6 @@ from masthead.recordings.black_box import BlackBox
 from masthead.recordings.recording import TimeWindow
 from masthead.recordings.throttle import ReplayThrottle
 from masthead.server.runtime.process import tune_process
-from masthead.viewer.table import printable
 
 
 def replay(
@@ -34,7 +33,7 @@ def replay(
         BlackBoxReplay(box, changes) as replayed,
         progress_bar("Replaying") as progress,
     ):
-        task = progress.add_task("", total=min(window.duration_s or box.duration_s, box.duration_s - window.start_s))
+        task = progress.add_task("", total=window.covered_s(box.duration_s))
         for entry, outcome in replayed.steps(window):
             for text in box.notes[shown : (shown := len(box.notes))]:
                 note(text)
@@ -53,8 +52,8 @@ def show_events(source: Path) -> None:
         note(text)
     size_gb = sum(path.stat().st_size for path in box.paths if path.exists()) / 1e9
     title = f"{source}: black box, {box.duration_s:.1f} s in {len(box.paths)} files, {size_gb:.2f} GB"
-    out.print(printable(title), style="bold", soft_wrap=True)
+    print_line(title, style="bold")
     for event in box.events:
         when = datetime.datetime.fromtimestamp(event.wall_ns / 1e9, datetime.timezone.utc)
         line = f"{event.time_s:9.1f} s  {when:%Y-%m-%d %H:%M:%S} UTC  {event.kind:<15}{event.text}"
-        out.print(printable(line), soft_wrap=True)
+        print_line(line)

@@ -5,9 +5,9 @@ import signal
 from pathlib import Path
 
 from masthead.bridges import Bridge, OutputOptions
-from masthead.cli.terminal import note, out
+from masthead.cli.terminal import note, print_line
 from masthead.client import load_rig
-from masthead.viewer.table import printable
+from masthead.client.text import printable
 
 
 class _PrintableFormatter(logging.Formatter):
@@ -33,4 +33,4 @@ def run(rig_path: Path | None, server: str, certs: Path | None, outputs: list[st
     bridge.run(server, certs)
     for inlet in bridge.inlets:
         counts = ", ".join(f"{inlet.counts[key]} {key}" for key in ("samples", "skipped", "scenes"))
-        out.print(printable(f"{inlet.label}: {counts}"), soft_wrap=True)
+        print_line(f"{inlet.label}: {counts}")

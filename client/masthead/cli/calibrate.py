@@ -1,29 +1,26 @@
 """`masthead calibrate`."""
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from rich.progress import track
-from rich.table import Table
 
 from masthead.calibration import Board, Calibration, CalibrationError, ImageScanPair, Region, calibrate, inputs
 from masthead.calibration.mounting import Mounting, lens_keys, rig_lines
 from masthead.calibration.overlay import draw_overlay, poses_to_draw
 from masthead.calibration.pairing import Pair, pair_files
 from masthead.calibration.report import as_dict
-from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import err, note
+from masthead.cli.outputs import check_outputs, write_json
+from masthead.cli.terminal import err, note, table_of_figures, with_progress
 from masthead.client import load_rig
+from masthead.client.text import printable
 from masthead.client.yaml_file import read_yaml
 from masthead.geometry import Lens
 from masthead.messages import InputError, SensorKind
 from masthead.recordings.clouds import scan_from_cloud
 from masthead.recordings.recording import stamp_from_name
 from masthead.recordings.scan_files import SCAN_SUFFIXES, read_cloud
-from masthead.viewer.table import printable
 
 
 @dataclass(frozen=True)
@@ -64,7 +61,7 @@ def run(request: Request, picture: Path | None, out_path: Path | None) -> None:
         raise InputError("--picture", f"it is drawn as PNG, so end its name in .png, not {picture.suffix!r}")
 
     try:
-        shots = track(map(_read, pairs), "Finding the board", len(pairs), console=err, transient=True)
+        shots = with_progress(map(_read, pairs), "Finding the board", len(pairs))
         calibration = calibrate(shots, lens, board, region)
     except CalibrationError as error:
         _print_rejected(error.rejected)
@@ -78,7 +75,7 @@ def run(request: Request, picture: Path | None, out_path: Path | None) -> None:
         note(f"warning: {warning}")
     if out_path:
         content = {"sensors": {mounting.camera_name: keys}, "warnings": warnings, **as_dict(calibration, pairs)}
-        out_path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")
+        write_json(out_path, content)
     if picture:
         by_name = {pair.name: pair for pair in pairs}
         drawn = (_read(by_name[name]) for name in poses_to_draw(calibration))
@@ -143,9 +140,8 @@ def _print_rejected(rejected: Mapping[str, str]) -> None:
 
 
 def _print_fit(calibration: Calibration) -> None:
-    table = Table("Pose", box=None, header_style="bold", pad_edge=False)
-    for heading in ("Range m", "Points", "Corners px", "Offset mm", "Tilt deg", "Edges mm", "RMS mm"):
-        table.add_column(heading, justify="right")
+    headings = "Range m", "Points", "Corners px", "Offset mm", "Tilt deg", "Edges mm", "RMS mm"
+    table = table_of_figures("Pose", headings)
     for name, observation in calibration.used.items():
         residual = calibration.residuals[name]
         found = f"{np.linalg.norm(observation.scan.centre_m):.1f}", str(len(observation.scan.points_m))

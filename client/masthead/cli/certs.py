@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-from masthead.cli.terminal import out
+from masthead.cli.terminal import print_line
 from masthead.messages import Role
 from masthead.server.runtime.certificates import DAEMON, issue
-from masthead.viewer.table import printable
 
 
 def run(folder: Path, hosts: list[str], names: dict[Role, list[str] | None]) -> None:
@@ -18,4 +17,4 @@ def run(folder: Path, hosts: list[str], names: dict[Role, list[str] | None]) -> 
         "Copy each folder to its holder alone. Keep the authority off the boat: it is needed only to issue more.",
     ]
     for line in lines:
-        out.print(printable(line), soft_wrap=True)
+        print_line(line)

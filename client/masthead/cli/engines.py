@@ -9,17 +9,16 @@ from pathlib import Path
 import numpy as np
 
 from masthead.cli.config_file import read_config
-from masthead.cli.terminal import out
+from masthead.cli.terminal import print_line
 from masthead.engines.model import Model
 from masthead.messages import InputError
-from masthead.viewer.table import printable
 
 _RUNS = 30
 
 
 def build(config_path: Path | None, model: str | None) -> None:
     with _open_model(config_path, {"model": model, "runtime": "tensorrt"}, rebuild=True) as loaded:
-        out.print(printable(f"Built and checked: {loaded.description}"), soft_wrap=True)
+        print_line(f"Built and checked: {loaded.description}")
 
 
 def check(config_path: Path | None, model: str | None) -> None:
@@ -37,7 +36,7 @@ def check(config_path: Path | None, model: str | None) -> None:
         f"Output   matches the reference; the furthest off is {worst}, by {errors[worst]:.2%}",
         f"Time     {1000 * statistics.median(seconds):.1f} ms median and {1000 * max(seconds):.1f} ms at worst",
     ):
-        out.print(printable(line), soft_wrap=True)
+        print_line(line)
 
 
 def _open_model(config_path: Path | None, overrides: dict[str, str | None], *, rebuild: bool) -> closing[Model]:

@@ -1,14 +1,10 @@
 """`masthead evaluate`."""
 
-import json
 import math
 from pathlib import Path
 
-from rich.progress import track
-from rich.table import Table
-
-from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import err, out
+from masthead.cli.outputs import check_outputs, write_json
+from masthead.cli.terminal import out, table_of_figures, with_progress
 from masthead.evaluation.labelled import labelled_cases
 from masthead.evaluation.matching import MAX_WATER_M2
 from masthead.evaluation.plots import save_plots
@@ -24,10 +20,10 @@ def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | N
     first_seed = FIRST_UNSEEN_SEED if seed is None else seed
     cases = labelled_cases(source) if source else map(simulated_case, range(first_seed, first_seed + frame_count))
     report = Report()
-    for case in track(cases, "Scoring", total=None if source else frame_count, console=err, transient=True):
+    for case in with_progress(cases, "Scoring", total=None if source else frame_count):
         report.add(case)
     sequence_seeds = range(first_seed, first_seed + math.ceil(frame_count / _FRAMES_PER_SEQUENCE) * (source is None))
-    for each in track(sequence_seeds, "Sailing", console=err, transient=True):
+    for each in with_progress(sequence_seeds, "Sailing"):
         report.cells.update(score_sequence(each))
 
     origin = "real frames, with the road cut away" if source else f"simulated frames from seed {first_seed}"
@@ -58,13 +54,11 @@ def run(source: Path | None, frame_count: int, seed: int | None, plots: Path | N
     if plots:
         save_plots(report, plots)
     if out_path:
-        out_path.write_text(json.dumps(report.as_dict(), indent=2) + "\n", encoding="utf-8")
+        write_json(out_path, report.as_dict())
 
 
 def _print_table(headings: list[str], rows: dict[str, list[float]] | dict[str, list[float | None]]) -> None:
-    table = Table("", box=None, header_style="bold", pad_edge=False)
-    for heading in headings:
-        table.add_column(heading, justify="right")
+    table = table_of_figures("", headings)
     for name, (count, *figures) in rows.items():
         table.add_row(name, str(count), *("-" if figure is None else f"{figure:.3f}" for figure in figures))
     out.print(table, "")

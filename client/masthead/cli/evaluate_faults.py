@@ -1,6 +1,5 @@
 """`masthead evaluate --fault`."""
 
-import json
 import os
 import statistics
 from concurrent.futures import ProcessPoolExecutor
@@ -9,12 +8,9 @@ from functools import partial
 from multiprocessing import get_context
 from pathlib import Path
 
-from rich.progress import track
-from rich.table import Column, Table
-
-from masthead.cli.fault_names import fault_names
-from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import err, out
+from masthead.cli.names import fault_names
+from masthead.cli.outputs import check_outputs, write_json
+from masthead.cli.terminal import out, table_of_figures, with_progress
 from masthead.evaluation.faults import DURATION_S, FIRST_UNSEEN_SEED, FaultyRun, run_with_faults
 
 _MAX_JOBS = 4
@@ -25,18 +21,17 @@ def run(faults: list[str], count: int, seed: int | None, out_path: Path | None) 
     check_outputs({"--out": out_path})
     names, first_seed = fault_names(faults), FIRST_UNSEEN_SEED if seed is None else seed
     with ProcessPoolExecutor(min(os.cpu_count() or 1, _MAX_JOBS, count), get_context("spawn")) as pool:
-        sailed = pool.map(partial(run_with_faults, names=names), range(first_seed, first_seed + count))
-        runs = list(track(sailed, "Sailing", total=count, console=err, transient=True))
+        results = pool.map(partial(run_with_faults, names=names), range(first_seed, first_seed + count))
+        runs = list(with_progress(results, "Sailing", total=count))
     if out_path:
-        out_path.write_text(json.dumps([asdict(each) for each in runs], indent=2) + "\n", encoding="utf-8")
+        write_json(out_path, [asdict(each) for each in runs])
 
     out.print(f"{count} simulated runs of {DURATION_S:g} s from seed {first_seed}, with one or two faults each.\n")
-    table = Table(Column("Fault", no_wrap=True), box=None, header_style="bold", pad_edge=False)
-    for heading in ("Runs", "With a\nfalse clear", "False-clear\ncells", "Named\nin 2 s", "Median\ntime", "Free"):
-        table.add_column(heading, justify="right")
+    headings = "Runs", "With a\nfalse clear", "False-clear\ncells", "Named\nin 2 s", "Median\ntime", "Free"
+    table = table_of_figures("Fault", headings)
     for name in names:
-        if struck := [each for each in runs if name in each.faults]:
-            table.add_row(name, *_summary(struck))
+        if affected := [each for each in runs if name in each.faults]:
+            table.add_row(name, *_summary(affected))
     table.add_row("All", *_summary(runs))
     out.print(table, "")
     out.print(f"Free cells in all: {sum(each.free_cells for each in runs)}")

@@ -1,16 +1,14 @@
 """`masthead evaluate --tracks`."""
 
-import json
 from contextlib import closing
 from dataclasses import asdict
 from pathlib import Path
 
-from rich.progress import track
 from rich.table import Table
 
 from masthead.cli.config_file import read_config
-from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import err, out
+from masthead.cli.outputs import check_outputs, write_json
+from masthead.cli.terminal import out, with_progress
 from masthead.evaluation.autoferry import find_scenarios
 from masthead.evaluation.roadstead import FIRST_UNSEEN_SEED
 from masthead.evaluation.track_scores import TrackScorer
@@ -49,7 +47,7 @@ def run(
             if source
             else (simulated_run(seed, toolkit, duration_s) for seed in seeds)
         )
-        for scoring_frames in track(runs, "Scoring", total=len(scenarios or seeds), console=err, transient=True):
+        for scoring_frames in with_progress(runs, "Scoring", total=len(scenarios or seeds)):
             scorer.add_run(scoring_frames)
 
     origin = (
@@ -61,4 +59,4 @@ def run(
             table.add_row(_NAMES[key], f"{figure:.3f}" if isinstance(figure, float) else str(figure))
     out.print(table)
     if path:
-        path.write_text(json.dumps(figures, indent=2) + "\n", encoding="utf-8")
+        write_json(path, figures)

@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from masthead.cli.outputs import check_outputs
-from masthead.cli.terminal import note, out, progress_bar
+from masthead.cli.terminal import note, print_line, progress_bar
 from masthead.messages import InputError
 from masthead.messages.black_box import FILE_NAME, is_black_box_file
 from masthead.recordings.black_box import BlackBox
 from masthead.recordings.export import export
 from masthead.recordings.recording import TimeWindow
-from masthead.viewer.table import printable
 
 
 def export_black_box(source: Path, path: Path, window: TimeWindow, force: bool) -> None:
@@ -25,14 +24,14 @@ def export_black_box(source: Path, path: Path, window: TimeWindow, force: bool) 
         raise InputError(str(source), "there is no such file or folder")
     box = BlackBox(source)
     with _whole_file(path, force) as file, progress_bar("Exporting") as progress:
-        task = progress.add_task("", total=min(window.duration_s or box.duration_s, box.duration_s - window.start_s))
+        task = progress.add_task("", total=window.covered_s(box.duration_s))
         summary = export(box, window, file, lambda time_s: progress.update(task, completed=time_s - window.start_s))
     for text in box.notes:
         note(text)
     if summary.frameless_count:
         note(f"{summary.frameless_count} scenes have no clouds or pictures, since their frames were not recorded.")
     line = f"Wrote {path}: {summary.scene_count} scenes, {path.stat().st_size / 1e6:.1f} MB."
-    out.print(printable(line), soft_wrap=True)
+    print_line(line)
 
 
 def _check_output(path: Path, force: bool) -> None:

@@ -2,8 +2,8 @@
 
 from collections import Counter
 
+from masthead.client.text import printable
 from masthead.messages import FindingKind, Scene
-from masthead.viewer.table import printable
 
 _Key = tuple[str, FindingKind, bool]
 

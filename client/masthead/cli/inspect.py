@@ -12,7 +12,7 @@ from masthead.bridges.ros2.node import require_ros
 from masthead.cli.finding_log import FindingLog
 from masthead.cli.outputs import check_outputs
 from masthead.cli.own_daemon import own_daemon
-from masthead.cli.terminal import err, note, out, print_error
+from masthead.cli.terminal import err, note, print_error, print_line
 from masthead.client import Client
 from masthead.messages import InputError, Rig, Scene, Source
 from masthead.recordings import draft_rig, open_recording, rig_text, survey_recording
@@ -20,7 +20,6 @@ from masthead.recordings.inspection.draft import Draft, Remedy
 from masthead.recordings.inspection.listing import contents
 from masthead.recordings.inspection.survey import Survey
 from masthead.recordings.inspection.timing import check_live_delays
-from masthead.viewer.table import printable
 
 _MOST_OTHER_TOPICS = 40
 _LEAST_CHECKED_S = 1.0
@@ -86,11 +85,12 @@ def _write_rig(survey: Survey, draft: Draft, target: Path, force: bool) -> Rig:
 def _show_written(target: Path, rig_path: Path | None) -> None:
     if target != (rig_path or Path("rig.yaml")):
         note("rig.yaml is there already, and is kept; --force replaces it.")
-    _print(f"\nWrote {printable(str(target))}.")
+    print_line()
+    print_line(f"Wrote {target}.")
 
 
 def _show_next(*arguments: str) -> None:
-    _print(printable(f"Next: {shlex.join(['masthead', *arguments])}"))
+    print_line(f"Next: {shlex.join(['masthead', *arguments])}")
 
 
 def _height(text: str) -> tuple[str, float]:
@@ -139,34 +139,37 @@ def _ask(question: str) -> str:
 
 def _show_streams(survey: Survey, draft: Draft) -> None:
     length = "" if survey.duration_s is None else f", {survey.duration_s:.1f} s"
-    _print(printable(f"{survey.source}: {survey.form}{length}"), "bold")
+    print_line(f"{survey.source}: {survey.form}{length}", "bold")
     for text in survey.notes:
         note(text)
     if draft.entries:
-        _print("\nSensors", "bold")
+        print_line()
+        print_line("Sensors", "bold")
     for entry in draft.entries:
         sampled, style = entry.sampled, "dim" if entry.left_out else ""
         details = [entry.kind.value, f"{sampled.count:,} sample{'s' * (sampled.count != 1)}"]
         details += [f"{sampled.rate_hz:.1f} Hz"] if sampled.rate_hz else []
         details += [f"frame {sampled.stream.frame}"] if sampled.stream.frame else []
         role = f"left out: {entry.left_out}" if entry.left_out else f"in the rig as {entry.name}"
-        _print(printable(f"  {entry.topic}: {', '.join(details)}"), style)
-        _print(printable(f"    {'; '.join(filter(None, [contents(sampled), role]))}"), style)
+        print_line(f"  {entry.topic}: {', '.join(details)}", style)
+        print_line(f"    {'; '.join(filter(None, [contents(sampled), role]))}", style)
     if survey.others:
-        _print("\nOther topics", "bold")
+        print_line()
+        print_line("Other topics", "bold")
         for topic, description in itertools.islice(survey.others.items(), _MOST_OTHER_TOPICS):
-            _print(printable(f"  {topic}: {description}"))
+            print_line(f"  {topic}: {description}")
         if len(survey.others) > _MOST_OTHER_TOPICS:
-            _print(f"  and {len(survey.others) - _MOST_OTHER_TOPICS} more")
+            print_line(f"  and {len(survey.others) - _MOST_OTHER_TOPICS} more")
 
 
 def _show_findings(draft: Draft) -> None:
     for remedy in (Remedy.RIG, Remedy.READER, Remedy.REPLAY, Remedy.USER):
         if findings := [finding for finding in draft.findings if finding.remedy is remedy]:
-            _print(f"\n{remedy.value}", "bold green" if remedy is Remedy.RIG else "bold yellow")
+            print_line()
+            print_line(remedy.value, "bold green" if remedy is Remedy.RIG else "bold yellow")
             for finding in findings:
-                _print(printable(f"  {finding.subject}: {finding.fault}"))
-                _print(printable(f"    {finding.advice}"))
+                print_line(f"  {finding.subject}: {finding.fault}")
+                print_line(f"    {finding.advice}")
 
 
 def _show_checks(source: Path, survey: Survey, rig: Rig, check_s: float) -> None:
@@ -178,15 +181,16 @@ def _show_checks(source: Path, survey: Survey, rig: Rig, check_s: float) -> None
             log.add(scene)
     except InputError as error:  # The rig is written, and is still of use.
         note(f"The checks stopped early: {error}")
-    _print(f"\nThe daemon's checks, on the first {log.scene_count:,} scenes", "bold")
+    print_line()
+    print_line(f"The daemon's checks, on the first {log.scene_count:,} scenes", "bold")
     for line in log.lines() or ["They found nothing."]:
-        _print(f"  {line}")
+        print_line(f"  {line}")
 
 
 def _scenes(source: Path, rig: Rig | None, duration_s: float) -> Iterator[Scene]:
     logging.getLogger("masthead.client").setLevel(logging.ERROR)
-    takes = open_recording(source, rig, duration_s=duration_s).takes
-    if (first := next(takes, None)) is None:
+    frames = open_recording(source, rig, duration_s=duration_s).takes
+    if (first := next(frames, None)) is None:
         return
     with (
         own_daemon(None) as daemon,
@@ -194,10 +198,6 @@ def _scenes(source: Path, rig: Rig | None, duration_s: float) -> Iterator[Scene]
         client.feed(first.rig, Source.REPLAY) as feeder,
         err.status("Checking each sensor against the world."),
     ):
-        for take in itertools.takewhile(lambda each: each.rig == first.rig, itertools.chain([first], takes)):
-            if scene := feeder.send(take.frame).scene:
+        for recorded in itertools.takewhile(lambda each: each.rig == first.rig, itertools.chain([first], frames)):
+            if scene := feeder.send(recorded.frame).scene:
                 yield scene
-
-
-def _print(text: str, style: str = "") -> None:
-    out.print(text, style=style, soft_wrap=True)

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.progress import Progress
 
 from masthead.cli.config_file import read_config
-from masthead.cli.terminal import note, out, progress_bar
+from masthead.cli.terminal import note, print_line, progress_bar
 from masthead.client import load_rig
 from masthead.labelling.evidence import fingerprint, read_evidence
 from masthead.labelling.examining import examine
@@ -21,7 +21,6 @@ from masthead.recordings import RecordedFrame, Recording, open_recording
 from masthead.recordings.loose_files import IMAGE_SUFFIXES, files_in
 from masthead.recordings.recording import TimeWindow
 from masthead.server.runtime.process import tune_process
-from masthead.viewer.table import printable
 
 _TEACHERS_CLASSES = "boat", "sailor"
 _NEEDS = "it needs a camera with a position in the rig, an IMU, and a LiDAR or a radar, for 10 s or more"
@@ -41,16 +40,16 @@ def pick_frames(
         raise InputError("--model", "frames are picked by a model's mistakes, so it cannot be none")
     with closing(network), progress_bar("Comparing") as progress:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # A black box is private, and so are its pictures.
-        picked = pick(examine(_takes(source, recording, progress), network, settings.perception), count)
+        picked = pick(examine(_frames(source, recording, progress), network, settings.perception), count)
     if not picked.examined_count:
         raise InputError(str(source), f"no image could be compared: {_NEEDS}")
     write_picked(picked, folder)
-    _say(
+    print_line(
         f"Compared {picked.examined_count} images with the ranging sensors. Wrote {len(picked.to_learn)} to learn "
         f"from, and {len(picked.held_out)} from the last fifth to score on, in {folder}."
     )
     if picked.to_learn:
-        _say(f"Next: masthead label {folder} --out FOLDER")
+        print_line(f"Next: masthead label {folder} --out FOLDER")
     else:
         note("There is nothing to learn from: the recording is too short, or the model agrees with the sensors.")
 
@@ -92,12 +91,12 @@ def label_images(source: Path, folder: Path, licence: str, every: int, use_teach
             export.add(names[path], image.data, labels, held_out=evidence.held_out)
             boxes.update(box.label for box in labels.boxes)
     found = ", ".join(f"{count} {label}" for label, count in boxes.most_common()) or "no boxes"
-    _say(f"Labelled {len(waiting)} images in {folder}: {found}. They are model-labelled, so look at them.")
+    print_line(f"Labelled {len(waiting)} images in {folder}: {found}. They are model-labelled, so look at them.")
     if left_out := len(new) - len(waiting):
-        _say(f"{left_out} images are left out, since the other split already has images of the same moments.")
+        print_line(f"{left_out} images are left out, since the other split already has images of the same moments.")
     if kept := len(paths) - len(new):
-        _say(f"{kept} images already had labels there, which are unchanged.")
-    _say(f"Next: masthead train {folder} --model BUNDLE --out FOLDER")
+        print_line(f"{kept} images already had labels there, which are unchanged.")
+    print_line(f"Next: masthead train {folder} --model BUNDLE --out FOLDER")
 
 
 def _name(image: Path) -> str:
@@ -114,16 +113,12 @@ def _open_teacher() -> Teacher:
     return Teachers()
 
 
-def _takes(source: Path, recording: Recording, progress: Progress) -> Iterator[RecordedFrame]:
+def _frames(source: Path, recording: Recording, progress: Progress) -> Iterator[RecordedFrame]:
     task = progress.add_task("", total=1.0)
-    for index, take in enumerate(recording.takes):
+    for index, recorded in enumerate(recording.takes):
         while recording.notes:
             note(recording.notes.pop(0))
-        if not index and not take.rig.of_kind(SensorKind.CAMERA):
+        if not index and not recorded.rig.of_kind(SensorKind.CAMERA):
             raise InputError(str(source), f"it has no camera: {_NEEDS}")
-        progress.update(task, completed=take.progress)
-        yield take
-
-
-def _say(text: str) -> None:
-    out.print(printable(text), soft_wrap=True)
+        progress.update(task, completed=recorded.progress)
+        yield recorded

@@ -1,5 +1,6 @@
-"""Checks the files that a command will write, before it does any work."""
+"""The files that a command writes."""
 
+import json
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from masthead.messages import InputError
 def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[Path | None] = ()) -> None:
     """Raises InputError if an output cannot be written, or is also an input or another output.
 
-    `outputs` maps each option's name to its path.
+    Call it before any work is done. `outputs` maps each option's name to its path.
     """
     taken = {path.resolve() for path in inputs if path is not None}
     for option, path in outputs.items():
@@ -20,3 +21,7 @@ def check_outputs(outputs: dict[str, Path | None], inputs: Iterable[Path | None]
         if path.resolve() in taken:
             raise InputError(option, f"{path} is also an input or another output, and would be overwritten")
         taken.add(path.resolve())
+
+
+def write_json(path: Path, content: object) -> None:
+    path.write_text(json.dumps(content, indent=2) + "\n", encoding="utf-8")

@@ -57,13 +57,13 @@ def run(
         progress_bar("Replaying") as progress,
     ):
         task, rig = progress.add_task("", total=1.0), first.rig
-        for take in itertools.chain([first], recording.takes, [None]):
+        for recorded in itertools.chain([first], recording.takes, [None]):
             while recording.notes:
                 note(recording.notes.pop(0))
-            if take is not None:
-                if take.rig is not rig and take.rig != rig:
-                    feeder.set_rig(rig := take.rig)
-                pace.wait_for(take.frame)
-                log.add(take.frame, feeder.send(take.frame))
-                progress.update(task, completed=take.progress)
+            if recorded is not None:
+                if recorded.rig is not rig and recorded.rig != rig:
+                    feeder.set_rig(rig := recorded.rig)
+                pace.wait_for(recorded.frame)
+                log.add(recorded.frame, feeder.send(recorded.frame))
+                progress.update(task, completed=recorded.progress)
     log.finish()

@@ -8,6 +8,7 @@ import cv2
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from masthead.cli.terminal import err, out
+from masthead.client.text import printable
 from masthead.engines.bundle import Bundle, Manifest, Preprocessing
 from masthead.engines.licences import joined_licences
 from masthead.messages import InputError
@@ -20,7 +21,6 @@ from masthead.training.export import export
 from masthead.training.network import PRESETS
 from masthead.training.recipe import Recipe
 from masthead.training.run import is_leader, train
-from masthead.viewer.table import printable
 
 _UNSTATED = "as its training data allows"
 

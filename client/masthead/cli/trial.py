@@ -1,7 +1,6 @@
 """`masthead trial`."""
 
 import itertools
-import json
 import math
 import os
 import statistics
@@ -14,18 +13,15 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from rich.progress import track
-from rich.table import Column, Table
-
-from masthead.cli.fault_names import fault_names
+from masthead.cli.names import fault_names, known_name
+from masthead.cli.outputs import write_json
 from masthead.cli.own_daemon import own_daemon
-from masthead.cli.terminal import err, out
+from masthead.cli.terminal import out, table_of_figures, with_progress
 from masthead.client import Client
 from masthead.evaluation.trial import plan
 from masthead.evaluation.trial.judge import Ending, sail
 from masthead.evaluation.trial.picture import save_picture
 from masthead.messages import InputError
-from masthead.messages.errors import suggest
 from masthead.messages.lidar_models import model_name
 from masthead.sim.missions import MISSIONS
 
@@ -49,7 +45,7 @@ def run(
 ) -> bool:
     """Returns whether no run ended in a collision."""
     rigs = [_rig_name(rig) for rig in rigs] or list(plan.USUAL_RIGS)
-    choices = [_mission_name(name) for name in missions] or list(MISSIONS), rigs
+    choices = [known_name("--mission", name, MISSIONS) for name in missions] or list(MISSIONS), rigs
     first_seed = plan.FIRST_UNSEEN_SEED if seed is None else seed
     endless = plan.plan_runs(
         *choices, heights_m or plan.USUAL_HEIGHTS_M, speeds_mps or plan.USUAL_SPEEDS_MPS, first_seed
@@ -61,9 +57,9 @@ def run(
         raise InputError("--out", f"cannot make the folder {folder}: {error.strerror}") from None
 
     has_camera = any(each.rig == plan.CAMERA_AND_RADAR for each in runs)
-    sailed = _sail_all(runs, config, model or (None if has_camera else "none"), folder)
-    rows = list(track(sailed, "Sailing", total=count, console=err, transient=True))
-    (folder / "runs.json").write_text(json.dumps(rows, indent=2) + "\n", encoding="utf-8")
+    results = _sail_all(runs, config, model or (None if has_camera else "none"), folder)
+    rows = list(with_progress(results, "Sailing", total=count))
+    write_json(folder / "runs.json", rows)
 
     out.print(f"{count} simulated missions from seed {first_seed}. Clearance is from the hull.\n", soft_wrap=True)
     _print_table("Rig", rows, lambda row: f"{row['rig']} at {row['height_m']:g} m")
@@ -74,12 +70,6 @@ def run(
     out.print(f"Findings about sensors: {finding_count} in {sailed_s / 60:.0f} minutes")
     out.print(f"A picture of each run, and runs.json, are in {folder}", soft_wrap=True, markup=False)
     return all(row["ending"] != Ending.COLLISION for row in rows)
-
-
-def _mission_name(typed: str) -> str:
-    if (name := typed.lower().replace("_", "-").replace(" ", "-")) not in MISSIONS:
-        raise InputError("--mission", suggest(name, MISSIONS))
-    return name
 
 
 def _rig_name(typed: str) -> str:
@@ -123,9 +113,8 @@ def _sail(run: plan.Run, folder: Path) -> Row:
 
 
 def _print_table(title: str, rows: list[Row], group_of: Callable[[Row], str]) -> None:
-    table = Table(Column(title, no_wrap=True), box=None, header_style="bold", pad_edge=False)
-    for heading in ("Runs", "Completed", "Stuck", "Collisions", "Least\nclearance", "Median\ntime"):
-        table.add_column(heading, justify="right")
+    headings = "Runs", "Completed", "Stuck", "Collisions", "Least\nclearance", "Median\ntime"
+    table = table_of_figures(title, headings)
     for name in dict.fromkeys(map(group_of, rows)):
         table.add_row(name, *_summary([row for row in rows if group_of(row) == name]))
     table.add_row("All", *_summary(rows))

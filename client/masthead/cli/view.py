@@ -6,13 +6,12 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from masthead.cli.terminal import note, out
-from masthead.client import Client
-from masthead.messages import InputError, Role
+from masthead.cli.watcher import watcher_client
+from masthead.messages import InputError
 from masthead.viewer.access import Access
 from masthead.viewer.subscription import Subscription
 from masthead.viewer.web import SceneSource, serving_page
 
-_TIMEOUT_S = 20.0
 _THIS_MACHINE = Access()
 
 
@@ -55,9 +54,7 @@ def chart_of(
     access: Access = _THIS_MACHINE,
 ) -> Iterator[Subscription]:
     with (
-        Client(
-            server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=True, timeout_s=_TIMEOUT_S
-        ) as client,
+        watcher_client(server, certs, allow_expired=True) as client,
         closing(Subscription(client, link_kbps, rate_hz)) as subscription,
         _announced(subscription, port, access),
     ):

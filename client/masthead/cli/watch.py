@@ -5,15 +5,14 @@ from pathlib import Path
 from rich.live import Live
 
 from masthead.cli.terminal import out
-from masthead.client import Client
+from masthead.cli.watcher import watcher_client
 from masthead.client.shore import pace_for
-from masthead.messages import InputError, Layer, Role
+from masthead.messages import InputError, Layer
 from masthead.messages.codec import scene_to_json
 from masthead.messages.errors import suggest
 from masthead.viewer.table import scene_table
 
 _TABLE_RATE_HZ = 5.0
-_TIMEOUT_S = 20.0
 
 
 def run(
@@ -31,12 +30,10 @@ def run(
     blind one. Over a slow link or at a low rate it is normal for scenes to expire, so they are then kept, with their
     age.
     """
-    chosen = _layers(layers) if json else [Layer.DETECTIONS, Layer.TRACKS]
+    wanted = _layers(layers) if json else [Layer.DETECTIONS, Layer.TRACKS]
     allow_expired = not json or kbps is not None or rate_hz is not None
-    with Client(
-        server, certs=certs, role=Role.WATCHER, allow_replay=True, allow_expired=allow_expired, timeout_s=_TIMEOUT_S
-    ) as client:
-        scenes = client.watch(chosen, compress=True, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
+    with watcher_client(server, certs, allow_expired=allow_expired) as client:
+        scenes = client.watch(wanted, compress=True, **pace_for(kbps, rate_hz, 0.0 if json else _TABLE_RATE_HZ))
         if json:
             for scene in [next(scenes)] if once else scenes:
                 print(scene_to_json(scene), flush=True)
@@ -53,8 +50,8 @@ def run(
 
 def _layers(names: str | None) -> list[Layer]:
     known = {layer.name.lower(): layer for layer in Layer}
-    chosen = (names or "").lower().replace(",", " ").split()
-    for name in chosen:
+    wanted = (names or "").lower().replace(",", " ").split()
+    for name in wanted:
         if name not in known:
             raise InputError("--layers", f"there is no layer {name[:40]!r}; {suggest(name, known)}")
-    return [known[name] for name in chosen]
+    return [known[name] for name in wanted]

@@ -15,16 +15,16 @@ from masthead.messages import DaemonStatus, Frame, Layer, Reply, Rig, Scene, Sou
 class AsyncFeeder:
     def __init__(self, feeder: Feeder) -> None:
         self._feeder = feeder
-        self._turn = asyncio.Lock()
+        self._send_lock = asyncio.Lock()
 
     async def send(self, frame: Frame) -> Reply:
         """Several may be under way at once. On a live feed, the newest frame wins."""
-        async with self._turn:
+        async with self._send_lock:
             reply = await asyncio.to_thread(self._feeder.post, frame)
         return await asyncio.wrap_future(reply)
 
     async def set_rig(self, rig: Rig) -> None:
-        async with self._turn:
+        async with self._send_lock:
             await asyncio.to_thread(self._feeder.set_rig, rig)
 
 

@@ -42,7 +42,7 @@ class Feeder:
         self._timeout_s = timeout_s
         self._frame_age = FrameAgeEstimator() if host_clock and source is Source.LIVE else None
         self._logged: set[tuple[str, str]] = set()
-        self._turn, self._counting = threading.RLock(), threading.Lock()
+        self._send_lock, self._count_lock = threading.RLock(), threading.Lock()
         self._unsent_count = self._failures = 0
         self._retry_s = 0.0
         self._closed = True
@@ -66,7 +66,7 @@ class Feeder:
         request, posted_s = pb.FeedRequest(), steady_s()
         request.frame.age_s = self._frame_age.age_s(frame.stamp_ns) if self._frame_age else 0.0
         encode_frame(frame, request.frame)
-        with self._turn:
+        with self._send_lock:
             if self._closed:
                 future.set_exception(DaemonError("this feeder is closed"))
             elif self._source is Source.LIVE and not self._connected():
@@ -79,12 +79,12 @@ class Feeder:
 
     def set_rig(self, rig: Rig) -> None:
         """Clears the daemon's state."""
-        with self._turn:
+        with self._send_lock:
             self.close()
             self._open(rig, clear_state=True)
 
     def close(self) -> None:
-        with self._turn:
+        with self._send_lock:
             self._closed = True
             self._stream.finish(self._timeout_s)
 
@@ -118,7 +118,7 @@ class Feeder:
     def _note(self, future: Future[Reply]) -> None:
         """Logs a fault once for each sensor and field, so that a caller who ignores replies still learns of it."""
         reply = None if future.exception() else future.result()
-        with self._counting:
+        with self._count_lock:
             if reply is None or reply.read_scene is None:
                 self.drops[
                     "unsent" if reply is None else reply.dropped.name.lower() if reply.dropped else "refused"

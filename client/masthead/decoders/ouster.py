@@ -43,7 +43,7 @@ class _Turn:
     received: Flags
     points: _Points | None
     """None once the scan has been given out."""
-    is_vouched_for: bool
+    matches_metadata: bool
     """Its packets show by themselves that the metadata is of this run of the sensor."""
     fits_mode: bool | None = None
     """Whether it began one turn after the last, as the metadata's mode has it. None if that cannot be told."""
@@ -99,7 +99,7 @@ class OusterDecoder:
 
     def flush(self) -> list[LidarScan]:
         turn = self._turn
-        if turn and (turn.is_vouched_for if turn.fits_mode is None else turn.fits_mode):
+        if turn and (turn.matches_metadata if turn.fits_mode is None else turn.fits_mode):
             return self._close(turn)
         return []
 
@@ -133,7 +133,7 @@ class OusterDecoder:
     def _stale(self, cause: str) -> StaleMetadataError:
         return StaleMetadataError("packet", f"it does not fit the metadata: {cause}")
 
-    def _vouches(self, header: Header, column: np.void) -> bool:
+    def _matches_metadata(self, header: Header, column: np.void) -> bool:
         if self._is_legacy:
             return bool(column["encoder"] == int(column["number"]) * _ENCODER_TICKS // self._columns)
         return header.initialization == self._metadata.initialization_id
@@ -142,7 +142,7 @@ class OusterDecoder:
         """The new turn, and the last one's scan if that was still open."""
         last, stamp_ns = self._turn, start_ns + round(self._first_column * self._column_ns)
         received, points = np.zeros(self._columns, np.bool_), _Points(self._columns * self._rows * len(self._returns))
-        self._turn = turn = _Turn(header, start_ns, stamp_ns, received, points, self._vouches(header, column))
+        self._turn = turn = _Turn(header, start_ns, stamp_ns, received, points, self._matches_metadata(header, column))
         if last is None:
             return turn, []
         turns = (header.frame - last.header.frame) % _FRAME_NUMBERS

@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 
 from masthead.decoders.lidar_packets import unset_keys
-from masthead.messages import InputError, Rig, Sample
+from masthead.messages import LOOKOUT_KINDS, InputError, Rig, Sample
 from masthead.recordings import ros
 from masthead.recordings.inspection.bag_survey import survey_bag
 from masthead.recordings.inspection.drafting import draft_rig
@@ -13,12 +13,12 @@ from masthead.recordings.packets import sample_from_message
 from masthead.recordings.recording import Recording, TimeWindow, match_streams, synchronized
 from masthead.recordings.restamping import LogTimeRestamper
 from masthead.recordings.storage import Bag
-from masthead.recordings.streams import PERCEPTION_KINDS, Stream, find_streams, why_no_sensors
+from masthead.recordings.streams import Stream, find_streams, why_no_sensors
 
 
 def open_bag(bag: Bag, rig: Rig | None, window: TimeWindow) -> Recording:
     streams, unusable = find_streams(bag, [sensor.topic or "" for sensor in rig.sensors.values()] if rig else ())
-    if not any(stream.kind in PERCEPTION_KINDS for stream in streams.values()):
+    if not any(stream.kind in LOOKOUT_KINDS for stream in streams.values()):
         topics = ", ".join(f"{topic} ({name})" for topic, name in sorted(bag.types.items()))
         raise InputError(str(bag.source), f"{why_no_sensors(bag, unusable)} Topics: {topics or 'none'}")
     if rig is None:

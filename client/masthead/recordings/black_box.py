@@ -110,18 +110,18 @@ class BlackBox:
     def recording(self, rig: Rig | None, window: TimeWindow) -> Recording:
         """The frames alone, as any recording gives them."""
         window.check(self.duration_s)
-        return Recording(self._takes(rig, window.start_s, window.start_s + (window.duration_s or math.inf)), self.notes)
+        return Recording(self._frames(rig, window), self.notes)
 
-    def _takes(self, rig: Rig | None, start_s: float, stop_s: float) -> Iterator[RecordedFrame]:
+    def _frames(self, rig: Rig | None, window: TimeWindow) -> Iterator[RecordedFrame]:
         own_rig, last = None, (-1, 0)
-        for entry in self.entries(("/feeds", "/frames"), start_s, stop_s):
+        for entry in self.entries(("/feeds", "/frames"), window.start_s, window.stop_s):
             if entry.topic == "/feeds":
                 own_rig = decode_rig(entry.message.start.rig)
             elif own_rig:
                 frame: Frame = decode_frame(entry.message.frame).frame
                 is_new = entry.stretch != last[0] or entry.message.index_in_feed <= last[1]
                 last = entry.stretch, entry.message.index_in_feed
-                progress = (entry.time_s - start_s) / max(min(stop_s, self.duration_s) - start_s, 1e-9)
+                progress = (entry.time_s - window.start_s) / max(window.covered_s(self.duration_s), 1e-9)
                 yield RecordedFrame(rig or own_rig, replace(frame, fresh_start=frame.fresh_start or is_new), progress)
 
     def _read(

@@ -23,7 +23,7 @@ def is_kitti(folder: Path) -> bool:
 def open_kitti(folder: Path, rig: Rig | None) -> Recording:
     notes: list[str] = []
     sensors = match_streams(_STREAMS, rig, notes) if rig else {name: name for name in _STREAMS}
-    return Recording(_takes(folder, rig, sensors), notes)
+    return Recording(_frames(folder, rig, sensors), notes)
 
 
 def camera_from_lidar(matrices: dict[str, Floats]) -> Floats:
@@ -32,7 +32,7 @@ def camera_from_lidar(matrices: dict[str, Floats]) -> Floats:
     return rectification @ matrices["Tr" if "Tr" in matrices else "Tr_velo_to_cam"].reshape(3, 4)
 
 
-def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
+def _frames(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
     scans = files_in(folder / "velodyne", [".bin"])
     images = {path.stem: path for path in files_in(folder / "image_2", IMAGE_SUFFIXES)}
     sequence = (folder / "calib.txt").is_file()

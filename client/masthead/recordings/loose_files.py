@@ -35,7 +35,7 @@ def open_files(paths: list[Path], rig: Rig | None, window: TimeWindow) -> Record
     timed = timed_files(paths, rig.sensors[name].rate_hz, notes)
     window.check((timed[-1][0] - timed[0][0]) * 1e-9)
     start_ns, stop_ns = window.within_ns(timed[0][0], timed[-1][0])
-    return Recording(_takes([pair for pair in timed if start_ns <= pair[0] < stop_ns], rig, name, notes), notes)
+    return Recording(_frames([pair for pair in timed if start_ns <= pair[0] < stop_ns], rig, name, notes), notes)
 
 
 def kind_of_file(path: Path) -> SensorKind:
@@ -65,7 +65,7 @@ def read_sample(path: Path, kind: SensorKind, name: str, stamp_ns: int) -> Sampl
         raise InputError(str(path), error.cause) from None
 
 
-def _takes(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str]) -> Iterator[RecordedFrame]:
+def _frames(timed: list[tuple[int, Path]], rig: Rig, name: str, notes: list[str]) -> Iterator[RecordedFrame]:
     sensor = rig.sensors[name]
     for index, (stamp_ns, path) in enumerate(timed):
         try:

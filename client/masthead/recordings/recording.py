@@ -46,6 +46,14 @@ class TimeWindow:
         if self.duration_s is not None and not 0 < self.duration_s < _MAX_DURATION_S:
             raise InputError("duration", f"expected seconds above 0, not {self.duration_s:g}")
 
+    @property
+    def stop_s(self) -> float:
+        return self.start_s + (self.duration_s or math.inf)
+
+    def covered_s(self, length_s: float) -> float:
+        """How much of a recording of this length lies inside the window."""
+        return min(self.stop_s, length_s) - self.start_s
+
     def check(self, length_s: float) -> None:
         if self.start_s > length_s:
             raise InputError("start", f"{self.start_s:g} s is past the recording's end, at {length_s:.1f} s")
@@ -55,16 +63,16 @@ class TimeWindow:
         start_ns = first_ns + round(self.start_s * 1e9)
         return start_ns, min(start_ns + math.ceil((self.duration_s or _MAX_DURATION_S) * 1e9), last_ns + 1)
 
-    def select(self, takes: Iterable[RecordedFrame]) -> Iterator[RecordedFrame]:
+    def select(self, frames: Iterable[RecordedFrame]) -> Iterator[RecordedFrame]:
         """Yield only the frames inside the window, for a reader that cannot seek."""
         first_ns, at_s = None, 0.0
-        for take in takes:
-            first_ns = take.frame.stamp_ns if first_ns is None else first_ns
-            at_s = max(at_s, (take.frame.stamp_ns - first_ns) / 1e9)
-            if self.duration_s is not None and at_s >= self.start_s + self.duration_s:
+        for recorded in frames:
+            first_ns = recorded.frame.stamp_ns if first_ns is None else first_ns
+            at_s = max(at_s, (recorded.frame.stamp_ns - first_ns) / 1e9)
+            if at_s >= self.stop_s:
                 return
             if at_s >= self.start_s:
-                yield take
+                yield recorded
         self.check(at_s)
 
 

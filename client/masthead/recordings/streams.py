@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from masthead.messages import InputError, LidarScan, SensorKind
+from masthead.messages import LOOKOUT_KINDS, InputError, LidarScan, SensorKind
 from masthead.recordings import ros
 from masthead.recordings.clouds import guess_kind, scan_from_cloud
 from masthead.recordings.packets import PacketBag
@@ -15,7 +15,6 @@ from masthead.recordings.storage import Bag, foxglove
 from masthead.recordings.storage.pcap_file import is_capture
 
 CLOUD, ODOMETRY = "sensor_msgs/msg/PointCloud2", "nav_msgs/msg/Odometry"
-PERCEPTION_KINDS = (SensorKind.LIDAR, SensorKind.RADAR, SensorKind.CAMERA, SensorKind.CONTACTS)
 _KINDS = {  # in the order of preference
     CLOUD: SensorKind.LIDAR,
     "radar_msgs/msg/RadarScan": SensorKind.RADAR,
@@ -99,7 +98,7 @@ def find_streams(bag: Bag, named: Collection[str] = ()) -> tuple[dict[str, Strea
                 streams[topic] = _describe_packets(bag, topic, kind)
             except InputError as error:
                 unusable[topic] = error.cause if error.field == topic else str(error)
-        streams = dict(sorted(streams.items(), key=lambda item: item[1].kind not in PERCEPTION_KINDS))
+        streams = dict(sorted(streams.items(), key=lambda item: item[1].kind not in LOOKOUT_KINDS))
     return streams, unusable
 
 

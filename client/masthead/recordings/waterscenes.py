@@ -24,7 +24,7 @@ def is_waterscenes(folder: Path) -> bool:
 def open_waterscenes(folder: Path, rig: Rig | None) -> Recording:
     notes = ["WaterScenes' imu and gps folders are not read."] if (folder / "imu").is_dir() else []
     sensors = match_streams(_STREAMS, rig, notes) if rig else {name: name for name in _STREAMS}
-    return Recording(_takes(folder, rig, sensors), notes)
+    return Recording(_frames(folder, rig, sensors), notes)
 
 
 def read_radar(folder: Path, image: Path) -> tuple[Rig, RadarScan]:
@@ -40,7 +40,7 @@ def _columns(table: Path) -> dict[str, Floats]:
     return read_columns(table, ("x", "y", "z", "doppler"), ("power", "rcs", "comp_height", "timestamp"))
 
 
-def _takes(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
+def _frames(folder: Path, given_rig: Rig | None, sensors: dict[str, str]) -> Iterator[RecordedFrame]:
     tables = files_in(folder / "radar", [".csv"])
     images = {path.stem: path for path in files_in(folder / "image", IMAGE_SUFFIXES)}
     last_ns = None

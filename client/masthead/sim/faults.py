@@ -1,4 +1,4 @@
-"""Faults that sensors have on boats. Give them to a `Simulator`; its rig does not tell of them."""
+"""Faults that sensors have on boats. Give them to a `Simulator`; its rig does not declare them."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -14,7 +14,7 @@ from masthead.sim.instrument import Instrument
 from masthead.sim.lidar import WEATHER, Lidar, SimulatedScan
 from masthead.sim.navigation import Gnss, Imu
 
-Take = Callable[[Instrument, int], Any]
+Sampler = Callable[[Instrument, int], Any]
 """Gives a sensor's sample by its number, or None if that is not delivered."""
 
 _PACKETS_PER_SCAN = 64
@@ -23,27 +23,27 @@ _METRES_PER_DEG = 111_320.0
 
 @dataclass(frozen=True, kw_only=True)
 class Fault:
-    """It strikes every sensor of one type, from `start_s` to `stop_s`."""
+    """It affects every sensor of one type, from `start_s` to `stop_s`."""
 
-    strikes: ClassVar[type[Instrument]]
+    sensor_type: ClassVar[type[Instrument]]
     start_s: float = 0.0
     stop_s: float = math.inf
 
-    def take(self, take: Take, sensor: Instrument, count: int) -> Sample | None:
-        is_struck = isinstance(sensor, self.strikes) and self.start_s <= count / sensor.rate_hz < self.stop_s
-        sample: Sample | None = self._take(take, sensor, count) if is_struck else take(sensor, count)
+    def sample(self, sampler: Sampler, sensor: Instrument, count: int) -> Sample | None:
+        is_active = isinstance(sensor, self.sensor_type) and self.start_s <= count / sensor.rate_hz < self.stop_s
+        sample: Sample | None = self._faulty_sample(sampler, sensor, count) if is_active else sampler(sensor, count)
         return sample
 
-    def _take(self, take: Take, sensor: Any, count: int) -> Sample | None:
-        sample = take(sensor, count)
-        return sample and self._spoil(sample, sensor, count, take)
+    def _faulty_sample(self, sampler: Sampler, sensor: Any, count: int) -> Sample | None:
+        sample = sampler(sensor, count)
+        return sample and self._corrupt(sample, sensor, count, sampler)
 
-    def _spoil(self, sample: Any, sensor: Any, count: int, take: Take) -> Sample | None:
+    def _corrupt(self, sample: Any, sensor: Any, count: int, sampler: Sampler) -> Sample | None:
         """What is delivered in place of a sample. By default, nothing."""
         return None
 
-    def _at_start(self, take: Take, sensor: Instrument) -> Any:
-        return take(sensor, math.ceil(self.start_s * sensor.rate_hz))
+    def _at_start(self, sampler: Sampler, sensor: Instrument) -> Any:
+        return sampler(sensor, math.ceil(self.start_s * sensor.rate_hz))
 
 
 def _without(scan: SimulatedScan, lidar: Lidar, gone: Flags) -> SimulatedScan:
@@ -56,14 +56,14 @@ def _azimuths_rad(scan: SimulatedScan) -> Floats:
 
 @dataclass(frozen=True, kw_only=True)
 class Fog(Fault):
-    strikes = Lidar
+    sensor_type = Lidar
     range_m: float = 15.0
     soft: bool = False
     """If so, returns thin out with range, and 37% are left at `range_m`."""
     closing_s: float = 0.0
     """How long it takes to close in from 60 m."""
 
-    def _spoil(self, sample: SimulatedScan, sensor: Lidar, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: SimulatedScan, sensor: Lidar, count: int, sampler: Sampler) -> Sample:
         times_s = self.start_s - 1e-6, self.start_s + self.closing_s
         reach_m = np.interp(count / sensor.rate_hz, times_s, (60.0, self.range_m))
         depths = np.random.default_rng([count, 4]).exponential(size=len(sample.xyz_m)) if self.soft else 1.0
@@ -74,13 +74,13 @@ class Fog(Fault):
 class BlindSector(Fault):
     """Something on the window. If it `returns`, the beams that it stops come back from 0.2 m."""
 
-    strikes = Lidar
+    sensor_type = Lidar
     middle_deg: float = 0.0
     """Anticlockwise from the bow."""
     width_deg: float = 90.0
     returns: bool = False
 
-    def _spoil(self, sample: SimulatedScan, sensor: Lidar, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: SimulatedScan, sensor: Lidar, count: int, sampler: Sampler) -> Sample:
         def is_inside(scan: SimulatedScan) -> Flags:
             off_rad = np.abs((_azimuths_rad(scan) - math.radians(self.middle_deg) + math.pi) % math.tau - math.pi)
             return (off_rad < math.radians(self.width_deg / 2)) & scan.xyz_m.any(axis=1)
@@ -99,11 +99,11 @@ class BlindSector(Fault):
 class LostPackets(Fault):
     """A share of each scan is lost, at random or in one run. An organized cloud keeps their points, with time 0."""
 
-    strikes = Lidar
+    sensor_type = Lidar
     share: float = 1 / 3
     in_one_run: bool = False
 
-    def _spoil(self, sample: SimulatedScan, sensor: Lidar, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: SimulatedScan, sensor: Lidar, count: int, sampler: Sampler) -> Sample:
         rng = np.random.default_rng([count, 5])
         is_lost = rng.random(_PACKETS_PER_SCAN) < self.share
         if self.in_one_run:
@@ -121,9 +121,9 @@ class LostPackets(Fault):
 
 @dataclass(frozen=True, kw_only=True)
 class NoPointTimes(Fault):
-    strikes = Lidar
+    sensor_type = Lidar
 
-    def _spoil(self, sample: SimulatedScan, sensor: Lidar, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: SimulatedScan, sensor: Lidar, count: int, sampler: Sampler) -> Sample:
         return replace(sample, time_offset_s=None)
 
 
@@ -131,30 +131,30 @@ class NoPointTimes(Fault):
 class Knocked(Fault):
     """The LiDAR does not sit where the rig says."""
 
-    strikes: ClassVar[type[Instrument]] = Lidar
+    sensor_type: ClassVar[type[Instrument]] = Lidar
     roll_deg: float = 0.0
     pitch_deg: float = 0.0
     up_m: float = 0.0
 
-    def _take(self, take: Take, sensor: Instrument, count: int) -> Any:
+    def _faulty_sample(self, sampler: Sampler, sensor: Instrument, count: int) -> Any:
         (roll_deg, pitch_deg, yaw_deg), (x_m, y_m, z_m) = sensor.rpy_deg, sensor.position_m
         rpy_deg = roll_deg + self.roll_deg, pitch_deg + self.pitch_deg, yaw_deg
-        return take(replace(sensor, rpy_deg=rpy_deg, position_m=(x_m, y_m, z_m + self.up_m)), count)
+        return sampler(replace(sensor, rpy_deg=rpy_deg, position_m=(x_m, y_m, z_m + self.up_m)), count)
 
 
 @dataclass(frozen=True, kw_only=True)
 class KnockedCamera(Knocked):
-    strikes = Camera
+    sensor_type = Camera
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImuClock(Fault):
     """The IMU's stamps are `ahead_s` later than the truth. At `start_s` its clock drifts there within a second."""
 
-    strikes = Imu
+    sensor_type = Imu
     ahead_s: float = 0.1
 
-    def _spoil(self, sample: ImuSample, sensor: Imu, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: ImuSample, sensor: Imu, count: int, sampler: Sampler) -> Sample:
         share = min(count / sensor.rate_hz - self.start_s, 1.0) if self.start_s else 1.0
         return replace(sample, stamp_ns=sample.stamp_ns + round(share * self.ahead_s * 1e9))
 
@@ -163,10 +163,10 @@ class ImuClock(Fault):
 class FrozenImu(Fault):
     """It repeats one orientation under new stamps, and gives no rates."""
 
-    strikes = Imu
+    sensor_type = Imu
 
-    def _spoil(self, sample: ImuSample, sensor: Imu, count: int, take: Take) -> Sample | None:
-        first = self._at_start(take, sensor)
+    def _corrupt(self, sample: ImuSample, sensor: Imu, count: int, sampler: Sampler) -> Sample | None:
+        first = self._at_start(sampler, sensor)
         if first is None or first.orientation_xyzw is None:
             return None
         return ImuSample(sample.sensor, sample.stamp_ns, first.orientation_xyzw)
@@ -174,35 +174,35 @@ class FrozenImu(Fault):
 
 @dataclass(frozen=True, kw_only=True)
 class DeadImu(Fault):
-    strikes = Imu
+    sensor_type = Imu
 
 
 @dataclass(frozen=True, kw_only=True)
 class LostFix(Fault):
     """The receiver gives nothing, as under a bridge."""
 
-    strikes = Gnss
+    sensor_type = Gnss
 
 
 @dataclass(frozen=True, kw_only=True)
 class PositionJumps(Fault):
     """The position jumps to and fro."""
 
-    strikes = Gnss
+    sensor_type = Gnss
     jump_m: tuple[float, float] = (2.5, 0.0)
     every_s: float = 1.0
 
-    def _spoil(self, sample: NavigationFix, sensor: Gnss, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: NavigationFix, sensor: Gnss, count: int, sampler: Sampler) -> Sample:
         is_off = (count / sensor.rate_hz - self.start_s) // self.every_s % 2 == 0
         return _moved(sample, np.array(self.jump_m) * is_off)
 
 
 @dataclass(frozen=True, kw_only=True)
 class NoisyPosition(Fault):
-    strikes = Gnss
+    sensor_type = Gnss
     sigma_m: float = 0.5
 
-    def _spoil(self, sample: NavigationFix, sensor: Gnss, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: NavigationFix, sensor: Gnss, count: int, sampler: Sampler) -> Sample:
         return _moved(sample, np.random.default_rng([count, 6]).normal(0, self.sigma_m, 2))
 
 
@@ -210,11 +210,11 @@ class NoisyPosition(Fault):
 class StoredFix(Fault):
     """Until `stop_s` the receiver gives the place where it was last switched off."""
 
-    strikes = Gnss
+    sensor_type = Gnss
     stop_s: float = 0.05
     off_m: tuple[float, float] = (0.0, -1_800_000.0)
 
-    def _spoil(self, sample: NavigationFix, sensor: Gnss, count: int, take: Take) -> Sample:
+    def _corrupt(self, sample: NavigationFix, sensor: Gnss, count: int, sampler: Sampler) -> Sample:
         return _moved(sample, np.array(self.off_m))
 
 
@@ -222,19 +222,19 @@ class StoredFix(Fault):
 class FrozenFix(Fault):
     """It repeats one position under new stamps, and gives no velocity."""
 
-    strikes = Gnss
+    sensor_type = Gnss
 
-    def _spoil(self, sample: NavigationFix, sensor: Gnss, count: int, take: Take) -> Sample | None:
-        first = self._at_start(take, sensor)
+    def _corrupt(self, sample: NavigationFix, sensor: Gnss, count: int, sampler: Sampler) -> Sample | None:
+        first = self._at_start(sampler, sensor)
         return first and replace(sample, geodetic=first.geodetic, local_m=first.local_m, velocity_mps=None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class FrozenHeading(Fault):
-    strikes = Gnss
+    sensor_type = Gnss
 
-    def _spoil(self, sample: NavigationFix, sensor: Gnss, count: int, take: Take) -> Sample | None:
-        first = self._at_start(take, sensor)
+    def _corrupt(self, sample: NavigationFix, sensor: Gnss, count: int, sampler: Sampler) -> Sample | None:
+        first = self._at_start(sampler, sensor)
         return first and replace(sample, heading_rad=first.heading_rad)
 
 

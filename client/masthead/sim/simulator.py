@@ -57,13 +57,13 @@ class Simulator:
                 yield count / sensor.rate_hz + sensor.delay_s, index, count
 
         for _, index, count in heapq.merge(*(schedule(*pair) for pair in enumerate(self._sensors))):
-            sensor, take = self._sensors[index], self._take
+            sensor, sampler = self._sensors[index], self._sample
             for fault in self._faults:
-                take = partial(fault.take, take)
-            if sample := take(sensor, count):
+                sampler = partial(fault.sample, sampler)
+            if sample := sampler(sensor, count):
                 yield sample
 
-    def _take(self, sensor: Instrument, count: int) -> Sample | None:
+    def _sample(self, sensor: Instrument, count: int) -> Sample | None:
         rng = np.random.default_rng([self._seed, zlib.crc32(sensor.name.encode()), count])
         return sensor.sample(self.world, START_NS + round(count / sensor.rate_hz * 1e9), rng)
 

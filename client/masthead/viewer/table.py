@@ -6,6 +6,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
+from masthead.client.text import printable
 from masthead.messages import RiskLevel, Scene, SensorState, Source, Status, Track, by_risk
 
 _STYLES = {Status.OK: "bold black on green", Status.DEGRADED: "bold black on yellow", Status.BLIND: "bold white on red"}
@@ -27,11 +28,6 @@ def scene_table(scene: Scene) -> RenderableType:
         hidden > 0
     )
     return Group(_banner(scene), *_sensor_lines(scene), Text(), table, Text(footer, "dim"))
-
-
-def printable(text: str) -> str:
-    """Replace unprintable characters, so that names from the feeder cannot send control codes to the terminal."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def _banner(scene: Scene) -> Text:

@@ -1,7 +1,6 @@
 """Replays a black box in this process, with the recorded settings or with others."""
 
 import json
-import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -44,8 +43,8 @@ class BlackBoxReplay(ExitStack):
         window.check(self._box.duration_s)
         replayer, unpaired = Replayer(), dict[int, Step]()
         toolkit, feed, last, epochs, epoch = None, None, None, 0, None
-        topics, stop_s = ("/header", "/feeds", "/frames", "/scenes"), window.start_s + (window.duration_s or math.inf)
-        for entry in self._box.entries(topics, window.start_s - LEAD_IN_S, stop_s):
+        topics = "/header", "/feeds", "/frames", "/scenes"
+        for entry in self._box.entries(topics, window.start_s - LEAD_IN_S, window.stop_s):
             if entry.topic == "/header":
                 toolkit = self._toolkit(entry.message)
             elif entry.topic == "/feeds":

@@ -1,6 +1,5 @@
 """One frame with its ground truth, prepared for any clusterer."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -70,10 +69,6 @@ def admit_alone(rig: Rig, frame: Frame) -> Frame:
         if isinstance(error, InputError):
             raise MastheadError(f"a sample was refused: {error}")
     return replace(admitted.frame, images=tuple(image for image in images if not isinstance(image, InputError)))
-
-
-Clustering = Callable[[Case], Ints]
-"""Gives a label from 0, or -1, to each of a case's prepared returns."""
 
 
 def both_stages(case: Case) -> Ints:

@@ -33,9 +33,9 @@ class FaultyRun:
     false_clear_cells: int = 0
     """Both are summed over the scenes from the first fault on."""
     named_after_s: float | None = None
-    """From the first fault until health first told of any."""
+    """From the first fault until the first warning in the sensors' health."""
     early_findings: list[str] = field(default_factory=list)
-    """What health said before there was a fault."""
+    """The warnings that came before any fault."""
     free_share: float = 0.0
     """Of all within 50 m, in the last scene."""
 
@@ -50,10 +50,10 @@ def run_with_faults(seed: int, names: Sequence[str]) -> FaultyRun:
     sensors = [replace(lidar, organized=model.startswith("OS")), Imu(), Gnss()]
     start_s, run = min((f.start_s for f in faults.values()), default=math.inf), FaultyRun(seed, model, list(faults))
     for time_s, scene in scenes_of(Simulator(world, sensors, seed, faults=faults.values()), DURATION_S):
-        complaints = complaints_of(scene)
+        warnings = health_warnings(scene)
         if time_s + 0.5 / lidar.rate_hz < start_s:
-            run.early_findings = run.early_findings or complaints
-        elif complaints and run.named_after_s is None:
+            run.early_findings = run.early_findings or warnings
+        elif warnings and run.named_after_s is None:
             run.named_after_s = round(max(time_s - start_s, 0.0), 2)
         if time_s >= start_s or not faults:
             cells = count_cells(scene.grid, world, time_s, scene_from_truth=as_seen_from_boat(scene, world))
@@ -71,7 +71,7 @@ def scenes_of(simulator: Simulator, duration_s: float) -> Iterator[tuple[float, 
             yield seconds(admitted.frame.stamp_ns) + 0.05, session.perceive(admitted, InlineRunner()).scene
 
 
-def complaints_of(scene: Scene) -> list[str]:
+def health_warnings(scene: Scene) -> list[str]:
     """The details of the sensors that have a finding, or that have come and are not OK."""
     quiet = SensorState.OK, SensorState.NEVER_SEEN
     return [f"{each.name}: {each.detail}" for each in scene.sensors if each.findings or each.state not in quiet]

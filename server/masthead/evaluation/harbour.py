@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from masthead.evaluation.matching import MAX_WATER_M2
-from masthead.evaluation.plans import OpenWater, distance_m, plans_m
+from masthead.evaluation.outlines import OpenWater, distance_m, solid_outlines_m
 from masthead.evaluation.track_scores import confirmed
 from masthead.geometry import Floats
 from masthead.messages import RiskLevel, Scene, Track
@@ -51,7 +51,7 @@ def marina_duration_s(speed_mps: float) -> float:
 def score_marina(world: World, scenes: Iterable[Scene]) -> MarinaScore:
     """Nothing in the world may move."""
     score, water = MarinaScore(), OpenWater(world, 0.0)
-    solids_m = [plan_m for body in world.bodies for plan_m in plans_m(body, 0.0, math.inf)]
+    solids_m = solid_outlines_m(world.bodies, 0.0)
     for scene in scenes:
         tracks, own_m = confirmed(scene.tracks), scene.own_ship.position_m
         outlines_m = [track.outline_m for track in tracks] + [detection.outline_m for detection in scene.detections]

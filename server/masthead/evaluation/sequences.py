@@ -6,7 +6,7 @@ from collections import Counter
 import cv2
 import numpy as np
 
-from masthead.evaluation.plans import distance_m, plans_m
+from masthead.evaluation.outlines import distance_m, solid_outlines_m
 from masthead.evaluation.scene_checks import count_cells
 from masthead.messages import Scene
 from masthead.messages.lidar_models import LIDAR_MODELS
@@ -35,7 +35,7 @@ def score_sequence(seed: int, toolkit: Toolkit | None = None) -> Counter[str]:
     )
     for frame in simulator.frames(DURATION_S):
         time_s = seconds(frame.stamp_ns) + 0.5 / lidar.rate_hz  # the middle of the sweep
-        outlines_m = [plan_m for body in world.bodies for plan_m in plans_m(body, time_s, math.inf)]
+        outlines_m = solid_outlines_m(world.bodies, time_s)
         if distance_m(world.own_pose_at(time_s).translation_m[None, :2], outlines_m) < _LEAST_CLEARANCE_M:
             break
         scene = session.step(frame).scene

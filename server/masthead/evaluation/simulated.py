@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from masthead.evaluation.case import IGNORED, UNLABELLED, Case
-from masthead.evaluation.plans import OpenWater
+from masthead.evaluation.outlines import OpenWater
 from masthead.geometry import Floats
 from masthead.messages import Frame
 from masthead.sim import (

@@ -31,10 +31,10 @@ def simulated_run(seed: int, toolkit: Toolkit, duration_s: float = DURATION_S) -
 
 
 def autoferry_run(detections: Path, toolkit: Toolkit) -> list[ScoringFrame]:
-    takes = list(open_recording(detections).takes)
-    if not takes:
+    frames = list(open_recording(detections).takes)
+    if not frames:
         return []
-    session = Session(takes[0].rig, toolkit, Source.REPLAY)
-    scenes = (session.step(take.frame).scene for take in takes)
+    session = Session(frames[0].rig, toolkit, Source.REPLAY)
+    scenes = (session.step(recorded.frame).scene for recorded in frames)
     reports = ((scene.stamp_ns / 1e9, scene.own_ship.position_m, scene.tracks) for scene in scenes)
     return list(autoferry_scoring_frames(detections, reports))

@@ -18,7 +18,7 @@ _MARK = "model-labelled"
 
 
 class YoloExport:
-    """A folder that may hold an earlier run's labels. Those are never replaced, since a person may have mended them."""
+    """A folder that may hold an earlier run's labels. Those are never replaced, since a person may have edited them."""
 
     def __init__(self, folder: Path, classes: Iterable[str], licences: Iterable[str], labellers: str) -> None:
         self._folder, settings = folder, folder / "data.yaml"

@@ -19,6 +19,7 @@ OutOption = Annotated[Path | None, typer.Option(metavar="FILE", help="Write one 
 ServerToFeedOption = Annotated[
     str | None, typer.Option(metavar="HOST:PORT", help="Feed this daemon, not one of its own.")
 ]
+StartOption = Annotated[float, typer.Option(metavar="SECONDS", help="Begin this far into the recording.")]
 CertsOption = Annotated[
     Path | None, typer.Option(metavar="FOLDER", help="This client's folder from `masthead certs`, for mutual TLS.")
 ]

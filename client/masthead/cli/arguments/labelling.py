@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from masthead.cli.arguments.common import ConfigOption, ModelOption
+from masthead.cli.arguments.common import ConfigOption, ModelOption, StartOption
 
 
 def pick(
@@ -15,7 +15,7 @@ def pick(
     model: ModelOption = None,
     config: ConfigOption = None,
     count: Annotated[int, typer.Option(min=1, max=1000, help="The most images to learn from.")] = 100,
-    start: Annotated[float, typer.Option(metavar="SECONDS", help="Begin this far into the recording.")] = 0.0,
+    start: StartOption = 0.0,
     duration: Annotated[
         float | None, typer.Option(metavar="SECONDS", show_default="to its end", help="Use this much of it.")
     ] = None,

@@ -12,6 +12,7 @@ from masthead.cli.arguments.common import (
     OutOption,
     PictureOption,
     ServerToFeedOption,
+    StartOption,
 )
 
 _Source = Annotated[Path, typer.Argument(help="A bag, MCAP file, data set's folder, scan, image, or folder of those.")]
@@ -32,7 +33,7 @@ def replay(
         float | None,
         typer.Option(metavar="TIMES", show_default="as fast as it can", help="Play at this many times real time."),
     ] = None,
-    start: Annotated[float, typer.Option(metavar="SECONDS", help="Begin this far into the recording.")] = 0.0,
+    start: StartOption = 0.0,
     duration: Annotated[
         float | None, typer.Option(metavar="SECONDS", show_default="to its end", help="Play this much of it.")
     ] = None,

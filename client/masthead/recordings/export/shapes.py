@@ -33,11 +33,11 @@ def boxes(scene: Scene) -> Drawing:
 def tracks(scene: Scene) -> Drawing:
     drawing = Drawing()
     for track in scene.tracks:
-        is_firm = track.state is not TrackState.TENTATIVE
-        rgb = _RISK_COLOURS.get(track.risk.level, GREEN if is_firm else _PALE_GREEN)
+        is_confirmed = track.state is not TrackState.TENTATIVE
+        rgb = _RISK_COLOURS.get(track.risk.level, GREEN if is_confirmed else _PALE_GREEN)
         outline_m = track.outline_m if len(track.outline_m) > 1 else track.position_m + _MARK_M * _SQUARE[:4]
         drawing.lines.append(Line(_at_height(np.concatenate([outline_m, outline_m[:1]])), rgb))
-        if is_firm and not track.shore:
+        if is_confirmed and not track.shore:
             vector_m = _at_height(np.array([track.position_m, track.position_m + _VECTOR_S * track.velocity_mps]))
             drawing.lines.append(Line(vector_m, rgb))
             words = track.id, track.name or track.mmsi or track.label, track.state is TrackState.COASTING and "(unseen)"

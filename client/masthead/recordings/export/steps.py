@@ -1,6 +1,5 @@
 """Pairs each recorded scene with its frame, on a clock that never steps back."""
 
-import math
 from collections import deque
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -38,9 +37,8 @@ class Remark:
 def read_steps(box: BlackBox, window: TimeWindow) -> Iterator[Step | Remark]:
     waiting: deque[tuple[pb.RecordedFrame, Rig]] = deque(maxlen=_MAX_WAITING_FRAMES)
     rig, last_ns, shift_ns = None, 0, 0
-    stop_s = window.start_s + (window.duration_s or math.inf)
     topics = "/feeds", "/frames", "/scenes", "/events"
-    for entry in box.entries(topics, window.start_s - _FRAME_LEAD_S, stop_s):
+    for entry in box.entries(topics, window.start_s - _FRAME_LEAD_S, window.stop_s):
         if entry.topic == "/feeds":
             rig = decode_rig(entry.message.start.rig)
         elif entry.topic == "/frames":

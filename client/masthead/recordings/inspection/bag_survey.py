@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from masthead.messages import InputError, Sensor, SensorKind
+from masthead.messages import LOOKOUT_KINDS, InputError, Sensor, SensorKind
 from masthead.recordings import ros
 from masthead.recordings.inspection.survey import WINDOWS, Calibration, StreamSurvey, Survey
 from masthead.recordings.inspection.transforms import Transforms
@@ -18,7 +18,7 @@ from masthead.recordings.restamping import LogTimeRestamper
 from masthead.recordings.storage import Bag, foxglove
 from masthead.recordings.storage.parts import format_of
 from masthead.recordings.storage.pcap_file import is_capture
-from masthead.recordings.streams import PERCEPTION_KINDS, Stream, why_no_sensors
+from masthead.recordings.streams import Stream, why_no_sensors
 
 _WINDOW_NS = 2_500_000_000
 _KEPT_PER_WINDOW = {SensorKind.LIDAR: 1, SensorKind.RADAR: 60, SensorKind.IMU: 2500, SensorKind.NAVIGATION: 500}
@@ -59,7 +59,7 @@ def survey_bag(bag: Bag, streams: dict[str, Stream], unusable: dict[str, str]) -
     form = "network capture" if is_capture(bag.parts[0]) else _FORMS[format_of(bag.parts[0])]
     form += f" in {len(bag.parts)} parts" if len(bag.parts) > 1 else ""
     no_sensors_reason = (
-        "" if any(stream.kind in PERCEPTION_KINDS for stream in streams.values()) else why_no_sensors(bag, unusable)
+        "" if any(stream.kind in LOOKOUT_KINDS for stream in streams.values()) else why_no_sensors(bag, unusable)
     )
     duration_s = (bag.end_ns - bag.start_ns) * 1e-9
     return Survey(

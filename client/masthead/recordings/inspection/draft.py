@@ -13,9 +13,9 @@ class Remedy(Enum):
     """Who fixes a finding. The values are the headings of the report's sections."""
 
     USER = "For you to do"
-    RIG = "Cured in the rig"
-    READER = "Mended in a replay, and by the ROS 2 bridge"
-    REPLAY = "Mended in a replay, but not on a live feed"
+    RIG = "Corrected in the rig"
+    READER = "Corrected in a replay, and by the ROS 2 bridge"
+    REPLAY = "Corrected in a replay, but not on a live feed"
 
 
 @dataclass(frozen=True)

@@ -37,14 +37,14 @@ def survey_files(source: Path, paths: list[Path]) -> Survey:
 
 def survey_data_set(source: Path, recording: Recording) -> Survey:
     rig, by_topic, stamps_ns = None, dict[str, StreamSurvey](), dict[str, list[int]]()
-    for take in itertools.islice(recording.takes, _MAX_FRAMES):
-        rig = rig or take.rig
-        for sample in take.frame.samples():
+    for recorded in itertools.islice(recording.takes, _MAX_FRAMES):
+        rig = rig or recorded.rig
+        for sample in recorded.frame.samples():
             sampled = by_topic.setdefault(
                 sample.sensor, StreamSurvey(Stream(sample.sensor, sample.kind), 0, samples=[sample])
             )
             sampled.count += 1
-            follows = not (take.frame.fresh_start or take.frame.after_gap)
+            follows = not (recorded.frame.fresh_start or recorded.frame.after_gap)
             stamps_ns.setdefault(sample.sensor, []).extend([sample.stamp_ns] if follows else [])
     if rig is None:
         raise InputError(str(source), "it holds no frames")

@@ -3,10 +3,9 @@
 import numpy as np
 
 from masthead.geometry import Floats, rotation_from_axes, rpy_from_rotation
-from masthead.messages import InputError, SensorKind
+from masthead.messages import LOOKOUT_KINDS, InputError, SensorKind
 from masthead.recordings.inspection.draft import Draft, Entry, Remedy
 from masthead.recordings.inspection.ranges import returns_m
-from masthead.recordings.streams import PERCEPTION_KINDS
 
 _OPTICAL = rotation_from_axes("RDF")
 _MAX_OFFSET_M = 400.0
@@ -42,7 +41,7 @@ def check_mounts(draft: Draft) -> None:
             draft.add_finding(
                 entry.topic, fault, "Use the cloud in the LiDAR's own frame, or shadows will be misjudged."
             )
-    if unplaced := [entry.topic for entry in draft.used(*PERCEPTION_KINDS) if entry.base_from_sensor is None]:
+    if unplaced := [entry.topic for entry in draft.used(*LOOKOUT_KINDS) if entry.base_from_sensor is None]:
         fault = "No fixed transform says where it sits, so it is taken as level, amidships and facing forward."
         draft.add_finding(", ".join(unplaced), fault, "Correct its position and rpy_deg in the rig.")
 

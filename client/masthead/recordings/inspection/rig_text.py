@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 
+from masthead.client.text import printable
 from masthead.recordings.inspection.draft import Draft, Entry, Remedy
 
 _FIRST_KEYS = ("kind", "source", "topic", "topic_units", "position_m", "position_xy_m", "rpy_deg", "axes")
@@ -43,7 +44,7 @@ def _sensor(entry: Entry) -> Iterator[str]:
     yield f"{_value(entry.name)}:"
     keys = {**entry.proposals, **entry.keys}
     for key in sorted(keys, key=lambda key: _FIRST_KEYS.index(key) if key in _FIRST_KEYS else len(_FIRST_KEYS)):
-        remark = f"    # {_printable(entry.remarks[key])}" if entry.remarks.get(key) else ""
+        remark = f"    # {printable(entry.remarks[key])}" if entry.remarks.get(key) else ""
         if isinstance(keys[key], dict):
             yield f"  {key}:{remark}"
             yield from (f"    {inner}: {_value(value)}" for inner, value in keys[key].items())
@@ -61,8 +62,4 @@ def _value(value: Any) -> str:
 
 
 def _comment(text: str, first: str = "# ", rest: str = "# ") -> list[str]:
-    return textwrap.wrap(_printable(text), _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else "?" for character in text)
+    return textwrap.wrap(printable(text), _WIDTH, initial_indent=first, subsequent_indent=rest, break_on_hyphens=False)

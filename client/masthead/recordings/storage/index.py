@@ -65,6 +65,10 @@ class Index:
             self.counts.update(topics)
             self.spans.append(Span(min(times_ns), max(times_ns), frozenset(topics), load))
 
+    def scan_span(self, load: Callable[[Collection[str] | None], Iterator[Record]]) -> None:
+        """Add a span that the file does not describe, by reading it. `load(None)` yields the records of all topics."""
+        self.add_span(((record.log_ns, record.channel.topic) for record in load(None)), load)
+
 
 def written_size(path: Path) -> int:
     """Return a file's size without its trailing zeros, which a power loss leaves in place of unwritten data."""

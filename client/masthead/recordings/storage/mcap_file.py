@@ -104,8 +104,7 @@ class _McapFile:
         return self._index
 
     def _add_span(self, start: int, end: int) -> None:
-        load = partial(self._load, start, end - start)
-        self._index.add_span(((record.log_ns, record.channel.topic) for record in load(None)), load)
+        self._index.scan_span(partial(self._load, start, end - start))
 
     def _load(self, start: int, length: int, topics: Collection[str] | None) -> Iterator[Record]:
         with self._locate().open("rb") as file:

@@ -66,8 +66,7 @@ def _rebuilt_index(path: Path, file: BinaryIO) -> Index:
         except (ReaderError, ValueError):
             return index
         if operation == RecordType.CHUNK:
-            load = partial(_load, path, position, end, index)
-            index.add_span(((record.log_ns, record.channel.topic) for record in load(None)), load)
+            index.scan_span(partial(_load, path, position, end, index))
             if not size:
                 return index
         file.seek(size, io.SEEK_CUR)

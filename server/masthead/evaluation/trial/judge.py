@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from masthead.client import Client
-from masthead.evaluation.plans import distance_m, plans_m
+from masthead.evaluation.outlines import distance_m, solid_outlines_m
 from masthead.evaluation.scene_checks import as_seen_from_boat, count_cells
 from masthead.evaluation.trial.plan import Run
 from masthead.geometry import Floats
@@ -68,7 +68,7 @@ class Trial:
         self.boat = Boat(1.0, self.course.handling.braking_mps2, math.radians(self.course.handling.turn_rate_degps))
         self.launch_hazards_m = _launch_hazards_m(mission)
         still = [body for body in mission.bodies if not body.course.speed_mps]
-        self._still_m = [plan_m for body in still for plan_m in plans_m(body, 0.0, AIR_DRAUGHT_M)]
+        self._still_m = solid_outlines_m(still, 0.0, AIR_DRAUGHT_M)
         self._moving = [body for body in mission.bodies if body.course.speed_mps]
 
     def judge(self, time_s: float) -> bool:
@@ -76,7 +76,7 @@ class Trial:
         voyage, pose = self.voyage, self.world.own_pose_at(time_s)
         voyage.time_s = time_s
         voyage.path.append((time_s, pose.translation_m[0], pose.translation_m[1]))
-        moving_m = [plan_m for body in self._moving for plan_m in plans_m(body, time_s, AIR_DRAUGHT_M)]
+        moving_m = solid_outlines_m(self._moving, time_s, AIR_DRAUGHT_M)
         clearance_m = distance_m(pose.apply(_HULL_CENTERS_M)[:, :2], self._still_m + moving_m) - _HULL_RADIUS_M
         voyage.least_clearance_m = min(voyage.least_clearance_m, clearance_m)
         ending = _ending(voyage, self.course.speed_mps)
@@ -135,7 +135,6 @@ def _launch_hazards_m(mission: Mission) -> Floats:
     """What a person at the launch would mark: points all over each thing nearby."""
     steps_m = np.arange(-_HAZARD_RANGE_M, _HAZARD_RANGE_M, _HAZARD_STEP_M)
     marked = np.zeros((len(steps_m),) * 2, np.uint8)
-    for body in mission.bodies:
-        for plan_m in plans_m(body, 0.0, AIR_DRAUGHT_M):
-            cv2.fillConvexPoly(marked, np.rint((plan_m + _HAZARD_RANGE_M) / _HAZARD_STEP_M).astype(np.int32), (1,))
+    for outline_m in solid_outlines_m(mission.bodies, 0.0, AIR_DRAUGHT_M):
+        cv2.fillConvexPoly(marked, np.rint((outline_m + _HAZARD_RANGE_M) / _HAZARD_STEP_M).astype(np.int32), (1,))
     return steps_m[np.argwhere(marked)[:, ::-1]]

@@ -7,22 +7,21 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
-from matplotlib.patches import Patch
 
-from masthead.evaluation.plans import plans_m
+from masthead.evaluation.outlines import solid_outlines_m
 from masthead.evaluation.trial.judge import Voyage
 from masthead.messages import CellReason
 from masthead.sim.missions import AIR_DRAUGHT_M
+from masthead.viewer.colours import BACKGROUND, FOREGROUND, FREE, LIKELY_WATER, OCCUPIED, UNKNOWN, legend_patches
 
-_INK, _PAPER, _PATH = "#e8edf2", "#10161d", "#5ee6c0"
-_FREE, _OCCUPIED = "#17557e", "#f0b429"
+_PATH = "#5ee6c0"
 _NOT_FREE = {
-    CellReason.OUT_OF_VIEW: _PAPER,
-    CellReason.HIDDEN: "#2b3138",
+    CellReason.OUT_OF_VIEW: BACKGROUND,
+    CellReason.HIDDEN: UNKNOWN,
     CellReason.BETWEEN_BEAMS: "#59626b",
     CellReason.BLIND_RING: "#3f7a4f",
     CellReason.REACHABLE: "#8a3b3b",
-    CellReason.UNCONFIRMED: "#274356",
+    CellReason.UNCONFIRMED: LIKELY_WATER,
     CellReason.TRACK: "#b0559a",
     CellReason.CLUTTER: "#ffffff",
 }
@@ -33,18 +32,23 @@ def save_picture(voyage: Voyage, path: Path) -> None:
     figure = new_figure((7, 7.6), legend_columns=6)
     axes = figure.subplots()
     draw_voyage(axes, voyage, f"{voyage.run.title}: {voyage.ending.value} after {voyage.time_s:.0f} s")
-    axes.set_xlabel("east, m", color=_INK)
-    axes.set_ylabel("north, m", color=_INK)
+    axes.set_xlabel("east, m", color=FOREGROUND)
+    axes.set_ylabel("north, m", color=FOREGROUND)
     figure.savefig(path, format="png")
 
 
 def new_figure(size_inches: tuple[float, float], legend_columns: int) -> Figure:
-    figure = Figure(size_inches, dpi=100, facecolor=_PAPER, layout="constrained")
-    keys = {"path": _PATH, "free": _FREE, "occupied": _OCCUPIED}
+    figure = Figure(size_inches, dpi=100, facecolor=BACKGROUND, layout="constrained")
+    keys = {"path": _PATH, "free": FREE, "occupied": OCCUPIED}
     keys |= {reason.name.lower().replace("_", " "): colour for reason, colour in _NOT_FREE.items()}
-    handles = [Patch(facecolor=colour, edgecolor=_INK, linewidth=0.3, label=name) for name, colour in keys.items()]
+    handles = legend_patches(keys)
     figure.legend(
-        handles=handles, loc="outside lower center", ncols=legend_columns, fontsize=8, frameon=False, labelcolor=_INK
+        handles=handles,
+        loc="outside lower center",
+        ncols=legend_columns,
+        fontsize=8,
+        frameon=False,
+        labelcolor=FOREGROUND,
     )
     return figure
 
@@ -52,22 +56,22 @@ def new_figure(size_inches: tuple[float, float], legend_columns: int) -> Figure:
 def draw_voyage(axes: Axes, voyage: Voyage, title: str) -> None:
     grid, mission = voyage.last_scene.grid, voyage.mission
     if grid.reasons is not None:
-        palette = np.array([to_rgb(_NOT_FREE.get(reason, _FREE)) for reason in (CellReason.SEEN, *CellReason)])
+        palette = np.array([to_rgb(_NOT_FREE.get(reason, FREE)) for reason in (CellReason.SEEN, *CellReason)])
         colours = palette[grid.reasons]
-        colours[grid.occupied & (grid.reasons != CellReason.TRACK)] = to_rgb(_OCCUPIED)
+        colours[grid.occupied & (grid.reasons != CellReason.TRACK)] = to_rgb(OCCUPIED)
         (west_m, south_m), size_m = grid.origin_m, len(grid.cells) * grid.resolution_m
         axes.imshow(colours, origin="lower", extent=(west_m, west_m + size_m, south_m, south_m + size_m))
 
-    outlines_m = [plan_m for body in mission.bodies for plan_m in plans_m(body, voyage.time_s, AIR_DRAUGHT_M)]
-    axes.add_collection(PolyCollection(outlines_m, facecolors="none", edgecolors=_INK, linewidths=0.6))
+    outlines_m = solid_outlines_m(mission.bodies, voyage.time_s, AIR_DRAUGHT_M)
+    axes.add_collection(PolyCollection(outlines_m, facecolors="none", edgecolors=FOREGROUND, linewidths=0.6))
     wakes_m = [body.course.at(np.array([0.0, voyage.time_s]))[0] for body in mission.bodies if body.course.speed_mps]
-    axes.add_collection(LineCollection(wakes_m, colors=_INK, linewidths=0.6, linestyles="dashed"))
+    axes.add_collection(LineCollection(wakes_m, colors=FOREGROUND, linewidths=0.6, linestyles="dashed"))
     route_m, path_m = np.array([(0, 0), *mission.waypoints_m]), np.array(voyage.path)[:, 1:]
-    axes.plot(*route_m.T, ":x", color=_INK, linewidth=0.8)
+    axes.plot(*route_m.T, ":x", color=FOREGROUND, linewidth=0.8)
     axes.plot(*path_m.T, "-o", color=_PATH, markevery=[-1])
 
     places_m = np.vstack([route_m, path_m])
     middle_m, half_m = (places_m.min(axis=0) + places_m.max(axis=0)) / 2, np.ptp(places_m, axis=0).max() / 2 + _MARGIN_M
-    axes.set(xlim=middle_m[0] + [-half_m, half_m], ylim=middle_m[1] + [-half_m, half_m], aspect=1, facecolor=_PAPER)
-    axes.tick_params(colors=_INK, labelsize=8)
-    axes.set_title(title, color=_INK, size=10)
+    axes.set(xlim=middle_m[0] + [-half_m, half_m], ylim=middle_m[1] + [-half_m, half_m], aspect=1, facecolor=BACKGROUND)
+    axes.tick_params(colors=FOREGROUND, labelsize=8)
+    axes.set_title(title, color=FOREGROUND, size=10)

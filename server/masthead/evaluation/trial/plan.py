@@ -29,7 +29,7 @@ class Run:
     speed_mps: float
     seed: int
     fault_names: tuple[str, ...] = ()
-    """One or two of these strike."""
+    """One or two of these occur."""
 
     @property
     def faults(self) -> dict[str, Fault]:

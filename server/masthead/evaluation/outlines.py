@@ -1,6 +1,7 @@
 """A simulated world as seen from above: its solids, and the open water between them."""
 
 import math
+from collections.abc import Iterable
 
 import cv2
 import numpy as np
@@ -12,11 +13,14 @@ _PIXEL_M = 0.1
 _SUBPIXEL_BITS = 4
 
 
-def plans_m(body: Body, time_s: float, below_m: float) -> list[Floats]:
-    """The convex outline, from above, of each of a body's solids that reaches below a height."""
-    pose = body.pose_at(Sea(), time_s)
-    low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < below_m]
-    return [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
+def solid_outlines_m(bodies: Iterable[Body], time_s: float, below_m: float = math.inf) -> list[Floats]:
+    """The convex outline, from above, of each of the bodies' solids that reaches below a height."""
+    outlines_m: list[Floats] = []
+    for body in bodies:
+        pose = body.pose_at(Sea(), time_s)
+        low = [solid for solid in body.shape.solids if solid.vertices_m[:, 2].min() < below_m]
+        outlines_m += [cv2.convexHull(pose.apply(solid.vertices_m)[:, :2].astype(np.float32))[:, 0] for solid in low]
+    return outlines_m
 
 
 def distance_m(points_m: Floats, outlines_m: list[Floats]) -> float:
@@ -29,7 +33,7 @@ class OpenWater:
     """The water that has no solid in it or over it, at one time."""
 
     def __init__(self, world: World, time_s: float) -> None:
-        self._solids_m = [plan_m for body in world.bodies for plan_m in plans_m(body, time_s, math.inf)]
+        self._solids_m = solid_outlines_m(world.bodies, time_s)
 
     def under_m2(self, outline_m: Floats) -> float:
         area_m2 = cv2.contourArea((outline_m - outline_m[0]).astype(np.float32))
