@@ -179,6 +179,7 @@ def _pycuda(gpu):
         def synchronize(self):
             """Nothing happens before this, so reading early gives stale data, as on a GPU."""
             gpu.require_context()
+            gpu.record("synchronize")
             gpu.poisoned |= gpu.fault == "cuda"  # As on a GPU, the error lasts as long as the process.
             if gpu.poisoned:
                 raise Error("cuStreamSynchronize failed: an illegal memory access was encountered")

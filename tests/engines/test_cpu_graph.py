@@ -76,8 +76,8 @@ def test_every_rule_fits_a_bundled_model_and_changes_only_its_rounding(folder):
     bundle = Bundle.open(folder)
     stored = bundle.graph(half=False)
     rewritten = rewrite_for_cpu(stored)
-    assert not operators(rewritten).keys() & {"Div", "ReduceMean", "Sinh"}
-    assert (operators(rewritten)["Sub"], operators(rewritten)["Gather"] - operators(stored)["Gather"]) == (1, 12)
+    assert not operators(rewritten).keys() & {"ReduceMean", "Sinh"}
+    assert (operators(rewritten)["Sub"], operators(rewritten)["Gather"] - operators(stored)["Gather"]) == (2, 12)
     expected, outputs = (OnnxRunner(graph, 1).run(bundle.reference_input) for graph in (stored, rewritten))
     for name, values in expected.items():
         np.testing.assert_allclose(outputs[name], values, rtol=1e-4, atol=0.01 if name == "boxes" else 1e-4)

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from typing import Protocol
 
 from masthead.engines.inputs import fit_image, fitted_size_px, with_heat
-from masthead.engines.outputs import NetworkOutput, Tensors, read_outputs
+from masthead.engines.outputs import NetworkOutput, read_outputs
+from masthead.engines.runner import Tensors
 from masthead.geometry import Bytes, Floats
 
 

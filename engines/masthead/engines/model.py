@@ -4,8 +4,10 @@ import logging
 import os
 import platform
 import sys
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from masthead.engines.bundle import Bundle
 from masthead.engines.cpu_graph import rewrite_for_cpu
@@ -15,6 +17,9 @@ from masthead.engines.jetson import on_jetson
 from masthead.engines.outputs import NetworkOutput
 from masthead.engines.runner import Runner
 from masthead.geometry import Bytes, Floats
+
+if TYPE_CHECKING:
+    from masthead.engines.tensor_rt.supervisor import Supervisor
 
 Runtime = Literal["auto", "tensorrt", "onnxruntime"]
 
@@ -28,7 +33,8 @@ def default_plan_folder() -> Path:
 class Model:
     """Detects with one bundle. Several threads may call it at once.
 
-    ONNX Runtime runs on the caller's thread. TensorRT runs in a child process, which is replaced after any fault.
+    ONNX Runtime runs each image on its caller's thread, since a batch is no faster on a CPU. TensorRT runs in a child
+    process, which is replaced after any fault. Images that arrive together go to it in one call.
     """
 
     def __init__(
@@ -46,10 +52,13 @@ class Model:
         `detect` then raises until the engine is ready. A missing library or a bad graph still raises here.
         """
         self.bundle, self.classes = bundle, bundle.manifest.classes
+        self._runner: Runner
+        self._expecting: Callable[[], AbstractContextManager[None]]
         if (_default_runtime() if runtime == "auto" else runtime) == "tensorrt":
-            self._runner = _open_tensorrt(bundle, plan_folder or default_plan_folder(), rebuild, tolerate_gpu_fault)
+            supervisor = _open_tensorrt(bundle, plan_folder or default_plan_folder(), rebuild, tolerate_gpu_fault)
+            self._runner, self._expecting = supervisor, supervisor.batcher.expecting
         else:
-            self._runner = _open_onnx_runtime(bundle)
+            self._runner, self._expecting = _open_onnx_runtime(bundle), nullcontext
 
     @property
     def description(self) -> str:
@@ -60,7 +69,8 @@ class Model:
 
     def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
         """Runs the network on an image. `returns` are rows of x and y in its pixels, and range. Raises EngineError."""
-        return run_network(self._runner.run, self.bundle.manifest.input_px, rgb, returns)
+        with self._expecting():
+            return run_network(self._runner.run, self.bundle.manifest.input_px, rgb, returns)
 
     def check(self) -> dict[str, float]:
         """Returns each output's relative error on the reference input. Raises EngineError if one is too large."""
@@ -82,7 +92,7 @@ def _default_runtime() -> Runtime:
     return "onnxruntime"
 
 
-def _open_tensorrt(bundle: Bundle, plan_folder: Path, rebuild: bool, tolerate_gpu_fault: bool) -> Runner:
+def _open_tensorrt(bundle: Bundle, plan_folder: Path, rebuild: bool, tolerate_gpu_fault: bool) -> "Supervisor":
     if sys.platform != "linux":
         raise EngineError("Masthead runs TensorRT only on Linux; set `runtime` to onnxruntime")
     from masthead.engines.tensor_rt.protocol import LoadRequest

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from masthead.engines.runner import OUTPUT_NAMES, Tensors, require_finite
+from masthead.engines.runner import Tensors, require_finite
 from masthead.geometry import Flags, Floats, Floats32, Ints
-
-__all__ = ["OUTPUT_NAMES", "NetworkOutput", "Tensors", "overlaps", "read_outputs"]
 
 _MIN_EXISTENCE = 0.1
 _MAX_CANDIDATES = 1000

@@ -16,8 +16,7 @@ from torch import nn
 from masthead.engines.bundle import GRAPH, HALF_GRAPH, Bundle, Manifest, describe_bundle
 from masthead.engines.inputs import with_heat
 from masthead.engines.onnx_runtime import OnnxRunner
-from masthead.engines.outputs import OUTPUT_NAMES
-from masthead.engines.runner import INPUT_NAME
+from masthead.engines.runner import INPUT_NAME, OUTPUT_NAMES
 from masthead.geometry import Bytes
 from masthead.training.data.simulated import open_simulated
 from masthead.training.inference import InferenceNetwork

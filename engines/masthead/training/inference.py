@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from masthead.engines.outputs import OUTPUT_NAMES, Tensors
+from masthead.engines.runner import OUTPUT_NAMES, Tensors
 from masthead.geometry import Bytes
 from masthead.training.network import GeoRvf, anchors
 

@@ -3,19 +3,18 @@
 This happens as a model is loaded. So it serves every bundle, and TensorRT still gets the graph that was exported.
 """
 
-from masthead.engines.cpu_graph import backbone, channels_last, ends, winograd
+from masthead.engines.cpu_graph import backbone, boxes, channels_last, winograd
 from masthead.engines.cpu_graph.editor import GraphEditor, Rule
 
 _RULES: dict[str, tuple[Rule, ...]] = {
     "Add": (channels_last.sum_of_images,),
-    "Concat": (ends.box_corners,),
+    "Concat": (boxes.corners,),
     "Conv": (winograd.convolution, channels_last.pointwise_convolution),
-    "Div": (ends.normalization,),
     "Mul": (channels_last.channel_gate, backbone.channel_gate),
     "ReduceMean": (channels_last.channel_means, backbone.channel_means),
     "Relu": (channels_last.relu, backbone.large_expansion),
     "Resize": (channels_last.doubling,),
-    "Sinh": (ends.sinh,),
+    "Sinh": (boxes.sinh,),
     "Transpose": (channels_last.transpose,),
 }
 

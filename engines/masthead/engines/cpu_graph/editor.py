@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 from numpy.typing import ArrayLike
 
-from masthead.engines.cpu_graph.onnx_format import FLOAT, Node, integers_of, make_node, make_tensor, read_model
+from masthead.engines.cpu_graph.onnx_format import FLOAT, Model, Node, integers_of, make_node, make_tensor, read_model
 from masthead.engines.errors import EngineError
 
 Rule = Callable[["GraphEditor", Node], str | None]
@@ -77,9 +77,7 @@ class GraphEditor:
     def rewritten(self, rules: Mapping[str, Sequence[Rule]]) -> bytes:
         """Applies to each node the first of its operator's rules that fits, and returns the new graph."""
         stored = self._model.graph
-        opset = max((each.version for each in self._model.opset_import if not each.domain), default=0)
-        has_subgraphs = any(attribute.HasField("g") for node in stored.node for attribute in node.attribute)
-        if opset >= _MIN_OPSET and not has_subgraphs:
+        if _can_be_rewritten(self._model):
             for node in stored.node:
                 may_fit = not node.domain and node.input and node.output and self.shape(node.output[0])
                 results = (rule(self, node) for rule in rules.get(node.op_type, ()) if may_fit)
@@ -98,6 +96,15 @@ class GraphEditor:
             self._added[key] = name = f"masthead/constant_{len(self._added)}"
             self._model.graph.initializer.append(make_tensor(name, array))
         return self._added[key]
+
+
+def _can_be_rewritten(model: Model) -> bool:
+    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
+    # A subgraph uses tensors that its node does not list.
+    has_subgraphs = any(attribute.HasField("g") for node in model.graph.node for attribute in node.attribute)
+    # ONNX Runtime finds a quantized graph's integer operators by patterns that the rules would break.
+    is_quantized = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
+    return opset >= _MIN_OPSET and not has_subgraphs and not is_quantized
 
 
 def _needed(nodes: list[Node], outputs: set[str]) -> list[Node]:

@@ -1,6 +1,6 @@
 """What passes between the daemon and its worker: small messages on a socket, and tensors in shared memory.
 
-The daemon sends a LoadRequest. The worker may answer Building, and then answers Ready. From then on it answers each RUN
+The daemon sends a LoadRequest. The worker may answer Building, and then answers Ready. From then on it answers each Run
 with DONE. It can send an EngineError in place of any answer, and is not used again after that.
 """
 
@@ -19,7 +19,8 @@ from numpy.typing import NDArray
 
 from masthead.engines.bundle import Bundle
 
-RUN, DONE = "run", "done"
+DONE = "done"
+MAX_BATCH = 8  # images in one Run
 _LENGTH_BYTES = 4
 
 
@@ -44,6 +45,11 @@ class Building:
 @dataclass(frozen=True)
 class Ready:
     description: str
+
+
+@dataclass(frozen=True)
+class Run:
+    image_count: int
 
 
 class Channel:
@@ -81,15 +87,18 @@ class Channel:
 
 
 class SharedTensors:
-    """The input and the outputs, laid out in a memory file with the shapes of the bundle's reference."""
+    """The input and the outputs of MAX_BATCH images, in a memory file, with the shapes of the bundle's reference.
+
+    The place of an image takes no memory until it is used.
+    """
 
     def __init__(self, fd: int, bundle: Bundle) -> None:
         examples: list[NDArray[Any]] = [bundle.reference_input, *bundle.reference_output.values()]
-        offsets = np.cumsum([0, *(example.nbytes for example in examples)]).tolist()
+        offsets = np.cumsum([0, *(MAX_BATCH * example.nbytes for example in examples)]).tolist()
         os.ftruncate(fd, offsets[-1])
         memory = mmap.mmap(fd, offsets[-1])  # It is unmapped when the last of the arrays is deleted.
         arrays: list[NDArray[Any]] = [
-            np.frombuffer(memory, example.dtype, example.size, offset).reshape(example.shape)
+            np.frombuffer(memory, example.dtype, MAX_BATCH * example.size, offset).reshape(-1, *example.shape)
             for example, offset in zip(examples, offsets, strict=False)
         ]
         self.pixels, self.outputs = arrays[0], dict(zip(bundle.reference_output, arrays[1:], strict=True))

@@ -2,13 +2,15 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import replace
 
 from masthead.engines.errors import EngineError, GpuError
 from masthead.engines.runner import Tensors
+from masthead.engines.tensor_rt.batching import Batcher
 from masthead.engines.tensor_rt.log_pipe import LogPipe
-from masthead.engines.tensor_rt.protocol import Building, LoadRequest
+from masthead.engines.tensor_rt.protocol import MAX_BATCH, Building, LoadRequest
 from masthead.engines.tensor_rt.worker_process import WorkerProcess
 from masthead.geometry import Bytes
 
@@ -23,6 +25,7 @@ class Supervisor:
 
     def __init__(self, request: LoadRequest, *, tolerate_gpu_fault: bool) -> None:
         """Waits for the first worker, and raises EngineError if it fails in a way that is not tolerated."""
+        self.batcher = Batcher(self._run_batch)
         self._tolerate_gpu_fault = tolerate_gpu_fault
         self._lock = threading.Lock()  # held during a run, and while `_serving` changes
         self._serving: WorkerProcess | None = None
@@ -48,23 +51,27 @@ class Supervisor:
 
     def run(self, pixels: Bytes) -> Tensors:
         """Raises GpuError, without waiting if no worker is ready."""
-        with self._lock:
-            if (worker := self._serving) is None:
-                raise GpuError(self.description)
-            try:
-                return worker.run(pixels)
-            except BaseException as error:  # After an interrupt too: the next run would take this run's late answer.
-                self._serving, self._fault = None, str(error) or type(error).__name__
-                worker.kill()
-                if isinstance(error, EngineError):
-                    raise GpuError(self._fault) from None
-                raise
+        return self.batcher.run(pixels)
 
     def close(self) -> None:
         self._closing.set()
         if self._newest:
             self._newest.stop()
         self._thread.join(_CLOSE_TIMEOUT_S)
+
+    def _run_batch(self, images: Sequence[Bytes]) -> list[Tensors]:
+        with self._lock:
+            if (worker := self._serving) is None:
+                raise GpuError(self.description)
+            try:
+                parts = (images[first : first + MAX_BATCH] for first in range(0, len(images), MAX_BATCH))
+                return [outputs for part in parts for outputs in worker.run_batch(part)]
+            except BaseException as error:  # After an interrupt too: the next run would take this run's late answer.
+                self._serving, self._fault = None, str(error) or type(error).__name__
+                worker.kill()
+                if isinstance(error, EngineError):
+                    raise GpuError(self._fault) from None
+                raise
 
     def _main(self, request: LoadRequest) -> None:
         try:

@@ -1,4 +1,4 @@
-"""The child process's program: it loads the engine, then runs it once for each request."""
+"""The child process's program: it loads the engine, then runs it on the images of each request."""
 
 import ctypes
 import logging
@@ -10,7 +10,7 @@ from contextlib import suppress
 from masthead.engines.errors import EngineError, GpuError
 from masthead.engines.tensor_rt.loading import load_engine
 from masthead.engines.tensor_rt.log_pipe import PipeHandler
-from masthead.engines.tensor_rt.protocol import DONE, RUN, Channel, LoadRequest, Ready, SharedTensors
+from masthead.engines.tensor_rt.protocol import DONE, Channel, LoadRequest, Ready, Run, SharedTensors
 
 _PR_SET_PDEATHSIG = 1
 _log = logging.getLogger(__name__)
@@ -40,10 +40,10 @@ def _serve(channel: Channel, memory_fd: int) -> None:
     runner = load_engine(request, on_build=channel.send)
     with suppress(ConnectionError):  # The daemon has closed the model.
         channel.send(Ready(runner.description))
-        while channel.receive() == RUN:
-            outputs = runner.run(shared.pixels)
-            for name, target in shared.outputs.items():
-                target[...] = outputs[name]
+        while isinstance(run := channel.receive(), Run):
+            for index, outputs in enumerate(runner.run_batch(list(shared.pixels[: run.image_count]))):
+                for name, targets in shared.outputs.items():
+                    targets[index] = outputs[name]
             channel.send(DONE)
     runner.close()
 

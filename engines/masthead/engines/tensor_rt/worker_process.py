@@ -5,12 +5,12 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 
 from masthead.engines.errors import EngineError, GpuError
 from masthead.engines.runner import Tensors, require_finite
-from masthead.engines.tensor_rt.protocol import RUN, Building, Channel, LoadRequest, Ready, SharedTensors, above_stdio
+from masthead.engines.tensor_rt.protocol import Building, Channel, LoadRequest, Ready, Run, SharedTensors, above_stdio
 from masthead.geometry import Bytes
 
 RUN_TIMEOUT_S = 2.0
@@ -27,7 +27,7 @@ _PROGRAM = (
 class WorkerProcess:
     """A child process that runs TensorRT. It is killed when the thread that created it ends.
 
-    One thread at a time may call `load`, `run` or `close`. Any thread may call `stop`, `kill` and `wait`.
+    One thread at a time may call `load`, `run_batch` or `close`. Any thread may call `stop`, `kill` and `wait`.
     """
 
     def __init__(self, request: LoadRequest, log_fd: int) -> None:
@@ -66,13 +66,15 @@ class WorkerProcess:
         assert isinstance(answer, Ready)
         self.description = answer.description
 
-    def run(self, pixels: Bytes) -> Tensors:
-        """Returns outputs that the caller may keep. Raises EngineError."""
-        self._shared.pixels[...] = pixels
-        self._exchange(RUN, RUN_TIMEOUT_S)
-        outputs = {name: tensor.copy() for name, tensor in self._shared.outputs.items()}
-        require_finite(outputs)
-        return outputs
+    def run_batch(self, images: Sequence[Bytes]) -> list[Tensors]:
+        """Runs up to MAX_BATCH images, and returns outputs that the caller may keep. Raises EngineError."""
+        for index, pixels in enumerate(images):
+            self._shared.pixels[index] = pixels
+        self._exchange(Run(len(images)), RUN_TIMEOUT_S)
+        batch = [self._copy_outputs(index) for index in range(len(images))]
+        for outputs in batch:
+            require_finite(outputs)
+        return batch
 
     def stop(self) -> None:
         """Ends the process. One that has loaded its engine first gets a moment to release the GPU."""
@@ -97,6 +99,9 @@ class WorkerProcess:
         """Releases the socket and the shared memory."""
         self._channel.close()
         del self._shared
+
+    def _copy_outputs(self, index: int) -> Tensors:
+        return {name: tensors[index].copy() for name, tensors in self._shared.outputs.items()}
 
     def _exchange(self, message: object, timeout_s: float | None) -> object:
         """Sends `message`, unless it is None, and returns the next answer. Raises EngineError."""

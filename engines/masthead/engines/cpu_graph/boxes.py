@@ -1,21 +1,7 @@
-"""Rules for the network's first and last nodes. These do little arithmetic, but ONNX Runtime gives them one core."""
-
-import numpy as np
+"""Rules for the nodes that decode the boxes. These do little arithmetic, but ONNX Runtime gives them one core."""
 
 from masthead.engines.cpu_graph.editor import GraphEditor
 from masthead.engines.cpu_graph.onnx_format import Node
-
-
-def normalization(graph: GraphEditor, node: Node) -> str | None:
-    """Fits `(image - mean) / spread`, with a mean and a spread for each channel. A batch norm does it in one pass."""
-    subtract, shape = graph.producer(node.input[0], "Sub"), graph.shape(node.output[0])
-    if not (subtract and len(shape) == 4 and graph.shape(subtract.input[0]) == shape):
-        return None
-    (image, mean), spread, channels = subtract.input, node.input[1], shape[1]
-    if not graph.shape(mean) == graph.shape(spread) == (1, channels, 1, 1):
-        return None
-    scale, mean = graph.add("Reciprocal", graph.reshape(spread, channels)), graph.reshape(mean, channels)
-    return graph.add("BatchNormalization", image, scale, np.zeros(channels), mean, np.ones(channels), epsilon=0.0)
 
 
 def sinh(graph: GraphEditor, node: Node) -> str | None:
@@ -24,7 +10,7 @@ def sinh(graph: GraphEditor, node: Node) -> str | None:
     return graph.add("Mul", graph.add("Sub", growing, graph.add("Reciprocal", growing)), 0.5)
 
 
-def box_corners(graph: GraphEditor, node: Node) -> str | None:
+def corners(graph: GraphEditor, node: Node) -> str | None:
     """Fits `concat(anchor - reach[..., :2], anchor + reach[..., 2:])`, where `reach = cells * stride`.
 
     It becomes one product and one sum of whole arrays, with no loop over pairs of numbers.
