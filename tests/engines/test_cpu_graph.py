@@ -83,6 +83,12 @@ def test_every_rule_fits_a_bundled_model_and_changes_only_its_rounding(folder):
         np.testing.assert_allclose(outputs[name], values, rtol=1e-4, atol=0.01 if name == "boxes" else 1e-4)
 
 
+def test_a_quantized_graph_is_left_alone():
+    model = read_model(BUNDLE.graph(half=False))
+    model.graph.node.append(make_node("QuantizeLinear", ["water", "scale"], "levels", {}))
+    assert read_model(rewrite_for_cpu(model.SerializeToString())) == model
+
+
 def test_a_graph_that_declares_no_shapes_still_runs():
     model = read_model(BUNDLE.graph(half=False))
     model.graph.ClearField("value_info")

@@ -4,6 +4,7 @@ import pytest
 from masthead.engines.depth import range_times_drop
 from masthead.engines.detector import run_network
 from masthead.engines.inputs import fitted_size_px, with_heat
+from masthead.engines.outputs import overlaps
 from masthead.geometry import Lens
 
 
@@ -25,6 +26,15 @@ def test_an_image_is_stretched_only_a_little():
     assert fitted_size_px((1920, 1080), (768, 448)) == fitted_size_px((640, 480), (768, 448)) == (768, 448)
     assert fitted_size_px((1242, 375), (768, 448)) == (768, 313)
     assert fitted_size_px((1, 16000), (768, 448)) == (1, 448)
+
+
+def test_overlap_is_the_shared_cells_over_all_cells():
+    rng = np.random.default_rng(0)
+    boxes = np.sort(rng.integers(0, 12, (30, 2, 2)), axis=1).reshape(-1, 4)
+    cells = [{(x, y) for x in range(left, right) for y in range(top, bottom)} for left, top, right, bottom in boxes]
+    expected = [[len(a & b) / max(len(a | b), 1) for b in cells] for a in cells[:7]]
+    np.testing.assert_allclose(overlaps(boxes[:7].astype(float), boxes.astype(float)), expected)
+    assert overlaps(np.empty((0, 4)), np.ones((3, 4))).shape == (0, 3)
 
 
 def test_outputs_come_back_in_the_images_own_terms():

@@ -8,7 +8,9 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from masthead.engines.bundle import Bundle, Manifest, Preprocessing
+from masthead.engines.cpu_graph import rewrite_for_cpu
 from masthead.engines.detector import run_network
+from masthead.engines.onnx_runtime import OnnxRunner
 from masthead.training.augment.framing import reframe
 from masthead.training.batches import collate
 from masthead.training.data.example import UNKNOWN
@@ -54,6 +56,7 @@ def test_the_paper_preset_overfits_exports_and_serves(views, tmp_path):
     manifest = Manifest(name="paper", version="test", licence="", classes=CLASSES, preprocessing=shape)
     bundle = export(InferenceNetwork(trainer.averaged, (640, 640)), manifest, tmp_path / "bundle")
     assert b"site-packages" not in bundle.graph(half=False)
+    assert max(bundle.check(OnnxRunner(rewrite_for_cpu(bundle.graph(half=False)))).values()) < 0.001
     result = masthead("demo", "--seconds", 0.5, "--model", bundle.folder, "--out", tmp_path / "scenes.jsonl")
     assert result.returncode == 0, result.stderr
     assert any(scene["water_masks"] for scene in read_scenes(tmp_path / "scenes.jsonl"))
