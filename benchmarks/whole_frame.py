@@ -19,6 +19,7 @@ from harness import p99
 
 from masthead.client import Client
 from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.cpu_graph import rewrite_for_cpu
 from masthead.engines.onnx_runtime import OnnxRunner
 from masthead.messages import Source, codec
 from masthead.recordings import open_recording
@@ -51,7 +52,7 @@ def timed(work, *arguments):
 
 def compare(title, takes, client, echo):
     bundle, seconds, track_counts = Bundle.open(BUNDLED), defaultdict(list), []
-    network, (rig, first) = OnnxRunner(bundle.graph(half=False)), next(takes)
+    network, (rig, first) = OnnxRunner(rewrite_for_cpu(bundle.graph(half=False))), next(takes)
     with client.feed(rig, Source.REPLAY) as feeder:
         feeder.send(first)
         for _ in range(ROUNDS):
