@@ -2,5 +2,15 @@
 
 from masthead.jit.cache import close_cache, save_kernels
 from masthead.jit.decorators import compile_progress, inlined, kernel, kernel_no_alloc, kernel_with
+from masthead.jit.subroutines import subroutine
 
-__all__ = ["close_cache", "compile_progress", "inlined", "kernel", "kernel_no_alloc", "kernel_with", "save_kernels"]
+__all__ = [
+    "close_cache",
+    "compile_progress",
+    "inlined",
+    "kernel",
+    "kernel_no_alloc",
+    "kernel_with",
+    "save_kernels",
+    "subroutine",
+]

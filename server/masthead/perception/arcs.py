@@ -5,7 +5,7 @@ import math
 import numpy as np
 from scipy.ndimage import label
 
-from masthead.geometry import Flags, Floats, Ints
+from masthead.geometry import Flags, Floats, Floats32, Ints
 
 _MOST_NAMED = 3
 
@@ -16,6 +16,14 @@ def number_arcs(flags: Flags) -> Ints:
     if flags[0] and flags[-1]:
         numbers[numbers == numbers[-1]] = numbers[0]
     return numbers
+
+
+def least_around(values: Floats32, steps: int) -> Floats32:
+    """For values that go once round a circle, the least of each and those within `steps` to either side."""
+    least, width = np.concatenate((values[len(values) - steps :], values, values[:steps])), 1
+    while shift := min(width, 2 * steps + 1 - width):
+        least, width = np.minimum(least[:-shift], least[shift:]), width + shift
+    return least
 
 
 def describe_arcs(flags: Flags, body_from_housing: Floats) -> str:

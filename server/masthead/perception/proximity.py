@@ -11,20 +11,23 @@ import mmap
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.jit import kernel
-from masthead.perception.kernels import f32, number_sets, u32, unite
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import f32, u32, unite
 
 _BORDER = 3  # spare cells, so that neighbours need no bounds check
+_NEXT = ((0, 1), (1, -1), (1, 0), (1, 1))  # (row, column) steps. The other four neighbours link to this cell.
+_WIDE = tuple((row, column) for row in range(-2, 3) for column in range(-2, 3) if (row, column) not in _NEXT)
+_NONE_WIDE = np.empty(0, np.bool_)
 
 
 class ProximityGrid:
     """A grid whose cells grow with range. It has a scratch table, so only one thread may use it at a time."""
 
     def __init__(self, near_m: float, growth_m: float, max_range_m: float) -> None:
-        self.near_m = near_m
-        self.growth_m = growth_m
+        self.near_m, self.growth_m = float(near_m), float(growth_m)
         self._half = math.ceil(max_range_m / self.cell_width_m(max_range_m))
         self.side = 2 * (self._half + _BORDER)
+        self._steps = np.array([row * self.side + column for row, column in _NEXT + _WIDE], np.int32)
         # All zeros between calls. Only the pages that points touch ever take memory.
         self.scratch = np.frombuffer(mmap.mmap(-1, 4 * self.side**2), np.int32)
 
@@ -33,55 +36,51 @@ class ProximityGrid:
 
     def cells(self, points_m: Floats32) -> Ints:
         """The cell of each of (3, n) finite points, which are measured from the sensor."""
-        return _cells(points_m[0], points_m[1], f32(self.near_m**2), f32(self.growth_m), self._half, self.side)
+        cells = np.empty(points_m.shape[1], np.int32)
+        _cells(points_m[0], points_m[1], self.near_m**2, self.growth_m, self._half, self.side, cells)
+        return cells
 
     def label(self, cells: Ints, wide: Flags | None = None) -> tuple[Ints, int]:
         """Cluster labels from 0 and their count. Points flagged `wide` reach twice as far."""
-        return _label(cells, np.empty(0, np.bool_) if wide is None else wide, self.scratch, self.side)
+        labels, slots = np.empty(len(cells), np.int32), np.empty((3, len(cells)), np.int32)
+        return labels, _label(cells, _NONE_WIDE if wide is None else wide, self.scratch, self._steps, slots, labels)
 
 
-@kernel
-def _cells(x: Floats32, y: Floats32, near2: np.float32, growth: np.float32, half: int, side: int) -> Ints:
-    cells = np.empty(len(x), np.int32)
+@kernel_no_alloc
+def _cells(x: Floats32, y: Floats32, near2: float, growth: float, half: int, side: int, cells: Ints) -> None:
     limit, center = f32(half), f32(side // 2)
     for i in range(len(x)):
-        scale = f32(1) / np.sqrt(near2 + growth * np.sqrt(x[i] * x[i] + y[i] * y[i]))
+        scale = f32(1) / np.sqrt(f32(near2) + f32(growth) * np.sqrt(x[i] * x[i] + y[i] * y[i]))
         column = np.int32(min(max(x[i] * scale, -limit), limit) + center)
         row = np.int32(min(max(y[i] * scale, -limit), limit) + center)
         cells[i] = row * np.int32(side) + column
-    return cells
 
 
-@kernel
-def _label(cells: Ints, wide: Flags, slot_of_cell: Ints, side: int) -> tuple[Ints, int]:
-    occupied = np.empty(len(cells), np.int32)
-    labels = np.empty(len(cells), np.int32)
-    count = 0
+@kernel_no_alloc
+def _label(cells: Ints, wide: Flags, slot_of_cell: Ints, steps: Ints, slots: Ints, labels: Ints) -> int:
+    occupied, parent, step_counts, count = slots[0], slots[1], slots[2], 0
     for i in range(len(cells)):
         if slot_of_cell[u32(cells[i])] == 0:
-            occupied[count] = cells[i]
+            occupied[count], parent[count], step_counts[count] = cells[i], count, len(_NEXT)
             count += 1
             slot_of_cell[u32(cells[i])] = count
         labels[i] = slot_of_cell[u32(cells[i])] - 1
-    is_wide = np.zeros(count, np.bool_)
     for i in range(len(wide)):
-        is_wide[labels[i]] |= wide[i]
+        if wide[i]:
+            step_counts[u32(labels[i])] = len(steps)
 
-    parent = np.arange(count, dtype=np.int32)
     for slot in range(count):
-        cell = occupied[slot]
-        for step in (1, side - 1, side, side + 1):
-            if slot_of_cell[cell + step]:
-                unite(parent, slot, slot_of_cell[cell + step] - 1)
-        if is_wide[slot]:
-            for row in range(-2, 3):
-                for column in range(-2, 3):
-                    if slot_of_cell[cell + row * side + column]:
-                        unite(parent, slot, slot_of_cell[cell + row * side + column] - 1)
-    for slot in range(count):
-        slot_of_cell[occupied[slot]] = 0
+        for k in range(step_counts[slot]):
+            other = slot_of_cell[u32(occupied[slot] + steps[k])]
+            if other:
+                unite(parent, slot, other - 1)
 
-    label_of_slot, cluster_count = number_sets(parent)
+    cluster_count = 0
+    for slot in range(count):  # A parent comes before its child, so it already holds its cluster's label.
+        slot_of_cell[u32(occupied[slot])] = 0
+        root, parent[slot] = parent[slot], cluster_count
+        parent[slot] = parent[u32(root)]
+        cluster_count += root == slot
     for i in range(len(cells)):
-        labels[i] = label_of_slot[labels[i]]
-    return labels, cluster_count
+        labels[i] = parent[u32(labels[i])]
+    return cluster_count

@@ -8,7 +8,8 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats
-from masthead.perception.checks import witnesses as table
+from masthead.jit import kernel_no_alloc
+from masthead.perception.checks.witnesses import COUNT, DUE, FOUND, HITS, RANGE
 
 _STEP_M, _STEPS = 4.0, 16
 _SMOOTHING_S, _NAMED_AFTER_S = 0.4, 1.0
@@ -30,19 +31,35 @@ class Dimming:
         return self._time_s - self._clear_s > _NAMED_AFTER_S
 
     def update(self, time_s: float, present: Floats, missing: Floats) -> None:
-        present = present[present[:, table.HITS] >= _MIN_HITS]
-        rows = np.vstack([present, missing])
-        expected = rows[:, table.COUNT] * np.append(np.ones(len(present)), missing[:, table.DUE])
-        steps = np.minimum(rows[:, table.RANGE] // _STEP_M, _STEPS - 1).astype(int)
-        returns = np.array([np.bincount(steps, each, _STEPS) for each in (expected, rows[:, table.FOUND])])
-        self._returns += (returns - self._returns) * -math.expm1(min(self._time_s - time_s, 0.0) / _SMOOTHING_S)
-        expected, found = self._returns
-        is_dim = found < _DIM_SHARE * expected
-        first = np.flatnonzero(~is_dim & (found > _MIN_STEP_RETURNS)).max(initial=-1) + 1
-        is_dim[:first] = False
-        self.edge_m = float(is_dim.argmax() * _STEP_M) if expected[is_dim].sum() > _MIN_DIM_RETURNS else math.inf
+        share = -math.expm1(min(self._time_s - time_s, 0.0) / _SMOOTHING_S)
+        self.edge_m = _find_edge(present, missing, share, self._returns)
         was_named, self._time_s = self.is_named, time_s
-        beyond_m = rows[rows[:, table.RANGE] >= self.edge_m, :2]
-        is_wide = len(beyond_m) > 0 and np.ptp(beyond_m, axis=0).max() > _NAMED_WIDTH_M
-        if self.edge_m > _NAMED_WITHIN_M or not (is_wide or was_named) or self._clear_s == -math.inf:
+        is_dim = self.edge_m <= _NAMED_WITHIN_M and (was_named or self._is_wide(present, missing))
+        if not is_dim or self._clear_s == -math.inf:
             self._clear_s = time_s
+
+    def _is_wide(self, present: Floats, missing: Floats) -> bool:
+        rows = np.vstack([present[present[:, HITS] >= _MIN_HITS], missing])
+        beyond_m = rows[rows[:, RANGE] >= self.edge_m, :2]
+        return bool(len(beyond_m) > 0 and np.ptp(beyond_m, axis=0).max() > _NAMED_WIDTH_M)
+
+
+@kernel_no_alloc
+def _find_edge(present: Floats, missing: Floats, share: float, returns: Floats) -> float:
+    """Moves the smoothed returns this share of the way to the scan's. Gives the range from which they are dim."""
+    expected, found = returns[0], returns[1]
+    for step in range(_STEPS):
+        expected[step], found[step] = (1 - share) * expected[step], (1 - share) * found[step]
+    for k in range(len(present)):
+        step, weight = min(int(present[k, RANGE] / _STEP_M), _STEPS - 1), share * (present[k, HITS] >= _MIN_HITS)
+        expected[step] += weight * present[k, COUNT]
+        found[step] += weight * present[k, FOUND]
+    for k in range(len(missing)):
+        expected[min(int(missing[k, RANGE] / _STEP_M), _STEPS - 1)] += share * missing[k, COUNT] * missing[k, DUE]
+    edge, dim_returns = np.inf, 0.0
+    for step in range(_STEPS - 1, -1, -1):  # inwards, as far as a step that is seen well
+        if found[step] < _DIM_SHARE * expected[step]:
+            edge, dim_returns = step * _STEP_M, dim_returns + expected[step]
+        elif found[step] > _MIN_STEP_RETURNS:
+            break
+    return edge if dim_returns > _MIN_DIM_RETURNS else np.inf

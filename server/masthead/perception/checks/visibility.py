@@ -12,12 +12,13 @@ import numpy as np
 from scipy.ndimage import convolve1d, minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32
+from masthead.jit import kernel_no_alloc
 from masthead.messages import Finding, FindingKind, Sensor
 from masthead.perception.arcs import describe_arcs, number_arcs
 from masthead.perception.checks import witnesses as table
 from masthead.perception.checks.dimming import Dimming
 from masthead.perception.checks.ripples import Ripples
-from masthead.perception.checks.witnesses import Roll, Witnesses
+from masthead.perception.checks.witnesses import RANGE, Roll, Witnesses, X, Y
 from masthead.perception.coverage import SECTORS, Beams
 from masthead.perception.measurements import SensorOutput
 from masthead.perception.ownship import WorldChange
@@ -32,7 +33,7 @@ _EDGE_DEG = 12  # A silent arc is wider than the fault, so a return near its end
 _FLICKER_S, _FLICKER_SHARE, _STEADY_SHARE, _MIN_FLICKER_WEIGHT = 1.5, 0.06, 0.02, 60.0
 _FAINT_BEYOND_M, _FAINT_S = 25.0, 20.0
 _FOAM_M = 0.45  # A wake's foam can be this high, and does vanish.
-_ACROSS_M = np.linspace(-1.2, 1.2, 17)
+_ACROSS_STEPS, _ACROSS_STEP_M = 8, 0.15  # to each side of a witness
 _SHORT_SHARE, _OPEN_DEG, _NAMED_DEG = 0.6, 30, 6
 
 
@@ -44,7 +45,7 @@ class VisibilityCheck:
         self._lost_at_m = np.full(360, np.inf)  # by azimuth, the range at which a thing was lost
         self._blind = np.zeros(360, np.bool_)
         self._fog_from_m, self._lost_returns, self._lost_s = math.inf, 0.0, -math.inf
-        self._weights, self._time_s, self._flickers = np.zeros(2), -math.inf, False
+        self._weights, self._time_s, self._flickers = (0.0, 0.0), -math.inf, False
 
     def check(self, output: SensorOutput, changes: Sequence[WorldChange | None], *, is_anchored: bool) -> SensorOutput:
         """The output, with its coverage cut to what can be trusted.
@@ -60,22 +61,25 @@ class VisibilityCheck:
         furthest_m = max(_furthest_m(output), beams.surface.measured_to_m)
         self._forgive(roll.furthest_m, furthest_m)
 
-        unexplained = roll.missing[roll.missing[:, table.LOST_AT] >= 0]
-        vanished = unexplained[(unexplained[:, table.HOW] == table.AT_ONCE) & (unexplained[:, table.DUE] > 0)]
-        sure = vanished[vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)]
-        sure = sure[sure[:, table.TOP] + sure[:, table.SPAN] > _FOAM_M]
-        if sure[:, table.COUNT] @ sure[:, table.MISSES] < _SURE_RETURNS or len(sure) <= is_scattered:
-            sure = _cut_off(roll.missing[roll.missing[:, table.DUE] == 1])
+        unexplained = roll.missing.compress(roll.missing[:, table.LOST_AT] >= 0, axis=0)
+        due = unexplained.compress(unexplained[:, table.DUE] > 0, axis=0)
+        vanished = due.compress(due[:, table.HOW] == table.AT_ONCE, axis=0)
+        sure = _surely_lost(vanished, is_scattered=is_scattered)
+        if not len(sure):
+            sure = _cut_off(due)
         if len(sure):
             self._distrust(sure, roll.furthest_m, furthest_m)
             self._lost_s = time_s
         elif not len(unexplained):
             self._lapse(time_s)
         silenced = self._ripples.update(beams, roll.furthest_m)
-        if (is_lost := np.isfinite(silenced.lost_at_m)).any():
+        if np.count_nonzero(is_lost := np.isfinite(silenced.lost_at_m)):
             self._blind |= _arcs_with(silenced.now, is_lost)
             self._lost_at_m = np.minimum(self._lost_at_m, silenced.lost_at_m)
-        self._dimming.update(time_s, roll.present, unexplained[~self._blind[unexplained[:, table.AZIMUTH].astype(int)]])
+        in_view = unexplained
+        if np.count_nonzero(self._blind):
+            in_view = unexplained[~self._blind[unexplained[:, table.AZIMUTH].astype(int)]]
+        self._dimming.update(time_s, roll.present, in_view)
         in_fog = math.isfinite(self._fog_from_m) or self._dimming.is_named
         seen_m = min(self._shown_m(time_s, furthest_m, _LATELY_IN_FOG_S if in_fog else _LATELY_S), self._dimming.edge_m)
         shown_m = seen_m * (_TRUSTED_IN_FOG if in_fog else 1.0)
@@ -83,12 +87,13 @@ class VisibilityCheck:
         if beams.silent and vanished[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
             reach_m = 0.0
         blind = self._blind | silenced.now | self._flicker(time_s, roll, is_scattered=is_scattered)
-        suspect = vanished[(vanished[:, table.DUE] == 1) & (vanished[:, table.MISSES] < _SURE_MISSES)]
-        if not is_scattered and suspect[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
-            blind = blind | _arcs_with(_is_silent(roll.furthest_m, suspect), _degrees(suspect))
+        if len(vanished) and not is_scattered:
+            suspect = vanished[(vanished[:, table.DUE] == 1) & (vanished[:, table.MISSES] < _SURE_MISSES)]
+            if suspect[:, table.COUNT].sum() >= _SUSPECT_RETURNS:
+                blind |= _arcs_with(_is_silent(roll.furthest_m, suspect), _degrees(suspect))
 
         layout = beams.layout
-        if blind.any():
+        if np.count_nonzero(blind):
             layout = layout._replace(open_directions=layout.open_directions & ~blind)
         by_sector_m = _short_of(unexplained, output.coverage.position_m, shown_m + _MARGIN_M)
         trusted = replace(beams, layout=layout, reach_m=reach_m, shown_m=shown_m, sees_m=by_sector_m)
@@ -118,7 +123,7 @@ class VisibilityCheck:
         """Distrust ends where returns come again."""
         if furthest_m >= self._fog_from_m:
             self._fog_from_m = math.inf
-        if not self._blind.any():
+        if not np.count_nonzero(self._blind):
             return
         arcs, is_lost = number_arcs(self._blind), np.isfinite(self._lost_at_m)
         for number in np.unique(arcs[is_lost & self._blind]).tolist():
@@ -152,8 +157,9 @@ class VisibilityCheck:
     def _flicker(self, time_s: float, roll: Roll, *, is_scattered: bool) -> bool:
         """Whether things keep missing from single scans. A pattern that does not repeat has such holes by nature."""
         kept, self._time_s = math.exp(min(self._time_s - time_s, 0.0) / _FLICKER_S), time_s
-        self._weights = kept * self._weights + (roll.present_weight, roll.flickered_weight * (not is_scattered))
-        present, flickered = self._weights.tolist()
+        present = kept * self._weights[0] + roll.present_weight
+        flickered = kept * self._weights[1] + roll.flickered_weight * (not is_scattered)
+        self._weights = present, flickered
         if flickered > max(_FLICKER_SHARE * present, _MIN_FLICKER_WEIGHT):
             self._flickers = True
         elif flickered < _STEADY_SHARE * present:
@@ -168,7 +174,8 @@ class VisibilityCheck:
         if in_fog:
             text = f"sees only {shown_m:.0f} m" if shown_m else "sees nothing"
             findings.append(Finding(FindingKind.SHORT_RANGE, f"{text}: things further off have stopped returning"))
-        if shown_m and (blind := self._blind & beams.layout.open_directions.any(axis=0)).sum() >= _NAMED_DEG:
+        may_be_blind = shown_m and np.count_nonzero(self._blind) >= _NAMED_DEG
+        if may_be_blind and (blind := self._blind & beams.layout.open_directions.any(axis=0)).sum() >= _NAMED_DEG:
             text = f"no returns {describe_arcs(blind, self._body_from_housing)}, where things were"
             findings.append(Finding(FindingKind.BLIND_SECTOR, text))
         return findings
@@ -179,8 +186,8 @@ def _furthest_m(output: SensorOutput) -> float:
     observations = [each.outline_m for each in output.measurements.observations]
     if not observations:
         return 0.0
-    offsets_m = np.concatenate(observations) - output.measurements.viewpoint.position_m
-    return math.sqrt(np.einsum("ij,ij->i", offsets_m, offsets_m).max())
+    corners_m = np.concatenate(observations).view(complex)
+    return float(np.abs(corners_m - complex(*output.measurements.viewpoint.position_m.tolist())).max())
 
 
 def _remark(beams: Beams, shown_m: float) -> str:
@@ -192,12 +199,25 @@ def _remark(beams: Beams, shown_m: float) -> str:
     return text * bool(beams.layout.open_directions.any(axis=0).sum() - blocked_deg > _OPEN_DEG)
 
 
-def _cut_off(missing: Floats) -> Floats:
+def _surely_lost(vanished: Floats, *, is_scattered: bool) -> Floats:
+    """The witnesses that have been missed time after time, if together they have lost many returns."""
+    if not len(vanished):
+        return vanished
+    is_sure = vanished[:, table.MISSES] >= (_SURE_SCATTERED_MISSES if is_scattered else _SURE_MISSES)
+    sure: Floats = vanished[is_sure & (vanished[:, table.TOP] + vanished[:, table.SPAN] > _FOAM_M)]
+    return (
+        sure if len(sure) > is_scattered and sure[:, table.COUNT] @ sure[:, table.MISSES] >= _SURE_RETURNS else sure[:0]
+    )
+
+
+def _cut_off(due: Floats) -> Floats:
     """The witnesses that slid out of view at one azimuth of the housing, as a wall does into a blind sector.
 
     The stern of a passing boat loses its witnesses too, but not at one azimuth.
     """
-    lost: Floats = missing[(missing[:, table.HOW] == table.AT_AN_EDGE) & (missing[:, table.LOST_AT] >= 0)]
+    if len(due) < _MIN_EDGE_WITNESSES:
+        return due[:0]
+    lost: Floats = due[(due[:, table.HOW] == table.AT_AN_EDGE) & (due[:, table.DUE] == 1)]
     if len(lost) < _MIN_EDGE_WITNESSES:
         return lost[:0]
     counts = np.bincount(lost[:, table.LOST_AT].astype(int), minlength=360)
@@ -212,14 +232,18 @@ def _cut_off(missing: Floats) -> Floats:
 def _short_of(witnesses: Floats, scanner_m: Floats, sees_m: float) -> Floats32:
     """For each sector, a range that stops short of these. They stay on the map until their loss is explained."""
     by_sector_m = np.full(SECTORS, sees_m, np.float32)
-    if len(witnesses):
-        x_m, y_m = (witnesses[:, :2] - scanner_m).T
-        range_m = witnesses[:, table.RANGE]
-        across_rad = np.arctan2(y_m, x_m) + _ACROSS_M[:, None] / range_m
-        sectors = ((across_rad / math.tau + 1.5) * SECTORS).astype(int) % SECTORS
-        np.minimum.at(by_sector_m, sectors.ravel(), np.tile(range_m - _MARGIN_M, len(_ACROSS_M)).astype(np.float32))
-        by_sector_m = minimum_filter1d(by_sector_m, 3, mode="wrap")
+    _shorten(witnesses, *scanner_m.tolist(), by_sector_m)
     return by_sector_m
+
+
+@kernel_no_alloc
+def _shorten(witnesses: Floats, x0: float, y0: float, by_sector: Floats32) -> None:
+    for witness in witnesses:
+        azimuth, short = math.atan2(witness[Y] - y0, witness[X] - x0), np.float32(witness[RANGE] - _MARGIN_M)
+        for step in range(-_ACROSS_STEPS, _ACROSS_STEPS + 1):
+            middle = int(((azimuth + step * _ACROSS_STEP_M / witness[RANGE]) / math.tau + 1.5) * SECTORS)
+            for sector in range(middle - 1, middle + 2):
+                by_sector[sector % SECTORS] = min(by_sector[sector % SECTORS], short)
 
 
 def _degrees(witnesses: Floats) -> Flags:

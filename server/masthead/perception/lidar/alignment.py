@@ -37,7 +37,8 @@ class Alignment:
 
     @property
     def correction(self) -> Correction:
-        return Correction(_turn(*self._applied[TILT]), *self._applied[2:].tolist())
+        about_x_rad, about_y_rad, up_m, clock_offset_s = self._applied.tolist()
+        return Correction(_turn(about_x_rad, about_y_rad), up_m, clock_offset_s)
 
     @property
     def clock_sigma_s(self) -> float:
@@ -100,7 +101,7 @@ class Alignment:
             text = f"the waterlines lie up to {math.degrees(self._doubt_rad):.1f} degrees off the IMU's level"
             return [Finding(FindingKind.ATTITUDE, f"{text}; check the IMU, both clocks and the mounting")]
         parts = (TILT, self._tilt_finding), (HEIGHT, self._height_finding), (CLOCK, self._clock_finding)
-        return [describe() for part, describe in parts if self._applied[part].any()]
+        return [describe() for part, describe in parts if any(self._applied[part].tolist())]
 
     def _note_surprise(self, time_s: float, step_s: float) -> None:
         self._surprised_for_s = min(self._surprised_for_s + step_s, 1.1 * _NAMED_SURPRISE_S)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import inlined, kernel, kernel_no_alloc
+from masthead.geometry import Bytes, Floats, Floats32, Ints
+from masthead.jit import kernel_no_alloc, subroutine
 from masthead.perception.kernels import at_least_0, f32, u32
-from masthead.perception.lidar.table import BORDER, OWN_HULL, Table
+from masthead.perception.lidar.table import BORDER, OWN_HULL, Table, wrap_columns
 from masthead.perception.proximity import ProximityGrid
 
 # The columns of a border: the two pieces; their smallest horizontal distance, and the nearer range there; the number
@@ -17,11 +17,11 @@ FIRST, SECOND, GAP, RANGE, OPEN_BEAMS, HIDDEN_BEAMS, FIRST_ABOVE, SECOND_ABOVE =
 
 _REACH_M = 8.0
 _MAX_HIDDEN_M = 30.0
-_MAX_HIDDEN_BEAMS = 400
+_MAX_HIDDEN_BEAMS = 400.0
 _MAX_OPEN_BEAMS = 3
 _NEARER_M = 0.5
 _APART_COST = 3  # a loose piece joins what it touches in the table before what is only nearby
-_SORTING_BINS = 2000
+_MAX_RANK_CM = 1999.0
 _PLAN_CELLS = 2
 _BORDERS_PER_PIECE = 24
 
@@ -33,66 +33,64 @@ def find_borders(
 
     `down` is -1, or 1 for a scanner mounted upside down. `grid` and `cells` are stage one's.
     """
-    returns = table.returns
-    borders = np.empty((_BORDERS_PER_PIECE * count, 8), np.float32)
+    points_m, ranges_m, width = table.points_m, table.ranges_m, table.width
+    borders = np.empty((_BORDERS_PER_PIECE * count, 8), f32)
     slots = np.zeros(2 ** math.ceil(math.log2(2 * len(borders))) + 1, np.int32)  # a hash table, then its count
-    feet = np.zeros(count, np.int32)
-    piece_table = _piece_table(table.cells, pieces)
-    edges = _edges(piece_table, table.width, down)
-    _walk(returns.points_m, returns.polar[2], table.cells, piece_table, edges, table.width, down, borders, slots, feet)
+    feet, piece_table = np.zeros(count, np.int32), np.full(len(table.cells), -1, np.int32)
+    _scatter(pieces, table.cell_of_return, piece_table)
+    wrap_columns(piece_table.reshape(-1, width))
+    edges = _edges(piece_table, width, down)
+    _walk(points_m, ranges_m, table.cells, piece_table, edges, width, down, borders, slots, feet)
     firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
-    _from_above(returns.points_m, returns.polar[2], pieces, cells, grid.scratch, grid.side, firsts, borders, slots)
-    return _nearest_first(borders[: slots[-1]]), feet
+    _from_above(points_m, ranges_m, pieces, cells, grid.scratch, grid.side, firsts, borders, slots)
+    found = borders[: slots[-1]]
+    centimetres = np.empty(len(found), np.uint16)  # NumPy sorts this type by counting.
+    _rank(found, centimetres)
+    return found.take(centimetres.argsort(kind="stable"), axis=0), feet
 
 
-@kernel
-def _nearest_first(borders: Floats) -> Floats:
-    """A counting sort, to the centimetre."""
-    bins = np.empty(len(borders), u32)
-    starts = np.zeros(_SORTING_BINS + 1, np.int32)
+def _edges(piece_table: Ints, width: int, down: int) -> Ints:
+    """The cells in which a piece may end, along its row or beneath."""
+    first, count = BORDER * width, len(piece_table) - 2 * BORDER * width
+    flags, edges = np.zeros((count + 7) // 8 * 8, np.uint8), np.empty(count + 1, np.int32)
+    _flag_edges(piece_table[first:], piece_table[first + down * width :], width, flags[:count])
+    return edges[: _list_flagged(flags, flags.view(np.uint64), first, edges)]
+
+
+@kernel_no_alloc
+def _rank(borders: Floats, centimetres: Ints) -> None:
     for row in range(len(borders)):
         adjoining = (borders[row, OPEN_BEAMS] <= 1) | (borders[row, FIRST_ABOVE] + borders[row, SECOND_ABOVE] > 0)
-        bins[row] = min(100 * borders[row, GAP] * (_APART_COST - (_APART_COST - 1) * adjoining), _SORTING_BINS - 1)
-        starts[bins[row] + 1] += 1
-    starts = np.cumsum(starts)
-    ordered = np.empty_like(borders)
-    for row in range(len(borders)):
-        at = u32(starts[bins[row]])
-        starts[bins[row]] += 1
-        for column in range(8):
-            ordered[at, column] = borders[row, column]
-    return ordered
+        centimetres[row] = min(100 * borders[row, GAP] * (_APART_COST - (_APART_COST - 1) * adjoining), _MAX_RANK_CM)
 
 
-@kernel
-def _piece_table(table: Ints, pieces: Ints) -> Ints:
-    labelled = np.empty(len(table), np.int32)
-    for cell in range(len(table)):
-        labelled[cell] = pieces[u32(max(table[cell], 0))] | table[cell] >> 31  # -1 where there is no return
-    return labelled
+@kernel_no_alloc
+def _scatter(pieces: Ints, cells: Ints, piece_table: Ints) -> None:
+    """Of the returns that share a cell, the last is the one that the table holds."""
+    for i in range(len(pieces)):
+        piece_table[u32(cells[i])] = pieces[i]
 
 
-@kernel
-def _edges(pieces: Ints, width: int, down: int) -> Ints:
-    """The cells in which a piece may end, along its row or beneath."""
-    first, count = BORDER * width, len(pieces) - 2 * BORDER * width
-    own, beside, beyond, beneath = (
-        pieces[first:],
-        pieces[first + 1 :],
-        pieces[first + 2 :],
-        pieces[first + down * width :],
-    )
-    flags = np.zeros((count + 7) // 8 * 8, np.uint8)
-    for k in range(count):
+@kernel_no_alloc
+def _flag_edges(own: Ints, beneath: Ints, width: int, flags: Bytes) -> None:
+    beside, beyond = own[1:], own[2:]
+    for k in range(len(flags)):
         flags[k] = (own[k] >= 0) & (((beside[k] != own[k]) & (beyond[k] != own[k])) | (beneath[k] != own[k]))
-    for row in range(0, count, width):
-        flags[row : row + BORDER] = flags[row + width - BORDER : row + width] = 0
-    edges, found, words = np.empty(count + 1, np.int32), 0, flags.view(np.uint64)
+    for row in range(0, len(flags), width):
+        for k in range(BORDER):
+            flags[row + k] = flags[row + width - 1 - k] = 0
+
+
+@kernel_no_alloc
+def _list_flagged(flags: Bytes, words: Ints, first: int, indices: Ints) -> int:
+    """Few flags are set, so they are skipped eight at a time."""
+    count = 0
     for word in range(len(words)):
-        for k in range(8 * word, 8 * word + 8 if words[word] else 0):
-            edges[u32(found)] = first + k
-            found += flags[u32(k)]
-    return edges[:found]
+        if words[word]:
+            for k in range(8):
+                indices[u32(count)] = first + 8 * word + k
+                count += flags[u32(8 * word + k)]
+    return count
 
 
 @kernel_no_alloc
@@ -128,7 +126,7 @@ def _walk(
                     borders[u32(at), FIRST_ABOVE + (own > pieces[beneath])] += 1
 
 
-@inlined
+@subroutine
 def _along_row(
     points: Floats32,
     ranges: Floats32,
@@ -140,8 +138,9 @@ def _along_row(
     borders: Floats,
     slots: Ints,
 ) -> None:
-    i, own = table[row_start + column], pieces[row_start + column]
-    beam_m = ranges[i] * math.tau / (width - 2 * BORDER)
+    i, own = table[u32(row_start + column)], pieces[u32(row_start + column)]
+    own_range = ranges[u32(i)]
+    beam_m = own_range * math.tau / (width - 2 * BORDER)
     max_hidden = min(_MAX_HIDDEN_M / beam_m, _MAX_HIDDEN_BEAMS)
     open_beams, hidden_beams, last = 0, 0, own
     while open_beams <= _MAX_OPEN_BEAMS + 0.3 * hidden_beams and hidden_beams <= max_hidden:
@@ -149,13 +148,13 @@ def _along_row(
         j, other = table[u32(row_start + column)], pieces[u32(row_start + column)]
         if other == own:
             return
-        nearer = j == OWN_HULL or (j >= 0 and ranges[u32(j)] < ranges[i] - _NEARER_M)
+        nearer = j == OWN_HULL or (j >= 0 and ranges[u32(j)] < own_range - _NEARER_M)
         if other >= 0 and other != last:
             last = other
             if _horizontal_distance(points, i, j) < min(_REACH_M + 2 * hidden_beams * beam_m, _MAX_HIDDEN_M):
                 at = _record_border(points, ranges, i, j, own, other, borders, slots)
-                if at >= 0 and open_beams < borders[at, OPEN_BEAMS]:
-                    borders[at, OPEN_BEAMS], borders[at, HIDDEN_BEAMS] = open_beams, hidden_beams
+                if at >= 0 and open_beams < borders[u32(at), OPEN_BEAMS]:
+                    borders[u32(at), OPEN_BEAMS], borders[u32(at), HIDDEN_BEAMS] = open_beams, hidden_beams
                 if not nearer:
                     return
         hidden_beams += nearer
@@ -175,37 +174,37 @@ def _from_above(
     slots: Ints,
 ) -> None:
     """Add borders between pieces in nearby cells of stage one's grid, even if they are not adjacent in the table."""
-    count, last_cell, last_piece = 0, -1, -1
+    count, last_cell, last_piece = 0, np.int32(-1), np.int32(-1)
     for i in range(len(cells)):
         if pieces[i] < 0 or (cells[i] == last_cell and pieces[i] == last_piece):
             continue
         last_cell, last_piece = cells[i], pieces[i]
-        j = point_of_cell[u32(last_cell)] - 1
+        j = np.int32(point_of_cell[u32(last_cell)] - 1)
         if j < 0:
             point_of_cell[u32(last_cell)], firsts[count] = i + 1, i
             count += 1
         elif pieces[u32(j)] != last_piece:
-            _record_border(points, ranges, i, j, last_piece, pieces[j], borders, slots)
+            _record_border(points, ranges, np.int32(i), j, last_piece, pieces[u32(j)], borders, slots)
     for i in firsts[:count]:
         found, own = 0, pieces[u32(i)]
         for row in range(_PLAN_CELLS + 1):
             for column in range(-_PLAN_CELLS if row else 1, _PLAN_CELLS + 1):
-                j = point_of_cell[u32(cells[u32(i)] + row * side + column)] - 1
+                j = np.int32(point_of_cell[u32(cells[u32(i)] + row * side + column)] - 1)
                 firsts[u32(count + found)] = j
                 found += (j >= 0) & (pieces[u32(at_least_0(j))] != own)
         for j in firsts[count : count + found]:
             _record_border(points, ranges, i, j, own, pieces[u32(j)], borders, slots)
     for i in firsts[:count]:
-        point_of_cell[cells[i]] = 0
+        point_of_cell[u32(cells[u32(i)])] = 0
 
 
-@inlined
+@subroutine
 def _horizontal_distance(points: Floats32, i: Any, j: Any) -> float:
     dx, dy = points[0, u32(i)] - points[0, u32(j)], points[1, u32(i)] - points[1, u32(j)]
     return math.sqrt(dx * dx + dy * dy)
 
 
-@inlined
+@subroutine
 def _record_border(
     points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, borders: Floats, slots: Ints
 ) -> int:

@@ -46,15 +46,15 @@ class Clusterer:
     ) -> tuple[Ints, Floats]:
         """The labels, and for each label the length of the object that it was cut from, or 0."""
         table = build_table(returns, spacing)
-        points_m = table.returns.points_m
+        points_m = table.points_m
         cells = self._coarse.cells(points_m)
         clusters, _ = self._coarse.label(cells, in_any_band(bands, points_m))
 
         linked, count = link(table, clusters, self._noise_m)
         pieces, count = solid_pieces(table, linked, count, self._footprints)
-        assign_to_surfaces(table, pieces, count, cells, self._coarse)
-        is_drop = self._rain.find_drops(points_m, table.returns.polar[2], pieces, scan.scanner_m, scan.time_s)
-        count = gather_sparse(pieces, count, is_drop, clusters, linked)
+        lone = assign_to_surfaces(table, pieces, count, cells, self._coarse)
+        sparse = self._rain.without_drops(table, pieces, count, lone, scan.scanner_m, scan.time_s)
+        count = gather_sparse(pieces, count, sparse, clusters, linked)
         if count > 1:
             borders, feet = find_borders(table, pieces, count, self._down, self._coarse, cells)
             stats = measure_pieces(points_m, pieces, feet, water.plane)

@@ -1,14 +1,25 @@
 """Cuts a shore into convex parts that keep to its returns, so that no outline covers open water or the own boat."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import kernel, kernel_no_alloc
+from masthead.jit import kernel_no_alloc, subroutine
+from masthead.perception.extremes import NO_KEY, extreme_keys, index_of
 from masthead.perception.kernels import at_least_0, u32
 from masthead.perception.lidar.levelling import MAX_RANGE_M
-from masthead.perception.lidar.rims import MAX_STRIPS, STRIP_M, find_rims, grow_hull, measure_bay
+from masthead.perception.lidar.rims import (
+    ALONG,
+    LOW,
+    MAX_STRIPS,
+    STRIP_M,
+    STRIP_START,
+    find_rims,
+    grow_hull,
+    measure_bay,
+)
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -24,139 +35,249 @@ _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
 _LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
 
+# A sample is the nearest of an object's returns in one cell, and stands for them all.
 _X, _Y, _TOP, _AREA, _DECK = range(5)
+_STOP, _PART = range(2)  # the columns of a slice, which is a run of an object's samples that needs no more cutting
+
+
+class _Outline(NamedTuple):
+    """Room to work out one convex outline."""
+
+    keys: Ints
+    rims: Floats
+    chains: Floats
+    areas: Floats  # as the hull grows from the first strip, and from the last
 
 
 class ConvexParts:
     def __init__(self, max_water_m2: float) -> None:
         self._max_water_m2 = _SAFE_SHARE * max_water_m2
         self._grid = ProximityGrid(_CELL_M, _CELL_GROWTH_M, MAX_RANGE_M)
+        rims, chains = np.empty((2, MAX_STRIPS, 3)), np.empty((2, MAX_STRIPS, 4))
+        self._outline = _Outline(np.empty((MAX_STRIPS, 2), np.int64), rims, chains, np.empty((2, MAX_STRIPS)))
 
     def cut(self, table: Table, labels: Ints, count: int, water_plane: Floats, down: int) -> Floats:
         """Changes `labels` in place. Returns, for each label, the length of the object that it was cut from, or 0.
 
         `down` is the way to the next row below.
         """
-        points_m, cells = table.returns.points_m, self._grid.cells(table.returns.points_m)
-        beneath = table.cells.take(table.cell_of_return + down * table.width)
-        decks_m2 = _decks(points_m, table.returns.polar[2], labels, beneath, table.spacing.horizontal_rad)
-        return _cut(points_m, decks_m2, labels, count, cells, self._grid.scratch, water_plane, self._max_water_m2)
+        points_m, size = table.points_m, len(labels)
+        samples, (owners, sample_of_point) = np.empty((size, 5)), np.empty((2, size), np.int32)
+        cells, nearest = self._grid.cells(points_m), np.empty(size, np.int64)
+        size = _sample(
+            points_m, labels, cells, self._grid.scratch, water_plane, nearest, samples, owners, sample_of_point
+        )
+        beneath, beam_rad = down * table.width, table.spacing.horizontal_rad
+        _add_decks(
+            points_m[2],
+            table.ranges_m,
+            labels,
+            table.cells,
+            table.cell_of_return,
+            beneath,
+            beam_rad,
+            sample_of_point,
+            samples,
+        )
+
+        starts, (order, joined, pending) = np.zeros(count + 2, np.int32), np.empty((3, size + 1), np.int32)
+        _group(owners[:size], starts, order)
+        whole_lengths_m, slices, bounds = np.zeros(count + size), np.empty((size + 1, 2), np.int32), np.empty((size, 4))
+        count = _cut(
+            samples, order, starts[:-1], self._max_water_m2, self._outline, joined, pending, slices, bounds, owners,
+            whole_lengths_m,
+        )  # fmt: skip
+        _hand_out(owners, sample_of_point, labels)
+        return whole_lengths_m[:count]
 
 
-@kernel
-def _decks(points: Floats32, ranges: Floats32, labels: Ints, beneath: Ints, beam_rad: float) -> Floats32:
-    """For each return, the area of level deck between it and the return of the beam below."""
-    areas = np.zeros(len(labels), np.float32)
-    for i in range(len(labels)):
-        j = u32(at_least_0(beneath[i]))
-        is_deck = (beneath[i] >= 0) & (labels[j] == labels[i]) & (abs(points[2, i] - points[2, j]) < _LEVEL_M)
-        areas[i] = is_deck * abs(ranges[i] - ranges[j]) * ranges[i] * beam_rad
-    return areas
-
-
-@kernel
-def _cut(
+@kernel_no_alloc
+def _sample(
     points: Floats32,
-    decks: Floats32,
     labels: Ints,
-    count: int,
     cells: Ints,
     sample_of_cell: Ints,
     plane: Floats,
-    max_water: float,
-) -> Floats:
-    # The nearest of an object's returns in a cell stands for them all.
-    samples, owners = np.empty((len(labels), 5)), np.empty(len(labels) + 1, np.int32)
-    sample_of_point, starts, size = np.empty(len(labels), np.int32), np.zeros(count + 1, np.int32), 0
+    nearest: Ints,
+    samples: Floats,
+    owners: Ints,
+    sample_of_point: Ints,
+) -> int:
+    """Fills in the samples and their labels, and returns their number."""
+    slope_x, slope_y, depth, size = plane[0], plane[1], plane[2], 0
     for i in range(len(labels)):
-        if labels[i] >= 0:
-            x, y, k = points[0, i], points[1, i], sample_of_cell[u32(cells[i])] - 1
-            height = points[2, i] - plane[0] * x - plane[1] * y - plane[2]
-            if k < 0 or owners[k] != labels[i]:
-                k, size = size, size + 1
-                samples[k, _X], samples[k, _Y], samples[k, _TOP], samples[k, _DECK] = x, y, height, 0.0
-                samples[k, _AREA] = _CELL_M**2 + _CELL_GROWTH_M * math.sqrt(x * x + y * y)
-                owners[k], sample_of_cell[u32(cells[i])] = labels[i], size
-                starts[labels[i] + 1] += 1
-            elif x * x + y * y < samples[u32(k), _X] ** 2 + samples[u32(k), _Y] ** 2:
-                samples[u32(k), _X], samples[u32(k), _Y] = x, y
-            sample_of_point[i], samples[u32(k), _TOP] = k, max(samples[u32(k), _TOP], height)
-            samples[u32(k), _DECK] += decks[i]
-    for cell in cells:
-        sample_of_cell[u32(cell)] = 0
-    starts = np.cumsum(starts)
-    order, filled = np.empty(size, np.int32), starts.copy()
-    for k in range(size):
-        order[filled[owners[k]]] = k
-        filled[owners[k]] += 1
+        if labels[i] < 0:
+            continue
+        x, y, found = points[0, i], points[1, i], sample_of_cell[u32(cells[i])]
+        k, range2 = u32(found - 1), x * x + y * y
+        if not found or owners[k] != labels[i]:
+            k, size = u32(size), size + 1
+            samples[k, _TOP], samples[k, _DECK], nearest[k] = -np.inf, 0.0, NO_KEY
+            samples[k, _AREA] = _CELL_M**2 + _CELL_GROWTH_M * math.sqrt(range2)
+            owners[k], sample_of_cell[u32(cells[i])] = labels[i], size
+        sample_of_point[i], nearest[k] = k, min(nearest[k], extreme_keys(range2, i)[0])
+        samples[k, _TOP] = max(samples[k, _TOP], points[2, i] - slope_x * x - slope_y * y - depth)
+    for number in range(size):
+        j = index_of(nearest[number])
+        samples[number, _X], samples[number, _Y], sample_of_cell[u32(cells[j])] = points[0, j], points[1, j], 0
+    return size
 
-    work, whole_lengths = np.empty((6, MAX_STRIPS, 3)), np.zeros(count + size)
-    for label in range(count):
-        members = order[starts[label] : starts[label + 1]]
-        if len(members) > 2 and not _is_tight(samples, members, max_water, work):
-            west, south, east, north = _bounds(samples, members)
-            whole_lengths[label] = math.hypot(east - west, north - south)
-            for part in _parts(samples, members, max_water, work)[1:]:
-                owners[part], whole_lengths[count], count = count, whole_lengths[label], count + 1
+
+@kernel_no_alloc
+def _add_decks(
+    heights: Floats32,
+    ranges: Floats32,
+    labels: Ints,
+    table: Ints,
+    cells: Ints,
+    step_down: int,
+    beam_rad: float,
+    sample_of_point: Ints,
+    samples: Floats,
+) -> None:
+    """Adds to each return's sample the area of level deck between it and the return of the beam below."""
+    for i in range(len(labels)):
+        beneath = table[u32(cells[i] + step_down)]
+        j = u32(at_least_0(beneath))
+        if labels[i] >= 0:
+            is_deck = (beneath >= 0) & (labels[j] == labels[i]) & (abs(heights[i] - heights[j]) < _LEVEL_M)
+            samples[u32(sample_of_point[i]), _DECK] += is_deck * abs(ranges[i] - ranges[j]) * ranges[i] * beam_rad
+
+
+@kernel_no_alloc
+def _group(owners: Ints, starts: Ints, order: Ints) -> None:
+    """A counting sort. Label k's samples become `order[starts[k] : starts[k + 1]]`."""
+    for owner in owners:
+        starts[u32(owner + 2)] += 1
+    for k in range(2, len(starts)):
+        starts[k] += starts[k - 1]
+    for k in range(len(owners)):
+        order[u32(starts[u32(owners[k] + 1)])] = k
+        starts[u32(owners[k] + 1)] += 1
+
+
+@kernel_no_alloc
+def _hand_out(owners: Ints, sample_of_point: Ints, labels: Ints) -> None:
     for i in range(len(labels)):
         if labels[i] >= 0:
             labels[i] = owners[u32(sample_of_point[i])]
-    return whole_lengths[:count]
 
 
-@kernel
-def _parts(samples: Floats, members: Ints, max_water: float, work: Floats) -> list[Ints]:
-    """Cuts until each part is tight. An early cut may go through a straight wall, so neighbours are joined again."""
-    pending, parts, bounds = [members], [members][:0], np.empty((len(members), 4))
-    while pending:
-        part = pending.pop()
-        size = 0 if len(part) < 3 or _is_tight(samples, part, max_water, work) else _split(samples, part, work)
-        if 0 < size < len(part):
-            pending.append(part[:size])
-            pending.append(part[size:])
-            continue
-        (west, south, east, north), index = _bounds(samples, part), len(parts)
-        for k in range(len(parts)):
-            gap = max(west - bounds[k, 2], bounds[k, 0] - east, south - bounds[k, 3], bounds[k, 1] - north)
-            if gap < 2 * STRIP_M and _is_tight(samples, np.concatenate((parts[k], part)), max_water / 2, work):
-                parts[k], index = np.concatenate((parts[k], part)), k
+@kernel_no_alloc
+def _cut(
+    samples: Floats,
+    order: Ints,
+    starts: Ints,
+    max_water: float,
+    outline: _Outline,
+    joined: Ints,
+    pending: Ints,
+    slices: Ints,
+    bounds: Floats,
+    owners: Ints,
+    whole_lengths: Floats,
+) -> int:
+    """Cuts each object until its parts are tight, and gives all but the first new labels. Returns the new count.
+
+    The slices are finished from the last sample backwards, so each starts where the next one stops.
+    """
+    count = len(starts) - 1
+    for label in range(len(starts) - 1):
+        pending[0], slices[0, _STOP], depth, done, parts = starts[label], starts[label + 1], 1, np.int64(0), np.int64(0)
+        while depth:
+            start = pending[depth - 1]
+            members = order[start : slices[done, _STOP]]
+            is_tight, yaw, strip_count = (
+                _is_tight(samples, members, max_water, outline) if len(members) > 2 else (True, 0.0, 0)
+            )
+            if is_tight and start == starts[label] and not done:
                 break
-        if index == len(parts):
-            parts.append(part)
-        bounds[index] = _bounds(samples, parts[index])
+            size = 0 if is_tight else _split(samples, members, yaw, strip_count, outline)
+            if 0 < size < len(members):
+                pending[depth], depth = start + size, depth + 1
+                continue
+            slices[done + 1, _STOP] = start
+            part = slices[done, _PART] = _place(samples, order, slices, done, bounds, parts, max_water, outline, joined)
+            depth, done, parts = depth - 1, done + 1, max(parts, part + 1)
+            if part:
+                for k in members:
+                    owners[k] = count + part - 1
+        if done:
+            west, south, east, north = _bounds(samples, order[starts[label] : starts[label + 1]])
+            whole_lengths[label] = math.hypot(east - west, north - south)
+            for _ in range(parts - 1):
+                whole_lengths[count], count = whole_lengths[label], count + 1
+    return count
+
+
+@subroutine
+def _place(
+    samples: Floats,
+    order: Ints,
+    slices: Ints,
+    new: int,
+    bounds: Floats,
+    parts: int,
+    max_water: float,
+    outline: _Outline,
+    joined: Ints,
+) -> int:
+    """The part for a new slice. An early cut may go through a straight wall, so it may join a neighbouring one."""
+    west, south, east, north = _bounds(samples, order[slices[new + 1, _STOP] : slices[new, _STOP]])
+    for part in range(parts):
+        box = bounds[part]
+        if max(max(west - box[2], box[0] - east), max(south - box[3], box[1] - north)) < 2 * STRIP_M:
+            size = 0
+            for each in range(new + 1):
+                if each == new or slices[each, _PART] == part:
+                    for k in order[slices[each + 1, _STOP] : slices[each, _STOP]]:
+                        joined[u32(size)], size = k, size + 1
+            if _is_tight(samples, joined[:size], max_water / 2, outline)[0]:
+                box[0], box[1], box[2], box[3] = (
+                    min(box[0], west),
+                    min(box[1], south),
+                    max(box[2], east),
+                    max(box[3], north),
+                )
+                return part
+    bounds[parts, 0], bounds[parts, 1], bounds[parts, 2], bounds[parts, 3] = west, south, east, north
     return parts
 
 
 @kernel_no_alloc
-def _is_tight(samples: Floats, members: Ints, max_water: float, work: Floats) -> bool:
-    """Whether one convex outline round the members keeps off the water, and off the scanner."""
+def _is_tight(samples: Floats, members: Ints, max_water: float, outline: _Outline) -> tuple[bool, float, int]:
+    """Whether one convex outline round the members keeps off the water, and off the scanner.
+
+    Then come the direction of their long axis, and the number of strips in the rims along it, which stay in `outline`.
+    """
+    keys, rims, chains, areas = outline
     yaw, cells, deck = _summary(samples, members)
-    lows, highs, areas = work[0], work[1], work[2, :, 0]
-    size, length, width = find_rims(samples, members, math.cos(yaw), math.sin(yaw), lows, highs)
-    low_count, high_count = grow_hull(lows[:size], highs[:size], 1, work[4], work[5], areas)
-    low_bay, low_face = measure_bay(lows, work[4, :low_count], 1)
-    high_bay, high_face = measure_bay(highs, work[5, :high_count], -1)
-    area, face = areas[size - 1] - STRIP_M * (length + width), max(low_face, high_face)
-    if not face and lows[0, 0] < 0 < lows[size - 1, 0]:
-        return False
+    size, length, width = find_rims(samples, members, math.cos(yaw), math.sin(yaw), keys, rims)
+    chain_sizes, bay, face = grow_hull(rims, size, 1.0, chains, areas[0]), 0.0, 0.0
+    for side in range(2):
+        side_bay, side_face = measure_bay(rims[side], chains[side, : chain_sizes[side]], 1.0 if side == LOW else -1.0)
+        bay, face = bay + side_bay, max(face, side_face)
+    if not face and rims[LOW, 0, ALONG] < 0 < rims[LOW, size - 1, ALONG]:
+        return False, yaw, size
+    area = areas[0, size - 1] - STRIP_M * (length + width)
     off_deck = max(area - _DECK_EDGES * deck, 0.0)
     # Water may lie in a bay in front of the returns, where they leave a gap, or behind them.
     gaps = max(length - face - STRIP_M, 0.0)
-    in_front = low_bay + high_bay + off_deck * gaps / (length + STRIP_M)
+    in_front = bay + off_deck * gaps / (length + STRIP_M)
     behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
     if width < _WALL_M:  # All of a wall's thickness is error, and may be on the water's side.
-        return bool(area + _NOISE_M * length + _CELL_M * gaps < max_water)
+        return area + _NOISE_M * length + _CELL_M * gaps < max_water, yaw, size
     if area + _CELL_M * gaps < max_water or (off_deck == 0 and in_front < max_water):
-        return True
+        return True, yaw, size
     if in_front + _CELL_M * gaps + _NOISE_M * length / 2 < _BAY_SHARE * max_water and behind < max_water:
-        return True
+        return True, yaw, size
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
     height = _mean_height(samples, members, _TALL_SHARE * freeboard)
     is_vessel = width < _BEAM_M + _BEAM_PER_LENGTH * length and height > freeboard
-    return bool(is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * off_deck))
+    return is_vessel and in_front < max(_BAY_SHARE * max_water, _FLARE_SHARE * off_deck), yaw, size
 
 
-@kernel_no_alloc
+@subroutine
 def _mean_height(samples: Floats, members: Ints, most: float) -> float:
     total = 0.0
     for k in members:
@@ -164,33 +285,34 @@ def _mean_height(samples: Floats, members: Ints, most: float) -> float:
     return total / len(members)
 
 
-@kernel_no_alloc
-def _split(samples: Floats, members: Ints, work: Floats) -> int:
-    """Reorders the members so that one part comes first, and returns its size.
+@subroutine
+def _split(samples: Floats, members: Ints, yaw: float, strip_count: int, outline: _Outline) -> int:
+    """Reorders the members so that one part comes first, and returns its size. It goes on from `_is_tight`.
 
     The cut is along or across the long axis, where it leaves the smallest outlines.
     """
-    yaw = _summary(samples, members)[0]
+    keys, rims, chains, areas = outline
     best_cost, best_cos, best_sin, best_at = np.inf, 0.0, 0.0, 0.0
-    lows, highs, before, after = work[0], work[1], work[2, :, 0], work[3, :, 0]
     for turn in range(2):
         cos, sin = math.cos(yaw + turn * math.pi / 2), math.sin(yaw + turn * math.pi / 2)
-        size = find_rims(samples, members, cos, sin, lows, highs)[0]
-        grow_hull(lows[:size], highs[:size], 1, work[4], work[5], before)
-        grow_hull(lows[:size], highs[:size], -1, work[4], work[5], after)
-        for k in range(size - 1):
-            cost = before[k] ** 2 + after[k + 1] ** 2
+        if turn:
+            strip_count = find_rims(samples, members, cos, sin, keys, rims)[0]
+            grow_hull(rims, strip_count, 1.0, chains, areas[0])
+        grow_hull(rims, strip_count, -1.0, chains, areas[1])
+        for k in range(strip_count - 1):
+            cost = areas[0, k] * areas[0, k] + areas[1, k + 1] * areas[1, k + 1]
             if cost < best_cost:
-                best_cost, best_cos, best_sin, best_at = cost, cos, sin, lows[k + 1, 2]
+                best_cost, best_cos, best_sin, best_at = cost, cos, sin, rims[LOW, k + 1, STRIP_START]
     size = 0
     for k in range(len(members)):
-        if samples[members[k], _X] * best_cos + samples[members[k], _Y] * best_sin < best_at:
-            members[size], members[k] = members[k], members[size]
+        member = u32(members[k])
+        if samples[member, _X] * best_cos + samples[member, _Y] * best_sin < best_at:
+            members[u32(size)], members[k] = member, members[u32(size)]
             size += 1
     return size
 
 
-@kernel_no_alloc
+@subroutine
 def _bounds(samples: Floats, members: Ints) -> tuple[float, float, float, float]:
     west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
     for k in members:
@@ -199,7 +321,7 @@ def _bounds(samples: Floats, members: Ints) -> tuple[float, float, float, float]
     return west, south, east, north
 
 
-@kernel_no_alloc
+@subroutine
 def _summary(samples: Floats, members: Ints) -> tuple[float, float, float]:
     """The direction of the long axis, the area of the cells with returns, and that of the deck."""
     x = y = xx = xy = yy = cells = deck = 0.0

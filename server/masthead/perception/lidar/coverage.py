@@ -5,19 +5,17 @@ from collections import deque
 
 import cv2
 import numpy as np
-from scipy.ndimage import minimum_filter1d
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
-from masthead.jit import kernel
+from masthead.jit import kernel_no_alloc
 from masthead.messages import Sensor
-from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS, BeamLayout, Beams, Shadows, Surface
-from masthead.perception.kernels import f32, fast_max, fast_min, u32
+from masthead.perception.coverage import BeamLayout, Beams, Surface
 from masthead.perception.lidar.data_sheet import DEFAULT_RANGE_M
 from masthead.perception.lidar.layout import directions_into, lay_out
-from masthead.perception.lidar.leveller import Levelled, Smear
-from masthead.perception.lidar.levelling import LevelledScan
+from masthead.perception.lidar.leveller import Levelled
 from masthead.perception.lidar.pattern import Pattern
-from masthead.perception.lidar.returns import Returns, gather, sectors_of
+from masthead.perception.lidar.returns import Returns, gather
+from masthead.perception.lidar.shadows import cast_shadows
 from masthead.perception.lidar.water import Water
 
 _SCATTERED_RANGE_M = 30.0  # A Mid-360 sees a white wall much further than this, but not a dark buoy.
@@ -62,7 +60,7 @@ class BeamCoverage:
             return None, f"returns under {water.margin_m:.2f} m count as water; raise smallest_obstacle_m above that"
 
         layout, is_known = self._layout(returns), pattern.has_rows or pattern.beams_per_deg2 > 0
-        if is_unswept.any():
+        if np.count_nonzero(is_unswept):
             layout = layout._replace(open_directions=layout.open_directions & ~is_unswept)
         reach_m, limit = self._reach(layout, water, sees=sees and is_known)
         if not pattern.sheet.fov_deg or (pattern.has_rows and not pattern.sheet.vertical_fov_deg):
@@ -71,11 +69,11 @@ class BeamCoverage:
             limit = f"too few returns have come to learn its pattern; {_DECLARE}"
         if not sees:
             limit = "nothing is in range, so its water is only likely; it is free where a camera or radar agrees"
-        housing_from_world = self._body_from_housing.rotation.T @ scan.world_from_body.rotation.T
+        housing_from_world = self._body_from_housing.rotation.T.dot(scan.world_from_body.rotation.T)
         beams = Beams(
-            np.ascontiguousarray(housing_from_world),
+            housing_from_world,
             layout,
-            _smeared(_cast_shadows(scan, returns, is_clutter, is_solid, shoal), levelled.smear),
+            cast_shadows(returns.points_m, is_clutter, is_solid, gather(scan.points_m, shoal), levelled.smear),
             Surface(water.plane, float(water.margin_m), 2 * water.sigma_rad, float(water.measured_to_m)),
             pattern.sheet.range_m or (_SCATTERED_RANGE_M if layout.scattered else DEFAULT_RANGE_M),
             reach_m,
@@ -141,45 +139,10 @@ class BeamCoverage:
         return np.reshape(cv2.convexHull(supports_m) if len(supports_m) else [], (-1, 2)).astype(np.float64)
 
 
-def _cast_shadows(scan: LevelledScan, returns: Returns, is_clutter: Flags, is_solid: Flags, shoal: Ints) -> Shadows:
-    shadows = Shadows(*_shadows(returns.points_m, returns.sectors, is_clutter, is_solid))
-    if len(shoal):  # It could be a beach.
-        shoal_m, unflagged = gather(scan.points_m, shoal), np.zeros(len(shoal), np.bool_)
-        shoal_blocked_m, _, _ = _shadows(shoal_m, sectors_of(shoal_m), unflagged, unflagged)
-        np.minimum(shadows.blocked_m, shoal_blocked_m, out=shadows.blocked_m)
-    return shadows
-
-
-def _smeared(shadows: Shadows, smear: Smear) -> Shadows:
-    """No beam counts where a return might truly be."""
-    width = 2 * min(round(smear.azimuth_rad * SECTORS / math.tau), SECTORS // 8) + 1
-    blocked_m = minimum_filter1d(shadows.blocked_m, width, mode="wrap") if width > 1 else shadows.blocked_m
-    return shadows._replace(blocked_m=blocked_m - f32(smear.range_m))
-
-
-@kernel
-def _shadows(
-    points: Floats32, sectors: Ints, is_clutter: Flags, is_solid: Flags
-) -> tuple[Floats32, Floats32, Floats32]:
-    blocked, hidden = np.full(SECTORS, np.inf, f32), np.full(SECTORS, np.inf, f32)
-    skyline = np.full((SECTORS, SKYLINE_STEPS), -np.inf, f32)
-    ranges = np.sqrt(points[0] ** 2 + points[1] ** 2) + f32(1e-6)
-    rises = points[2] / ranges
-    for i in range(len(sectors)):
-        if not is_clutter[i]:
-            sector, step = u32(sectors[i]), u32(min(np.int32(ranges[i] * f32(1 / SKYLINE_STEP_M)), SKYLINE_STEPS - 1))
-            blocked[sector] = fast_min(ranges[i], blocked[sector])
-            hidden[sector] = fast_min(ranges[i] if is_solid[i] else f32(np.inf), hidden[sector])
-            skyline[sector, step] = fast_max(rises[i], skyline[sector, step])
-    for sector in range(SECTORS):
-        for step in range(1, SKYLINE_STEPS):
-            skyline[sector, step] = fast_max(skyline[sector, step], skyline[sector, step - 1])
-    return blocked, hidden, skyline
-
-
-@kernel
+@kernel_no_alloc
 def _block_directions(open_directions: Flags, polar: Floats32, rows: int) -> None:
     for i in range(polar.shape[1]):
         column = min(max(int(math.degrees(polar[0, i]) + 180), 0), 359)
         row = int(math.degrees(polar[1, i]) + 90)
-        open_directions[max(row - rows, 0) : row + rows + 1, column] = False
+        for each in range(max(row - rows, 0), min(row + rows + 1, len(open_directions))):
+            open_directions[each, column] = False

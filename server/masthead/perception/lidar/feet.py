@@ -11,12 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import kernel
-from masthead.perception.coverage import Stacks
+from masthead.jit import kernel_no_alloc, subroutine
+from masthead.perception.lidar.stacks import StackedScan
 
-X, Y, LOW, HIGH, GAP, SIGMA = range(6)
+X, Y, LOW, HIGH, GAP, SIGMA, THING = range(7)
 """A foot's columns: its place from the scanner, its lowest and highest return over the expected water, the gap to the
-next beam down, and its error.
+next beam down, its error, and a number that it shares with the other feet of its thing.
 """
 MIN_FEET = 3
 NOT_CREDIBLE, CREDIBLE, SHARED = range(3)
@@ -33,6 +33,7 @@ _SAME_THING = 0.35  # a distance over the range
 _PLAINLY_OFF_M, _AGREEING_SHARE, _MIN_LOWERED, _MIN_RAISING_THINGS = 0.15, 0.1, 2, 5
 _MAX_RAISING_RAD = math.radians(4)
 _BETTER = 3.0
+_MAX_EXPONENT = 30.0  # so that a weight is never 0
 _STRAIGHT, _MIN_WALL_M = 0.08, 2.0
 _UNMIRRORED = 0.04  # of the height, since a mast may be missing from its mirror image
 
@@ -47,112 +48,132 @@ class RowGeometry(NamedTuple):
     beam_sr: float
 
 
-def find_feet(stacks: Stacks, height_m: float, rows: RowGeometry) -> Floats:
+def find_feet(stacked: StackedScan, height_m: float, rows: RowGeometry) -> Floats:
     """In order of azimuth."""
-    return _find_feet(*stacks, height_m, *rows)
+    chosen, feet = np.full(_SECTORS, -1), np.empty((_SECTORS, THING + 1))
+    _choose(*stacked.stacks[1:], height_m, rows.beam_sr, np.full((2, _SECTORS), np.inf), chosen)
+    feet = feet[: _describe(*stacked.stacks, stacked.squares, chosen, height_m, *rows[:-1], feet)]
+    _number_things(feet)
+    return feet
 
 
-@kernel
+@subroutine
 def explain(feet: Floats, k: int, water: float) -> tuple[float, float, float]:
     """A foot's likelihood if the water is at this height, its weight as a mark of the water, and where it puts that."""
     low, high, gap, sigma = feet[k, LOW], feet[k, HIGH], feet[k, GAP], feet[k, SIGMA]
     under, middle = low - gap / 2, (low + high) / 2
-    wide, peak = math.hypot(sigma, _UNMIRRORED * (high - low)), 1 / math.sqrt(math.tau)
-    plain = _PLAIN * peak / sigma * math.exp(-min(((water - under) / sigma) ** 2 / 2, 30))
-    mirrored = _MIRRORED * peak / wide * math.exp(-min(((water - middle) / wide) ** 2 / 2, 30))
+    unmirrored, peak = _UNMIRRORED * (high - low), 1 / math.sqrt(math.tau)
+    per_sigma, per_wide = 1 / sigma, 1 / math.sqrt(sigma * sigma + unmirrored * unmirrored)
+    off_under, off_middle = (water - under) * per_sigma, (water - middle) * per_wide
+    plain = _PLAIN * peak * per_sigma * math.exp(-min(off_under * off_under / 2, _MAX_EXPONENT))
+    mirrored = _MIRRORED * peak * per_wide * math.exp(-min(off_middle * off_middle / 2, _MAX_EXPONENT))
     other = _HANGING if water < low else _PARTLY_MIRRORED / (high - low + 2 * sigma) if water < high else _SUNKEN
-    total, plain, mirrored = plain + mirrored + other, plain / sigma**2, mirrored / wide**2
+    total, plain, mirrored = plain + mirrored + other, plain * per_sigma * per_sigma, mirrored * per_wide * per_wide
     return total, (plain + mirrored) / total, (plain * under + mirrored * middle) / (plain + mirrored)
 
 
-@kernel
-def number_things(feet: Floats) -> Ints:
-    """Feet in a row are on one thing, and get one number."""
-    things = np.zeros(len(feet), np.int64)
-    for k in range(1, len(feet)):
-        here, last = complex(feet[k, 0], feet[k, 1]), complex(feet[k - 1, 0], feet[k - 1, 1])
-        is_joined = abs(here - last) < _SAME_THING * abs(here)
-        for other in (k - 2, (k + 1) % len(feet)):  # Far along a wall, its feet are far apart.
-            turn = (complex(feet[other, 0], feet[other, 1]) - last) / (here - last)
-            is_joined |= abs(turn.imag) < _STRAIGHT * abs(turn.real) and abs(turn) * abs(here - last) > _MIN_WALL_M
-        things[k] = things[k - 1] + (not is_joined)
-    return things
-
-
-@kernel
-def credibility(feet: Floats, things: Ints, waters: Floats, tilt: float) -> int:
+@kernel_no_alloc
+def credibility(feet: Floats, waters: Floats, tilt: float) -> int:
     """Whether a plane is more than a beach or an overhang, whose feet are also higher than expected.
 
     Nothing but a wrong plane puts feet too low, so some must be, or else many things must agree. And a plane must not
     drown a thing that stood clear. `waters` are the plane's heights at the feet.
     """
-    raised = lowered = 0
-    agrees = np.zeros(len(feet), np.bool_)
+    raised, lowered, agreeing_things, last_thing = 0, 0, 0, -1.0
     for k in range(len(feet)):
         water, sigma = waters[k], feet[k, SIGMA]
         if _STANDING_M < feet[k, HIGH] < water + _RIPPLE_M - sigma:
             return NOT_CREDIBLE
         likelihood, weight, _ = explain(feet, k, water)
-        if weight * sigma**2 > _AGREEING_SHARE:
-            agrees[things[k]] = True
+        if weight * sigma * sigma > _AGREEING_SHARE:
+            agreeing_things, last_thing = agreeing_things + (feet[k, THING] != last_thing), feet[k, THING]
             raised += water > _PLAINLY_OFF_M + sigma
             lowered += water < -_PLAINLY_OFF_M - sigma and likelihood > _BETTER * explain(feet, k, 0.0)[0]
-    if agrees.sum() >= _MIN_RAISING_THINGS and tilt < _MAX_RAISING_RAD:
+    if agreeing_things >= _MIN_RAISING_THINGS and tilt < _MAX_RAISING_RAD:
         return SHARED
     return CREDIBLE if raised == 0 or lowered >= _MIN_LOWERED else NOT_CREDIBLE
 
 
-@kernel
-def _find_feet(
-    numbers: Ints,
+@kernel_no_alloc
+def _choose(
     xs: Floats32,
     ys: Floats32,
     lows: Floats32,
     highs: Floats32,
     counts: Floats32,
     height: float,
+    beam_sr: float,
+    slopes: Floats,
+    chosen: Ints,
+) -> None:
+    """For each sector, the stack that reaches lowest in the view, since nothing hides its foot."""
+    standing, ground = slopes[0], slopes[1]
+    for k in range(len(xs)):
+        distance, span = math.sqrt(xs[k] * xs[k] + ys[k] * ys[k]), highs[k] - lows[k]
+        area, slope = counts[k] * distance * distance * beam_sr, np.float64(lows[k] / distance)
+        if (counts[k] >= _MIN_RETURNS) & (area > _MIN_AREA_M2 + _MIN_WIDTH_M * span):
+            sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS
+            if (span <= _STANDING_M) & (height >= _GRAZING_SLOPE * distance):
+                ground[sector] = min(ground[sector], slope)
+            elif slope < standing[sector]:
+                chosen[sector], standing[sector] = k, slope
+    for sector in range(_SECTORS):  # What is flat, with flat ground in front of it, is further up a beach.
+        k = chosen[sector]
+        if k >= 0 and ground[sector] < standing[sector] and highs[k] - lows[k] < _UPRIGHT_M:
+            chosen[sector] = -1
+
+
+@kernel_no_alloc
+def _describe(
+    numbers: Ints,
+    xs: Floats32,
+    ys: Floats32,
+    lows: Floats32,
+    highs: Floats32,
+    counts: Floats32,
+    squares: Ints,
+    chosen: Ints,
+    height: float,
     up: Floats,
     lowest_sine: float,
     highest_sine: float,
     gap_rad: float,
-    beam_sr: float,
-) -> Floats:
-    """For each sector, the stack that reaches lowest in the view, since nothing hides its foot."""
-    chosen, slopes = np.full(_SECTORS, -1), np.full(_SECTORS, np.inf)
-    ground_slopes = np.full(_SECTORS, np.inf)
-    for k in range(len(xs)):
-        distance, span = math.hypot(xs[k], ys[k]), highs[k] - lows[k]
-        is_solid = counts[k] >= _MIN_RETURNS and counts[k] * distance**2 * beam_sr > _MIN_AREA_M2 + _MIN_WIDTH_M * span
-        sector = int((math.atan2(ys[k], xs[k]) / math.tau + 1) * _SECTORS) % _SECTORS if is_solid else 0
-        if is_solid and (span > _STANDING_M or height < _GRAZING_SLOPE * distance):
-            if lows[k] / distance < slopes[sector]:
-                chosen[sector], slopes[sector] = k, lows[k] / distance
-        elif is_solid:
-            ground_slopes[sector] = min(ground_slopes[sector], lows[k] / distance)
-    for sector in range(_SECTORS):  # What is flat, with flat ground in front of it, is further up a beach.
-        if (
-            ground_slopes[sector] < slopes[sector] < np.inf
-            and highs[chosen[sector]] - lows[chosen[sector]] < _UPRIGHT_M
-        ):
-            chosen[sector] = -1
-    # A mirror image can lie a little beside its thing, so a foot's top is the highest of the stacks round it.
-    tops, is_chosen = highs.copy(), np.zeros(len(xs) + 1, np.bool_)
-    is_chosen[chosen], is_chosen[-1] = True, False
-    for row in range(1, len(numbers) - 1):
-        for column in range(1, len(numbers) - 1):
-            if is_chosen[numbers[row, column]]:
-                for other in numbers[row - 1 : row + 2, column - 1 : column + 2].flatten():
-                    tops[numbers[row, column]] = max(
-                        tops[numbers[row, column]], highs[other] if other >= 0 else -np.inf
-                    )
-    feet, count = np.empty((_SECTORS, 6)), 0
-    for k in chosen[chosen >= 0]:
+    feet: Floats,
+) -> int:
+    """Fills in a foot for each chosen stack that is well inside the view. Returns their number."""
+    count = 0
+    for k in chosen:
+        if k < 0:
+            continue
         x, y, low, high = np.float64(xs[k]), np.float64(ys[k]), np.float64(lows[k]), np.float64(highs[k])
         distance = math.hypot(x, y)
         sine = (up[0] * x + up[1] * y + up[2] * low) / math.hypot(distance, low)
-        if lowest_sine < sine < highest_sine and distance > _MIN_RANGE_M:
-            gap = gap_rad * distance if gap_rad else 2 * max(high - low, _STANDING_M) / (counts[k] - 1)
-            sigma = math.sqrt(gap**2 / (12 if gap_rad else 4) + _RIPPLE_M**2 + (_BEAM_SIGMA_RAD * distance) ** 2)
-            feet[count] = x, y, low + height, tops[k] + height, gap, sigma
-            count += 1
-    return feet[:count]
+        if (sine <= lowest_sine) | (sine >= highest_sine) | (distance <= _MIN_RANGE_M):
+            continue
+        # A mirror image can lie a little beside its thing, so a foot's top is the highest of the stacks round it.
+        row, column, top = squares[k] // len(numbers), squares[k] % len(numbers), highs[k]
+        if min(row, column) > 0 and max(row, column) < len(numbers) - 1:
+            for step in range(9):
+                other = numbers[row + step // 3 - 1, column + step % 3 - 1]
+                if other >= 0:
+                    top = max(top, highs[other])
+        gap = gap_rad * distance if gap_rad else 2 * max(high - low, _STANDING_M) / (counts[k] - 1)
+        beam, foot = _BEAM_SIGMA_RAD * distance, feet[count]
+        foot[X], foot[Y], foot[LOW], foot[HIGH], foot[GAP] = x, y, low + height, top + height, gap
+        foot[SIGMA] = math.sqrt(gap * gap / (12 if gap_rad else 4) + _RIPPLE_M**2 + beam * beam)
+        count += 1
+    return count
+
+
+@kernel_no_alloc
+def _number_things(feet: Floats) -> None:
+    """Feet in a row are on one thing."""
+    thing = 0
+    for k in range(len(feet)):
+        last_x, last_y = feet[k - 1, X], feet[k - 1, Y]
+        dx, dy = feet[k, X] - last_x, feet[k, Y] - last_y
+        is_joined = (k == 0) | (math.hypot(dx, dy) < _SAME_THING * math.hypot(feet[k, X], feet[k, Y]))
+        for other in (max(k - 2, -1), (k + 1) % len(feet)):  # Far along a wall, its feet are far apart.
+            x, y = feet[other, X] - last_x, feet[other, Y] - last_y
+            is_joined |= (abs(y * dx - x * dy) < _STRAIGHT * abs(x * dx + y * dy)) & (math.hypot(x, y) > _MIN_WALL_M)
+        feet[k, THING] = thing = thing + (not is_joined)

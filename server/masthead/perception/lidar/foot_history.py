@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Flags, Floats
-from masthead.jit import kernel
-from masthead.perception.lidar.feet import HIGH, LOW, SHARED, SIGMA, X, Y, credibility, explain, number_things
+from masthead.jit import kernel_no_alloc
+from masthead.perception.lidar.feet import HIGH, LOW, SHARED, SIGMA, THING, X, Y, credibility, explain
 from masthead.perception.lidar.waterline import SHARED_ERROR, height_bias_m
 
 TILT, HEIGHT, CLOCK = slice(0, 2), slice(2, 3), slice(3, 4)
@@ -19,7 +19,7 @@ CORRELATED_S = 0.4  # Scans that are closer in time have much the same errors.
 _SEARCH_SIGMAS = PRIOR_SIGMAS * (1, 1, 2, 1)
 # The columns after a foot's own. From a state, the levers give its water's height, and the run gives how far the boat
 # has climbed up that plane since the last scan.
-_LEVERS, _RUN, _TIME, _THING = 6, 10, 12, 13
+_LEVERS, _RUN, _TIME = THING + 1, THING + 5, THING + 7
 _MAX_RUN_S = 1.0
 _FEET_PER_S, _FIRST_FEET, _MAX_FEET = 100, 500, 3000
 _KEPT_S = 30.0  # After a knock, older feet would outvote the new ones.
@@ -44,13 +44,14 @@ class Sway(NamedTuple):
     @property
     def design(self) -> Floats:
         """(3, 4): how the water's plane looks for each part of the state that the scan lacked."""
-        turns = np.column_stack([self.world_from_body[:2, :2], np.zeros(2), self.rates_radps[:2]])
-        return np.array([turns[1], -turns[0], [0, 0, -1, 0]])
+        (xx, xy, _), (yx, yy, _), _ = self.world_from_body.tolist()
+        about_x_radps, about_y_radps, _ = self.rates_radps.tolist()
+        return np.array([[yx, yy, 0, about_y_radps], [-xx, -xy, 0, -about_x_radps], [0, 0, -1, 0]])
 
 
 class FootHistory:
     def __init__(self) -> None:
-        self._table = np.empty((0, _THING + 1))
+        self._table = np.empty((0, _TIME + 1))
         self._time_s = self._next_s = -math.inf
         self._rng = np.random.default_rng(0)  # The same recording gives the same scenes.
 
@@ -77,7 +78,7 @@ class FootHistory:
         design, run_m = sway.design, sway.velocity_mps * min(time_s - self._time_s, _MAX_RUN_S)
         self._time_s, self._next_s = time_s, time_s + (len(feet) - 0.5) / _FEET_PER_S
         levers, of_scan = feet[:, :2] @ design[:2] + design[2], [*run_m @ design[:2, TILT], time_s]
-        rows = np.column_stack([feet, levers, np.tile(of_scan, (len(feet), 1)), number_things(feet)])
+        rows = np.column_stack([feet, levers, np.tile(of_scan, (len(feet), 1))])
         rows[:, LOW : HIGH + 1] += (levers @ applied)[:, None]
         tilt_m = sway.attitude_sigma_rad * np.hypot(feet[:, X], feet[:, Y])
         rows[:, SIGMA] = np.sqrt(feet[:, SIGMA] ** 2 + tilt_m**2 + heave_m**2)
@@ -85,7 +86,8 @@ class FootHistory:
         self.forget(time_s - _KEPT_S)
 
     def forget(self, before_s: float) -> None:
-        self._table = self._table[self._table[:, _TIME] >= before_s]
+        if not (is_kept := self._table[:, _TIME] >= before_s).all():
+            self._table = self._table[is_kept]
 
     def fit(self, start: Floats, expected: Floats) -> tuple[Floats, Floats]:
         """The likeliest state and its covariance. Each call also tries one random start, on a sample of the feet."""
@@ -130,48 +132,49 @@ def _refine(
     table: Floats, state: Floats, expected: Floats, rounds: int, sigmas: Floats = PRIOR_SIGMAS
 ) -> tuple[Floats, Floats, float]:
     """Expectation-maximization. Returns the state, its covariance, and the log likelihood before the last round."""
-    prior = sigmas**-2
+    prior, information, evidence = sigmas**-2, np.empty((4, 4)), np.empty(4)
+    prior_information, prior_evidence = np.diag(prior), prior * expected
     for _ in range(rounds):
-        information, evidence, score = _sums(table, state)
-        score = _INDEPENDENT_SHARE * score - float(prior @ (state - expected) ** 2) / 2
-        covariance = np.linalg.inv(_INDEPENDENT_SHARE * information + np.diag(prior))
-        state = covariance @ (_INDEPENDENT_SHARE * evidence + prior * expected)
-    return state, covariance, score
+        scored, score = state, _sum_feet(table, state, information, evidence)
+        covariance = np.linalg.inv(information + prior_information)
+        state = covariance.dot(evidence + prior_evidence)
+    return state, covariance, score - float(prior @ (scored - expected) ** 2) / 2
 
 
-@kernel
-def _water(table: Floats, k: int, state: Floats) -> float:
-    water = 0.0
-    for i in range(4):
-        water += table[k, _LEVERS + i] * state[i]
-    return water
-
-
-@kernel
-def _sums(table: Floats, state: Floats) -> tuple[Floats, Floats, float]:
-    information, evidence, score = np.zeros((4, 4)), np.zeros(4), 0.0
-    for k in range(len(table)):
-        likelihood, weight, water = explain(table, k, _water(table, k, state))
-        score += math.log(likelihood)
-        for i in range(4):
-            evidence[i] += weight * table[k, _LEVERS + i] * water
-            for j in range(4):
-                information[i, j] += weight * table[k, _LEVERS + i] * table[k, _LEVERS + j]
-    return information, evidence, score
-
-
-@kernel
 def _gains(table: Floats, state: Floats, other: Floats) -> tuple[Floats, Flags]:
     """How much likelier each foot is with `state`, and whether many things in its scan then stand on the water."""
-    feet, waters, things = table.copy(), np.empty(len(table)), np.empty(len(table), np.int64)
+    feet, levers = table.copy(), table[:, _LEVERS:_RUN]
+    feet[:, LOW : HIGH + 1] -= (levers @ other)[:, None]
     gains, is_shared = np.empty(len(table)), np.empty(len(table), np.bool_)
-    tilt, first = math.hypot(state[0] - other[0], state[1] - other[1]), 0
-    for k in range(len(feet)):
-        base = _water(table, k, other)
-        feet[k, LOW], feet[k, HIGH] = feet[k, LOW] - base, feet[k, HIGH] - base
-        waters[k], things[k] = _water(table, k, state) - base, table[k, _THING] - table[first, _THING]
-        gains[k] = math.log(explain(feet, k, waters[k])[0] / explain(feet, k, 0.0)[0])
-        if k + 1 == len(feet) or table[k + 1, _TIME] != table[k, _TIME]:
-            scan, first = slice(first, k + 1), k + 1
-            is_shared[scan] = credibility(feet[scan], things[scan], waters[scan], tilt) == SHARED
+    _compare(feet, levers @ (state - other), math.hypot(*(state - other)[TILT]), gains, is_shared)
     return gains, is_shared
+
+
+@kernel_no_alloc
+def _sum_feet(table: Floats, state: Floats, information: Floats, evidence: Floats) -> float:
+    """Fills in the normal equations, and returns the log likelihood."""
+    score = 0.0
+    for i in range(4):
+        evidence[i] = information[i, 0] = information[i, 1] = information[i, 2] = information[i, 3] = 0.0
+    for k in range(len(table)):
+        levers = table[k, _LEVERS], table[k, _LEVERS + 1], table[k, _LEVERS + 2], table[k, _LEVERS + 3]
+        expected = levers[0] * state[0] + levers[1] * state[1] + levers[2] * state[2] + levers[3] * state[3]
+        likelihood, weight, water = explain(table, k, expected)
+        score += _INDEPENDENT_SHARE * math.log(likelihood)
+        for i in range(4):
+            pull = _INDEPENDENT_SHARE * weight * levers[i]
+            evidence[i] += pull * water
+            for j in range(4):
+                information[i, j] += pull * levers[j]
+    return score
+
+
+@kernel_no_alloc
+def _compare(feet: Floats, waters: Floats, tilt: float, gains: Floats, is_shared: Flags) -> None:
+    first = 0
+    for k in range(len(feet)):
+        gains[k] = math.log(explain(feet, k, waters[k])[0] / explain(feet, k, 0.0)[0])
+        if k + 1 == len(feet) or feet[k + 1, _TIME] != feet[k, _TIME]:
+            verdict = credibility(feet[first : k + 1], waters[first : k + 1], tilt)
+            while first <= k:
+                is_shared[first], first = verdict == SHARED, first + 1

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Ints
-from masthead.jit import kernel, kernel_no_alloc
+from masthead.jit import kernel_no_alloc, subroutine
 from masthead.perception.kernels import find, u32, unite
 from masthead.perception.lidar.borders import (
     FIRST,
@@ -53,39 +53,41 @@ _RAISED_M, _ALOFT_M = 0.8, 1.5  # A piece is in the air if it begins this far ab
 _MIN_HULL_M, _ALOFT_SHARE = 3.0, 0.6  # What is in the air is at most this share of the length of what carries it.
 _SCRAP_POINTS = 10
 _MAX_GAP_M, _MAX_HULLS = 6.0, 500
+_MERGED = -1.0  # the length of an object that has become part of another
 
 
-@kernel
 def join_pieces(borders: Floats, pieces: Floats, spacing: Spacing, scanner_height_m: float, touching_m: float) -> Ints:
     """The parents of a union-find over the pieces. `borders` come nearest first."""
     objects, parent = pieces.copy(), np.arange(len(pieces), dtype=np.int32)
     for _ in range(2):  # what has grown can bridge a gap that its parts could not
-        _join(borders, pieces, objects, parent, spacing, scanner_height_m, touching_m)
-    _set_down(objects, parent)
+        _join(borders, pieces, objects, parent, spacing, scanner_height_m, float(touching_m))
+    _set_down(objects, (-objects[:, LENGTH]).argsort(kind="stable")[:_MAX_HULLS], parent)
     return parent
 
 
-@kernel
-def _set_down(objects: Floats, parent: Ints) -> None:
+@kernel_no_alloc
+def _set_down(objects: Floats, longest: Ints, parent: Ints) -> None:
     """Gives each mast, boom or deckhouse that is still in the air to the nearest hull that could be under it.
 
     This comes last. By then a tree's crown has grown too wide to be given to a boat beneath it.
     """
-    roots = np.flatnonzero(parent == np.arange(len(parent)))
-    hulls = roots[np.argsort(-objects[roots, LENGTH])[:_MAX_HULLS]]
-    for root in roots[objects[roots, BOTTOM] > _LOW_M]:
+    for root in range(len(objects)):
         aloft, least_m, best = objects[root], np.inf, root
-        for other in hulls:
+        if aloft[LENGTH] == _MERGED or aloft[BOTTOM] <= _LOW_M:
+            continue
+        for other in longest:
             hull = objects[other]
             if hull[LENGTH] < max(_MIN_HULL_M, aloft[LENGTH] / _ALOFT_SHARE):
                 break
             gap_m, reach_m = bounds_gap_m(hull, aloft), min(_reach_m(aloft, hull), least_m)
-            if gap_m < reach_m and off_axis_m(hull, aloft) < reach_m:
-                least_m, best = max(gap_m, off_axis_m(hull, aloft)), other
+            if gap_m < reach_m:
+                gap_m = max(gap_m, off_axis_m(hull, aloft))
+            if gap_m < reach_m:
+                least_m, best = gap_m, other
         unite(parent, root, best)
 
 
-@kernel_no_alloc
+@subroutine
 def _reach_m(aloft: Floats, hull: Floats) -> float:
     """How far from a hull's returns a raised piece may be, and still be on that hull."""
     is_line, is_scrap = aloft[TOP] - aloft[BOTTOM] < _LEVEL_M, aloft[POINTS] < _SCRAP_POINTS
@@ -106,21 +108,22 @@ def _join(
         a, b = find(parent, first), find(parent, second)
         if a == b:
             continue
-        first_stands = 2 * border[FIRST_ABOVE] >= max(pieces[first, FEET], 1)
-        second_stands = 2 * border[SECOND_ABOVE] >= max(pieces[second, FEET], 1)
-        if (
-            border[GAP] < _touching_m(border, pieces[first], pieces[second], spacing, touching)
-            or border[GAP] < _grazing_m(border, pieces[first], objects[a], spacing)
-            or border[GAP] < _grazing_m(border, pieces[second], objects[b], spacing)
-            or (first_stands and border[GAP] < _carried_m(border, objects[a], objects[b], spacing, height))
-            or (second_stands and border[GAP] < _carried_m(border, objects[b], objects[a], spacing, height))
-            or border[GAP] < _hidden_m(border, objects[a], objects[b], spacing, touching)
-        ):
-            unite(parent, a, b)
-            merge_stats(objects[min(a, b)], objects[max(a, b)])
+        gap = border[GAP]
+        is_joined = gap < _touching_m(border, pieces[first], pieces[second], spacing, touching)
+        is_joined = is_joined or gap < _hidden_m(border, objects[a], objects[b], touching)
+        for piece, whole, other, above in ((first, a, b, border[FIRST_ABOVE]), (second, b, a, border[SECOND_ABOVE])):
+            if is_joined:
+                break
+            is_joined = gap < _grazing_m(border, pieces[piece], objects[whole], spacing)
+            if 2 * above >= max(pieces[piece, FEET], 1.0):
+                is_joined |= gap < _carried_m(border, objects[whole], objects[other], spacing, height)
+        if is_joined:
+            kept, merged = min(a, b), max(a, b)
+            merge_stats(objects[kept], objects[merged])
+            parent[merged], objects[merged, LENGTH] = kept, _MERGED
 
 
-@kernel_no_alloc
+@subroutine
 def _touching_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m: float) -> float:
     """The pieces are too close for the beams to show water between them, and one does not hang over the other."""
     beam_m, row_m = border[RANGE] * spacing.horizontal_rad, border[RANGE] * spacing.vertical_rad
@@ -128,30 +131,30 @@ def _touching_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching
     if max(a[BOTTOM] - b[TOP], b[BOTTOM] - a[TOP]) > max(HEADROOM_M, holes * row_m):
         return 0.0
     is_next = border[OPEN_BEAMS] == 0 or border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0
-    gap_m: float = max(touching_m, holes * beam_m, is_next * beam_m / math.tan(_SLANTING_RAD))
+    gap_m: float = max(max(touching_m, holes * beam_m), is_next * beam_m / math.tan(_SLANTING_RAD))
     return gap_m
 
 
-@kernel_no_alloc
+@subroutine
 def _grazing_m(border: Floats, piece: Floats, whole: Floats, spacing: Spacing) -> float:
     """The piece is a single column, next to the other and beyond it. Beams that graze a side land far apart.
 
     A column that is the nearer of the two is a thing in front, such as a pole. One that is already part of something
     wide does not join that to its neighbour.
     """
-    if across_ray_m(whole) > max(_SIDE_DECK_M, math.sin(_SLANTING_RAD) * whole[LENGTH]):
-        return 0.0
     beam_m = border[RANGE] * spacing.horizontal_rad
     is_beside = border[OPEN_BEAMS] <= _LOST_BEAMS and border[HIDDEN_BEAMS] == 0
     is_stacked = border[FIRST_ABOVE] + border[SECOND_ABOVE] > 0 and whole[POINTS] == 1  # on a top or an underside
     if not (is_beside or is_stacked) or across_ray_m(piece) > _COLUMN_BEAMS * beam_m:
+        return 0.0
+    if across_ray_m(whole) > max(_SIDE_DECK_M, math.sin(_SLANTING_RAD) * whole[LENGTH]):
         return 0.0
     is_beyond = math.hypot(piece[X], piece[Y]) / piece[POINTS] > border[RANGE] + border[GAP] / 2
     gap_m: float = is_beyond * min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
     return gap_m
 
 
-@kernel_no_alloc
+@subroutine
 def _carried_m(border: Floats, upper: Floats, base: Floats, spacing: Spacing, height: float) -> float:
     """One piece shows just above the other, which hides its foot. It stands on that one's deck, or is that deck."""
     row_m = border[RANGE] * spacing.vertical_rad
@@ -160,13 +163,14 @@ def _carried_m(border: Floats, upper: Floats, base: Floats, spacing: Spacing, he
     gap_m: float = max(_SIDE_DECK_M, min(upper[BOTTOM], base[TOP]) - _FREEBOARD_M)  # A higher hull has wider decks.
     if upper[TOP] - upper[BOTTOM] < _LEVEL_M + row_m / 2 and upper[TOP] < base[TOP] + _LEVEL_M + row_m:
         gap_m = max(gap_m, 2 * row_m * border[RANGE] / max(height - upper[TOP], row_m))  # the next line on a deck
-    if upper[BOTTOM] > _FREEBOARD_M and _CABIN_SHARES[0] < across_ray_m(upper) / across_ray_m(base) < _CABIN_SHARES[1]:
-        gap_m = max(gap_m, _END_DECK_PER_BEAM * across_ray_m(base))  # a cabin, seen over the bow or the stern
+    base_m = across_ray_m(base)
+    if upper[BOTTOM] > _FREEBOARD_M and _CABIN_SHARES[0] < across_ray_m(upper) / base_m < _CABIN_SHARES[1]:
+        gap_m = max(gap_m, _END_DECK_PER_BEAM * base_m)  # a cabin, seen over the bow or the stern
     return min(gap_m, _MAX_GAP_M)
 
 
-@kernel_no_alloc
-def _hidden_m(border: Floats, a: Floats, b: Floats, spacing: Spacing, touching_m: float) -> float:
+@subroutine
+def _hidden_m(border: Floats, a: Floats, b: Floats, touching_m: float) -> float:
     """Something nearer hides the gap, and the pieces carry on one line behind it, or the gap is narrow."""
     if not border[HIDDEN_BEAMS] or border[OPEN_BEAMS] > _LOST_BEAMS:
         return 0.0

@@ -56,13 +56,14 @@ class Leveller:
         # With no times, a return may be from a whole sweep before or after the stamp.
         untimed_s = self._sweep_s * (raw.time_offset_s is None and len(raw.xyz_m) > 0)
         rates_radps = motion.rates_at(imu_s)
-        tilt_radps, turn_radps = math.hypot(*rates_radps[:2]), abs(rates_radps[2])
+        *tilts_radps, turn_radps = np.abs(rates_radps).tolist()
+        tilt_radps = math.hypot(*tilts_radps)
         imu_sigma_rad = math.hypot(motion.attitude_sigma_at(imu_s), tilt_radps * untimed_s / 2)
         sigma_rad = math.hypot(imu_sigma_rad, tilt_radps * alignment.clock_sigma_s)
 
         is_checked = motion.attitude_valid and self._sensor.position_m is not None
         rotation, height_m = scan.world_from_body.rotation, float(scan.scanner_m[2])
-        feet = find_feet(stacked.stacks, height_m, self._rows(scan)) if is_checked else np.empty(0)
+        feet = find_feet(stacked, height_m, self._rows(scan)) if is_checked else np.empty(0)
         velocity_mps = np.zeros(2) if motion.antenna_velocity_mps is None else motion.antenna_velocity_mps[:2]
         sway = Sway(rotation, rates_radps, velocity_mps, imu_sigma_rad)
         if len(feet) >= MIN_FEET:
@@ -81,7 +82,7 @@ class Leveller:
         unmeasured_rad = _UNKNOWN_TURN_RADPS * self._sweep_s * (not motion.attitude_valid and not motion.heading_valid)
         smear = Smear(
             turn_radps * late_s + unmeasured_rad,
-            math.hypot(*velocity_mps) * (untimed_s + abs(correction.clock_offset_s)),
+            math.hypot(*velocity_mps.tolist()) * (untimed_s + abs(correction.clock_offset_s)),
         )
         findings = alignment.findings(scan.time_s) + self._untimed(scan.time_s, max(turn_radps, tilt_radps) * untimed_s)
         return Levelled(scan, stacked, math.hypot(sigma_rad, alignment.doubt_rad(scan.time_s) / 2), smear, findings)

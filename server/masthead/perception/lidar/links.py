@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from masthead.geometry import Floats32, Ints
-from masthead.jit import inlined, kernel_no_alloc
+from masthead.jit import kernel_no_alloc, subroutine
 from masthead.perception.kernels import f32, number_sets, u32, unite
 from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.table import Table
@@ -25,11 +25,10 @@ _STITCH_CELLS = 8
 
 def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
     """Label pieces of surface. Links stay within stage one's clusters, except along a surface that continues."""
-    returns = table.returns
     steps, reaches, tangents2 = _mask(table.spacing, table.width)
-    parent = np.arange(len(returns), dtype=np.int32)
+    parent = np.arange(len(clusters), dtype=np.int32)
     _link(
-        returns.points_m, returns.polar, clusters, table.cells, table.cell_of_return,
+        table.points_m, table.ranges_m, clusters, table.cells, table.cell_of_return,
         steps, reaches, tangents2, f32(noise_m), parent,
     )  # fmt: skip
     return number_sets(parent)
@@ -51,26 +50,25 @@ def _mask(spacing: Spacing, width: int) -> tuple[Ints, Floats32, Floats32]:
     return steps, reaches, (np.tan(_MIN_ANGLE_TO_RAY_RAD) ** 2).astype(f32)
 
 
-@inlined
-def _distance2(points: Floats32, i: Any, j: Any) -> Any:
-    dx, dy, dz = points[0, i] - points[0, u32(j)], points[1, i] - points[1, u32(j)], points[2, i] - points[2, u32(j)]
-    return dx * dx + dy * dy + dz * dz
-
-
-@inlined
+@subroutine
 def _continues(ranges: Floats32, a: Any, b: Any, c: Any, noise: np.float32) -> Any:
     """Whether three returns side by side lie on one plane, along which 1 / range changes evenly."""
-    if a < 0 or c < 0:
+    if (a | c) < 0:
         return False
-    step = abs(ranges[c] - ranges[b])
-    midway = f32(2) * ranges[a] * ranges[c] / (ranges[a] + ranges[c])
-    return step < _MAX_CONTINUATION_M and abs(ranges[b] - midway) < min(noise, f32(0.15) * step) + f32(0.01) * step
+    first, middle, last = ranges[u32(a)], ranges[u32(b)], ranges[u32(c)]
+    step, midway = abs(last - middle), f32(2) * first * last / (first + last)
+    return (step < _MAX_CONTINUATION_M) & (abs(middle - midway) < min(noise, f32(0.15) * step) + f32(0.01) * step)
+
+
+@subroutine
+def _unite(parent: Ints, a: Any, b: Any) -> None:
+    unite(parent, a, b)
 
 
 @kernel_no_alloc
 def _link(
     points: Floats32,
-    polar: Floats32,
+    ranges: Floats32,
     clusters: Ints,
     table: Ints,
     cell_of_return: Ints,
@@ -80,23 +78,25 @@ def _link(
     noise: np.float32,
     parent: Ints,
 ) -> None:
-    ranges = polar[2]
-    for i in range(len(ranges)):
-        cell, own_range = np.int64(u32(cell_of_return[i])), ranges[i]
+    xs, ys, zs = points[0], points[1], points[2]
+    for index in range(len(ranges)):
+        i, cell, own_range = np.int32(index), np.int64(u32(cell_of_return[index])), ranges[index]
+        x, y, z, cluster = xs[index], ys[index], zs[index], clusters[index]
         cap = max(f32(_RADIUS_CAP_M), f32(_RADIUS_CAP_PER_M) * own_range)
         for direction in range(2):
-            k = 0
-            while k < steps.shape[1] - 1 and table[u32(cell + steps[direction, k])] < 0:
+            k, j = 0, table[u32(cell + steps[direction, 0])]
+            while j < 0 and k < _STEPS - 1:
                 k += 1
-            j = table[u32(cell + steps[direction, k])]
+                j = table[u32(cell + steps[direction, u32(k)])]
             if j < 0:
                 continue
-            distance2, along = _distance2(points, i, j), abs(own_range - ranges[u32(j)])
-            radius = min(reaches[direction, k] * own_range, cap) + noise
+            dx, dy, dz, along = x - xs[u32(j)], y - ys[u32(j)], z - zs[u32(j)], abs(own_range - ranges[u32(j)])
+            distance2, jump = dx * dx + dy * dy + dz * dz, max(along - noise, f32(0))
+            radius = min(reaches[direction, u32(k)] * own_range, cap) + noise
             # A jump along the ray is an edge between two things, however short it is.
-            steep = max(along - noise, f32(0)) ** 2 * tangents2[direction] <= abs(distance2 - along * along)
-            if (distance2 <= radius * radius) & steep & (clusters[i] == clusters[u32(j)]):
-                unite(parent, i, j)
+            steep = jump * jump * tangents2[direction] <= abs(distance2 - along * along)
+            if (distance2 <= radius * radius) & steep & (cluster == clusters[u32(j)]):
+                _unite(parent, i, j)
                 # A row is already linked, so a few links to the next row are enough.
                 if k == 0 and cell % _STITCH_CELLS:
                     break
@@ -104,4 +104,4 @@ def _link(
                 before, after = table[u32(cell - 1)], table[u32(cell + 2)]
                 if _continues(ranges, before, i, j, noise) and _continues(ranges, i, j, after, noise):
                     for other in (before, j, after):
-                        unite(parent, i, other)
+                        _unite(parent, i, other)

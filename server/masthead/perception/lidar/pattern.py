@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints, rotation_from_rpy
-from masthead.jit import kernel
+from masthead.jit import kernel_no_alloc
 from masthead.messages import Sensor
-from masthead.perception.kernels import nonzero_indices
+from masthead.perception.kernels import u32
 from masthead.perception.lidar.data_sheet import DENSE_BEAMS_PER_DEG2, SPARSE_BEAMS_PER_DEG2, DataSheet, trusted_density
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.returns import to_polar
@@ -22,7 +22,7 @@ _WINDOW_RANGE_M = 0.5
 _WEDGE_RAD = math.radians(4)
 _PROBES = 31
 _MAX_SLANT = 0.15
-_MAX_WEDGE_RETURNS = 8000
+_MIN_WEDGE_RETURNS, _MAX_WEDGE_RETURNS = 30, 8000
 _SAME_BEAM_RAD = math.radians(0.03)  # a second echo of the same beam
 _FINE_BEAM_SR = 0.15 * math.radians(1) ** 2  # So fine a pattern hits the smallest obstacle in every scan.
 _MIN_DENSITY_SCANS, _DENSITY_SCANS, _MIN_DENSITY_RETURNS = 3, 10, 100
@@ -88,21 +88,26 @@ class Pattern:
     def _is_fine(self) -> bool:
         """Only a spinning head is fine all over. A mirror's traces are as fine, but leave holes between them."""
         horizontal_rad, vertical_rad, non_repeating = self.spacing
-        return not non_repeating and horizontal_rad * vertical_rad < _FINE_BEAM_SR and self.azimuths.mean() > 0.5
+        return (
+            not non_repeating
+            and horizontal_rad * vertical_rad < _FINE_BEAM_SR
+            and np.count_nonzero(self.azimuths) > 180
+        )
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.
         stride = 1 + 2 * (len(scan.states) // (2 * _SAMPLED_RETURNS))
-        polar = to_polar(scan.xyz_m, _sampled(scan.states, stride), self._housing_from_sensor)
+        sampled = np.empty(len(scan.states) // stride + 1, np.int32)
+        polar = to_polar(scan.xyz_m, sampled[: _sample(scan.states, stride, sampled)], self._housing_from_sensor)
         # A declared field of view is not widened by stray returns.
         azimuths = self.azimuths.copy() if self.sheet.fov_deg else self.azimuths
-        self.furthest_m = max(self.furthest_m, _mark(polar, azimuths, self.elevations))
-        is_far = polar[2] > _MIN_LEARNING_RANGE_M
-        self.far_count = stride * int(np.count_nonzero(is_far))
-        self.window_polar = polar[:, polar[2] < _WINDOW_RANGE_M]
-        self.window_count = stride * self.window_polar.shape[1]
+        furthest_m, far_count, window_count = _mark(polar, azimuths, self.elevations)
+        self.furthest_m = max(self.furthest_m, furthest_m)
+        self.far_count, self.window_count = stride * far_count, stride * window_count
+        self.window_polar = polar[:, polar[2] < _WINDOW_RANGE_M] if window_count else polar[:, :0]
         if self._is_declared:
             return
+        is_far = polar[2] > _MIN_LEARNING_RANGE_M
         if len(self._estimates_rad) < _ESTIMATES and not self.beams_per_deg2:
             self._learn_spacing(scan, polar[0, is_far])
         if not (self._lies_in_rows or self._is_fine or self.beams_per_deg2):
@@ -142,7 +147,10 @@ class Pattern:
         """Estimate the spacing from all returns in the azimuth wedge that has the most."""
         fullest = np.bincount(((azimuths_rad + 4) / _WEDGE_RAD).astype(np.intp), minlength=1).argmax()
         wedge_from_sensor = rotation_from_rpy(0.0, 0.0, 4 - (fullest + 0.5) * _WEDGE_RAD) @ self._housing_from_sensor
-        members = _in_wedge(scan.xyz_m, scan.states, wedge_from_sensor)
+        members = np.empty(_MAX_WEDGE_RETURNS, np.int32)
+        members = members[: _in_wedge(scan.xyz_m, scan.states, wedge_from_sensor, members)]
+        if len(members) < _MIN_WEDGE_RETURNS:
+            return
         estimate_rad = _estimate_spacing(to_polar(scan.xyz_m, members, wedge_from_sensor))
         if np.isfinite(estimate_rad).all():
             self._estimates_rad.append(estimate_rad)
@@ -156,50 +164,57 @@ def _middle_bins(elevations_rad: Floats32) -> Floats32:
     return np.sort(elevations_rad * (ELEVATION_BINS / math.pi) // 1)[tenth : len(elevations_rad) - tenth]
 
 
-@kernel
-def _sampled(states: Bytes, stride: int) -> Ints:
-    return (nonzero_indices(states[::stride] == RETURN) * stride).astype(np.int32)
+def _estimate_spacing(polar: Floats32) -> Floats:
+    """Median angles to the nearest return beside and above, and the slope to the one beside."""
+    neighbours = np.empty((3, _PROBES))
+    _probe(polar[0], polar[1], neighbours)
+    return np.sort(neighbours)[:, _PROBES // 2]
 
 
-@kernel
-def _mark(polar: Floats32, azimuths: Flags, elevations: Flags) -> float:
-    """Flags the directions of returns, and gives the greatest range."""
-    furthest = 0.0
+@kernel_no_alloc
+def _sample(states: Bytes, stride: int, indices: Ints) -> int:
+    count = 0
+    for i in range(0, len(states), stride):
+        indices[u32(count)] = i
+        count += states[u32(i)] == RETURN
+    return count
+
+
+@kernel_no_alloc
+def _mark(polar: Floats32, azimuths: Flags, elevations: Flags) -> tuple[float, int, int]:
+    """Flags the directions of far returns. Gives the greatest range, and the number of far and of window returns."""
+    furthest, far_count, window_count = 0.0, 0, 0
     for i in range(polar.shape[1]):
+        window_count += polar[2, i] < _WINDOW_RANGE_M
         if polar[2, i] > _MIN_LEARNING_RANGE_M:
-            azimuths[min(max(int((polar[0, i] / math.tau + 0.5) * 360), 0), 359)] = True
-            elevations[min(max(int((polar[1, i] / math.pi + 0.5) * ELEVATION_BINS), 0), ELEVATION_BINS - 1)] = True
-            furthest = max(furthest, polar[2, i])
-    return furthest
+            azimuths[u32(min(max(int((polar[0, i] / math.tau + 0.5) * 360), 0), 359))] = True
+            elevations[u32(min(max(int((polar[1, i] / math.pi + 0.5) * ELEVATION_BINS), 0), ELEVATION_BINS - 1))] = True
+            furthest, far_count = max(furthest, np.float64(polar[2, i])), far_count + 1
+    return furthest, far_count, window_count
 
 
-@kernel
-def _in_wedge(xyz: Floats32, states: Bytes, rotation: Floats) -> Ints:
-    members = np.empty(_MAX_WEDGE_RETURNS, np.int32)
+@kernel_no_alloc
+def _in_wedge(xyz: Floats32, states: Bytes, rotation: Floats, members: Ints) -> int:
     count = 0
     for i in range(len(xyz)):
-        ahead = rotation[0, 0] * xyz[i, 0] + rotation[0, 1] * xyz[i, 1] + rotation[0, 2] * xyz[i, 2]
-        aside = rotation[1, 0] * xyz[i, 0] + rotation[1, 1] * xyz[i, 1] + rotation[1, 2] * xyz[i, 2]
-        inside = abs(aside) < ahead * (_WEDGE_RAD / 2) and ahead > _MIN_LEARNING_RANGE_M
-        if inside and states[i] == RETURN and count < len(members):
+        x, y, z = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+        ahead = rotation[0, 0] * x + rotation[0, 1] * y + rotation[0, 2] * z
+        aside = rotation[1, 0] * x + rotation[1, 1] * y + rotation[1, 2] * z
+        inside = (abs(aside) < ahead * (_WEDGE_RAD / 2)) & (ahead > _MIN_LEARNING_RANGE_M)
+        if inside & (states[i] == RETURN) & (count < len(members)):
             members[count] = i
             count += 1
-    return members[:count]
+    return count
 
 
-@kernel
-def _estimate_spacing(polar: Floats32) -> Floats:
-    """Median angles to the nearest return beside and above, and the slope to the one beside. NaN if too few."""
-    azimuths, elevations = polar[0], polar[1]
-    if len(azimuths) < 30:
-        return np.full(3, np.nan)
-    beside, above, slant = np.full(_PROBES, np.inf), np.full(_PROBES, np.inf), np.zeros(_PROBES)
+@kernel_no_alloc
+def _probe(azimuths: Floats32, elevations: Floats32, neighbours: Floats) -> None:
     for probe in range(_PROBES):
-        i = probe * len(azimuths) // _PROBES
+        i, beside, above, slant = probe * len(azimuths) // _PROBES, np.inf, np.inf, 0.0
         for j in range(len(azimuths)):
             across, up = abs(azimuths[j] - azimuths[i]), abs(elevations[j] - elevations[i])
-            if _SAME_BEAM_RAD < across < beside[probe] and across > up:
-                beside[probe], slant[probe] = across, up / across
-            if _SAME_BEAM_RAD < up < above[probe] and up >= across:
-                above[probe] = up
-    return np.array([np.sort(beside)[_PROBES // 2], np.sort(above)[_PROBES // 2], np.sort(slant)[_PROBES // 2]])
+            if (across > _SAME_BEAM_RAD) & (across < beside) & (across > up):
+                beside, slant = across, up / across
+            if (up > _SAME_BEAM_RAD) & (up < above) & (up >= across):
+                above = up
+        neighbours[0, probe], neighbours[1, probe], neighbours[2, probe] = beside, above, slant

@@ -5,39 +5,58 @@ import math
 import numpy as np
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import kernel, kernel_no_alloc
-from masthead.perception.kernels import fast_max, fast_min, u32
+from masthead.jit import kernel_no_alloc, subroutine
+from masthead.perception.kernels import u32
 
 # The columns: minima, maxima, sums, and last the length. Heights are above the water. FEET is the length of the piece's
 # bottom edge, in beams.
 BOTTOM, WEST, SOUTH, TOP, EAST, NORTH, POINTS, FEET, X, Y, XX, XY, YY, LENGTH = range(14)
-SPARSE_POINTS = 6
+_SPARSE_POINTS = 6.0
 
 
-@kernel
-def measure_pieces(points: Floats32, pieces: Ints, feet: Ints, water_plane: Floats) -> Floats:
-    stats = np.zeros((len(feet), 14))
-    stats[:, :TOP], stats[:, TOP:POINTS], stats[:, FEET] = np.inf, -np.inf, feet
-    for i in range(len(pieces)):
-        if pieces[i] >= 0:
-            k, x, y = u32(pieces[i]), np.float64(points[0, i]), np.float64(points[1, i])
-            height = points[2, i] - water_plane[0] * x - water_plane[1] * y - water_plane[2]
-            for axis, value in enumerate((height, x, y)):
-                stats[k, BOTTOM + axis] = fast_min(value, stats[k, BOTTOM + axis])
-                stats[k, TOP + axis] = fast_max(value, stats[k, TOP + axis])
-            stats[k, POINTS] += 1
-            for term, value in enumerate((x, y, x * x, x * y, y * y)):
-                stats[k, X + term] += value
-    stats[:, LENGTH] = np.hypot(stats[:, EAST] - stats[:, WEST], stats[:, NORTH] - stats[:, SOUTH])
+def measure_pieces(points_m: Floats32, pieces: Ints, feet: Ints, water_plane: Floats) -> Floats:
+    stats = np.zeros((len(feet), LENGTH + 1))
+    _measure(points_m, pieces, feet, water_plane, stats)
     return stats
 
 
 @kernel_no_alloc
+def _measure(points: Floats32, pieces: Ints, feet: Ints, plane: Floats, stats: Floats) -> None:
+    for k in range(len(stats)):
+        stats[k, FEET] = feet[k]
+        for axis in range(3):
+            stats[k, BOTTOM + axis], stats[k, TOP + axis] = np.inf, -np.inf
+    slope_x, slope_y, depth, stop = plane[0], plane[1], plane[2], 0
+    while stop < len(pieces):  # a run of one piece at a time, so that its statistics stay in registers
+        start, piece = stop, pieces[u32(stop)]
+        if piece < 0:
+            stop += 1
+            continue
+        row = stats[u32(piece)]
+        bottom, west, south, top, east, north = row[BOTTOM], row[WEST], row[SOUTH], row[TOP], row[EAST], row[NORTH]
+        sum_x, sum_y, xx, xy, yy = row[X], row[Y], row[XX], row[XY], row[YY]
+        while stop < len(pieces) and pieces[u32(stop)] == piece:
+            i = u32(stop)
+            x, y = np.float64(points[0, i]), np.float64(points[1, i])
+            height = points[2, i] - slope_x * x - slope_y * y - depth
+            bottom, west, south = min(bottom, height), min(west, x), min(south, y)
+            top, east, north = max(top, height), max(east, x), max(north, y)
+            sum_x, sum_y, xx, xy, yy, stop = sum_x + x, sum_y + y, xx + x * x, xy + x * y, yy + y * y, stop + 1
+        row[BOTTOM], row[WEST], row[SOUTH], row[TOP], row[EAST], row[NORTH] = bottom, west, south, top, east, north
+        row[X], row[Y], row[XX], row[XY], row[YY] = sum_x, sum_y, xx, xy, yy
+        row[POINTS] += stop - start
+    for row in stats:
+        row[LENGTH] = math.hypot(row[EAST] - row[WEST], row[NORTH] - row[SOUTH])
+
+
+@subroutine
 def merge_stats(kept: Floats, other: Floats) -> None:
-    main, minor = (kept, other) if kept[POINTS] >= other[POINTS] else (other, kept)
+    most, fewest = max(kept[POINTS], other[POINTS]), min(kept[POINTS], other[POINTS])
     # A small fragment of the hull must not lower a cabin's bottom to the water.
-    stray = main[POINTS] >= SPARSE_POINTS and minor[POINTS] < max(SPARSE_POINTS, main[POINTS] / 4)
-    kept[BOTTOM] = main[BOTTOM] if stray else min(kept[BOTTOM], other[BOTTOM])
+    if most < _SPARSE_POINTS or fewest >= max(_SPARSE_POINTS, most / 4):
+        kept[BOTTOM] = min(kept[BOTTOM], other[BOTTOM])
+    elif other[POINTS] > kept[POINTS]:
+        kept[BOTTOM] = other[BOTTOM]
     for column in range(WEST, TOP):
         kept[column] = min(kept[column], other[column])
     for column in range(TOP, POINTS):
@@ -47,7 +66,7 @@ def merge_stats(kept: Floats, other: Floats) -> None:
     kept[LENGTH] = math.hypot(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
 
 
-@kernel_no_alloc
+@subroutine
 def off_axis_m(line: Floats, other: Floats) -> float:
     """How far the centre of `other` lies outside the spread of `line` about its own long axis."""
     x, y = line[X] / line[POINTS], line[Y] / line[POINTS]
@@ -58,14 +77,14 @@ def off_axis_m(line: Floats, other: Floats) -> float:
     return abs(aside) - min(spread, 1.5)
 
 
-@kernel_no_alloc
+@subroutine
 def bounds_gap_m(a: Floats, b: Floats) -> float:
-    east_west = max(a[WEST] - b[EAST], b[WEST] - a[EAST], 0.0)
-    north_south = max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH], 0.0)
-    return math.sqrt(east_west**2 + north_south**2)
+    east_west = max(max(a[WEST] - b[EAST], b[WEST] - a[EAST]), 0.0)
+    north_south = max(max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH]), 0.0)
+    return math.sqrt(east_west * east_west + north_south * north_south)
 
 
-@kernel_no_alloc
+@subroutine
 def across_ray_m(piece: Floats) -> float:
     """Return a piece's width across the line of sight, assuming that its returns are spread evenly."""
     x, y = piece[X] / piece[POINTS], piece[Y] / piece[POINTS]

@@ -3,8 +3,8 @@
 import numpy as np
 
 from masthead.geometry import Flags, Floats32, Ints
-from masthead.jit import kernel
-from masthead.perception.kernels import at_least_0, number_sets, u32, unite
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import at_least_0, f32, u32, unite
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
 
@@ -17,57 +17,59 @@ HEADROOM_M = 1.0
 
 def solid_pieces(table: Table, linked: Ints, count: int, footprints: ProximityGrid) -> tuple[Ints, int]:
     """Labels from 0 and their count. Returns in pieces too small to trust get -1."""
-    returns = table.returns
     beam_sr = table.spacing.horizontal_rad * table.spacing.vertical_rad
-    solid = _solid(linked, count, returns.polar[2], beam_sr)
-    parent = _stack(linked, solid, returns.points_m[2], footprints.cells(returns.points_m), footprints.scratch)
+    solid, parent = np.empty(count, np.bool_), np.arange(count, dtype=np.int32)
+    _find_solid(linked, table.ranges_m, beam_sr, np.zeros(count, np.int32), np.empty(count, f32), solid)
+    cells, pairs = footprints.cells(table.points_m), np.empty((2, len(linked) + 1), np.int32)
+    _stack(linked, solid, table.points_m[2], cells, footprints.scratch, pairs, parent)
     return relabel(linked, solid, parent)
 
 
-@kernel
 def relabel(labels: Ints, kept: Flags, parent: Ints) -> tuple[Ints, int]:
-    """Numbers the joined sets of kept labels from 0. All else becomes -1."""
-    sets, count = number_sets(parent)
-    new_of_set = np.full(count, -1, np.int32)
-    new_of_old = np.full(len(parent) + 1, -1, np.int32)  # from label -1
-    count = 0
+    """Numbers the joined sets of kept labels from 0. All else becomes -1. Only kept labels may have been joined."""
+    relabelled = np.empty_like(labels)
+    return relabelled, _relabel(labels, kept, parent, np.empty(len(parent) + 1, np.int32), relabelled)
+
+
+@kernel_no_alloc
+def _relabel(labels: Ints, kept: Flags, parent: Ints, new_of_old: Ints, relabelled: Ints) -> int:
+    new_of_old[0], count = -1, 0  # It begins at label -1.
     for old in range(len(parent)):
-        if kept[old]:
-            if new_of_set[sets[old]] < 0:
-                new_of_set[sets[old]] = count
-                count += 1
-            new_of_old[old + 1] = new_of_set[sets[old]]
-    relabelled = np.empty(len(labels), np.int32)
+        new_of_old[old + 1] = (count + 1) * kept[old] - 1
+        new_of_old[old + 1] = new_of_old[u32(parent[old] + 1)]
+        count += kept[old] & (parent[old] == old)
     for i in range(len(labels)):
         relabelled[i] = new_of_old[u32(labels[i] + 1)]
-    return relabelled, count
+    return count
 
 
-@kernel
-def _solid(pieces: Ints, count: int, ranges: Floats32, beam_sr: float) -> Flags:
-    sizes, some_range = np.zeros(count, np.int32), np.empty(count, np.float32)
+@kernel_no_alloc
+def _find_solid(
+    pieces: Ints, ranges: Floats32, beam_sr: float, sizes: Ints, last_ranges: Floats32, solid: Flags
+) -> None:
     for i in range(len(pieces)):
-        sizes[u32(pieces[i])] += 1
-        some_range[u32(pieces[i])] = ranges[i]
-    large = (sizes >= _SOLID_POINTS[0]) & (sizes * some_range**2 * beam_sr >= _SOLID_AREA_M2)
-    return large | (sizes >= _SOLID_POINTS[1])
+        k = u32(pieces[i])
+        sizes[k] += 1
+        last_ranges[k] = ranges[i]
+    for k in range(len(solid)):
+        area = sizes[k] * last_ranges[k] * last_ranges[k] * beam_sr
+        solid[k] = ((sizes[k] >= _SOLID_POINTS[0]) & (area >= _SOLID_AREA_M2)) | (sizes[k] >= _SOLID_POINTS[1])
 
 
-@kernel
-def _stack(pieces: Ints, solid: Flags, heights: Floats32, cells: Ints, point_of_cell: Ints) -> Ints:
+@kernel_no_alloc
+def _stack(
+    pieces: Ints, solid: Flags, heights: Floats32, cells: Ints, point_of_cell: Ints, pairs: Ints, parent: Ints
+) -> None:
     """Merge pieces at the same x and y, such as a mast over its deck, but not a branch over a swimmer."""
-    parent = np.arange(len(solid), dtype=np.int32)
-    members, count = np.empty(len(cells) + 1, u32), 0
+    members, others, count = pairs[0], pairs[1], 0
     for i in range(len(cells)):
         members[u32(count)] = i
         count += solid[u32(pieces[i])]
-    others = np.empty(count, np.int32)
     for k in range(count):  # a separate loop from the merging, so that these scattered reads overlap
-        cell = u32(cells[members[k]])
+        cell = u32(cells[u32(members[k])])
         others[k], point_of_cell[cell] = point_of_cell[cell] - 1, members[k] + 1
     for k in range(count):
-        i, j = members[k], u32(at_least_0(others[k]))
+        i, j = u32(members[k]), u32(at_least_0(others[k]))
         point_of_cell[u32(cells[i])] = 0
         if (others[k] >= 0) & (pieces[j] != pieces[i]) & (abs(heights[j] - heights[i]) < HEADROOM_M):
             unite(parent, pieces[j], pieces[i])
-    return parent

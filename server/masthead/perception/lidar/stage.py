@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, Ints
-from masthead.jit import kernel
+from masthead.geometry import Flags, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.messages import LidarScan, Rig
 from masthead.perception.camera import Band
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage, Sector
+from masthead.perception.kernels import u32
 from masthead.perception.lidar.clustering import Clusterer
 from masthead.perception.lidar.coverage import BeamCoverage
 from masthead.perception.lidar.leveller import Levelled, Leveller
@@ -19,9 +20,9 @@ from masthead.perception.lidar.levelling import LevelledScan
 from masthead.perception.lidar.pattern import Pattern, Spacing
 from masthead.perception.lidar.rain import SPRAY_RANGE_M
 from masthead.perception.lidar.returns import Returns, gather, select
-from masthead.perception.lidar.stacks import are_far_ripples, find_sunken
+from masthead.perception.lidar.stacks import find_doubtful
 from masthead.perception.lidar.sweep import SweepCheck
-from masthead.perception.lidar.water import Water, above_water, find_water
+from masthead.perception.lidar.water import Water, above_water, find_water, split_overhead
 from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.shapes import Shapes, fit_shapes
@@ -32,6 +33,7 @@ _OVERHEAD_CLEARANCE_M = 0.5
 _WAVE_HEIGHT_M = 0.3
 _MAX_SPRAY_LENGTH_M = 3.0
 _SOLID_EXISTENCE, _WAVE_EXISTENCE, _FAR_M = 0.5, 0.15, 40.0
+_CLUTTER, _SOLID = 1, 2
 
 
 class PreparedScan(NamedTuple):
@@ -43,6 +45,8 @@ class PreparedScan(NamedTuple):
     overhead: Ints
     shoal: Ints
     """The indices of the returns that were taken for water, but could be a beach or a far, low thing."""
+    sunken: Ints
+    """The indices of the returns that were taken for water, but that water could not have given."""
 
     @property
     def scan(self) -> LevelledScan:
@@ -71,19 +75,19 @@ class LidarStage:
         levelled = self._leveller.level(raw, motion)
         scan = levelled.scan
         water = find_water(scan, self._sensor.position_m is not None, levelled.tilt_sigma_rad)
-        above, shoal = above_water(scan, water)
-        if water.measured_to_m:
-            is_ripple = are_far_ripples(levelled.stacked, water, above)
-            above, shoal = above[~is_ripple], np.append(shoal, above[is_ripple])
-        in_the_way, overhead = self._split_overhead(scan, water, above)
+        ripples, sunken = find_doubtful(scan, levelled.stacked, water, self._air_draught_m or math.inf)
+        above, shoal = above_water(scan, water, ripples)
+        in_the_way, overhead = above, above[:0]
+        if self._air_draught_m is not None:
+            in_the_way, overhead = split_overhead(scan, water, above, self._air_draught_m + _OVERHEAD_CLEARANCE_M)
         returns = select(scan, in_the_way, self._housing_from_sensor)
-        return PreparedScan(levelled, water, self._pattern.spacing, returns, overhead, shoal)
+        return PreparedScan(levelled, water, self._pattern.spacing, returns, overhead, shoal, sunken)
 
     def cluster(self, prepared: PreparedScan, bands: Sequence[Band]) -> tuple[Ints, Floats]:
         return self.clusterer.both_stages(prepared.scan, prepared.returns, prepared.spacing, prepared.water, bands)
 
     def measure(self, raw: LidarScan, motion: Motion, bands: Sequence[Band] = ()) -> SensorOutput:
-        levelled, water, _, returns, overhead, shoal = prepared = self.prepare(raw, motion)
+        levelled, water, _, returns, overhead, shoal, sunken = prepared = self.prepare(raw, motion)
         scan = levelled.scan
         labels, whole_lengths_m = self.cluster(prepared, bands)
         shapes = fit_shapes(returns.points_m, labels, len(whole_lengths_m))
@@ -95,37 +99,26 @@ class LidarStage:
             spans = select(scan, overhead, self._housing_from_sensor)
             above = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
             observations += observe(viewpoint, Shape.OUTLINE, above, existence(above, prepared), overhead=True)
-        ahead_rad = (scan.world_from_body @ self._body_from_housing).yaw_rad
-        sector = Sector(ahead_rad, math.radians(self._pattern.sheet.fov_deg or 360) / 2)
-        is_clutter, is_solid = labels < 0, np.append(scores >= _SOLID_EXISTENCE, False).take(labels)
-        sunken = find_sunken(scan, levelled.stacked, water, self._air_draught_m or math.inf)
+        ahead_x, ahead_y, _ = scan.world_from_body.rotation.dot(self._body_from_housing.rotation[:, 0]).tolist()
+        sector = Sector(math.atan2(ahead_y, ahead_x), math.radians(self._pattern.sheet.fov_deg or 360) / 2)
+
+        points_m, (is_clutter, is_solid) = returns.points_m, np.zeros((2, len(labels) + len(sunken)), np.bool_)
+        _flag_returns(labels, shapes.boxes, scores, np.zeros(len(scores) + 1, np.uint8), is_clutter, is_solid)
         is_unswept, findings = self._sweep.check(raw, scan.time_s)
         beams, limit = self._coverage.beams(
-            levelled, water, returns, is_clutter, is_solid, np.append(shoal, sunken), is_unswept
+            levelled, water, returns, labels < 0, is_solid[: len(labels)], np.concatenate((shoal, sunken)), is_unswept
         )
-        # One or two far returns at the height of a wave are most likely waves. They are detected, but occupy no cell.
-        is_far = np.hypot(shapes.boxes[:, 0], shapes.boxes[:, 1]) > _FAR_M
-        points_m, is_clutter = returns.points_m, np.append(is_far & (scores < _WAVE_EXISTENCE), True).take(labels)
         if len(sunken):  # They occupy the grid, but are too doubtful to make objects.
             raised_m = gather(scan.points_m, sunken)  # A bridge's mirror image must not make it stand in the water.
             surface_m = water.height_at(raised_m[0], raised_m[1])
             raised_m[2] = surface_m + np.abs(raised_m[2] - surface_m)
-            points_m = np.hstack([points_m, raised_m])
-            is_clutter, is_solid = (np.pad(flags, (0, len(sunken))) for flags in (is_clutter, is_solid))
-            labels = np.pad(labels, (0, len(sunken)), constant_values=-1)
+            points_m = np.concatenate((points_m, raised_m), axis=1)
+            labels = np.concatenate((labels, np.full(len(sunken), -1, np.int32)))
         return SensorOutput(
             Measurements(viewpoint, observations, points_m, is_clutter, is_solid, dense=True, labels=labels),
             Coverage(self._name, scan.time_s, viewpoint.position_m, sector, beams, limit=limit),
             findings=levelled.findings + findings,
         )
-
-    def _split_overhead(self, scan: LevelledScan, water: Water, indices: Ints) -> tuple[Ints, Ints]:
-        if self._air_draught_m is None:
-            return indices, indices[:0]
-        x_m, y_m, z_m = scan.points_m[:, indices]
-        needed_m = self._air_draught_m + _OVERHEAD_CLEARANCE_M + water.height_error_m(np.hypot(x_m, y_m))
-        overhead = z_m - water.height_at(x_m, y_m) > needed_m
-        return indices[~overhead], indices[overhead]
 
     def _viewpoint(self, scan: LevelledScan) -> Viewpoint:
         bearing_sigma_rad = math.radians(self._sensor.angle_sigma_deg or _BEARING_SIGMA_DEG)
@@ -145,21 +138,48 @@ def existence(shapes: Shapes, prepared: PreparedScan) -> Floats:
     It is low for a shape that is no higher than a wave, or as porous as spray, so that the tracker confirms it only if
     it persists.
     """
-    water, spacing = prepared.water, prepared.spacing
-    x_m, y_m = shapes.boxes[:, 0], shapes.boxes[:, 1]
-    range_m = np.hypot(x_m, y_m)
-    crest_m = water.height_at(x_m, y_m) + _WAVE_HEIGHT_M + water.height_error_m(range_m)
-    beam_sr = spacing.horizontal_rad * spacing.vertical_rad
-    return _existence(shapes.point_count, shapes.boxes, shapes.z_range_m, range_m, crest_m, beam_sr)
-
-
-@kernel
-def _existence(counts: Ints, boxes: Floats, z_ranges: Floats, ranges: Floats, crests: Floats, beam_sr: float) -> Floats:
-    scores = np.empty(len(counts))
-    for k in range(len(counts)):
-        length, top, height = boxes[k, 2], z_ranges[k, 1], z_ranges[k, 1] - z_ranges[k, 0]
-        wave_like = top < crests[k] and height < _WAVE_HEIGHT_M
-        porous = counts[k] * ranges[k] ** 2 * beam_sr < 0.25 * length * height
-        spray_like = ranges[k] < SPRAY_RANGE_M and length < _MAX_SPRAY_LENGTH_M and porous
-        scores[k] = (0.3 if wave_like or spray_like else 0.98) * counts[k] / (counts[k] + 2.3)
+    water, spacing, scores = prepared.water, prepared.spacing, np.empty(len(shapes))
+    _existence(
+        shapes.point_count, shapes.boxes, shapes.z_range_m, water.plane, 2 * water.sigma_rad, water.measured_to_m,
+        spacing.horizontal_rad * spacing.vertical_rad, scores,
+    )  # fmt: skip
     return scores
+
+
+@kernel_no_alloc
+def _existence(
+    counts: Ints,
+    boxes: Floats,
+    z_ranges: Floats,
+    plane: Floats,
+    tilt_error: float,
+    measured_to: float,
+    beam_sr: float,
+    scores: Floats,
+) -> None:
+    for k in range(len(counts)):
+        x, y, length, top, height = (
+            boxes[k, 0],
+            boxes[k, 1],
+            boxes[k, 2],
+            z_ranges[k, 1],
+            z_ranges[k, 1] - z_ranges[k, 0],
+        )
+        distance = math.sqrt(x * x + y * y)
+        crest = plane[0] * x + plane[1] * y + plane[2] + _WAVE_HEIGHT_M + tilt_error * max(distance - measured_to, 0.0)
+        wave_like = (top < crest) & (height < _WAVE_HEIGHT_M)
+        porous = counts[k] * distance * distance * beam_sr < 0.25 * length * height
+        spray_like = (distance < SPRAY_RANGE_M) & (length < _MAX_SPRAY_LENGTH_M) & porous
+        scores[k] = (0.3 if wave_like | spray_like else 0.98) * counts[k] / (counts[k] + 2.3)
+
+
+@kernel_no_alloc
+def _flag_returns(labels: Ints, boxes: Floats, scores: Floats, kinds: Ints, is_clutter: Flags, is_solid: Flags) -> None:
+    """One or two far returns at the height of a wave are most likely waves. They are detected, but occupy no cell."""
+    kinds[0] = _CLUTTER  # They begin at label -1.
+    for k in range(len(scores)):
+        is_wave = (scores[k] < _WAVE_EXISTENCE) & (math.hypot(boxes[k, 0], boxes[k, 1]) > _FAR_M)
+        kinds[k + 1] = _CLUTTER * is_wave + _SOLID * (scores[k] >= _SOLID_EXISTENCE)
+    for i in range(len(labels)):
+        kind = kinds[u32(labels[i] + 1)]
+        is_clutter[i], is_solid[i] = kind == _CLUTTER, kind == _SOLID

@@ -25,39 +25,42 @@ class SweepCheck:
 
     def check(self, raw: LidarScan, time_s: float) -> tuple[Flags, list[Finding]]:
         """For each degree of azimuth in the housing, from -180, whether the scan says nothing of it."""
-        is_lost, is_fouled, findings = self._lost(raw), self._fouled(self._pattern.window_polar), []
-        loss = (is_lost & self._pattern.azimuths).sum() / max(self._pattern.azimuths.sum(), 1)
+        is_unswept, findings, loss, is_wide = np.zeros(360, np.bool_), [], 0.0, None
+        if (arcs_rad := self._swept_rad(raw)) is not None:
+            is_unswept = self._lost(arcs_rad)
+            loss = (is_unswept & self._pattern.azimuths).sum() / max(self._pattern.azimuths.sum(), 1)
         self._loss = max(loss, self._loss * math.exp(min(self._time_s - time_s, 0.0) / _LOSS_S))
         if self._loss > _NAMED_LOSS:
             findings.append(Finding(FindingKind.LOST_DATA, f"up to {self._loss:.0%} of a turn does not arrive"))
 
-        is_wide = maximum_filter1d(
-            minimum_filter1d(is_fouled, _NAMED_WINDOW_DEG, mode="wrap"), _NAMED_WINDOW_DEG, mode="wrap"
-        )
-        self._time_s, self._clean_s = time_s, min(self._clean_s, time_s) if is_wide.any() else time_s
-        if time_s - self._clean_s > _NAMED_WINDOW_S:
+        if self._pattern.window_count:
+            is_fouled = self._fouled(self._pattern.window_polar)
+            is_unswept |= is_fouled
+            is_wide = minimum_filter1d(is_fouled, _NAMED_WINDOW_DEG, mode="wrap")
+            is_wide = maximum_filter1d(is_wide, _NAMED_WINDOW_DEG, mode="wrap") if is_wide.any() else None
+        self._time_s, self._clean_s = time_s, time_s if is_wide is None else min(self._clean_s, time_s)
+        if is_wide is not None and time_s - self._clean_s > _NAMED_WINDOW_S:
             text = f"something on its window stops its beams {describe_arcs(is_wide, self._body_from_housing)}"
             findings.append(Finding(FindingKind.BLIND_SECTOR, f"{text}; clean it, or add that part to the hull"))
-        return is_lost | is_fouled, findings
+        return is_unswept, findings
 
-    def _lost(self, raw: LidarScan) -> Flags:
-        arcs_rad = raw.swept_rad
-        if arcs_rad is None and raw.time_offset_s is not None and not self._pattern.spacing.non_repeating:
-            arcs_rad = swept_arcs_rad(raw.xyz_m, raw.time_offset_s)
-        if arcs_rad is None:
-            return np.zeros(360, np.bool_)
+    def _swept_rad(self, raw: LidarScan) -> Floats32 | None:
+        if raw.swept_rad is None and raw.time_offset_s is not None and not self._pattern.spacing.non_repeating:
+            return swept_arcs_rad(raw.xyz_m, raw.time_offset_s)
+        return raw.swept_rad
+
+    def _lost(self, arcs_rad: Floats32) -> Flags:
         x, y, _ = self._housing_from_sensor.T @ [np.cos(_EDGES_RAD), np.sin(_EDGES_RAD), np.zeros(361)]
         azimuths_rad = np.arctan2(y, x)
         return ~_covers(arcs_rad.astype(np.float64), azimuths_rad[:-1], azimuths_rad[1:])
 
     def _fouled(self, window_polar: Floats32) -> Flags:
         is_fouled = np.zeros(360, np.bool_)
-        if window_polar.size:
-            elevations_rad = window_polar[1] * math.copysign(1, self._body_from_housing[2, 2])
-            is_low = (elevations_rad > _WATER_BEAMS_RAD[0]) & (elevations_rad < _WATER_BEAMS_RAD[1])
-            is_fouled[(np.degrees(window_polar[0, is_low]) + 180).astype(int) % 360] = True
-            is_fouled = maximum_filter1d(is_fouled, _WINDOW_GAP_DEG, mode="wrap")  # The returns are only a sample.
-        return is_fouled
+        elevations_rad = window_polar[1] * math.copysign(1, self._body_from_housing[2, 2])
+        is_low = (elevations_rad > _WATER_BEAMS_RAD[0]) & (elevations_rad < _WATER_BEAMS_RAD[1])
+        is_fouled[(np.degrees(window_polar[0, is_low]) + 180).astype(int) % 360] = True
+        widened: Flags = maximum_filter1d(is_fouled, _WINDOW_GAP_DEG, mode="wrap")  # The returns are only a sample.
+        return widened
 
 
 def _covers(arcs_rad: Floats, one_edge_rad: Floats, other_edge_rad: Floats) -> Flags:

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
-from masthead.jit import kernel, kernel_no_alloc
+from masthead.jit import kernel_no_alloc
 from masthead.perception.kernels import at_least_0, nonzero_indices, u32
 from masthead.perception.lidar.pieces import HEADROOM_M
 from masthead.perception.lidar.table import Table
@@ -18,75 +18,72 @@ _SPOT_PER_M = 0.027
 _REACH_M, _REACH_PER_M = 0.5, 0.03
 
 
-def assign_to_surfaces(table: Table, pieces: Ints, count: int, cells: Ints, grid: ProximityGrid) -> None:
-    """Fills in the pieces that are -1, where a return lies on a piece. `cells` and `grid` are stage one's."""
-    returns, unassigned = table.returns, nonzero_indices(pieces < 0)
-    normals = _normals(returns.points_m, pieces, count)
-    width = table.width
+def assign_to_surfaces(table: Table, pieces: Ints, count: int, cells: Ints, grid: ProximityGrid) -> Ints:
+    """Fills in the pieces that are -1, where a return lies on a piece. Returns the indices of those that remain.
+
+    `cells` and `grid` are stage one's.
+    """
+    points_m, ranges_m, width, unassigned = table.points_m, table.ranges_m, table.width, nonzero_indices(pieces < 0)
+    if not (count and len(unassigned)):
+        return unassigned
+    normals = np.empty((count, 3))
+    _fit_normals(points_m, pieces, np.zeros((count, 10)), normals)
     steps = np.array([0, 1, -1, width, -width, width + 1, width - 1, 1 - width, -1 - width, 2, -2], np.int32)
-    _assign_by_plane(
-        returns.points_m,
-        returns.polar[2],
-        pieces,
-        unassigned,
-        normals,
-        table.cells,
-        table.cell_of_return,
-        steps,
-        np.empty_like(steps),
-    )
-    _assign_by_position(returns.points_m, returns.polar[2], pieces, unassigned, cells, grid.scratch, grid.side)
+    near = np.empty_like(steps)
+    _assign_by_plane(points_m, ranges_m, pieces, unassigned, normals, table.cells, table.cell_of_return, steps, near)
+    return unassigned[: _assign_by_position(points_m, ranges_m, pieces, unassigned, cells, grid.scratch, grid.side)]
 
 
-@kernel
-def gather_sparse(pieces: Ints, count: int, is_drop: Flags, clusters: Ints, linked: Ints) -> int:
-    """Make new pieces of the remaining returns that are not drops, and return the new count.
+def gather_sparse(pieces: Ints, count: int, sparse: Ints, clusters: Ints, linked: Ints) -> int:
+    """Make new pieces of the returns with the indices `sparse`, and return the new count.
 
     A cluster with no solid piece becomes one piece. In other clusters the returns may belong to different objects, so
     they are grouped by their links.
     """
-    has_solid = np.zeros(len(pieces) + 1, np.bool_)  # by cluster, from 1
+    if not len(sparse):
+        return count
+    has_solid, new_pieces = np.zeros(len(pieces) + 1, np.bool_), np.full((2, len(pieces)), -1, np.int32)
+    return _gather_sparse(pieces, count, sparse, clusters, linked, has_solid, new_pieces)
+
+
+@kernel_no_alloc
+def _gather_sparse(
+    pieces: Ints, count: int, sparse: Ints, clusters: Ints, linked: Ints, has_solid: Flags, new_pieces: Ints
+) -> int:
     for i in range(len(pieces)):
-        has_solid[u32(clusters[i] + 1 & ~(pieces[i] >> 31))] = True
-    new_pieces = np.full((2, len(pieces)), -1, np.int32)
-    for i in range(len(pieces)):
-        if pieces[i] < 0 and not is_drop[i]:
-            key = (1, linked[i]) if has_solid[clusters[i] + 1] else (0, clusters[i])
-            if new_pieces[key] < 0:
-                new_pieces[key], count = count, count + 1
-            pieces[i] = new_pieces[key]
+        has_solid[u32(clusters[i] + 1 & ~(pieces[i] >> 31))] = True  # by cluster, from 1
+    for i in sparse:
+        by_links = int(has_solid[clusters[i] + 1])
+        group = linked[i] if by_links else clusters[i]
+        if new_pieces[by_links, group] < 0:
+            new_pieces[by_links, group], count = count, count + 1
+        pieces[i] = new_pieces[by_links, group]
     return count
 
 
-@kernel
-def _normals(points: Floats32, labels: Ints, count: int) -> Floats:
-    """Return each object's least-squares plane normal. A line of points gets a horizontal one."""
-    sums = np.zeros((count + 1, 10))
+@kernel_no_alloc
+def _fit_normals(points: Floats32, labels: Ints, sums: Floats, normals: Floats) -> None:
+    """Fills in each object's least-squares plane normal. A line of points gets a horizontal one."""
     for i in range(len(labels)):
         k = u32(at_least_0(labels[i]))
         if (labels[i] >= 0) & ((sums[k, 0] < 32) | (i & 7 == 0)):
             x, y, z = np.float64(points[0, i]), np.float64(points[1, i]), np.float64(points[2, i])
-            for term, value in enumerate((1.0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z)):
-                sums[k, term] += value
-    normals = np.empty((count, 3))
-    for k in range(count):
+            terms = 1.0, x, y, z, x * x, y * y, z * z, x * y, x * z, y * z
+            for term in range(10):
+                sums[k, term] += terms[term]
+    for k in range(len(normals)):
         for term in range(1, 10):
             sums[k, term] /= sums[k, 0]
         _, x, y, z, xx, yy, zz, xy, xz, yz = sums[k]
         xx, yy, zz = xx - x * x + 1e-6, yy - y * y + 1e-6, zz - z * z + 1e-2
         xy, xz, yz = xy - x * y, xz - x * z, yz - y * z
         # The longest column of a covariance's adjugate lies along its thinnest direction.
-        longest = -1.0
-        for nx, ny, nz in (
-            (yy * zz - yz * yz, xz * yz - xy * zz, xy * yz - xz * yy),
-            (xz * yz - xy * zz, xx * zz - xz * xz, xy * xz - yz * xx),
-            (xy * yz - xz * yy, xy * xz - yz * xx, xx * yy - xy * xy),
-        ):
+        a, b, c, longest = xz * yz - xy * zz, xy * yz - xz * yy, xy * xz - yz * xx, -1.0
+        for nx, ny, nz in ((yy * zz - yz * yz, a, b), (a, xx * zz - xz * xz, c), (b, c, xx * yy - xy * xy)):
             length = max(math.sqrt(nx * nx + ny * ny + nz * nz), 1e-30)
             if length > longest:
                 longest = length
                 normals[k, 0], normals[k, 1], normals[k, 2] = nx / length, ny / length, nz / length
-    return normals
 
 
 @kernel_no_alloc
@@ -126,21 +123,30 @@ def _assign_by_plane(
 @kernel_no_alloc
 def _assign_by_position(
     points: Floats32, ranges: Floats32, pieces: Ints, unassigned: Ints, cells: Ints, point_of_cell: Ints, side: int
-) -> None:
-    """Assign each return to a piece at nearly the same x and y. Rigging and foliage are too porous for the table."""
+) -> int:
+    """Assign each return to a piece at nearly the same x and y. Rigging and foliage are too porous for the table.
+
+    Those that remain unassigned are moved to the front, and their number is returned.
+    """
     for i in range(len(pieces)):
         point_of_cell[u32(cells[i] & ~(pieces[i] >> 31))] = i + 1  # cell 0 is spare, and absorbs the unassigned returns
-    for i in unassigned:
+    remaining = 0
+    for index in unassigned:
+        i = u32(index)
         if pieces[i] >= 0:
             continue
-        least2 = (_SPOT_PER_M * ranges[i]) ** 2
+        spot = _SPOT_PER_M * ranges[i]
+        least2 = spot * spot
         for step in (0, 1, -1, side, -side):
-            j = point_of_cell[u32(cells[i] + step)] - 1
-            apart2 = (
-                (points[0, i] - points[0, u32(j)]) ** 2 + (points[1, i] - points[1, u32(j)]) ** 2 if j >= 0 else least2
-            )
-            if apart2 < least2 and abs(points[2, i] - points[2, u32(j)]) < HEADROOM_M + _SPOT_PER_M * ranges[i]:
-                least2, pieces[i] = apart2, pieces[j]
+            found = point_of_cell[u32(cells[i] + step)]
+            if found:
+                j = u32(found - 1)
+                dx, dy = points[0, i] - points[0, j], points[1, i] - points[1, j]
+                if (dx * dx + dy * dy < least2) & (abs(points[2, i] - points[2, j]) < HEADROOM_M + spot):
+                    least2, pieces[i] = dx * dx + dy * dy, pieces[j]
+        unassigned[u32(remaining)] = index
+        remaining += pieces[i] < 0
     point_of_cell[0] = 0
     for cell in cells:
         point_of_cell[u32(cell)] = 0
+    return remaining

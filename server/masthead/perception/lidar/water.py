@@ -6,15 +6,15 @@ only on returns that are spread widely.
 """
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints
-from masthead.jit import kernel
-from masthead.perception.kernels import f32, fast_max, fast_min, u32
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import f32, u32
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
-from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, follow_surface
+from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, SIDE, follow_surface
 
 MIN_MARGIN_M = 0.15
 _MAX_MARGIN_M = 0.3  # in any sea, a pontoon 0.4 m high stays
@@ -31,10 +31,13 @@ _MIN_INLIER_SHARE = 0.3
 _MIN_SPREAD_M = 2.0
 _REACH_IN_MEDIANS = math.sqrt(2)  # as for a disc that is evenly covered
 _MAX_CANDIDATES = 600
+_SAMPLED_POINTS = 8000
 _TRIALS = 64
+_BLOCK = 1024  # points, whose intermediate values stay in the fastest cache
+_RIPPLE = RETURN + 1
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Water:
     plane: Floats
     """z from the scanner is plane[0] * x + plane[1] * y + plane[2]."""
@@ -45,17 +48,13 @@ class Water:
     """Returns confirmed the plane out to this range."""
     returns_to_m: float = 0.0
     """The water may still return out to this range."""
-    swell_m: Floats32 = field(default_factory=lambda: np.empty((0, 0), np.float32))
+    swell_m: Floats32 = field(default_factory=lambda: np.zeros(SIDE**2, f32))
     """What `follow_surface` found, where returns confirmed the plane."""
 
     def height_at(self, x_m: Floats, y_m: Floats) -> Floats:
         """The surface's z from the scanner."""
         z_m: Floats = self.plane[0] * x_m + self.plane[1] * y_m + self.plane[2]
         return z_m
-
-    def height_error_m(self, range_m: Floats) -> Floats:
-        """Return the bound on the error of the plane's height at a range."""
-        return 2 * self.sigma_rad * np.maximum(range_m - self.measured_to_m, 0.0)
 
 
 def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float) -> Water:
@@ -65,154 +64,217 @@ def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float
     else:
         lowest_m, highest_m = -_UNKNOWN_HEIGHTS_M[1], -_UNKNOWN_HEIGHTS_M[0]
     max_slope = math.tan(max(_MIN_TILT_BOUND_RAD, min(3 * attitude_sigma_rad, 0.3)))
-    candidates = _candidates(scan.points_m, scan.states, lowest_m, highest_m, max_slope)
-    if len(candidates) >= _MIN_INLIERS:
-        fitted = _fit(candidates, lowest_m, highest_m, max_slope, attitude_sigma_rad)
-        # Some plane always cuts a few decks and shores, so require a large share of the flat, low candidates.
-        if fitted and fitted[1] > len(candidates) * (_MIN_INLIER_SHARE if height_known else 0.5):
-            return replace(fitted[0], swell_m=follow_surface(scan.points_m, scan.states, fitted[0].plane))
+    candidates = _candidates(scan, lowest_m, highest_m, max_slope)
+    # Some plane always cuts a few decks and shores, so require a large share of the flat, low candidates.
+    least_count = max(_MIN_INLIERS, int(candidates.shape[1] * (_MIN_INLIER_SHARE if height_known else 0.5)) + 1)
+    if water := _fit(candidates, least_count, lowest_m, highest_m, max_slope, attitude_sigma_rad):
+        water.swell_m = follow_surface(scan.points_m, scan.states, water.plane)
+        return water
     if not height_known:
         return Water(np.array([0.0, 0.0, -2000.0]), 0.0, attitude_sigma_rad)  # erases nothing
     return Water(np.array([0.0, 0.0, -height_m]), MIN_MARGIN_M, attitude_sigma_rad)
 
 
-def above_water(scan: LevelledScan, water: Water) -> tuple[Ints, Ints]:
-    """Return the indices of the returns above the water, and of those that only the swell model removed.
+def above_water(scan: LevelledScan, water: Water, ripples: Ints) -> tuple[Ints, Ints]:
+    """Return the indices of the returns above the water, and of those that only the swell or `ripples` removed.
 
     The first kind are all that are not surely water or a mirror image. The second kind could be a beach, so nothing
     behind them is marked free.
     """
-    slope_x, slope_y, z_m = water.plane.astype(f32)
-    lowest_m, tilt_error = f32(z_m + water.margin_m), f32(2 * water.sigma_rad)
-    return _above(
-        scan.points_m, scan.states, slope_x, slope_y, lowest_m, tilt_error, f32(water.measured_to_m), water.swell_m
-    )
+    states = scan.states.copy()
+    states[ripples] = _RIPPLE
+    above, shoal = np.empty((2, len(states) + 1), np.int32)
+    above_count, shoal_count = _above(
+        scan.points_m, states, water.plane, water.margin_m, 2 * water.sigma_rad, water.measured_to_m, water.swell_m,
+        np.empty(_BLOCK, f32), np.empty(_BLOCK, u32), above, shoal,
+    )  # fmt: skip
+    return above[:above_count], shoal[:shoal_count]
 
 
-def _fit(
-    candidates: Floats, lowest_m: float, highest_m: float, max_slope: float, attitude_sigma_rad: float
-) -> tuple[Water, int] | None:
-    """The best plane and its number of inliers, if they are many and wide."""
-    plane = _ransac(candidates, lowest_m, highest_m, max_slope)
-    count, spread_m2, mean_height_m, roughness_m = _refine(candidates, plane)
-    if count < _MIN_INLIERS or spread_m2 < _MIN_SPREAD_M**2:
-        return None
-    if max(plane[2], mean_height_m) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
-        return None
-    # A few inliers are on far things that cut the plane, so the furthest does not show how far it is right.
-    x_m, y_m, z_m = candidates.T
-    ranges_m = np.hypot(x_m, y_m)[np.abs(z_m - plane[0] * x_m - plane[1] * y_m - plane[2]) < _INLIER_M]
-    reach_m = float(min(ranges_m.max(), _REACH_IN_MEDIANS * np.median(ranges_m)))
-    # A long wave tilts all the water that returns, and more returns do not average that out.
-    sigma_rad = max(_FITTED_SIGMA_RAD, min(roughness_m / reach_m, attitude_sigma_rad))
-    margin_m = min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M)
-    return Water(plane, margin_m, sigma_rad, reach_m, float(ranges_m.max())), count
+def split_overhead(scan: LevelledScan, water: Water, indices: Ints, height_m: float) -> tuple[Ints, Ints]:
+    """Splits the returns' indices into the others, and those that are surely more than `height_m` over the water."""
+    low, high = np.empty((2, len(indices) + 1), np.int32)
+    count = _split(scan.points_m, indices, water.plane, height_m, 2 * water.sigma_rad, water.measured_to_m, low, high)
+    return low[: len(indices) - count], high[:count]
 
 
-@kernel
-def _refine(points: Floats, plane: Floats) -> tuple[int, float, float, float]:
-    """Fits `plane` to its inliers. Gives their count, least variance, mean height and roughness."""
-    x, y, z = points[:, 0], points[:, 1], points[:, 2]
-    inliers = np.abs(z - plane[0] * x - plane[1] * y - plane[2]) < _INLIER_M
-    if inliers.sum() < _MIN_INLIERS:
-        return 0, 0.0, 0.0, 0.0
-    mean_x, mean_y, mean_z = x[inliers].mean(), y[inliers].mean(), z[inliers].mean()
-    dx, dy, dz = x[inliers] - mean_x, y[inliers] - mean_y, z[inliers] - mean_z
-    xx, xy, yy, xz, yz = (dx * dx).mean(), (dx * dy).mean(), (dy * dy).mean(), (dx * dz).mean(), (dy * dz).mean()
-    plane[0], plane[1] = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
-    plane[2] = mean_z - plane[0] * mean_x - plane[1] * mean_y
-    residuals = z - plane[0] * x - plane[1] * y - plane[2]
-    near = np.abs(residuals) < _MAX_MARGIN_M
-    roughness = math.sqrt((near * residuals**2).sum() / max(near.sum(), 1))
-    return len(dx), (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), mean_z, roughness
-
-
-@kernel
-def _candidates(points: Floats32, states: Bytes, lowest: float, highest: float, max_slope: float) -> Floats:
-    """One return from each flat square metre where the surface could be, so that near ones do not outvote far.
+def _candidates(scan: LevelledScan, lowest_m: float, highest_m: float, max_slope: float) -> Floats:
+    """One return (3, n) from each flat square metre where the surface could be, so that near ones do not outvote far.
 
     Walls and their mirror images cross every plane, and would support any.
     """
-    side = 2 * _FIT_RANGE_M
-    slots = np.full((side, side), -1, np.int32)
-    found = np.empty((side * side, 5))  # x, y, z, and the cell's least and greatest z
+    squares, stride = (2 * _FIT_RANGE_M) ** 2, 1 + 2 * (len(scan.states) // (2 * _SAMPLED_POINTS))
+    slots, found = np.full(squares, -1, np.int32), np.empty((squares, 5), f32)
+    count = _find_flat(scan.points_m, scan.states, stride, lowest_m, highest_m, max_slope, slots, found)
+    return np.ascontiguousarray(found[: count : 1 + count // _MAX_CANDIDATES, :3].T, np.float64)
+
+
+def _fit(
+    candidates: Floats, least_count: int, lowest_m: float, highest_m: float, max_slope: float, attitude_sigma_rad: float
+) -> Water | None:
+    """The best plane, if its inliers are many and wide."""
+    if candidates.shape[1] < least_count:
+        return None
+    plane, ranges_m = np.array([0.0, 0.0, 1e9]), np.empty(candidates.shape[1])
+    _ransac(candidates, lowest_m, highest_m, max_slope, plane)
+    count, spread_m2, mean_height_m = _refine(candidates, plane)
+    if count < least_count or not spread_m2 >= _MIN_SPREAD_M**2:
+        return None
+    if max(plane[2], mean_height_m) > highest_m or math.hypot(plane[0], plane[1]) > max_slope:
+        return None
+    count, roughness_m = _measure_inliers(candidates, plane, ranges_m)
+    ranges_m[:count].sort()
+    # A few inliers are on far things that cut the plane, so the furthest does not show how far it is right.
+    median_m, furthest_m = (ranges_m.item((count - 1) // 2) + ranges_m.item(count // 2)) / 2, ranges_m.item(count - 1)
+    reach_m = min(furthest_m, _REACH_IN_MEDIANS * median_m)
+    # A long wave tilts all the water that returns, and more returns do not average that out.
+    sigma_rad = max(_FITTED_SIGMA_RAD, min(roughness_m / reach_m, attitude_sigma_rad))
+    margin_m = min(max(2.5 * roughness_m, MIN_MARGIN_M), _MAX_MARGIN_M)
+    return Water(plane, margin_m, sigma_rad, reach_m, furthest_m)
+
+
+@kernel_no_alloc
+def _find_flat(
+    points: Floats32,
+    states: Bytes,
+    stride: int,
+    lowest: float,
+    highest: float,
+    max_slope: float,
+    slots: Ints,
+    found: Floats32,
+) -> int:
+    """A row of `found` is x, y, z, and its square's least and greatest z. Returns the number of rows."""
     count = 0
-    for i in range(0, len(states), 1 + 2 * (len(states) // 16_000)):
+    for index in range(0, len(states), stride):
+        i = u32(index)
         x, y, z = points[0, i], points[1, i], points[2, i]
-        if states[i] != RETURN or max(abs(x), abs(y)) >= _FIT_RANGE_M - 1:
-            continue
-        row, column = int(y + _FIT_RANGE_M), int(x + _FIT_RANGE_M)
-        slot = slots[row, column]
-        if slot < 0:
-            slots[row, column] = count
-            found[count, 0], found[count, 1], found[count, 2:] = x, y, z
-            count += 1
-        else:
-            found[slot, 3], found[slot, 4] = (
-                fast_min(found[slot, 3], np.float64(z)),
-                fast_max(found[slot, 4], np.float64(z)),
-            )
-    heights = found[:count, 2]
-    slack = _INLIER_M + max_slope * np.sqrt(found[:count, 0] ** 2 + found[:count, 1] ** 2)
-    flat = found[:count, 4] - found[:count, 3] < _FLAT_M
-    chosen = np.flatnonzero(flat & (heights > lowest - slack) & (heights < highest + slack))
-    return np.ascontiguousarray(found[chosen][:: 1 + len(chosen) // _MAX_CANDIDATES, :3])
+        if (states[i] == RETURN) & (max(abs(x), abs(y)) < _FIT_RANGE_M - 1):
+            square = u32(int(y + _FIT_RANGE_M) * 2 * _FIT_RANGE_M + int(x + _FIT_RANGE_M))
+            if slots[square] < 0:
+                found[count, 0], found[count, 1], found[count, 2], found[count, 3], found[count, 4] = x, y, z, z, z
+                slots[square], count = count, count + 1
+            slot = u32(slots[square])
+            found[slot, 3], found[slot, 4] = min(found[slot, 3], z), max(found[slot, 4], z)
+    kept = 0
+    for k in range(count):
+        x, y, z, is_flat = found[k, 0], found[k, 1], found[k, 2], found[k, 4] - found[k, 3] < _FLAT_M
+        slack = _INLIER_M + max_slope * math.sqrt(x * x + y * y)
+        found[u32(kept), 0], found[u32(kept), 1], found[u32(kept), 2] = x, y, z
+        kept += is_flat & (z > lowest - slack) & (z < highest + slack)
+    return kept
 
 
-@kernel
-def _ransac(points: Floats, lowest: float, highest: float, max_slope: float) -> Floats:
-    best, best_count = np.array([0.0, 0.0, 1e9]), 0
-    picks = np.empty(3, np.int64)
-    seed = 1  # the same scan gives the same plane
+@kernel_no_alloc
+def _ransac(points: Floats, lowest: float, highest: float, max_slope: float, plane: Floats) -> None:
+    x, y, z, best_count, seed = points[0], points[1], points[2], 0, 1  # the same scan gives the same plane
     for _ in range(_TRIALS):
-        for k in range(3):
+        p = q = r = u32(0)
+        for _ in range(3):
             seed = seed * 48271 % 2147483647
-            picks[k] = seed % len(points)
-        p, q, r = points[picks[0]], points[picks[1]], points[picks[2]]
-        area = (q[0] - p[0]) * (r[1] - p[1]) - (q[1] - p[1]) * (r[0] - p[0])
-        if abs(area) < 1.0:
-            continue
-        a = ((q[2] - p[2]) * (r[1] - p[1]) - (r[2] - p[2]) * (q[1] - p[1])) / area
-        b = ((r[2] - p[2]) * (q[0] - p[0]) - (q[2] - p[2]) * (r[0] - p[0])) / area
-        c = p[2] - a * p[0] - b * p[1]
-        if a * a + b * b > max_slope**2 or not lowest <= c <= highest:
-            continue
-        count = 0
-        for i in range(len(points)):
-            count += abs(points[i, 2] - a * points[i, 0] - b * points[i, 1] - c) < _INLIER_M
-        if count > best_count:
-            best[0], best[1], best[2], best_count = a, b, c, count
-    return best
+            p, q, r = q, r, u32(seed % len(x))
+        qx, qy, qz, rx, ry, rz = x[q] - x[p], y[q] - y[p], z[q] - z[p], x[r] - x[p], y[r] - y[p], z[r] - z[p]
+        area = qx * ry - qy * rx
+        a, b = (qz * ry - rz * qy) / area, (rz * qx - qz * rx) / area
+        c = z[p] - a * x[p] - b * y[p]
+        if (abs(area) >= 1.0) & (a * a + b * b <= max_slope * max_slope) & (lowest <= c) & (c <= highest):
+            count = 0
+            for i in range(len(x)):
+                count += abs(z[i] - a * x[i] - b * y[i] - c) < _INLIER_M
+            if count > best_count:
+                plane[0], plane[1], plane[2], best_count = a, b, c, count
 
 
-@kernel
+@kernel_no_alloc
+def _refine(points: Floats, plane: Floats) -> tuple[int, float, float]:
+    """Fits `plane` to its inliers. Gives their count, least variance and mean height."""
+    count = 0
+    sx = sy = sz = xx = xy = yy = xz = yz = 0.0
+    for i in range(points.shape[1]):
+        x, y, z = points[0, i], points[1, i], points[2, i]
+        if abs(z - plane[0] * x - plane[1] * y - plane[2]) < _INLIER_M:
+            count, sx, sy, sz = count + 1, sx + x, sy + y, sz + z
+            xx, xy, yy, xz, yz = xx + x * x, xy + x * y, yy + y * y, xz + x * z, yz + y * z
+    x, y, z = sx / count, sy / count, sz / count
+    xx, xy, yy, xz, yz = (
+        xx / count - x * x,
+        xy / count - x * y,
+        yy / count - y * y,
+        xz / count - x * z,
+        yz / count - y * z,
+    )
+    plane[0], plane[1] = (yy * xz - xy * yz) / (xx * yy - xy * xy), (xx * yz - xy * xz) / (xx * yy - xy * xy)
+    plane[2] = z - plane[0] * x - plane[1] * y
+    return count, (xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), z
+
+
+@kernel_no_alloc
+def _measure_inliers(points: Floats, plane: Floats, ranges: Floats) -> tuple[int, float]:
+    """Lists the inliers' ranges. Gives their count, and the roughness of all that is near the plane."""
+    count, near_count, squares = 0, 0, 0.0
+    for i in range(len(ranges)):
+        x, y = points[0, i], points[1, i]
+        residual = abs(points[2, i] - plane[0] * x - plane[1] * y - plane[2])
+        ranges[u32(count)], is_near = math.sqrt(x * x + y * y), residual < _MAX_MARGIN_M
+        count, near_count, squares = (
+            count + (residual < _INLIER_M),
+            near_count + is_near,
+            squares + is_near * residual * residual,
+        )
+    return count, math.sqrt(squares / max(near_count, 1))
+
+
+@kernel_no_alloc
 def _above(
     points: Floats32,
     states: Bytes,
-    slope_x: np.float32,
-    slope_y: np.float32,
-    lowest: np.float32,
-    tilt_error: np.float32,
-    measured_to: np.float32,
+    plane: Floats,
+    margin: float,
+    tilt_error: float,
+    measured_to: float,
     swell: Floats32,
-) -> tuple[Ints, Ints]:
-    x, y, z = points[0], points[1], points[2]
-    clearances, cells = np.empty(len(states), f32), np.empty(len(states), u32)
-    edge, side = f32(HALF_SIDE), np.int32(2 * HALF_SIDE + 1)
-    for i in range(len(states)):
-        # At long range a small tilt error puts a whole object under the plane, so the threshold is lowered there.
-        slack = tilt_error * fast_max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - measured_to, f32(0))
-        clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
-        clearances[i] = clearance if states[i] == RETURN else f32(-np.inf)
-        row = np.int32(fast_min(fast_max(y[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
-        column = np.int32(fast_min(fast_max(x[i] * f32(1 / CELL_M), -edge), edge) + edge + f32(0.5))
-        cells[i] = row * side + column if (states[i] == RETURN) & (swell.size > 0) else 0
-    levels = swell.ravel() if swell.size else np.zeros(1, f32)
-    above, shoal = np.empty(len(states) + 1, np.int32), np.empty(len(states) + 1, np.int32)
+    clearances: Floats32,
+    cells: Ints,
+    above: Ints,
+    shoal: Ints,
+) -> tuple[int, int]:
+    slope_x, slope_y, lowest, edge = f32(plane[0]), f32(plane[1]), f32(plane[2]) + f32(margin), f32(HALF_SIDE)
     above_count, shoal_count = 0, 0
-    for i in range(len(states)):
-        above[u32(above_count)], shoal[u32(shoal_count)] = i, i
-        stands = clearances[i] > levels[cells[i]]
-        above_count += stands
-        shoal_count += (clearances[i] > 0) & (not stands)
-    return above[:above_count], shoal[:shoal_count]
+    for start in range(0, len(states), _BLOCK):
+        x, y, z, block = points[0, start:], points[1, start:], points[2, start:], states[start : start + _BLOCK]
+        for i in range(len(block)):  # separate from the look-ups, so that it vectorizes
+            # At long range a small tilt error puts a whole object under the plane, so the threshold is lowered there.
+            slack = f32(tilt_error) * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - f32(measured_to), f32(0))
+            clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
+            row = np.int32(
+                min(edge, max(-edge, y[i] * f32(1 / CELL_M))) + edge + f32(0.5)
+            )  # In this order, NaN is -edge.
+            column = np.int32(min(edge, max(-edge, x[i] * f32(1 / CELL_M))) + edge + f32(0.5))
+            clearances[i], cells[i] = clearance if block[i] >= RETURN else f32(-np.inf), row * np.int32(SIDE) + column
+        for i in range(len(block)):
+            level = swell[cells[i]]
+            above[u32(above_count)] = shoal[u32(shoal_count)] = start + i
+            is_above = (clearances[i] > level) & (block[i] == RETURN)
+            above_count += is_above
+            shoal_count += (clearances[i] > min(f32(0), level)) ^ is_above
+    return above_count, shoal_count
+
+
+@kernel_no_alloc
+def _split(
+    points: Floats32,
+    indices: Ints,
+    plane: Floats,
+    height: float,
+    tilt_error: float,
+    measured_to: float,
+    low: Ints,
+    high: Ints,
+) -> int:
+    count = 0
+    for k in range(len(indices)):
+        i = low[u32(k - count)] = high[u32(count)] = u32(indices[k])
+        x, y = points[0, i], points[1, i]
+        error = tilt_error * max(math.sqrt(x * x + y * y) - measured_to, 0.0)
+        count += points[2, i] - (plane[0] * x + plane[1] * y + plane[2]) > height + error
+    return count

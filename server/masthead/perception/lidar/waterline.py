@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, Ints
-from masthead.jit import kernel
-from masthead.perception.lidar.feet import CREDIBLE, MIN_FEET, SIGMA, X, Y, credibility, explain, number_things
+from masthead.geometry import Floats
+from masthead.jit import kernel_no_alloc, subroutine
+from masthead.perception.lidar.feet import CREDIBLE, GAP, HIGH, LOW, MIN_FEET, SIGMA, THING, X, Y, credibility, explain
 
 _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
 SHARED_ERROR = 0.6  # of a foot's sigma
@@ -30,96 +30,114 @@ class Waterline(NamedTuple):
     """The tilt of another plane that is much better, if there is one. It may rest on few things."""
 
 
+class _Prior(NamedTuple):
+    """One over the variance of each slope, and of the height."""
+
+    tilt: float
+    height: float
+
+
 def fit_waterline(feet: Floats, tilt_sigma_rad: float) -> Waterline | None:
     if len(feet) < MIN_FEET:
         return None
     narrow, wide = (
-        1 / np.square([s, s, _HEAVE_SIGMA_M]) for s in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
+        _Prior(each**-2, _HEAVE_SIGMA_M**-2) for each in (tilt_sigma_rad, max(tilt_sigma_rad, _WIDE_SIGMA_RAD))
     )
-    expected, free = _refine(feet, np.zeros(3), narrow), _refine(feet, _search(feet, wide), wide)
-    things, doubt_rad, is_unexpected = number_things(feet), 0.0, False
-    gain = _score(feet, free[0], wide, np.ones(len(feet))) - _score(feet, expected[0], narrow, np.ones(len(feet)))
-    if gain > _DOUBTFUL and len(feet) >= _MIN_DECISIVE_FEET and _is_credible(feet, things, free[0]):
-        votes = np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5  # Feet on one thing are wrong together.
-        is_unexpected = _score(feet, free[0], wide, votes) - _score(feet, expected[0], narrow, votes) > _DECISIVE
-        doubt_rad = math.hypot(*free[0][:2])
-    elif not _is_credible(feet, things, _solve(expected[1], expected[2], wide)):
-        return None
-    plane, information, _ = free if is_unexpected else expected
+    (expected, free), (expected_sums, free_sums) = np.zeros((2, 3)), np.empty((2, 3, 4))
+    _search(feet, *wide, free_sums, free)
+    _refine(feet, *narrow, expected_sums, expected)
+    _refine(feet, *wide, free_sums, free)
 
-    variance_m2 = np.linalg.inv(information + np.diag(wide if is_unexpected else narrow))[2, 2]
-    is_clear = bool(information[2, 2] > _CLEAR_SHARE * np.sum(feet[:, SIGMA] ** -2))
-    return Waterline(plane, math.sqrt(variance_m2 + height_bias_m(feet) ** 2), is_clear, is_unexpected, doubt_rad)
+    def gain(votes: Floats) -> float:
+        return _score(feet, free, *wide, votes) - _score(feet, expected, *narrow, votes)
+
+    doubt_rad, is_unexpected = 0.0, False
+    if len(feet) >= _MIN_DECISIVE_FEET and gain(np.ones(len(feet))) > _DOUBTFUL and _is_credible(feet, *free.tolist()):
+        things = feet[:, THING].astype(int)  # Feet on one thing are wrong together.
+        is_unexpected = gain(np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5) > _DECISIVE
+        doubt_rad = math.hypot(*free[:2])
+    elif not _is_credible(feet, *_solve(expected_sums, *wide)[:3]):
+        return None
+    plane, sums, prior = (free, free_sums, wide) if is_unexpected else (expected, expected_sums, narrow)
+
+    height_sigma_m = math.sqrt(_solve(sums, *prior)[3] + (bias_m := height_bias_m(feet)) ** 2)
+    is_clear = bool(sums[2, 2] > _CLEAR_SHARE * len(feet) * (SHARED_ERROR / bias_m) ** 2)
+    return Waterline(plane, height_sigma_m, is_clear, is_unexpected, doubt_rad)
 
 
 def height_bias_m(feet: Floats) -> float:
     """The error that does not average out, since one row of beams ends at one height all along a wall."""
-    return SHARED_ERROR / math.sqrt(np.mean(feet[:, SIGMA] ** -2))
+    per_m = 1 / feet[:, SIGMA]
+    return SHARED_ERROR / math.sqrt(per_m.dot(per_m) / len(feet))
 
 
-def _is_credible(feet: Floats, things: Ints, plane: Floats) -> bool:
-    return credibility(feet, things, feet[:, :2] @ plane[:2] + plane[2], math.hypot(*plane[:2])) >= CREDIBLE
+def _is_credible(feet: Floats, slope_x: float, slope_y: float, height_m: float) -> bool:
+    waters_m = slope_x * feet[:, X] + slope_y * feet[:, Y] + height_m
+    return credibility(feet, waters_m, math.hypot(slope_x, slope_y)) >= CREDIBLE
 
 
-@kernel
-def _explain(feet: Floats, k: int, plane: Floats) -> tuple[float, float, float]:
-    return explain(feet, k, plane[0] * feet[k, X] + plane[1] * feet[k, Y] + plane[2])
-
-
-@kernel
-def _score(feet: Floats, plane: Floats, prior: Floats, votes: Floats) -> float:
-    score = -(prior[0] * plane[0] ** 2 + prior[1] * plane[1] ** 2 + prior[2] * plane[2] ** 2) / 2
+@kernel_no_alloc
+def _score(feet: Floats, plane: Floats, tilt_prior: float, height_prior: float, votes: Floats) -> float:
+    a, b, c = plane[0], plane[1], plane[2]
+    score = -(tilt_prior * (a * a + b * b) + height_prior * c * c) / 2
     for k in range(len(feet)):
-        score += votes[k] * math.log(_explain(feet, k, plane)[0])
+        score += votes[k] * math.log(explain(feet, k, a * feet[k, X] + b * feet[k, Y] + c)[0])
     return float(score)
 
 
-@kernel
-def _add_foot(information: Floats, evidence: Floats, x: float, y: float, water: float, weight: float) -> None:
-    lever = (x, y, 1.0)
+@subroutine
+def _clear(sums: Floats) -> None:
     for i in range(3):
-        evidence[i] += weight * lever[i] * water
-        for j in range(3):
-            information[i, j] += weight * lever[i] * lever[j]
+        for j in range(4):
+            sums[i, j] = 0.0
 
 
-@kernel
-def _solve(information: Floats, evidence: Floats, prior: Floats) -> Floats:
-    """Cramer's rule, since Numba's `solve` is slow to compile."""
-    a, d, f = information[0, 0] + prior[0], information[1, 1] + prior[1], information[2, 2] + prior[2]
-    b, c, e, (u, v, w) = information[0, 1], information[0, 2], information[1, 2], evidence
+@subroutine
+def _add_foot(sums: Floats, x: float, y: float, water: float, weight: float) -> None:
+    """`sums` are the normal equations: the information matrix, and the evidence as a fourth column."""
+    terms = (x, y, 1.0, water)
+    for i in range(3):
+        for j in range(4):
+            sums[i, j] += weight * terms[i] * terms[j]
+
+
+@kernel_no_alloc
+def _solve(sums: Floats, tilt_prior: float, height_prior: float) -> tuple[float, float, float, float]:
+    """The plane and the variance of its height, by Cramer's rule."""
+    a, d, f = sums[0, 0] + tilt_prior, sums[1, 1] + tilt_prior, sums[2, 2] + height_prior
+    b, c, e, u, v, w = sums[0, 1], sums[0, 2], sums[1, 2], sums[0, 3], sums[1, 3], sums[2, 3]
     xx, xy, xz, yy, yz, zz = d * f - e * e, c * e - b * f, b * e - c * d, a * f - c * c, b * c - a * e, a * d - b * b
-    plane: Floats = np.array([xx * u + xy * v + xz * w, xy * u + yy * v + yz * w, xz * u + yz * v + zz * w])
-    return plane / float(a * xx + b * xy + c * xz)
+    scale = 1 / (a * xx + b * xy + c * xz)
+    u, v, w = scale * u, scale * v, scale * w
+    return xx * u + xy * v + xz * w, xy * u + yy * v + yz * w, xz * u + yz * v + zz * w, scale * zz
 
 
-@kernel
-def _search(feet: Floats, prior: Floats) -> Floats:
+@kernel_no_alloc
+def _search(feet: Floats, tilt_prior: float, height_prior: float, sums: Floats, plane: Floats) -> None:
     """RANSAC. Every other trial takes the water for a mirror."""
-    best, best_score, seed = np.zeros(3), -np.inf, 1  # The same scan gives the same plane.
-    information, evidence, votes = np.zeros((3, 3)), np.zeros(3), np.ones(len(feet))
+    best_score, seed = -np.inf, 1  # The same scan gives the same plane.
     for trial in range(_TRIALS):
-        information[:], evidence[:] = 0, 0
+        _clear(sums)
         for _ in range(3):
             seed = seed * 48271 % 2147483647
-            x, y, low, high, gap, sigma = feet[seed % len(feet)]
-            water = (low + high) / 2 if trial % 2 else low - gap / 2
-            _add_foot(information, evidence, x, y, water, 1 / sigma**2)
-        plane = _solve(information, evidence, prior)
-        score = _score(feet, plane, prior, votes)
-        if score > best_score:
-            best, best_score = plane, score
-    return best
-
-
-@kernel
-def _refine(feet: Floats, plane: Floats, prior: Floats) -> tuple[Floats, Floats, Floats]:
-    """Expectation-maximization. Returns the plane, and the feet's information and evidence."""
-    information, evidence = np.zeros((3, 3)), np.zeros(3)
-    for _ in range(_ROUNDS):
-        information[:], evidence[:] = 0, 0
+            foot = feet[seed % len(feet)]
+            water = (foot[LOW] + foot[HIGH]) / 2 if trial % 2 else foot[LOW] - foot[GAP] / 2
+            _add_foot(sums, foot[X], foot[Y], water, 1 / (foot[SIGMA] * foot[SIGMA]))
+        a, b, c, _ = _solve(sums, tilt_prior, height_prior)
+        likelihood = 1.0  # The feet of one scan are too few for their product to underflow.
         for k in range(len(feet)):
-            _, weight, water = _explain(feet, k, plane)
-            _add_foot(information, evidence, feet[k, 0], feet[k, 1], water, weight)
-        plane = _solve(information, evidence, prior)
-    return plane, information, evidence
+            likelihood *= explain(feet, k, a * feet[k, X] + b * feet[k, Y] + c)[0]
+        score = math.log(likelihood) - (tilt_prior * (a * a + b * b) + height_prior * c * c) / 2
+        if score > best_score:
+            plane[0], plane[1], plane[2], best_score = a, b, c, score
+
+
+@kernel_no_alloc
+def _refine(feet: Floats, tilt_prior: float, height_prior: float, sums: Floats, plane: Floats) -> None:
+    """Improves the plane by expectation-maximization, and leaves its last normal equations in `sums`."""
+    for _ in range(_ROUNDS):
+        _clear(sums)
+        for k in range(len(feet)):
+            _, weight, water = explain(feet, k, plane[0] * feet[k, X] + plane[1] * feet[k, Y] + plane[2])
+            _add_foot(sums, feet[k, X], feet[k, Y], water, weight)
+        plane[0], plane[1], plane[2], _ = _solve(sums, tilt_prior, height_prior)
