@@ -43,7 +43,7 @@ def scan_from_cloud(cloud: Cloud, kind: SensorKind, sensor: str, stamp_ns: int) 
     intensity, ring = _field(cloud, ("intensity", "reflectivity"), "f4"), _field(cloud, _RING, "u2")
     times, xyz_m = _field(cloud, _TIME), _without_misses(xyz_m)
     times = None if times is None else np.ascontiguousarray(times)  # It is read many times.
-    swept_rad = None if times is None or _is_whole(times) else swept_arcs_rad(xyz_m, times)
+    swept_rad = None if times is None else swept_arcs_rad(xyz_m, times)
     return LidarScan(sensor, stamp_ns, xyz_m, intensity, ring, time_offsets_s(times, xyz_m, stamp_ns), swept_rad)
 
 
@@ -56,15 +56,6 @@ def _field(cloud: Cloud, names: tuple[str, ...], dtype: str | None = None) -> An
 def _doppler_mps(cloud: Cloud) -> Any:
     is_pixel = _field(cloud, ("u", "h")) is not None  # A field v is then a row of an image, or part of a colour.
     return _field(cloud, _DOPPLER if is_pixel else (*_DOPPLER, "v"), "f4")
-
-
-def _is_whole(times: NDArray[Any]) -> bool:
-    """Whether too few points have the time 0 for any column but the first, so that none was lost. It is quick."""
-    untimed_count = len(times) - np.count_nonzero(times)
-    if untimed_count <= 1:
-        return True
-    ordered = np.sort(times)
-    return bool(untimed_count * np.count_nonzero(ordered[1:] != ordered[:-1]) < 2 * (len(times) - untimed_count))
 
 
 def _without_misses(xyz_m: Floats32) -> Floats32:

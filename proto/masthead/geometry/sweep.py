@@ -14,6 +14,7 @@ from masthead.geometry.arrays import Floats, Floats32
 
 _MIN_LOST_COLUMNS = 4  # The first column's time is 0 too.
 _GAP_COLUMNS = 3.0
+_SAMPLED_SHARES = 0.21, 0.53, 0.87  # of the cloud; none begins a row, which is where the first column lies
 _FITTED_RETURNS = 2000
 _MAX_BEAM_OFFSET_RAD = math.radians(15)  # The beams of one column point up to 11 degrees to its sides.
 
@@ -22,7 +23,7 @@ def swept_arcs_rad(xyz_m: Floats32, times: NDArray[Any]) -> Floats32 | None:
     """The arcs (k, 2) that were received, or None if the cloud shows no loss. `times` may be in any unit."""
     is_timed = times != 0
     untimed_count = len(times) - np.count_nonzero(is_timed)
-    if not len(times) / 2000 < untimed_count < len(times):
+    if not len(times) / 2000 < untimed_count < len(times) or _is_one_column(untimed_count, times):
         return None
     returned = np.isfinite(xyz_m[:, 0]) & ((xyz_m[:, 0] != 0) | (xyz_m[:, 1] != 0))
     if not (is_timed & ~returned).any():  # Some drivers give no time to any beam that hit nothing.
@@ -48,6 +49,12 @@ def swept_arcs_rad(xyz_m: Floats32, times: NDArray[Any]) -> Floats32 | None:
     arcs_rad = np.sort(first_rad + direction * runs * turn_per_column_rad) + np.array([offset_rad, -offset_rad])
     swept_rad: Floats32 = arcs_rad[arcs_rad[:, 1] > arcs_rad[:, 0]].astype(np.float32)
     return swept_rad
+
+
+def _is_one_column(count: int, times: NDArray[Any]) -> bool:
+    """Whether so many points are too few for two columns. A few columns are counted, which spares sorting the cloud."""
+    sampled = (times[int(share * len(times))] for share in _SAMPLED_SHARES)
+    return all(time != 0 and count < 2 * np.count_nonzero(times == time) for time in sampled)
 
 
 def _fit_turn(turned_rad: Floats, azimuths_rad: Floats32) -> tuple[int, float, float] | None:

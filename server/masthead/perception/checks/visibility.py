@@ -232,7 +232,7 @@ def _cut_off(due: Floats) -> Floats:
 def _short_of(witnesses: Floats, scanner_m: Floats, sees_m: float) -> Floats32:
     """For each sector, a range that stops short of these. They stay on the map until their loss is explained."""
     by_sector_m = np.full(SECTORS, sees_m, np.float32)
-    _shorten(witnesses, *scanner_m.tolist(), by_sector_m)
+    _shorten(witnesses, scanner_m[0], scanner_m[1], by_sector_m)
     return by_sector_m
 
 

@@ -4,7 +4,7 @@ A witness is one square metre of such a thing.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,7 +28,8 @@ _SHADOW_M = 1.5  # to each side of a stack, for its own width and that of a witn
 _PLAIN_M, _RIPPLE_M = 0.35, 0.1  # Waves can hide a lower thing.
 _HANGING_M = 0.7
 _SINKING_M = 0.15  # for each scan that hits only its foot, since a wake is what stays where a boat was
-_NEIGHBOUR_CELLS, _BESIDE_M, _GAIN_CELLS, _NEW_S, _OLD_S = 2, 2.5, 10, 1.0, 2.0
+_NEIGHBOUR_CELLS, _GAIN_CELLS = np.int64(2), np.int64(10)  # Numba would compile a helper again for each plain int.
+_BESIDE_M, _NEW_S, _OLD_S = 2.5, 1.0, 2.0
 _LIKELY, _PERHAPS = 0.4, 0.15
 _TOP_SPEED_MPS, _KEPT_COUNT, _FADED_SHARE = 8.0, 0.985, 0.1
 _KEPT_SCATTERED_COUNT = 0.85  # A rosette is far denser in its middle, so a count can fall quickly in clear air.
@@ -65,17 +66,17 @@ class Witnesses:
 
     def call_roll(self, scanner_m: Floats, time_s: float, beams: Beams, *, is_anchored: bool) -> Roll:
         """If the boat's position is not known, a missed witness is soon somewhere else, so it is not kept for long."""
-        old, (numbers, *stacks), optics = self._table, beams.stacks, Optics.of(beams)
-        (x0, y0), size = scanner_m.tolist(), len(beams.stacks.counts)
+        old, stacks, optics = self._table, beams.stacks, Optics.of(beams)
+        (x0, y0), size = scanner_m.tolist(), len(stacks.counts)
         table, marks = np.zeros((size + len(old), DUE + 1)), np.zeros((_SIDE, _SIDE), np.uint8)
         successors, is_faded = np.empty(len(old), np.int32), np.zeros(size, np.bool_)
         furthest_m, rises = np.zeros(360, f32), np.full(360, -1.0, f32)
         water, owed_for_s = (optics.plane, optics.tilt_error), _OWED_S if is_anchored else _NEW_S
 
-        _match(old, numbers, beams.stacks.counts, x0, y0, time_s, successors, is_faded, marks)
-        _observe(*stacks, is_faded, optics.rotation, *water, x0, y0, time_s, table, furthest_m, rises)
+        _match(old, stacks.numbers, stacks.counts, x0, y0, time_s, successors, is_faded, marks)
+        _observe(*stacks[1:], is_faded, optics.rotation, *water, x0, y0, time_s, table, furthest_m, rises)
         weights = _inherit(table, old, successors, optics.tilt_error, optics.scattered)
-        present = _keep_plain(table, *stacks[:3], is_faded, optics, x0, y0, time_s, marks)
+        present = _keep_plain(table, *stacks[1:4], is_faded, optics, x0, y0, time_s, marks)
         count = present + _keep_missing(
             old, successors, marks, furthest_m, rises, optics, x0, y0, time_s, float(beams.range_m), owed_for_s,
             table[present:],
@@ -92,7 +93,7 @@ def _aim(rotation: Floats32, x: np.float32, y: np.float32, z: np.float32) -> tup
 
 
 @subroutine
-def _has_beams(beams_below: Floats32, slope: float, gradient: float, low: float, high: float) -> bool:
+def _has_beams(beams_below: Floats32, slope: Any, gradient: Any, low: Any, high: Any) -> bool:
     return bool(beams_between(beams_below, slope, gradient, f32(low), f32(high)) != 0)
 
 
@@ -104,7 +105,7 @@ def _square(witnesses: Floats, k: int, x0: float, y0: float) -> tuple[int, int]:
 
 
 @subroutine
-def _marks_near(marks: Bytes, row: int, column: int, cells: int) -> int:
+def _marks_near(marks: Bytes, row: int, column: int, cells: Any) -> int:
     """All the marks of the squares round one."""
     found = 0
     for j in range(max(row - cells, 0), min(row + cells + 1, _SIDE)):
@@ -114,7 +115,7 @@ def _marks_near(marks: Bytes, row: int, column: int, cells: int) -> int:
 
 
 @subroutine
-def _raise_round(by_degree: Floats32, degree: int, half: int, value: np.float32) -> None:
+def _raise_round(by_degree: Floats32, degree: int, half: int, value: Any) -> None:
     for turned in range(degree - half + 360, degree + half + 361):
         at = u32(turned) % u32(360)
         by_degree[at] = max(by_degree[at], value)
@@ -292,7 +293,7 @@ def _keep_missing(
             if has_neighbour and _marks_near(marks, row, column, _GAIN_CELLS) & _NEW:
                 witness[LOST_AT] = -1.0
         elif witness[HOW] == AT_ONCE:  # It may be back beside its place, or have gone on between the beams.
-            gone_cells = min(int(_NEIGHBOUR_CELLS + _TOP_SPEED_MPS * age), _GAIN_CELLS)
+            gone_cells = min(_NEIGHBOUR_CELLS + int(_TOP_SPEED_MPS * age), _GAIN_CELLS)
             if has_neighbour or (not is_sure and _marks_near(marks, row, column, gone_cells) & _NEW):
                 continue
         due = 0.0

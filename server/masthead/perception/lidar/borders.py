@@ -44,7 +44,7 @@ def find_borders(
     firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
     _from_above(points_m, ranges_m, pieces, cells, grid.scratch, grid.side, firsts, borders, slots)
     found = borders[: slots[-1]]
-    centimetres = np.empty(len(found), np.uint16)  # NumPy sorts this type by counting.
+    centimetres = np.empty(len(found), np.int16)  # NumPy sorts this type by counting.
     _rank(found, centimetres)
     return found.take(centimetres.argsort(kind="stable"), axis=0), feet
 

@@ -1,15 +1,13 @@
 """Cuts a shore into convex parts that keep to its returns, so that no outline covers open water or the own boat."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats, Floats32, Ints
+from masthead.geometry import Floats, Ints
 from masthead.jit import kernel_no_alloc, subroutine
-from masthead.perception.extremes import NO_KEY, extreme_keys, index_of
-from masthead.perception.kernels import at_least_0, u32
-from masthead.perception.lidar.levelling import MAX_RANGE_M
+from masthead.perception.kernels import u32
 from masthead.perception.lidar.rims import (
     ALONG,
     LOW,
@@ -20,10 +18,9 @@ from masthead.perception.lidar.rims import (
     grow_hull,
     measure_bay,
 )
+from masthead.perception.lidar.samples import AREA, CELL_M, DECK, TOP, Sampler, X, Y
 from masthead.perception.lidar.table import Table
-from masthead.perception.proximity import ProximityGrid
 
-_CELL_M, _CELL_GROWTH_M = 0.3, 0.002
 _SAFE_SHARE = 0.9  # of the water allowed, since the areas are estimates
 _BAY_SHARE = 0.6  # of the water allowed; the rest may lie behind the returns
 # A vessel shows only its near sides, so its outline may be empty. It is known by its proportions.
@@ -33,10 +30,9 @@ _WALL_M, _NOISE_M = 0.6, 0.07  # Its other returns lie this far behind its sampl
 _TALL_SHARE = 2.0  # No return counts as higher than this many freeboards, or a pile would make a hull of a pontoon.
 _FLARE_SHARE = 0.15  # of its outline: a hull leans out over its lower returns
 _WALKWAY_M = 1.5  # Anything that people stand on reaches this far behind its face.
-_LEVEL_M, _DECK_EDGES = 0.05, 1.1  # A deck is this much larger than the area between its scan lines.
+_DECK_EDGES = 1.1  # A deck is this much larger than the area between its scan lines.
 
-# A sample is the nearest of an object's returns in one cell, and stands for them all.
-_X, _Y, _TOP, _AREA, _DECK = range(5)
+_ZERO: Any = np.int64(0)  # Numba would compile a helper again for a plain 0.
 _STOP, _PART = range(2)  # the columns of a slice, which is a run of an object's samples that needs no more cutting
 
 
@@ -52,7 +48,7 @@ class _Outline(NamedTuple):
 class ConvexParts:
     def __init__(self, max_water_m2: float) -> None:
         self._max_water_m2 = _SAFE_SHARE * max_water_m2
-        self._grid = ProximityGrid(_CELL_M, _CELL_GROWTH_M, MAX_RANGE_M)
+        self._sampler = Sampler()
         rims, chains = np.empty((2, MAX_STRIPS, 3)), np.empty((2, MAX_STRIPS, 4))
         self._outline = _Outline(np.empty((MAX_STRIPS, 2), np.int64), rims, chains, np.empty((2, MAX_STRIPS)))
 
@@ -61,106 +57,16 @@ class ConvexParts:
 
         `down` is the way to the next row below.
         """
-        points_m, size = table.points_m, len(labels)
-        samples, (owners, sample_of_point) = np.empty((size, 5)), np.empty((2, size), np.int32)
-        cells, nearest = self._grid.cells(points_m), np.empty(size, np.int64)
-        size = _sample(
-            points_m, labels, cells, self._grid.scratch, water_plane, nearest, samples, owners, sample_of_point
-        )
-        beneath, beam_rad = down * table.width, table.spacing.horizontal_rad
-        _add_decks(
-            points_m[2],
-            table.ranges_m,
-            labels,
-            table.cells,
-            table.cell_of_return,
-            beneath,
-            beam_rad,
-            sample_of_point,
-            samples,
-        )
-
-        starts, (order, joined, pending) = np.zeros(count + 2, np.int32), np.empty((3, size + 1), np.int32)
-        _group(owners[:size], starts, order)
+        samples = self._sampler.sample(table, labels, count, water_plane, down)
+        size = len(samples.rows)
+        joined, pending = np.empty((2, size + 1), np.int32)
         whole_lengths_m, slices, bounds = np.zeros(count + size), np.empty((size + 1, 2), np.int32), np.empty((size, 4))
         count = _cut(
-            samples, order, starts[:-1], self._max_water_m2, self._outline, joined, pending, slices, bounds, owners,
-            whole_lengths_m,
+            samples.rows, samples.order, samples.starts, self._max_water_m2, self._outline, joined, pending, slices,
+            bounds, samples.owners, whole_lengths_m,
         )  # fmt: skip
-        _hand_out(owners, sample_of_point, labels)
+        samples.hand_out(labels)
         return whole_lengths_m[:count]
-
-
-@kernel_no_alloc
-def _sample(
-    points: Floats32,
-    labels: Ints,
-    cells: Ints,
-    sample_of_cell: Ints,
-    plane: Floats,
-    nearest: Ints,
-    samples: Floats,
-    owners: Ints,
-    sample_of_point: Ints,
-) -> int:
-    """Fills in the samples and their labels, and returns their number."""
-    slope_x, slope_y, depth, size = plane[0], plane[1], plane[2], 0
-    for i in range(len(labels)):
-        if labels[i] < 0:
-            continue
-        x, y, found = points[0, i], points[1, i], sample_of_cell[u32(cells[i])]
-        k, range2 = u32(found - 1), x * x + y * y
-        if not found or owners[k] != labels[i]:
-            k, size = u32(size), size + 1
-            samples[k, _TOP], samples[k, _DECK], nearest[k] = -np.inf, 0.0, NO_KEY
-            samples[k, _AREA] = _CELL_M**2 + _CELL_GROWTH_M * math.sqrt(range2)
-            owners[k], sample_of_cell[u32(cells[i])] = labels[i], size
-        sample_of_point[i], nearest[k] = k, min(nearest[k], extreme_keys(range2, i)[0])
-        samples[k, _TOP] = max(samples[k, _TOP], points[2, i] - slope_x * x - slope_y * y - depth)
-    for number in range(size):
-        j = index_of(nearest[number])
-        samples[number, _X], samples[number, _Y], sample_of_cell[u32(cells[j])] = points[0, j], points[1, j], 0
-    return size
-
-
-@kernel_no_alloc
-def _add_decks(
-    heights: Floats32,
-    ranges: Floats32,
-    labels: Ints,
-    table: Ints,
-    cells: Ints,
-    step_down: int,
-    beam_rad: float,
-    sample_of_point: Ints,
-    samples: Floats,
-) -> None:
-    """Adds to each return's sample the area of level deck between it and the return of the beam below."""
-    for i in range(len(labels)):
-        beneath = table[u32(cells[i] + step_down)]
-        j = u32(at_least_0(beneath))
-        if labels[i] >= 0:
-            is_deck = (beneath >= 0) & (labels[j] == labels[i]) & (abs(heights[i] - heights[j]) < _LEVEL_M)
-            samples[u32(sample_of_point[i]), _DECK] += is_deck * abs(ranges[i] - ranges[j]) * ranges[i] * beam_rad
-
-
-@kernel_no_alloc
-def _group(owners: Ints, starts: Ints, order: Ints) -> None:
-    """A counting sort. Label k's samples become `order[starts[k] : starts[k + 1]]`."""
-    for owner in owners:
-        starts[u32(owner + 2)] += 1
-    for k in range(2, len(starts)):
-        starts[k] += starts[k - 1]
-    for k in range(len(owners)):
-        order[u32(starts[u32(owners[k] + 1)])] = k
-        starts[u32(owners[k] + 1)] += 1
-
-
-@kernel_no_alloc
-def _hand_out(owners: Ints, sample_of_point: Ints, labels: Ints) -> None:
-    for i in range(len(labels)):
-        if labels[i] >= 0:
-            labels[i] = owners[u32(sample_of_point[i])]
 
 
 @kernel_no_alloc
@@ -183,7 +89,7 @@ def _cut(
     """
     count = len(starts) - 1
     for label in range(len(starts) - 1):
-        pending[0], slices[0, _STOP], depth, done, parts = starts[label], starts[label + 1], 1, np.int64(0), np.int64(0)
+        pending[0], slices[0, _STOP], depth, done, parts = starts[label], starts[label + 1], 1, _ZERO, _ZERO
         while depth:
             start = pending[depth - 1]
             members = order[start : slices[done, _STOP]]
@@ -266,10 +172,10 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, outline: _Outlin
     in_front = bay + off_deck * gaps / (length + STRIP_M)
     behind = min(off_deck, area - max(cells, _WALKWAY_M * face))
     if width < _WALL_M:  # All of a wall's thickness is error, and may be on the water's side.
-        return area + _NOISE_M * length + _CELL_M * gaps < max_water, yaw, size
-    if area + _CELL_M * gaps < max_water or (off_deck == 0 and in_front < max_water):
+        return area + _NOISE_M * length + CELL_M * gaps < max_water, yaw, size
+    if area + CELL_M * gaps < max_water or (off_deck == 0 and in_front < max_water):
         return True, yaw, size
-    if in_front + _CELL_M * gaps + _NOISE_M * length / 2 < _BAY_SHARE * max_water and behind < max_water:
+    if in_front + CELL_M * gaps + _NOISE_M * length / 2 < _BAY_SHARE * max_water and behind < max_water:
         return True, yaw, size
     freeboard = max(_FREEBOARD_M + _FREEBOARD_PER_LENGTH * length, _FREEBOARD_PER_BEAM * width)
     height = _mean_height(samples, members, _TALL_SHARE * freeboard)
@@ -281,7 +187,7 @@ def _is_tight(samples: Floats, members: Ints, max_water: float, outline: _Outlin
 def _mean_height(samples: Floats, members: Ints, most: float) -> float:
     total = 0.0
     for k in members:
-        total += min(samples[u32(k), _TOP], most)
+        total += min(samples[u32(k), TOP], most)
     return total / len(members)
 
 
@@ -306,7 +212,7 @@ def _split(samples: Floats, members: Ints, yaw: float, strip_count: int, outline
     size = 0
     for k in range(len(members)):
         member = u32(members[k])
-        if samples[member, _X] * best_cos + samples[member, _Y] * best_sin < best_at:
+        if samples[member, X] * best_cos + samples[member, Y] * best_sin < best_at:
             members[u32(size)], members[k] = member, members[u32(size)]
             size += 1
     return size
@@ -316,7 +222,7 @@ def _split(samples: Floats, members: Ints, yaw: float, strip_count: int, outline
 def _bounds(samples: Floats, members: Ints) -> tuple[float, float, float, float]:
     west, south, east, north = np.inf, np.inf, -np.inf, -np.inf
     for k in members:
-        x, y = samples[u32(k), _X], samples[u32(k), _Y]
+        x, y = samples[u32(k), X], samples[u32(k), Y]
         west, south, east, north = min(west, x), min(south, y), max(east, x), max(north, y)
     return west, south, east, north
 
@@ -326,8 +232,8 @@ def _summary(samples: Floats, members: Ints) -> tuple[float, float, float]:
     """The direction of the long axis, the area of the cells with returns, and that of the deck."""
     x = y = xx = xy = yy = cells = deck = 0.0
     for k in members:
-        px, py = samples[u32(k), _X], samples[u32(k), _Y]
+        px, py = samples[u32(k), X], samples[u32(k), Y]
         x, y, xx, xy, yy = x + px, y + py, xx + px * px, xy + px * py, yy + py * py
-        cells, deck = cells + samples[u32(k), _AREA], deck + samples[u32(k), _DECK]
+        cells, deck = cells + samples[u32(k), AREA], deck + samples[u32(k), DECK]
     n = len(members)
     return math.atan2(2 * (xy - x * y / n), xx - x * x / n - yy + y * y / n) / 2, cells, deck

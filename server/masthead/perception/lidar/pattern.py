@@ -88,11 +88,8 @@ class Pattern:
     def _is_fine(self) -> bool:
         """Only a spinning head is fine all over. A mirror's traces are as fine, but leave holes between them."""
         horizontal_rad, vertical_rad, non_repeating = self.spacing
-        return (
-            not non_repeating
-            and horizontal_rad * vertical_rad < _FINE_BEAM_SR
-            and np.count_nonzero(self.azimuths) > 180
-        )
+        is_spinning = not non_repeating and int(np.count_nonzero(self.azimuths)) > 180
+        return is_spinning and horizontal_rad * vertical_rad < _FINE_BEAM_SR
 
     def learn(self, scan: LevelledScan) -> None:
         # An odd stride visits every beam of a cloud that is stored column by column.

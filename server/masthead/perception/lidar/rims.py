@@ -75,7 +75,7 @@ def grow_hull(rims: Floats, size: int, direction: float, chains: Floats, areas: 
     `direction` is 1 or -1. The area includes a margin all round, so that slicing a wall lengthwise gains nothing.
     """
     lows, highs, low_chain, high_chain = rims[LOW], rims[HIGH], chains[LOW], chains[HIGH]
-    low_count, high_count, right, left = np.int64(0), np.int64(0), np.inf, -np.inf
+    low_count, high_count, right, left = 0, 0, np.inf, -np.inf
     first = u32(0 if direction > 0 else size - 1)
     start, first_end = lows[first, ALONG], highs[first, 0] * lows[first, 1] - highs[first, 1] * lows[first, 0]
     for step in range(size):

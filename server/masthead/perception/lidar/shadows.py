@@ -23,14 +23,14 @@ def cast_shadows(points_m: Floats32, is_clutter: Flags, is_solid: Flags, shoal_m
         _cast(shoal_m, unflagged, unflagged, values, cells, nearest_m, skyline)
         skyline.fill(-np.inf)
     _cast(points_m, is_clutter, is_solid, values, cells, nearest_m, skyline)
-    skyline = skyline.reshape(SECTORS, SKYLINE_STEPS)
-    _run_outwards(skyline)
+    by_sector = skyline.reshape(SECTORS, SKYLINE_STEPS)
+    _run_outwards(by_sector)
 
     # No beam counts where a return might truly be.
     blocked_m, hidden_m = np.minimum(nearest_m[:SECTORS], nearest_m[SECTORS:]), nearest_m[SECTORS:]
     if steps := min(round(smear.azimuth_rad * SECTORS / math.tau), SECTORS // 8):
         blocked_m = least_around(blocked_m, steps)
-    return Shadows(blocked_m - f32(smear.range_m), hidden_m, skyline)
+    return Shadows(blocked_m - f32(smear.range_m), hidden_m, by_sector)
 
 
 @kernel_no_alloc

@@ -49,7 +49,7 @@ def stack(scan: LevelledScan) -> StackedScan:
     """The squares are fixed in world, so that a thing stays in the same ones as the boat moves."""
     x0, y0 = (each % 1 + STACK_HALF_SIDE for each in scan.scanner_m[:2].tolist())
     size = len(scan.states)
-    square_of_point, runs = np.empty(size + 1, np.uint16), np.empty((size, 3), np.int32)
+    square_of_point, runs = np.empty(size + 1, np.int16), np.empty((size, 3), np.int32)
     _find_squares(scan.points_m, scan.states, x0, y0, square_of_point)
     numbers, rows = np.full(_SIDE**2, -1, np.int32), np.empty((_SIDE**2, 5), f32)
     squares, lowest_runs = np.empty((2, _SIDE**2), np.int32)
@@ -87,9 +87,9 @@ def _stack(
     """Returns the number of stacks and of runs."""
     zs, count, run_count, stop = points[2], 0, 0, u32(0)
     while stop < len(zs):  # a run at a time, so that its extremes stay in registers
-        start, square, low, high = stop, square_of_point[stop], zs[stop], zs[stop]
+        start, square, low, high = stop, np.uint16(square_of_point[stop]), zs[stop], zs[stop]
         stop = u32(stop + u32(1))
-        while square_of_point[stop] == square:
+        while np.uint16(square_of_point[stop]) == square:
             low, high, stop = min(low, zs[stop]), max(high, zs[stop]), u32(stop + u32(1))
         if square == _OUTSIDE:
             continue

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Ints
+from masthead.geometry import Bytes, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.messages import LidarScan, Rig
 from masthead.perception.camera import Band
@@ -102,8 +102,9 @@ class LidarStage:
         ahead_x, ahead_y, _ = scan.world_from_body.rotation.dot(self._body_from_housing.rotation[:, 0]).tolist()
         sector = Sector(math.atan2(ahead_y, ahead_x), math.radians(self._pattern.sheet.fov_deg or 360) / 2)
 
-        points_m, (is_clutter, is_solid) = returns.points_m, np.zeros((2, len(labels) + len(sunken)), np.bool_)
-        _flag_returns(labels, shapes.boxes, scores, np.zeros(len(scores) + 1, np.uint8), is_clutter, is_solid)
+        points_m, kinds = returns.points_m, np.zeros(len(labels) + len(sunken), np.uint8)
+        _find_kinds(labels, shapes.boxes, scores, np.empty(len(scores) + 1, np.uint8), kinds)
+        is_clutter, is_solid = kinds == _CLUTTER, kinds == _SOLID
         is_unswept, findings = self._sweep.check(raw, scan.time_s)
         beams, limit = self._coverage.beams(
             levelled, water, returns, labels < 0, is_solid[: len(labels)], np.concatenate((shoal, sunken)), is_unswept
@@ -174,12 +175,11 @@ def _existence(
 
 
 @kernel_no_alloc
-def _flag_returns(labels: Ints, boxes: Floats, scores: Floats, kinds: Ints, is_clutter: Flags, is_solid: Flags) -> None:
+def _find_kinds(labels: Ints, boxes: Floats, scores: Floats, by_label: Bytes, kinds: Bytes) -> None:
     """One or two far returns at the height of a wave are most likely waves. They are detected, but occupy no cell."""
-    kinds[0] = _CLUTTER  # They begin at label -1.
+    by_label[0] = _CLUTTER  # It begins at label -1.
     for k in range(len(scores)):
         is_wave = (scores[k] < _WAVE_EXISTENCE) & (math.hypot(boxes[k, 0], boxes[k, 1]) > _FAR_M)
-        kinds[k + 1] = _CLUTTER * is_wave + _SOLID * (scores[k] >= _SOLID_EXISTENCE)
+        by_label[k + 1] = _CLUTTER * is_wave + _SOLID * (scores[k] >= _SOLID_EXISTENCE)
     for i in range(len(labels)):
-        kind = kinds[u32(labels[i] + 1)]
-        is_clutter[i], is_solid[i] = kind == _CLUTTER, kind == _SOLID
+        kinds[i] = by_label[u32(labels[i] + 1)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
-from masthead.perception.kernels import at_least_0, nonzero_indices, u32
+from masthead.perception.kernels import at_least_0, f32, nonzero_indices, u32
 from masthead.perception.lidar.pieces import HEADROOM_M
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
@@ -101,7 +101,7 @@ def _assign_by_plane(
     """Assign each return to the neighbouring piece in the table whose plane it lies in (the paper's Eq. 12)."""
     for index in unassigned:
         i = u32(index)
-        best, reach = _MAX_COSINE, _REACH_M + _REACH_PER_M * ranges[i]
+        best2, reach = _MAX_COSINE**2, f32(_REACH_M + _REACH_PER_M * ranges[i])
         count, cell, own_range = 0, cells[i], ranges[i]
         for k in range(_NEIGHBOURS):  # branch-free: in foliage, half of the branches would be mispredicted
             other = table[u32(cell + steps[k])]
@@ -115,9 +115,9 @@ def _assign_by_plane(
                 break
             piece = u32(pieces[j])
             along_normal = dx * normals[piece, 0] + dy * normals[piece, 1] + dz * normals[piece, 2]
-            cosine = abs(along_normal) / math.sqrt(dx * dx + dy * dy + dz * dz)
-            if cosine < best:
-                best, pieces[i] = cosine, pieces[j]
+            distance2 = dx * dx + dy * dy + dz * dz
+            if along_normal * along_normal < best2 * distance2:
+                best2, pieces[i] = along_normal * along_normal / distance2, pieces[j]
 
 
 @kernel_no_alloc

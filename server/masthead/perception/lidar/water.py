@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats, Floats32, Ints
+from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.kernels import f32, u32
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
@@ -33,7 +33,7 @@ _REACH_IN_MEDIANS = math.sqrt(2)  # as for a disc that is evenly covered
 _MAX_CANDIDATES = 600
 _SAMPLED_POINTS = 8000
 _TRIALS = 64
-_BLOCK = 1024  # points, whose intermediate values stay in the fastest cache
+_BLOCK = 256  # points, whose intermediate values stay in the fastest cache
 _RIPPLE = RETURN + 1
 
 
@@ -86,7 +86,7 @@ def above_water(scan: LevelledScan, water: Water, ripples: Ints) -> tuple[Ints, 
     above, shoal = np.empty((2, len(states) + 1), np.int32)
     above_count, shoal_count = _above(
         scan.points_m, states, water.plane, water.margin_m, 2 * water.sigma_rad, water.measured_to_m, water.swell_m,
-        np.empty(_BLOCK, f32), np.empty(_BLOCK, u32), above, shoal,
+        np.empty((2, _BLOCK), f32), np.empty(_BLOCK, u32), np.empty((2, _BLOCK), np.bool_), above, shoal,
     )  # fmt: skip
     return above[:above_count], shoal[:shoal_count]
 
@@ -233,16 +233,17 @@ def _above(
     tilt_error: float,
     measured_to: float,
     swell: Floats32,
-    clearances: Floats32,
+    heights: Floats32,
     cells: Ints,
+    flags: Flags,
     above: Ints,
     shoal: Ints,
 ) -> tuple[int, int]:
     slope_x, slope_y, lowest, edge = f32(plane[0]), f32(plane[1]), f32(plane[2]) + f32(margin), f32(HALF_SIDE)
-    above_count, shoal_count = 0, 0
+    clearances, levels, is_above, is_shoal, above_count, shoal_count = heights[0], heights[1], flags[0], flags[1], 0, 0
     for start in range(0, len(states), _BLOCK):
         x, y, z, block = points[0, start:], points[1, start:], points[2, start:], states[start : start + _BLOCK]
-        for i in range(len(block)):  # separate from the look-ups, so that it vectorizes
+        for i in range(len(block)):  # Arithmetic is kept apart from look-ups, so that it vectorizes.
             # At long range a small tilt error puts a whole object under the plane, so the threshold is lowered there.
             slack = f32(tilt_error) * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - f32(measured_to), f32(0))
             clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
@@ -252,11 +253,23 @@ def _above(
             column = np.int32(min(edge, max(-edge, x[i] * f32(1 / CELL_M))) + edge + f32(0.5))
             clearances[i], cells[i] = clearance if block[i] >= RETURN else f32(-np.inf), row * np.int32(SIDE) + column
         for i in range(len(block)):
-            level = swell[cells[i]]
-            above[u32(above_count)] = shoal[u32(shoal_count)] = start + i
-            is_above = (clearances[i] > level) & (block[i] == RETURN)
-            above_count += is_above
-            shoal_count += (clearances[i] > min(f32(0), level)) ^ is_above
+            levels[i] = swell[cells[i]]
+        has_above = has_shoal = False
+        for i in range(len(block)):
+            stands = (clearances[i] > levels[i]) & (block[i] == RETURN)
+            is_doubtful = (clearances[i] > min(f32(0), levels[i])) ^ stands
+            is_above[i], is_shoal[i], has_above, has_shoal = (
+                stands,
+                is_doubtful,
+                has_above | stands,
+                has_shoal | is_doubtful,
+            )
+        for i in range(len(block) * has_above):
+            above[u32(above_count)] = start + i
+            above_count += is_above[i]
+        for i in range(len(block) * has_shoal):
+            shoal[u32(shoal_count)] = start + i
+            shoal_count += is_shoal[i]
     return above_count, shoal_count
 
 

@@ -25,6 +25,7 @@ from masthead.messages import (
     SensorKind,
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
+from masthead.perception.lidar.foot_history import TILT, FootHistory
 from masthead.perception.motion import Columns, ScanHistory
 from masthead.perception.motion.footprints import SCANS, SIDE
 from masthead.perception.motion.registration import match, register
@@ -64,8 +65,8 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
     rng = np.random.default_rng(0)
     water_m = rng.uniform([-20, -20, -2.02], [20, 20, -1.98], (3000, 3))
     wall_m = rng.uniform([10, -3, -2], [10.02, 3, 2], (3000, 3))
-    drop_m = [[0, 5, 0]]
-    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1], drop_m]).astype(np.float32)
+    lone_m = [[0, 5, 0], [0, -30, 0]]  # a drop, and a far thing
+    cloud_m = np.vstack([water_m, wall_m, wall_m * [-1, 1, 1], lone_m]).astype(np.float32)
     echoes_m = np.add(wall_m, [20, 20, 0]).astype(np.float32)
     jpeg = io.BytesIO()
     Image.linear_gradient("L").save(jpeg, "JPEG")
@@ -90,6 +91,8 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
         message = frame_pb2.Frame()
         encode_frame(Frame.of(stamp_ns, (each for each in samples if each.sensor not in left_out)), message)
         encode_scene(session.step(decode_frame(message).frame).scene)  # Arrays from a message are read-only.
+
+    FootHistory().decides(np.zeros(4), np.zeros(4), TILT)  # This runs only once a LiDAR seems to be mounted wrongly.
 
     # These run only once a thing has stood for a while, or has got under way.
     for kernel in (register, match):
