@@ -49,11 +49,12 @@ def speed(rounds=200):
                 )
                 octomap.stdin.flush()
                 times_s["OctoMap"].append(float(octomap.stdout.readline()))
-                for stage in ("lidar", "grid"):
-                    times_s[stage].append(scene.stage_seconds[stage])
+                times_s["lidar"].append(scene.stage_seconds["lidar"])
+                times_s["map and grid"].append(scene.stage_seconds["map"] + scene.stage_seconds["grid"])
     ms = {name: 1000 * np.median(values[20:]) for name, values in times_s.items()}
     print(f"{len(scans[0])} points, {len(scene.tracks)} tracks, {scene.grid.free.sum()} free cells")
-    print(", ".join(f"{name} {each:.1f} ms ({each / ms['grid']:.2f} times the map's)" for name, each in ms.items()))
+    for name, each in ms.items():
+        print(f"{name}: {each:.1f} ms, {each / ms['map and grid']:.2f} times the map and grid's")
 
 
 def memory(minutes=30, speed_mps=5.6):

@@ -21,7 +21,7 @@ from masthead.perception import pipeline, sensing
 from masthead.perception.lidar import LidarStage
 from masthead.perception.ownship import Navigator
 from masthead.perception.tracking import Tracker
-from masthead.perception.world import WorldModel
+from masthead.perception.world import GridMaker, WorldMap
 from masthead.server import processor
 
 
@@ -52,7 +52,8 @@ def rig_to_fail(part, owner, name, applies=lambda *_: True):
 
 rig_to_fail("lidar", LidarStage, "measure", lambda _, scan, *more: scan.sensor == "lidar")
 rig_to_fail("tracking", Tracker, "step")
-rig_to_fail("grid", WorldModel, "update")
+rig_to_fail("map", WorldMap, "update")
+rig_to_fail("grid", GridMaker, "make")
 rig_to_fail("own_ship", Navigator, "update")
 rig_to_fail("fusion", pipeline, "fuse")
 rig_to_fail("images", sensing, "decode_image", lambda image: image.sensor == "bow")

@@ -91,7 +91,7 @@ def send(faulty):
         eventually(lambda: (scene := next(replies).scene) and scene.status is Status.OK and is_serving(faulty.address))
 
 
-@pytest.mark.parametrize("stage", ["lidar", "tracking", "grid"])
+@pytest.mark.parametrize("stage", ["lidar", "tracking", "map", "grid"])
 def test_a_stage_that_throws_costs_only_its_own_part(faulty, send, stage):
     (faulty.orders / stage).write_text("throw")
     scene = [send() for _ in range(4)][-1].scene
@@ -147,7 +147,7 @@ def test_after_own_ship_fails_it_is_degraded_until_a_slow_receiver_s_next_fix(fa
     assert (after.status, [(track.id, round(track.position_m[0])) for track in after.tracks]) == (Status.OK, [(1, 520)])
 
 
-@pytest.mark.parametrize(("stage", "place_m"), [("tracking", (20, 0)), ("grid", (10, 15))])
+@pytest.mark.parametrize(("stage", "place_m"), [("tracking", (20, 0)), ("map", (10, 15)), ("grid", (10, 15))])
 def test_what_a_failed_stage_has_forgotten_does_not_turn_free(faulty, stage, place_m):
     """A buoy goes dark at tick 30, just as a slow sensor gives its only report of something else."""
 
@@ -220,7 +220,7 @@ def test_one_lidar_that_hangs_costs_no_frame_and_no_other_lidar(faulty):
     assert after.epoch == before.epoch
 
 
-@pytest.mark.parametrize("stage", ["lidar", "tracking", "grid", "own_ship"])
+@pytest.mark.parametrize("stage", ["lidar", "tracking", "map", "grid", "own_ship"])
 def test_a_stage_that_hangs_for_good_starts_again_on_another_thread(tmp_path, stage):
     with (
         faulty_daemon(tmp_path, 1) as daemon,

@@ -28,7 +28,7 @@ from masthead.perception.ownship import Navigator, Odometry, WorldFrame
 from masthead.perception.sensing import SensorStages
 from masthead.perception.stages import Finished, Runner, Stage, StageName
 from masthead.perception.tracking import Tracker, TrackerInput
-from masthead.perception.world import WorldInput, WorldModel, relearning_s
+from masthead.perception.world import GridMaker, MapInput, WorldMap, relearning_s
 
 ObjectsHandler = Callable[[tuple[Detection, ...], tuple[Track, ...]], object]
 
@@ -80,7 +80,8 @@ class Pipeline:
         self._boxes = Stage(StageName.CAMERA, lambda: image_boxes)
         self._contours = Stage(StageName.CONTOURS, lambda: image_contours, best_effort=True)
         self._tracker = Stage(StageName.TRACKING, lambda: new_tracker().step, essential=True)
-        self._grid = Stage(StageName.GRID, lambda: WorldModel(rig, config, valid_for_s).update, essential=True)
+        self._map = Stage(StageName.MAP, lambda: WorldMap(rig, config).update, essential=True)
+        self._grid = Stage(StageName.GRID, lambda: GridMaker(valid_for_s).make, essential=True)
 
     def step(
         self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner, on_objects: ObjectsHandler | None = None
@@ -120,6 +121,7 @@ class Pipeline:
         tracking = Finished(None) if waiting else runner.start(self._tracker, tracker_input)
 
         # What the tracker does not need is done beside it.
+        mapping = runner.start(self._map, MapInput(motion, change, sensed.measurements, sensed.coverage, periods_s))
         odometry = runner.start(self._odometer, motion, sensed.measurements, same_world=not (waiting or change))
         pictures = pictures or self._sensors.pictures(decoding, motion)
         horizons, self._odometry = self._sensors.find_horizons(pictures.views, runner), odometry.result()
@@ -137,17 +139,17 @@ class Pipeline:
         grid_is_whole = motion.time_s >= self._grid_whole_from_s
         tracks, blind = tracked.wary_tracks if tracked else None, status is Status.BLIND or not grid_is_whole
         hulls_m = tracked.doubtful_hulls_m if tracked else []
-        mapping = runner.start(
-            self._grid,
-            WorldInput(motion, change, sensed.measurements, sensed.coverage, tracks, periods_s, blind, hulls_m),
-        )
+        updated = mapping.result()
+        drawing = runner.start(self._grid, updated, tracks, hulls_m, blind=blind) if updated else Finished(None)
 
         # The scene to publish. Its detections are described while the grid is made.
         track_ids = tracked.track_ids if tracked else {}
         detections = report_detections(fused, boxes, contours.result(), track_ids, motion) if fused else ()
         if on_objects:
             on_objects(detections, tracked.tracks if tracked else ())
-        if (mapped := mapping.result()) is None:  # It has forgotten its obstacles, until each sensor has looked again.
+        if (mapped := drawing.result()) is None:  # The obstacles are forgotten, until each sensor has looked again.
+            self._map.reset()
+            self._grid.reset()
             self._grid_whole_from_s = motion.time_s + relearning_s(periods_s.values())
         is_whole = grid_is_whole and not waiting and not runner.failures
         scene = Scene(

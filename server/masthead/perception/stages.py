@@ -26,6 +26,7 @@ class StageName(str, Enum):
     CHECKS = "checks"
     FUSION = "fusion"
     TRACKING = "tracking"
+    MAP = "map"
     GRID = "grid"
     CONTOURS = "contours"
 

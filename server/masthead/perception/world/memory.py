@@ -1,25 +1,26 @@
 """All that is remembered of one world, and its update by one frame's samples."""
 
+import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Floats
+from masthead.geometry import Flags, Floats
 from masthead.messages import Rig, Track
 from masthead.perception.config import PerceptionConfig
-from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage
+from masthead.perception.coverage import FAN_OCCUPIED, Coverage
 from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import WorldChange
-from masthead.perception.world.beams import sight_of_beams
+from masthead.perception.world.beams import Optics
+from masthead.perception.world.clearing import sight_of_beams
 from masthead.perception.world.movers import Movers
-from masthead.perception.world.obstacle_layers import HAS_CLUTTER
 from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.radar_watch import clear_by_radar
-from masthead.perception.world.raster import Layer, Raster, shift, ticks
+from masthead.perception.world.raster import Layer, Raster, RollingLayers, count_down, ticks
 from masthead.perception.world.rendering import Canvas
 from masthead.perception.world.sight import Sight
-from masthead.perception.world.splatting import sight_of_fan, splat
+from masthead.perception.world.splatting import Splat, sight_of_fan, splat
 from masthead.perception.world.visitors import Visitors
 from masthead.perception.world.water import WatchedWater
 
@@ -38,24 +39,25 @@ def in_sight_s(period_s: float) -> float:
 
 
 class Memory:
+    """For each frame, call `update`, then `follow_movers`, then `draw`."""
+
     def __init__(self, rig: Rig, config: PerceptionConfig) -> None:
         self._config, self._air_draught_m = config, rig.air_draught_m or 0.0
         self._indices = {name: index for index, name in enumerate(rig.sensors)}
         self.raster = Raster(config.grid_cells_a_side, config.grid_resolution_m)
         self._obstacles = ObstacleMap(self.raster)
         self._water = WatchedWater(self.raster, config.top_speed_mps)
-        self._likely = self.raster.layers(2)  # a camera's water: a timer, and the camera
-        self._has_likely = False
         self._time_s: float | None = None
         self.forget()
 
     def forget(self) -> None:
         self._obstacles.forget()
         self._water.forget()
-        self._likely[0] = 0
+        self._likely: RollingLayers | None = None  # a camera's water: a timer, and the camera
         self._movers, self._visitors = Movers(), Visitors()
-        self._watched_until_s = np.full(len(self._indices), -np.inf)
-        self._watching, self._silent, self._falls_short = np.zeros((3, len(self._indices)), np.bool_)
+        self._watched_until_s: dict[str, float] = {}
+        self._watching: set[str] = set()
+        self._falls_short: dict[str, bool] = {}  # whether a LiDAR is not shown to see as far as it reaches
         self.blinded: set[str] = set()
         """The LiDARs that are silent though things on the map should have returned."""
 
@@ -65,7 +67,7 @@ class Memory:
         if not np.array_equal(change.rotation, np.eye(2)):
             self._obstacles.turn(change.rotation)
             self._water.turn(change.rotation)
-            self._likely[0] = 0
+            self._likely = None
 
     def update(
         self,
@@ -74,50 +76,52 @@ class Memory:
         now_s: float,
         measurements: Sequence[Measurements],
         coverage: Sequence[Coverage],
-        tracks: Sequence[Track],
         periods_s: Mapping[str, float],
     ) -> None:
         """`scatter_m` is how far the position hops about from one frame to the next."""
         elapsed_ticks = self._move(position_m, now_s)
         fans = {each: splat(self.raster, each.position_m, each.fan) for each in coverage if each.fan}
+        optics = {each: Optics.of(each.beams) for each in coverage if each.beams}
         self._mark(elapsed_ticks, measurements, coverage, fans, periods_s)
         self._obstacles.tally(scatter_m)
         for each in coverage:
-            self._miss(each, fans.get(each), periods_s[each.sensor])
+            self._miss(each, optics.get(each), fans.get(each), periods_s[each.sensor])
         by_radars = partial(clear_by_radar, self.raster, coverage, measurements)
-        sights = {each: sight_of_fan(self.raster, each, values, by_radars) for each, values in fans.items()}
-        sights |= {each: self._sight_of_beams(each) for each in coverage if each.beams}
-        states = self._obstacles.states()
-        occupied = (states > HAS_CLUTTER).view(np.uint8)
+        sights = {each: sight_of_fan(self.raster, each, fan.values, by_radars) for each, fan in fans.items()}
+        sights |= {each: self._sight_of_beams(each, optics[each]) for each in optics}
+        self._states = self._obstacles.states()
 
-        self._water.advance(elapsed_ticks, occupied)
+        self._water.advance(elapsed_ticks, self._obstacles.hits, self._states)
         late_s = self._watch(sights, now_s, periods_s)
         for each in (each for each in coverage if now_s - each.time_s <= _MAX_LATE_S):
-            hold_ticks = ticks(_watch_s(periods_s[each.sensor]))
-            is_water, window = _is_water(fans[each]) if each in fans else None, self._water.window
-            if is_water is not None:
-                self._note_likely(each.sensor, is_water, hold_ticks)
-            if self._falls_short.any():
-                by_radar = clear_by_radar(self.raster, [each], measurements, window) > 0
-                self._agree(each.position_m, by_radar if is_water is None else is_water[window], hold_ticks)
-        entered = self._water.settle(self._obstacles.hits, states, occupied, self._silent)
+            hold_ticks, window = ticks(_watch_s(periods_s[each.sensor])), self._water.window
+            if fan := fans.get(each):
+                self._note_likely(each.sensor, fan, hold_ticks)
+            if any(self._falls_short.values()):
+                is_empty = (
+                    fan.is_water(window) if fan else clear_by_radar(self.raster, [each], measurements, window) > 0
+                )
+                self._agree(each.position_m, is_empty, hold_ticks)
+        self._entered = self._water.settle()
         if late_s > _SWEEP_S:  # Things have had that much longer to come out of hiding.
-            self._water.spread(ticks(late_s - _SWEEP_S), occupied)
-        self._visitors.update(self.raster, self._water, self._obstacles, entered, now_s)
+            self._water.spread(ticks(late_s - _SWEEP_S))
+        self._visitors.update(self.raster, self._water, self._obstacles, self._entered, now_s)
         if self._visitors.any_in_sight:
             self._water.keep_ring()
-        if (moving := self._movers.update(self.raster, self._water, entered, tracks, now_s)) is not None:
-            self._obstacles.release(moving)
-        self._states = states
+
+    def follow_movers(self, tracks: Sequence[Track], now_s: float) -> None:
+        """Puts threats round the tracks that enter open water, and stops remembering the cells under them."""
+        if (moving := self._movers.update(self.raster, self._water, self._entered, tracks, now_s)) is not None:
+            self._obstacles.release(self._water.window, moving)
 
     def draw(self, track_cover: Layer, *, blind: bool) -> Canvas:
         canvas = Canvas(self.raster)
         if not blind:
-            canvas.draw_water(self._water, self._watching, self._silent)
-            if self._has_likely:
-                canvas.draw_likely_water(*self._likely)
+            canvas.draw_water(self._water)
+            if self._likely:
+                canvas.draw_likely_water(*self._likely.squares)
         canvas.draw_tracks(track_cover)
-        canvas.draw_obstacles(self._states, self._obstacles.sensors)
+        canvas.draw_obstacles(self._obstacles.layers, self._states)
         return canvas
 
     def _move(self, position_m: Floats, now_s: float) -> int:
@@ -126,13 +130,13 @@ class Memory:
         if dx or dy:
             self._obstacles.shift(dx, dy)
             self._water.shift(dx, dy)
-            if self._has_likely:
-                shift(self._likely, 0, self.raster.side, dx, dy)
+            if self._likely:
+                self._likely.shift(dx, dy)
         # Both times are rounded, so that the rounding does not add up.
         last_s, self._time_s = now_s if self._time_s is None else self._time_s, now_s
         elapsed_ticks = ticks(round(now_s, 2) - round(last_s, 2))
-        if self._has_likely:
-            np.maximum(self._likely[0] - np.int16(elapsed_ticks), 0, out=self._likely[0])
+        if self._likely:
+            count_down(self._likely.squares[0].ravel(), elapsed_ticks)
         return elapsed_ticks
 
     def _mark(
@@ -140,68 +144,68 @@ class Memory:
         elapsed_ticks: int,
         measurements: Sequence[Measurements],
         coverage: Sequence[Coverage],
-        fans: Mapping[Coverage, Bytes],
+        fans: Mapping[Coverage, Splat],
         periods_s: Mapping[str, float],
     ) -> None:
         self._obstacles.begin(elapsed_ticks)
-        for each, values in fans.items():
+        for each, (values, window) in fans.items():
             hold_s = in_sight_s(periods_s[each.sensor])
-            self._obstacles.mark_cells(values == FAN_OCCUPIED, self._indices[each.sensor], hold_s)
+            self._obstacles.mark_cells(window, values[window] == FAN_OCCUPIED, self._indices[each.sensor], hold_s)
         covered = {(each.sensor, each.time_s): each for each in coverage}
         for measured in sorted(measurements, key=lambda each: each.dense):  # A cell names its most exact sensor.
             name, period_s = measured.viewpoint.sensor, periods_s[measured.viewpoint.sensor]
             own_coverage = covered.get((name, measured.viewpoint.time_s))
             self._obstacles.mark(measured, own_coverage, self._indices[name], in_sight_s(period_s), period_s)
 
-    def _miss(self, coverage: Coverage, fan: Bytes | None, period_s: float) -> None:
+    def _miss(self, coverage: Coverage, optics: Optics | None, fan: Splat | None, period_s: float) -> None:
         """Counts a sample against the obstacles that it did not find."""
         obstacles = self._obstacles
         self.blinded.discard(coverage.sensor)
-        if beams := coverage.beams:
-            missed_count = obstacles.miss_by_beams(coverage.position_m, beams, self._config.smallest_obstacle_m)
+        if (beams := coverage.beams) and optics:
+            missed_count = obstacles.miss_by_beams(coverage.position_m, beams, optics, self._config.smallest_obstacle_m)
             if beams.silent and (missed_count >= _MIN_MISSED_CELLS or not beams.reach_m):
                 self.blinded.add(coverage.sensor)
         elif coverage.shows_absence:
             obstacles.fade(coverage, self._indices[coverage.sensor], period_s)
-        if fan is not None:
-            obstacles.miss_by_water(_is_water(fan))
+        if fan:
+            obstacles.miss_by_water(fan.values)
 
-    def _sight_of_beams(self, coverage: Coverage) -> Sight | None:
+    def _sight_of_beams(self, coverage: Coverage, optics: Optics) -> Sight | None:
         if coverage.beams is None or coverage.sensor in self.blinded:
             return None
         scanner_m, beams = coverage.position_m, coverage.beams
         shadows = self._obstacles.with_remembered(beams.shadows, scanner_m)
-        return sight_of_beams(self.raster, scanner_m, beams, shadows, self._config, self._air_draught_m)
+        return sight_of_beams(self.raster, scanner_m, beams, optics, shadows, self._config, self._air_draught_m)
 
     def _watch(self, sights: Mapping[Coverage, Sight | None], now_s: float, periods_s: Mapping[str, float]) -> float:
         """Takes each sensor's newest sight. Returns how old the oldest of those is."""
         in_time = sorted((each for each in sights if now_s - each.time_s <= _MAX_LATE_S), key=lambda each: each.time_s)
         newest = {each.sensor: (each, sight) for each in in_time if (sight := sights[each])}
-        for index in np.flatnonzero(self._watching & (self._watched_until_s <= now_s)).tolist():
-            self._water.look_away(index)
-            self._watching[index] = False
-        for index in map(self._indices.__getitem__, newest):
-            self._water.look_away(index, after_outage=now_s - self._watched_until_s[index] > _OUTAGE_S)
+        for name in [name for name in self._watching if self._watched_until_s[name] <= now_s]:
+            self._water.lapse(self._indices[name])
+            self._watching.remove(name)
+        for name, (coverage, _) in newest.items():
+            after_outage = now_s - self._watched_until_s.get(name, -math.inf) > _OUTAGE_S
+            self._water.look_away(self._indices[name], silent=_is_silent(coverage), after_outage=after_outage)
         for name, (coverage, sight) in newest.items():
-            index, silent = self._indices[name], bool(coverage.beams and coverage.beams.silent)
-            self._watched_until_s[index] = now_s + _watch_s(periods_s[name])
-            self._watching[index], self._silent[index] = True, silent
-            self._falls_short[index] = silent or bool(
-                coverage.beams and coverage.beams.shown_m < coverage.beams.reach_m
-            )
-            self._water.watch(sight, index, self._obstacles.hits, silent=silent)
+            beams, silent = coverage.beams, _is_silent(coverage)
+            self._watched_until_s[name] = now_s + _watch_s(periods_s[name])
+            self._watching.add(name)
+            self._falls_short[name] = silent or bool(beams and beams.shown_m < beams.reach_m)
+            self._water.watch(sight, self._indices[name], silent=silent)
         return max((now_s - coverage.time_s for coverage, _ in newest.values()), default=0.0)
 
-    def _note_likely(self, sensor: str, is_water: Flags, hold_ticks: int) -> None:
-        self._has_likely = True
-        np.copyto(self._likely[0], hold_ticks, where=is_water)
-        np.copyto(self._likely[1], self._indices[sensor], where=is_water)
+    def _note_likely(self, sensor: str, fan: Splat, hold_ticks: int) -> None:
+        self._likely = self._likely or RollingLayers(2, self.raster.side, np.int16)
+        (timers, sensors), is_water = self._likely.squares, fan.is_water(fan.window)
+        np.copyto(timers[fan.window], hold_ticks, where=is_water)
+        np.copyto(sensors[fan.window], self._indices[sensor], where=is_water)
 
     def _agree(self, sensor_m: Floats, is_empty: Flags, hold_ticks: int) -> None:
         """Bears out a silent LiDAR where a camera or radar finds nothing."""
         if is_empty.any():
-            (x, y), (rows, columns) = self.raster.cells(sensor_m) - 0.5, np.ogrid[self._water.window]
-            is_near = (rows - y) ** 2 + (columns - x) ** 2 < (_NEAR_M / self.raster.resolution_m) ** 2
+            (x, y), (rows, columns) = self.raster.locate(sensor_m), np.ogrid[self._water.window]
+            is_near = (columns + 0.5 - x) ** 2 < (_NEAR_M / self.raster.resolution_m) ** 2 - (rows + 0.5 - y) ** 2
             self._water.agree(is_empty, is_near, hold_ticks)
 
 
@@ -210,6 +214,5 @@ def _watch_s(period_s: float) -> float:
     return min(_HOLD_PERIODS * period_s, _MAX_WATCH_S)
 
 
-def _is_water(fan: Bytes) -> Flags:
-    is_water: Flags = (fan == FAN_LIKELY) | (fan == FAN_FREE)
-    return is_water
+def _is_silent(coverage: Coverage) -> bool:
+    return bool(coverage.beams and coverage.beams.silent)

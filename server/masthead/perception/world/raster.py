@@ -1,21 +1,24 @@
-"""A square of cells that rolls with the boat, and shapes drawn on it."""
+"""A square of cells that rolls with the boat, and the layers that lie on it."""
 
+import cmath
 import math
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from functools import cache
+from typing import Any
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from masthead.geometry import Bytes, Floats, Ints
-from masthead.jit import inlined, kernel
+from masthead.geometry import Bytes, Floats
+from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Sector
-from masthead.perception.kernels import f32, fast_atan2
 
 Layer = NDArray[np.int16]
 Window = tuple[slice, slice]
 
+HALF_DIAGONAL = 0.71
+"""From a cell's centre to its corner, in cells."""
 TICKS_PER_S = 100
 """Timers in a layer count down in these."""
 _MAX_TICKS = 30_000
@@ -30,155 +33,133 @@ class Raster:
 
     def __init__(self, side: int, resolution_m: float) -> None:
         self.side, self.resolution_m = side, resolution_m
-        self._zero_m = np.zeros(2)  # The cells are counted from here. It follows a jump of the receiver.
-        self._corner = np.zeros(2, np.int64)
+        self._zero_m = [0.0, 0.0]  # The cells are counted from here. It follows a jump of the receiver.
+        self._corner = [0, 0]
 
     @property
-    def origin_m(self) -> Floats:
-        return self._zero_m + self._corner * self.resolution_m
+    def corner_m(self) -> tuple[float, float]:
+        """The south-west corner in world."""
+        (x_m, y_m), (column, row) = self._zero_m, self._corner
+        return x_m + column * self.resolution_m, y_m + row * self.resolution_m
 
-    def layers(self, count: int) -> Layer:
-        return np.zeros((count, self.side, self.side), np.int16)
+    @property
+    def whole(self) -> Window:
+        return slice(0, self.side), slice(0, self.side)
 
     def flags(self) -> Bytes:
         return np.zeros((self.side, self.side), np.uint8)
 
-    def cells(self, points_m: Floats) -> Floats:
-        """Points in world, as x and y in cells from the corner."""
-        return (points_m - self.origin_m) / self.resolution_m
+    def locate(self, point_m: Floats) -> tuple[float, float]:
+        """A point in world, as x and y in cells from the corner."""
+        (x_m, y_m), (west_m, south_m) = point_m.tolist(), self.corner_m
+        return (x_m - west_m) / self.resolution_m, (y_m - south_m) / self.resolution_m
 
     def window(self, center_m: Floats, radius_m: float) -> Window:
-        center, radius = self.cells(center_m), radius_m / self.resolution_m
-        (west, south), (east, north) = (
-            np.clip([center - radius, center + radius + 1], 0, self.side).astype(int).tolist()
-        )
-        return slice(south, north), slice(west, east)
+        """The cells of the square round a circle."""
+        (x, y), radius = self.locate(center_m), float(radius_m) / self.resolution_m
+        return self._span(y - radius, y + radius), self._span(x - radius, x + radius)
+
+    def sector_window(self, apex_m: Floats, sector: Sector, radius_m: float) -> Window:
+        """The cells of the rectangle round a sector of a circle."""
+        (x, y), radius = self.locate(apex_m), radius_m / self.resolution_m
+        middle_rad, half_rad = float(sector.middle_rad), float(sector.half_width_rad)
+        axes_rad = (quarter * math.pi / 2 for quarter in range(4))
+        inside_rad = (each for each in axes_rad if abs(math.remainder(each - middle_rad, math.tau)) < half_rad)
+        tips = [0j, *(cmath.rect(radius, each) for each in (middle_rad - half_rad, middle_rad + half_rad, *inside_rad))]
+        xs, ys = [x + tip.real for tip in tips], [y + tip.imag for tip in tips]
+        return self._span(min(ys), max(ys)), self._span(min(xs), max(xs))
 
     def follow(self, position_m: Floats) -> tuple[int, int]:
         """Centres the raster on a position. Returns by how many cells it moved."""
-        corner = np.rint((position_m - self._zero_m) / self.resolution_m - self.side / 2).astype(np.int64)
-        dx, dy = np.clip(corner - self._corner, -self.side, self.side).tolist()
-        self._corner = corner
-        return dx, dy
+        (old_column, old_row), places_m = self._corner, zip(position_m.tolist(), self._zero_m, strict=True)
+        self._corner = [round((place_m - zero_m) / self.resolution_m - self.side / 2) for place_m, zero_m in places_m]
+        dx, dy = self._corner[0] - old_column, self._corner[1] - old_row
+        return min(max(dx, -self.side), self.side), min(max(dy, -self.side), self.side)
 
     def carry(self, rotation: Floats, translation_m: Floats) -> None:
         """Moves the raster's centre to its place in a changed world. Use `turn` on its layers."""
-        center_m = self.origin_m + self.side * self.resolution_m / 2
-        self._zero_m = self._zero_m + rotation @ center_m + translation_m - center_m
+        center_m = np.array(self.corner_m) + self.side * self.resolution_m / 2
+        self._zero_m = (self._zero_m + rotation @ center_m + translation_m - center_m).tolist()
 
-    def wedge(self, window: Window, apex_m: Floats, sector: Sector, far_m: Floats) -> Bytes:
-        """The window's cells that lie wholly in a sector. `far_m` is by equal steps of azimuth, from -pi."""
-        x, y = self.cells(apex_m) - (window[1].start, window[0].start)
-        shape = window[0].stop - window[0].start, window[1].stop - window[1].start
-        angles_rad = float(sector.middle_rad), float(sector.half_width_rad)
-        return _wedge(shape, x, y, angles_rad, far_m / self.resolution_m)
-
-    def paint(self, strokes: Sequence["Stroke"]) -> Layer:
-        """A new layer in which each cell has the greatest value of the strokes that touch it."""
-        layer: Layer = self.layers(1)[0]
-        if strokes:
-            outlines_m, values, sweeps_m, margins_m = zip(*strokes, strict=True)
-            starts, vertices = np.cumsum([0, *map(len, outlines_m)]), self.cells(np.vstack(outlines_m))
-            sweeps, margins = (np.array(each, np.float64) / self.resolution_m for each in (sweeps_m, margins_m))
-            _paint(layer, vertices, starts, sweeps, margins, np.array(values, np.int16))
-        return layer
+    def _span(self, low: float, high: float) -> slice:
+        return slice(int(min(max(low, 0), self.side)), int(min(max(high + 1, 0), self.side)))
 
 
-class Stroke(NamedTuple):
-    """A convex outline in world, moved along a line and widened on every side."""
+class RollingLayers:
+    """Square layers that follow the raster without being copied.
 
-    outline_m: Floats
-    value: int = 1
-    sweep_m: Floats = np.zeros(2)
-    margin_m: float = 0.0
+    They are a view of a longer buffer, whose other cells are 0. A shift slides the view along the buffer.
+    """
+
+    def __init__(self, count: int, side: int, dtype: DTypeLike) -> None:
+        self._shape, self._size, self._slack = (count, side, side), count * side**2, side**2 // 4
+        self._buffer: NDArray[Any] = np.zeros(self._size + 2 * self._slack, dtype)
+        self._start = self._slack
+
+    @property
+    def flat(self) -> NDArray[Any]:
+        """All cells in one row. Like `squares`, it holds until the next shift."""
+        return self._buffer[self._start : self._start + self._size]
+
+    @property
+    def squares(self) -> NDArray[Any]:
+        return self.flat.reshape(self._shape)
+
+    def shift(self, dx: int, dy: int) -> None:
+        """Follows the raster, which has moved by this many cells. New cells are 0."""
+        squares, step = self.squares, dy * self._shape[2] + dx
+        # The cells that leave at one edge come back in at the other.
+        squares[:, :, slice(dx) if dx >= 0 else slice(dx, None)] = 0
+        squares[:, slice(dy) if dy >= 0 else slice(dy, None)] = 0
+        if 0 <= self._start + step <= 2 * self._slack:
+            self._start += step
+            return
+        kept = (self.flat[step:] if step > 0 else self.flat[:step]).copy()
+        self.clear()
+        self._start = self._slack
+        self.flat[max(-step, 0) :][: len(kept)] = kept
+
+    def clear(self) -> None:
+        self.flat.view(np.uint8).fill(0)
 
 
-def marked_cells(values: NDArray[Any]) -> Ints:
-    """The flat indices of the cells that are not 0. NumPy skips runs of False quickly, but only in flags."""
-    return np.flatnonzero(values != 0)
+def shape_of(window: Window) -> tuple[int, int]:
+    return window[0].stop - window[0].start, window[1].stop - window[1].start
 
 
 def grow(values: NDArray[Any], radius: int) -> NDArray[Any]:
     """The greatest value within a square round each cell."""
-    return cv2.dilate(values, np.ones((2 * radius + 1,) * 2, np.uint8))
+    return cv2.dilate(values, _square(radius))
 
 
 def shrink(values: NDArray[Any], radius: int) -> NDArray[Any]:
     """The least value within a square round each cell."""
-    return cv2.erode(values, np.ones((2 * radius + 1,) * 2, np.uint8))
+    return cv2.erode(values, _square(radius))
 
 
-def turn(layers: Layer, rotation: Floats) -> None:
-    """Rotates layers about their centre."""
-    center = np.full(2, (layers.shape[1] - 1) / 2)
-    matrix = np.column_stack([rotation, center - rotation @ center])
+def least_round(values: NDArray[Any], radius: int) -> NDArray[Any]:
+    """The least value within `radius` steps of each, where the values go round a circle."""
+    wrapped = np.concatenate([values[-radius:], values, values[:radius]])
+    return cv2.erode(wrapped[None], _square(radius)[:1])[0, radius:-radius]
+
+
+@cache
+def _square(radius: int) -> Bytes:
+    return np.ones((2 * radius + 1,) * 2, np.uint8)
+
+
+def turn(layers: Iterable[NDArray[Any]], rotation: Floats) -> None:
+    """Rotates square layers about their centre."""
     for layer in layers:
-        layer[:] = cv2.warpAffine(layer, matrix, layer.shape, flags=cv2.INTER_NEAREST)
+        center = np.full(2, (len(layer) - 1) / 2)
+        matrix = np.column_stack([rotation, center - rotation @ center])
+        # OpenCV has separate code for some types, which need not pick the same cell at a tie.
+        layer[:] = cv2.warpAffine(layer.astype(np.int16), matrix, layer.shape, flags=cv2.INTER_NEAREST)
 
 
-@kernel
-def shift(layers: Layer, first: int, last: int, dx: int, dy: int) -> None:
-    """Shifts the square of cells from `first` to `last` after the raster has moved. New cells are 0."""
-    kept = last - first - abs(dx)
-    line = np.zeros(last - first, np.int16)
-    for layer in layers:
-        for step in range(last - first):
-            row = first + step if dy >= 0 else last - 1 - step
-            target = layer[row, first:last]
-            if kept > 0 and first <= row + dy < last:
-                source, middle = layer[row + dy, first + max(dx, 0) :], line[max(-dx, 0) :]
-                for k in range(kept):
-                    middle[k] = source[k]
-                for k in range(len(line)):
-                    target[k] = line[k]
-            else:
-                target[:] = 0
-
-
-@kernel
-def _wedge(shape: tuple[int, int], x0: float, y0: float, angles: tuple[float, float], far: Floats) -> Bytes:
-    inside = np.zeros(shape, np.uint8)
-    for row in range(shape[0]):
-        for column in range(shape[1]):
-            x, y = f32(column + 0.5 - x0), f32(row + 0.5 - y0)
-            distance, azimuth = np.sqrt(x * x + y * y), fast_atan2(y, x)
-            off_axis = abs((azimuth - angles[0] + math.pi) % math.tau - math.pi)
-            step = min(max(int((azimuth / math.tau + 0.5) * len(far)), 0), len(far) - 1)
-            inside[row, column] = distance < far[step] - 0.71 and off_axis + 0.71 / distance < angles[1]
-    return inside
-
-
-@inlined
-def _trace(wests: Floats, easts: Floats, x0: float, y0: float, x1: float, y1: float, margin: float) -> None:
-    """Widens each row's span to hold the part of a widened segment that lies in it."""
-    low, high = min(y0, y1), max(y0, y1)
-    if high + margin >= 0 and low - margin < len(wests):
-        slope = (x1 - x0) / (y1 - y0) if high - low > 1e-9 else 0.0
-        for row in range(int(max(low - margin, 0.0)), int(min(high + margin, len(wests) - 1.0)) + 1):
-            a, b = x0 + slope * (max(low, row - margin) - y0), x0 + slope * (min(high, row + 1 + margin) - y0)
-            b = b if high - low > 1e-9 else x1
-            wests[row], easts[row] = min(wests[row], min(a, b) - margin), max(easts[row], max(a, b) + margin)
-
-
-@kernel
-def _paint(layer: Layer, vertices: Floats, starts: Ints, sweeps: Floats, margins: Floats, values: Layer) -> None:
-    side = len(layer)
-    wests, easts = np.empty(side), np.empty(side)
-    for outline in range(len(values)):
-        points = vertices[starts[outline] : starts[outline + 1]]
-        dx, dy, margin = sweeps[outline, 0], sweeps[outline, 1], margins[outline]
-        south, north = points[:, 1].min() + min(dy, 0.0) - margin, points[:, 1].max() + max(dy, 0.0) + margin
-        if not (north >= 0 and south < side):
-            continue
-        first, last = int(max(south, 0.0)), int(min(north, side - 1.0)) + 1
-        wests[first:last], easts[first:last] = np.inf, -np.inf
-        for vertex in range(len(points)):
-            (x0, y0), (x1, y1) = points[vertex - 1], points[vertex]
-            _trace(wests, easts, x0, y0, x1, y1, margin)
-            if dx or dy:
-                _trace(wests, easts, x0 + dx, y0 + dy, x1 + dx, y1 + dy, margin)
-                _trace(wests, easts, x0, y0, x0 + dx, y0 + dy, margin)
-        for row in range(first, last):
-            if easts[row] >= 0 and wests[row] < side:
-                for column in range(int(max(wests[row], 0.0)), int(min(easts[row], side - 1.0)) + 1):
-                    layer[row, column] = max(layer[row, column], values[outline])
+@kernel_no_alloc
+def count_down(timers: Layer, elapsed_ticks: int) -> None:
+    """Runs a flat array of timers down, but not below 0."""
+    step = np.int16(elapsed_ticks)
+    for k in range(len(timers)):
+        timers[k] = (timers[k] if timers[k] > step else step) - step

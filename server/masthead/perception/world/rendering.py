@@ -2,16 +2,17 @@
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Ints
-from masthead.jit import kernel, kernel_no_alloc
+from masthead.geometry import Bytes
+from masthead.jit import kernel_no_alloc
 from masthead.messages import CellReason, Grid
 from masthead.messages.grid import MAX_OCCUPIED, MIN_OCCUPIED, NO_SENSOR, UNKNOWN
-from masthead.perception.kernels import nonzero_indices
+from masthead.perception.kernels import u32
 from masthead.perception.world import sight
 from masthead.perception.world.movers import MISSED, SWEPT
-from masthead.perception.world.obstacle_layers import HAS_CLUTTER, IN_SIGHT
-from masthead.perception.world.raster import Layer, Raster, marked_cells
-from masthead.perception.world.water import WatchedWater, WaterLayers
+from masthead.perception.world.obstacle_layers import HAS_CLUTTER, IN_SIGHT, ObstacleLayers
+from masthead.perception.world.raster import Layer, Raster
+from masthead.perception.world.water import WatchedWater
+from masthead.perception.world.water_layers import SILENT, WATCHED, WaterLayers
 
 _FREE, _LIKELY_WATER, _UNDER_TRACK = 0, 35, 60
 (
@@ -23,78 +24,80 @@ class Canvas:
     """A grid that starts unknown. Draw the water first, then the tracks, then the obstacles."""
 
     def __init__(self, raster: Raster) -> None:
-        self._layers = np.empty((3, raster.side, raster.side), np.uint8)
+        self._side, squares = raster.side, np.empty((3, raster.side, raster.side), np.uint8)
+        self._layers = squares.reshape(3, -1)  # values, reasons and sensors
         self._layers[0], self._layers[1], self._layers[2] = UNKNOWN, _OUT_OF_VIEW, NO_SENSOR
-        self.grid = Grid(raster.origin_m, raster.resolution_m, *self._layers)
+        self.grid = Grid(np.array(raster.corner_m), raster.resolution_m, *squares)
 
-    def draw_water(self, water: WatchedWater, watching: Flags, silent: Flags) -> None:
-        """The flags are for each sensor."""
-        _draw_water(self._layers, water.layers, water.inset, water.craft_reach(), watching, silent)
+    def draw_water(self, water: WatchedWater) -> None:
+        _draw_water(self._layers, water.flat, water.craft_reach(), water.inset * (self._side + 1), self._side)
 
     def draw_likely_water(self, timers: Layer, sensors: Layer) -> None:
-        _draw_likely_water(self._layers.reshape(3, -1), timers.reshape(-1), sensors.reshape(-1))
+        _draw_likely_water(self._layers, timers.ravel(), sensors.ravel())
 
     def draw_tracks(self, cover: Layer) -> None:
-        _draw_tracks(self._layers.reshape(3, -1), marked_cells(cover), cover.reshape(-1))
+        _draw_tracks(self._layers, cover.ravel())
 
     def draw_doubtful(self, cover: Layer) -> None:
         """Occupies the covered cells that are neither free nor occupied."""
-        grid = self.grid
-        self._layers[:, (cover > 0) & ~(grid.free | grid.occupied)] = [[_UNDER_TRACK], [_TRACK], [NO_SENSOR]]
+        cells = np.flatnonzero((cover > 0) & ~(self.grid.free | self.grid.occupied))
+        self._layers[:, cells] = [[_UNDER_TRACK], [_TRACK], [NO_SENSOR]]
 
-    def draw_obstacles(self, states: Bytes, sensors: Layer) -> None:
-        _draw_obstacles(self._layers.reshape(3, -1), marked_cells(states), states.reshape(-1), sensors.reshape(-1))
+    def draw_obstacles(self, obstacles: ObstacleLayers, states: Bytes) -> None:
+        _draw_obstacles(self._layers, obstacles, states.ravel())
 
 
 @kernel_no_alloc
-def _draw_water(canvas: Bytes, water: WaterLayers, inset: int, craft: Layer, watching: Flags, silent: Flags) -> None:
-    cells, reasons, sensors = canvas[0], canvas[1], canvas[2]
-    views, watchers, _, _, flags, cleared, confirmed, agreed, _, small, _, lost = water
+def _draw_water(canvas: Bytes, water: WaterLayers, craft: Layer, first: int, side: int) -> None:
+    """Each reason overrules those above it. No cell is skipped, so that the loop vectorizes."""
     for j in range(len(craft)):
         for k in range(len(craft)):
-            at = np.uint32(inset + j), np.uint32(inset + k)
-            view, sensor = views[at], watchers[at] - 1
-            if sensor < 0 or not watching[sensor]:
-                continue
-            if view == sight.HIDDEN or view == sight.BESIDE:
-                reason = _HIDDEN
-            elif lost[at]:
-                reason = _REACHABLE
-            elif not (cleared[at] and flags[at] & sight.HEADROOM):
-                if view == sight.OUT_OF_VIEW:
-                    continue
-                in_ring = view == sight.BLIND_RING or (flags[at] & sight.UNDER_CONE > 0 and cleared[at] > 0)
-                reason = _BLIND_RING if in_ring else _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
-            elif small[at] or craft[j, k]:
-                reason = _REACHABLE
-            elif confirmed[at] and (agreed[at] or not (silent[sensor] or flags[at] & sight.UNSHOWN)):
-                cells[at], reason = _FREE, _SEEN if view == sight.SEEN else _REMEMBERED
-            else:
-                cells[at], reason = _LIKELY_WATER, _UNCONFIRMED
-            reasons[at], sensors[at] = reason, sensor
+            at, cell = np.uintp(j * len(craft) + k), np.uintp(first + j * side + k)
+            view, flags, is_cleared, sensor = water.views[at], water.flags[at], water.cleared[at] > 0, water.watcher[at]
+            is_borne_out = (water.agreed[at] > 0) | (flags & (SILENT | sight.UNSHOWN) == 0)
+            in_ring = (view == sight.BLIND_RING) | (is_cleared & (flags & sight.UNDER_CONE > 0))
+            why_not_cleared = _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
+            why_not_cleared = _BLIND_RING if in_ring else why_not_cleared
+            why_not_cleared = _OUT_OF_VIEW if view == sight.OUT_OF_VIEW else why_not_cleared
+
+            reason = _SEEN if view == sight.SEEN else _REMEMBERED
+            reason = reason if (water.confirmed[at] > 0) & is_borne_out else _UNCONFIRMED
+            reason = _REACHABLE if (water.small_threat[at] > 0) | (craft[j, k] > 0) else reason
+            reason = reason if is_cleared & (flags & sight.HEADROOM > 0) else why_not_cleared
+            reason = _REACHABLE if water.lost_threat[at] else reason
+            reason = _HIDDEN if (view == sight.HIDDEN) | (view == sight.BESIDE) else reason
+            final = np.uint8(reason if flags & WATCHED else _OUT_OF_VIEW)
+
+            value = _LIKELY_WATER if final == _UNCONFIRMED else UNKNOWN
+            canvas[0, cell], canvas[1, cell] = _FREE if (final == _SEEN) | (final == _REMEMBERED) else value, final
+            canvas[2, cell] = NO_SENSOR if final == _OUT_OF_VIEW else sensor - 1
 
 
-@kernel
+@kernel_no_alloc
 def _draw_likely_water(canvas: Bytes, timers: Layer, sensors: Layer) -> None:
-    for cell in nonzero_indices((timers > 0) & (canvas[0] == UNKNOWN)):
-        canvas[0, cell] = _LIKELY_WATER
-        if canvas[1, cell] != _BLIND_RING:  # A planner needs to know the whole ring at launch.
-            canvas[1, cell], canvas[2, cell] = _UNCONFIRMED, sensors[cell]
+    for k in range(len(timers)):
+        value, reason, sensor, camera = canvas[0, k], canvas[1, k], canvas[2, k], sensors[k]
+        is_likely = (timers[k] > 0) & (value == UNKNOWN)
+        explains = is_likely & (reason != _BLIND_RING)  # A planner needs to know the whole ring at launch.
+        canvas[0, k] = _LIKELY_WATER if is_likely else value
+        canvas[1, k], canvas[2, k] = _UNCONFIRMED if explains else reason, camera if explains else sensor
 
 
-@kernel
-def _draw_tracks(canvas: Bytes, cells: Ints, cover: Layer) -> None:
-    for cell in cells:
-        is_water = canvas[0, cell] < MIN_OCCUPIED
-        canvas[0, cell] = _UNDER_TRACK if cover[cell] == MISSED or (cover[cell] == SWEPT and is_water) else UNKNOWN
-        canvas[1, cell], canvas[2, cell] = _TRACK, NO_SENSOR
+@kernel_no_alloc
+def _draw_tracks(canvas: Bytes, cover: Layer) -> None:
+    for k in range(len(cover)):
+        value, reason, sensor, is_covered = canvas[0, k], canvas[1, k], canvas[2, k], cover[k] > 0
+        under = _UNDER_TRACK if (cover[k] == MISSED) | ((cover[k] == SWEPT) & (value < MIN_OCCUPIED)) else UNKNOWN
+        canvas[0, k] = under if is_covered else value
+        canvas[1, k], canvas[2, k] = _TRACK if is_covered else reason, NO_SENSOR if is_covered else sensor
 
 
-@kernel
-def _draw_obstacles(canvas: Bytes, cells: Ints, states: Bytes, sensors: Layer) -> None:
-    for cell in cells:
-        if states[cell] != HAS_CLUTTER:
+@kernel_no_alloc
+def _draw_obstacles(canvas: Bytes, obstacles: ObstacleLayers, states: Bytes) -> None:
+    for k in range(obstacles.live_count[0]):
+        cell = u32(obstacles.live[k])
+        if states[cell] > HAS_CLUTTER:
             canvas[0, cell], canvas[1, cell] = MAX_OCCUPIED, _SEEN if states[cell] & IN_SIGHT else _REMEMBERED
-            canvas[2, cell] = sensors[cell]
-        elif canvas[0, cell] < MIN_OCCUPIED:
-            canvas[0, cell], canvas[1, cell], canvas[2, cell] = UNKNOWN, _CLUTTER, sensors[cell]
+            canvas[2, cell] = obstacles.cells[cell].sensor
+        elif states[cell] and canvas[0, cell] < MIN_OCCUPIED:
+            canvas[0, cell], canvas[1, cell], canvas[2, cell] = UNKNOWN, _CLUTTER, obstacles.cells[cell].sensor

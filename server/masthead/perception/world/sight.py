@@ -16,12 +16,13 @@ SEEN = 6
 
 CERTAIN = 240
 """Evidence that adds up to this shows that a cell is empty."""
+CRAFT_WIDTH_M = 1.5
 ALL_TILTS = 0xFF
 HEADROOM, UNDER_CONE, IN_RING, SURE, UNSHOWN = 1, 2, 4, 8, 16
 
 
 class Sight(NamedTuple):
-    """The arrays cover the window."""
+    """The arrays cover the window. All are 0 out of view, and `evidence` and `tilts` are 0 up to BESIDE."""
 
     window: Window
     views: Bytes

@@ -1,25 +1,49 @@
 """Draws a camera's fan on the grid. Each grid cell is looked up in the fan, so no frustum is built."""
 
-import math
+import cmath
 from collections.abc import Callable
+from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from masthead.geometry import Bytes, Floats
-from masthead.jit import kernel
+from masthead.geometry import Bytes, Flags, Floats, Floats32
+from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Coverage, Fan
-from masthead.perception.kernels import f32, fast_atan2, nonzero_indices, u32
-from masthead.perception.world.raster import Raster, Window
+from masthead.perception.kernels import f32, u32
+from masthead.perception.world.beams import bearing_of
+from masthead.perception.world.painting import wedge
+from masthead.perception.world.raster import HALF_DIAGONAL, Raster, Window
 from masthead.perception.world.sight import BESIDE, BLIND_RING, CERTAIN, HEADROOM, HIDDEN, IN_RING, SEEN, SURE, Sight
 
 _RING_STEPS, _MAX_RING_M = 4, 8.0
+_RING_SHARE = 0.8  # The ring ends where the free water has begun on this share of the bearings.
+_THREE_SECTORS = np.ones((3, 1), np.uint8)
 
 
-def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Bytes:
+class Splat(NamedTuple):
+    """A fan on the raster."""
+
+    values: Bytes
+    window: Window
+    """All values outside it are 0."""
+
+    def is_water(self, window: Window) -> Flags:
+        values = self.values[window]
+        is_water: Flags = (values == FAN_LIKELY) | (values == FAN_FREE)
+        return is_water
+
+
+def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Splat:
     """Each cell's value in the fan, whose steps are one cell long."""
-    values = raster.flags()
-    _splat(values, raster.cells(camera_m), fan.first_rad % math.tau, fan.width_rad, fan.cells)
-    return values
+    reach = min(_steps_in_use(fan.cells) + 1, fan.cells.shape[1] - 1)  # No cell further out can be marked.
+    sector, values, (x, y) = fan.sector, raster.flags(), raster.locate(camera_m)
+    rows, columns = window = raster.sector_window(camera_m, sector, reach * raster.resolution_m)
+    _splat(
+        values, rows.start, rows.stop, columns.start, x, y, cmath.rect(1, sector.middle_rad), float(fan.width_rad),
+        reach, fan.cells, cv2.dilate(fan.cells, _THREE_SECTORS), np.empty((2, columns.stop - columns.start), f32),
+    )  # fmt: skip
+    return Splat(values, window)
 
 
 def sight_of_fan(
@@ -29,64 +53,83 @@ def sight_of_fan(
 
     The water under the image's edge is the camera's blind ring. A radar watches that for craft.
     """
-    fan = coverage.fan
+    fan, camera_m, sector = coverage.fan, coverage.position_m, coverage.sector
     assert fan is not None
-    is_free_step, resolution_m = fan.cells == FAN_FREE, raster.resolution_m
-    if not len(free_steps := np.flatnonzero(is_free_step.any(axis=0))):
+    is_free_step = fan.cells == FAN_FREE
+    if not (free_steps := _steps_in_use(is_free_step.view(np.uint8))):
         return None
-    window = raster.window(coverage.position_m, (free_steps[-1] + 2) * resolution_m)
+    window = raster.window(camera_m, (free_steps + 1) * raster.resolution_m)
     is_free, is_likely = ((values[window] == value).view(np.uint8) for value in (FAN_FREE, FAN_LIKELY))
 
-    # The ring ends where the free water begins on most bearings. Just beyond that, cells are only partly in view.
-    first_step = np.percentile(is_free_step.argmax(axis=1)[is_free_step.any(axis=1)], 80)
-    ring_m = np.array([min((first_step + _RING_STEPS) * resolution_m, _MAX_RING_M)])
-    in_ring = raster.wedge(window, coverage.position_m, coverage.sector, ring_m) & ~is_free
-    in_view = raster.wedge(window, coverage.position_m, coverage.sector, np.array([np.inf]))
+    # Just beyond where the free water begins, cells are only partly in view.
+    ring_m = min((_first_free_step(is_free_step[:, :free_steps]) + _RING_STEPS) * raster.resolution_m, _MAX_RING_M)
+    in_ring = wedge(raster, window, camera_m, sector, np.array([ring_m])) & ~is_free
+    in_view = wedge(raster, window, camera_m, sector, np.array([np.inf]))
 
-    views = in_view * np.where(is_likely, np.uint8(BESIDE), np.uint8(HIDDEN))
-    views = np.maximum.reduce([views, in_ring * np.uint8(BLIND_RING), is_free * np.uint8(SEEN)])
-    craft_evidence = (is_free | in_ring & clear_by_radar(window)) * np.uint8(CERTAIN)
-    flags = is_free * np.uint8(HEADROOM | SURE) | in_ring * np.uint8(IN_RING)
-    return Sight(window, views, is_free * np.uint8(CERTAIN), np.zeros_like(views), craft_evidence, flags)
+    views = in_view * (HIDDEN + is_likely * (BESIDE - HIDDEN))
+    views = np.maximum(np.maximum(views, in_ring * BLIND_RING), is_free * SEEN)
+    craft_evidence = (is_free | in_ring & clear_by_radar(window)) * CERTAIN
+    flags = is_free * (HEADROOM | SURE) | in_ring * IN_RING
+    return Sight(window, views, is_free * CERTAIN, np.zeros(views.shape, np.uint8), craft_evidence, flags)
 
 
-@kernel
-def _splat(values: Bytes, camera: Floats, first: float, width: float, fan: Bytes) -> None:
-    """A cell is occupied if any of the fan across it is, and is free only if all of the fan under it is."""
-    sectors, steps = fan.shape
-    middle, side = first + width * sectors / 2, len(values)
-    cos, sin = f32(math.cos(middle)), f32(math.sin(middle))
-    reach = steps  # no cell further out can be marked
-    while reach > 2 and not fan[:, reach - 1].any() and not fan[:, reach - 2].any():
-        reach -= 1
-    uniform = fan.copy()  # most cells are unknown or likely water, and nothing beside them could overrule that
-    for sector in range(sectors):
-        before, own, after = fan[max(sector - 1, 0)], uniform[sector], fan[min(sector + 1, sectors - 1)]
-        for step in range(steps):
-            own[step] |= FAN_FREE * (max(before[step], after[step]) >= FAN_FREE)
-    west, count = max(int(camera[0]) - reach, 0), min(int(camera[0]) + reach + 1, side) - max(int(camera[0]) - reach, 0)
-    distances, places, wanted = np.empty(side, f32), np.empty(side, f32), np.zeros(side, np.bool_)
-    for row in range(max(int(camera[1]) - reach, 0), min(int(camera[1]) + reach + 1, side)):
-        y, first_x = f32(row + 0.5 - camera[1]), f32(0.5 - camera[0])
-        for k in range(count):  # separate from the look-ups, so that it vectorizes
-            x = first_x + f32(west + k)
-            distances[k] = np.sqrt(x * x + y * y)
-            places[k] = fast_atan2(y * cos - x * sin, x * cos + y * sin) / f32(width) + f32(sectors / 2)
-            wanted[k] = (
-                (distances[k] > 1) & (distances[k] < min(reach, steps - 1)) & (places[k] >= 0) & (places[k] < sectors)
-            )
-        for k in nonzero_indices(wanted):
-            column, distance, place = west + k, distances[k], places[k]
-            half = 0.71 / (distance * width)
-            value = uniform[u32(int(place)), u32(int(distance))]
-            if half < 1 and value <= FAN_LIKELY:
-                values[u32(row), u32(column)] = value
+def _steps_in_use(cells: Bytes) -> int:
+    """How many steps it takes to hold all of a fan's cells that are not 0."""
+    return len(cells.max(axis=0).tobytes().rstrip(b"\0"))
+
+
+def _first_free_step(is_free: Flags) -> float:
+    """The quantile of where the free water begins, over the sectors that have any. `np.quantile` is far slower."""
+    firsts = sorted(is_free.argmax(axis=1)[is_free.any(axis=1)].tolist())
+    rank, share = divmod(_RING_SHARE * (len(firsts) - 1), 1)
+    below, above = firsts[int(rank)], firsts[min(int(rank) + 1, len(firsts) - 1)]
+    return float(below + share * (above - below))
+
+
+@kernel_no_alloc
+def _splat(
+    values: Bytes,
+    south: int,
+    north: int,
+    west: int,
+    x0: float,
+    y0: float,
+    middle: complex,
+    width: float,
+    reach: int,
+    fan: Bytes,
+    beside: Bytes,
+    scratch: Floats32,
+) -> None:
+    """A cell is occupied if any of the fan across it is, and is free only if all of the fan under it is.
+
+    `beside` has the greatest value of each of the fan's cells and the two beside it.
+    """
+    sectors, cos, sin, first_x = len(fan), f32(middle.real), f32(middle.imag), f32(0.5 - x0)
+    for row in range(south, north):
+        y = f32(row + 0.5 - y0)
+        for k in range(scratch.shape[1]):  # separate from the look-ups, so that it vectorizes
+            x = first_x + f32(np.int32(west + k))
+            distance = np.sqrt(x * x + y * y)
+            place = bearing_of(x * cos + y * sin, y * cos - x * sin) / f32(width) + f32(sectors / 2)
+            is_inside = (distance > f32(1)) & (distance < f32(reach)) & (place >= f32(0)) & (place < f32(sectors))
+            scratch[0, k], scratch[1, k] = distance * f32(is_inside), place
+        for k in range(scratch.shape[1]):
+            distance, place = scratch[0, k], scratch[1, k]
+            if distance == 0:
                 continue
-            free, occupied = half <= place < sectors - half, False
-            inner, middle_step, outer = u32(int(distance - 0.71)), u32(int(distance)), u32(int(distance + 0.71))
-            for sector in range(max(int(place - half), 0), min(int(place + half) + 1, sectors)):
-                ray = fan[u32(sector)]
-                free &= (ray[inner] == FAN_FREE) & (ray[middle_step] == FAN_FREE) & (ray[outer] == FAN_FREE)
-                occupied |= (ray[middle_step] == FAN_OCCUPIED) & (abs(sector + 0.5 - place) < (1 + half) / 2)
-            if occupied or free or fan[u32(int(place)), middle_step] >= FAN_LIKELY:
-                values[row, column] = FAN_OCCUPIED if occupied else FAN_FREE if free else FAN_LIKELY
+            own, step = u32(np.int32(place)), u32(np.int32(distance))
+            value = min(np.intp(fan[own, step]), FAN_LIKELY)
+            # Most cells are unknown or likely water, and nothing beside them could overrule that.
+            if (distance * width <= HALF_DIAGONAL) | (beside[own, step] > FAN_LIKELY):
+                half = HALF_DIAGONAL / (distance * width)
+                free, occupied = (half <= place) & (place < sectors - half), False
+                inner, outer = u32(np.int32(distance - HALF_DIAGONAL)), u32(np.int32(distance + HALF_DIAGONAL))
+                sector, last = max(np.intp(place - half), 0), min(np.intp(place + half), sectors - 1)
+                while sector <= last:
+                    ray = u32(sector)
+                    free &= (fan[ray, inner] == FAN_FREE) & (fan[ray, step] == FAN_FREE) & (fan[ray, outer] == FAN_FREE)
+                    occupied |= (fan[ray, step] == FAN_OCCUPIED) & (abs(sector + 0.5 - place) < (1 + half) / 2)
+                    sector += 1
+                value = FAN_OCCUPIED if occupied else FAN_FREE if free else value
+            values[u32(row), u32(west + k)] = value

@@ -13,7 +13,8 @@ import numpy as np
 from masthead.geometry import Bytes, Flags, Floats
 from masthead.perception.world.obstacle_layers import AWASH
 from masthead.perception.world.obstacles import ObstacleMap
-from masthead.perception.world.raster import Raster, Stroke, grow
+from masthead.perception.world.painting import Stroke, paint
+from masthead.perception.world.raster import Raster, grow
 from masthead.perception.world.water import WatchedWater
 
 _APPROACH_M = 10.0  # Things are followed this far outside the ring, so that one which leaves is seen to have left.
@@ -57,13 +58,13 @@ class Visitors:
         return any(visitor.has_travelled for visitor in self._visitors)
 
     def update(self, raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes, now_s: float) -> None:
-        """`entered` are the cells of open water that were hit."""
+        """`entered` are the cells of open water that were hit, in its window."""
         self._follow(raster, water, _boxes_near_ring(raster, water, obstacles, entered), now_s)
         for visitor in list(self._visitors):
             if visitor.has_travelled:
                 water.threaten(_near(raster, water, visitor))
             # A slow thing stays in view for long between one entry and the next.
-            place = raster.paint([Stroke(visitor.outline_m, margin_m=raster.resolution_m)])[water.window] > 0
+            place = _near(raster, water, visitor, raster.resolution_m)
             if (obstacles.hits[water.window][place] >= AWASH).any():
                 visitor.seen_s = now_s
             has_vanished = now_s - visitor.seen_s > _VANISHED_S
@@ -106,16 +107,16 @@ class Visitors:
                     water.end_loss(found=True)
 
 
-def _near(raster: Raster, water: WatchedWater, visitor: _Visitor) -> Flags:
-    return raster.paint([Stroke(visitor.outline_m, margin_m=_GATE_M)])[water.window] > 0
+def _near(raster: Raster, water: WatchedWater, visitor: _Visitor, margin_m: float = _GATE_M) -> Flags:
+    return paint(raster, [Stroke(visitor.outline_m, margin_m=margin_m)])[water.window] > 0
 
 
 def _boxes_near_ring(raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes) -> list[Floats]:
     """The corners of the box round each group of entered cells that is in or near the ring."""
-    if not entered[water.window].any():
+    if not entered.any():
         return []
-    near = entered[water.window] & grow(water.ring(), math.ceil(_APPROACH_M / raster.resolution_m))
+    near = entered & grow(water.ring(), math.ceil(_APPROACH_M / raster.resolution_m))
     near &= obstacles.above_foam(water.window)
     _, _, boxes, _ = cv2.connectedComponentsWithStats(near)
-    origin_m = raster.origin_m + water.inset * raster.resolution_m
+    origin_m = np.array(raster.corner_m) + water.inset * raster.resolution_m
     return [origin_m + (np.array([box[:2], box[:2] + box[2:4] - 1]) + 0.5) * raster.resolution_m for box in boxes[1:]]
