@@ -21,7 +21,7 @@ from masthead.perception.world.beams import (
     sureness,
 )
 from masthead.perception.world.painting import Stroke, paint
-from masthead.perception.world.raster import HALF_DIAGONAL, Raster, least_round, shape_of
+from masthead.perception.world.raster import HALF_DIAGONAL, Raster, intp, least_round, shape_of
 from masthead.perception.world.sight import (
     ALL_TILTS,
     BESIDE,
@@ -147,8 +147,8 @@ def _follow(
     for row in range(layers.shape[1]):
         y = f32(row + 0.5 - y0) * resolution
         half_chord = np.sqrt(max(reach * reach - y * y, f32(0))) / resolution
-        first = np.intp(max(x0 - half_chord, 0.0))
-        count = np.intp(min(x0 + half_chord + 1, np.float64(layers.shape[2]))) - first
+        first = intp(max(x0 - half_chord, 0.0))
+        count = intp(min(x0 + half_chord + 1, np.float64(layers.shape[2]))) - first
         _aim_at_row(table, first, count, x0, y, resolution, obstacle, optics)
         for k in range(count):
             column, distance = u32(first + k), table[_DISTANCE, k]
@@ -161,7 +161,7 @@ def _follow(
 
             azimuth, slope, gradient, span = table[_AZIMUTH, k], table[_SLOPE, k], table[_GRADIENT, k], table[_SPAN, k]
             is_narrow, error = span < f32(math.radians(_BROAD_DEG)), optics.tilt_error * distance
-            low_is_open = is_narrow & (broadly_open[u32(min(np.intp(math.degrees(azimuth) + f32(180)), 359))] > 0)
+            low_is_open = is_narrow & (broadly_open[u32(min(intp(math.degrees(azimuth) + f32(180)), 359))] > 0)
             if not low_is_open:
                 low_is_open = is_open(directions, azimuth, slope + gradient * obstacle / f32(2), span)
                 if not (low_is_open or is_open(directions, azimuth, slope - gradient * optics.plane[2], span)):
@@ -174,7 +174,7 @@ def _follow(
             layers[_FLAGS, row, column] = flags
 
             bearing = table[_BEARING, k]
-            sector = u32(min(np.intp((bearing + f32(math.pi)) * f32(SECTORS / math.tau)), SECTORS - 1))
+            sector = u32(min(intp((bearing + f32(math.pi)) * f32(SECTORS / math.tau)), SECTORS - 1))
             if own_hidden[sector] < distance:
                 layers[_VIEW, row, column] = HIDDEN
                 continue
@@ -199,7 +199,7 @@ def _follow(
             if low_is_open & scattered:
                 if_low = beams_between(below, slope, gradient, max(-error, lowest_kept), obstacle - error)
                 if_high = beams_between(below, slope, gradient, surely_kept, obstacle + error)
-                evidence = np.intp(sureness(min(if_low, if_high) * obstacle / distance, optics.filling_scans))
+                evidence = intp(sureness(min(if_low, if_high) * obstacle / distance, optics.filling_scans))
             elif low_is_open:
                 is_sure = beams_between(below, slope, gradient, surely_kept, obstacle - error) > 0
                 tilts = ALL_TILTS if is_sure else _tilts(below, slope, gradient, obstacle, error, lowest_kept)

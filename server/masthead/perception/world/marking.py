@@ -18,7 +18,7 @@ from masthead.perception.world.obstacle_layers import (
     ZERO_CM,
     ObstacleLayers,
 )
-from masthead.perception.world.raster import ticks
+from masthead.perception.world.raster import intp, ticks
 
 Stamp = tuple[int, int, int]
 """What a sample leaves in a cell: the ticks for which a return is in sight, those for clutter, and the sensor."""
@@ -40,7 +40,7 @@ def _strike(layers: ObstacleLayers, number: Any, hit: int, stamp: Stamp) -> None
     if hit == CLUTTER:
         cell.clutter = stamp[1]
     else:
-        cell.in_sight, cell.life = max(np.intp(cell.in_sight), stamp[0]), _SCORE_LIFE_TICKS
+        cell.in_sight, cell.life = max(intp(cell.in_sight), stamp[0]), _SCORE_LIFE_TICKS
     if hit != CLUTTER or not (cell.in_sight or cell.score):
         cell.sensor = stamp[2]
 
@@ -80,7 +80,7 @@ def mark_dense(
         if not lasts:
             hit = min(hit, PASSING)
         if hit > layers.hits[number] or (hit > CLUTTER and cell.sensor != stamp[2]):
-            _strike(layers, number, np.intp(hit), stamp)
+            _strike(layers, number, intp(hit), stamp)
         if hit >= AWASH:
             cell.low = bottom if (bottom < cell.low) | (cell.low == 0) else cell.low
             cell.high = top if top > cell.high else cell.high
@@ -103,9 +103,9 @@ def mark_coarse(
     for i in range(points.shape[1]):
         x, y = x0 + points[0, i] * cells_per_m, y0 + points[1, i] * cells_per_m
         radius_m = 0.0 if is_clutter[i] else max(sigmas[0], sigmas[1] * math.hypot(points[0, i], points[1, i]))
-        radius, own_hit = min(radius_m * cells_per_m, _MAX_RADIUS_CELLS), np.intp(CLUTTER if is_clutter[i] else hit)
-        for row in range(max(np.intp(y - radius), 0), min(np.intp(y + radius) + 1, side)):
-            for column in range(max(np.intp(x - radius), 0), min(np.intp(x + radius) + 1, side)):
+        radius, own_hit = min(radius_m * cells_per_m, _MAX_RADIUS_CELLS), intp(CLUTTER if is_clutter[i] else hit)
+        for row in range(max(intp(y - radius), 0), min(intp(y + radius) + 1, side)):
+            for column in range(max(intp(x - radius), 0), min(intp(x + radius) + 1, side)):
                 dx, dy = column + 0.5 - x, row + 0.5 - y
                 is_own = (row <= y) & (y < row + 1) & (column <= x) & (x < column + 1)
                 if is_own | (dx * dx + dy * dy <= radius * radius):

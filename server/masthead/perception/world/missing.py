@@ -20,7 +20,7 @@ from masthead.perception.world.beams import (
     sureness,
 )
 from masthead.perception.world.obstacle_layers import MIN_MISSES, REMEMBERED_SCORE, ZERO_CM, ObstacleLayers
-from masthead.perception.world.raster import HALF_DIAGONAL
+from masthead.perception.world.raster import HALF_DIAGONAL, intp
 from masthead.perception.world.sight import CERTAIN
 
 _FAR_MISSES = 30
@@ -52,7 +52,7 @@ def miss_by_water(layers: ObstacleLayers, fan: Bytes) -> None:
         number = u32(layers.live[k])
         cell, is_water = layers.cells[number], (fan[number] == FAN_LIKELY) | (fan[number] == FAN_FREE)
         if is_water & (layers.hits[number] == 0) & (cell.high == 0):
-            _miss(cell, np.intp(CERTAIN // MIN_MISSES))
+            _miss(cell, intp(CERTAIN // MIN_MISSES))
 
 
 @kernel_no_alloc
@@ -122,7 +122,7 @@ def miss_by_beams(
             bottom, top = margin - error, high + error + band
 
         # Only the beams that clear what stands in front count.
-        step = u32(min(np.intp(passage / SKYLINE_STEP_M), SKYLINE_STEPS - 1))
+        step = u32(min(intp(passage / SKYLINE_STEP_M), SKYLINE_STEPS - 1))
         turned, last = sectors_within(bearing, span)
         while turned <= last:
             sector, turned = u32(turned) % u32(SECTORS), turned + 1
@@ -136,7 +136,7 @@ def miss_by_beams(
         if count > 0 and is_open(optics.open_directions, azimuth, slope, span):
             plain_count += (cell.score >= REMEMBERED_SCORE) & (high > _PLAIN_M) & (distance < reach)
             scattered_evidence = sureness(count * obstacle / distance, f32(MIN_MISSES))
-            evidence = np.intp(scattered_evidence if optics.scattered else CERTAIN // MIN_MISSES)
+            evidence = intp(scattered_evidence if optics.scattered else CERTAIN // MIN_MISSES)
             if empties:
                 _miss(cell, max(evidence, CERTAIN // _FAR_MISSES * (distance > reach)))
     return plain_count

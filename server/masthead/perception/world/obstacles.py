@@ -29,7 +29,7 @@ from masthead.perception.world.obstacle_layers import (
     ObstacleLayers,
 )
 from masthead.perception.world.painting import Stroke, paint
-from masthead.perception.world.raster import Raster, RollingLayers, Window, grow, ticks, turn
+from masthead.perception.world.raster import Raster, RollingLayers, Window, grow, intp, ticks, turn
 from masthead.perception.world.sight import CERTAIN
 
 _WIDENED_S = 0.5
@@ -154,7 +154,7 @@ def _age(layers: ObstacleLayers, elapsed: int) -> None:
             continue
         cell = layers.cells[number]
         in_sight, clutter = max(cell.in_sight - elapsed, 0), max(cell.clutter - elapsed, 0)
-        life = max(max(cell.life - elapsed, np.intp(cell.score >= REMEMBERED_SCORE)), max(in_sight, clutter))
+        life = max(max(cell.life - elapsed, intp(cell.score >= REMEMBERED_SCORE)), max(in_sight, clutter))
         cell.life, cell.in_sight, cell.clutter = life, in_sight, clutter
         if life:
             layers.live[kept] = number

@@ -11,7 +11,7 @@ from masthead.geometry import Bytes, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Sector
 from masthead.perception.kernels import f32, fast_atan2
-from masthead.perception.world.raster import HALF_DIAGONAL, Layer, Raster, Window, shape_of
+from masthead.perception.world.raster import HALF_DIAGONAL, Layer, Raster, Window, intp, shape_of
 
 _LEVEL_CELLS = 1e-9  # An edge that rises less than this has no slope that can be divided by.
 
@@ -57,7 +57,7 @@ def _wedge(inside: Bytes, x0: float, y0: float, middle: float, half_width: float
             off_axis = math.pi - abs(math.pi - abs(azimuth - middle))
             is_inside = off_axis + HALF_DIAGONAL / distance < half_width
             if is_inside:
-                step = min(max(np.intp((azimuth / math.tau + 0.5) * len(far)), 0), len(far) - 1)
+                step = min(max(intp((azimuth / math.tau + 0.5) * len(far)), 0), len(far) - 1)
                 is_inside = distance < far[step] - HALF_DIAGONAL
             inside[row, column] = is_inside
 
@@ -69,7 +69,7 @@ def _trace(spans: Floats, x0: float, y0: float, x1: float, y1: float, margin: fl
     if high + margin >= 0 and low - margin < side:
         is_level = high - low <= _LEVEL_CELLS
         slope = 0.0 if is_level else (x1 - x0) / (y1 - y0)
-        row = np.intp(max(low - margin, 0.0))
+        row = intp(max(low - margin, 0.0))
         while 0 <= row < side and row <= high + margin:
             a = x0 + slope * (max(low, row - margin) - y0)
             b = x1 if is_level else x0 + slope * (min(high, row + 1 + margin) - y0)
@@ -105,9 +105,9 @@ def _paint(
                     _trace(spans, x0, y0, x0 + dx, y0 + dy, margin)
             x0, y0, south, north = x1, y1, min(south, y1), max(north, y1)
         first += count
-        row = np.intp(min(max(south + min(dy, 0.0) - margin, 0.0), np.float64(side)))
+        row = intp(min(max(south + min(dy, 0.0) - margin, 0.0), np.float64(side)))
         while 0 <= row < side and row <= north + max(dy, 0.0) + margin:
-            column, east = np.intp(min(max(spans[0, row], 0.0), np.float64(side))), spans[1, row]
+            column, east = intp(min(max(spans[0, row], 0.0), np.float64(side))), spans[1, row]
             while 0 <= column < side and column <= east:
                 layer[row, column] = max(layer[row, column], value)
                 column += 1

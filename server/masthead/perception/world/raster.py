@@ -16,6 +16,7 @@ from masthead.perception.coverage import Sector
 
 Layer = NDArray[np.int16]
 Window = tuple[slice, slice]
+intp: Any = np.intp  # `int` for kernels, which Numba would compile once for each type that it is given.
 
 HALF_DIAGONAL = 0.71
 """From a cell's centre to its corner, in cells."""

@@ -2,7 +2,7 @@
 
 import cmath
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -13,7 +13,7 @@ from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED, Cov
 from masthead.perception.kernels import f32, u32
 from masthead.perception.world.beams import bearing_of
 from masthead.perception.world.painting import wedge
-from masthead.perception.world.raster import HALF_DIAGONAL, Raster, Window
+from masthead.perception.world.raster import HALF_DIAGONAL, Raster, Window, intp
 from masthead.perception.world.sight import BESIDE, BLIND_RING, CERTAIN, HEADROOM, HIDDEN, IN_RING, SEEN, SURE, Sight
 
 _RING_STEPS, _MAX_RING_M = 4, 8.0
@@ -39,9 +39,10 @@ def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Splat:
     reach = min(_steps_in_use(fan.cells) + 1, fan.cells.shape[1] - 1)  # No cell further out can be marked.
     sector, values, (x, y) = fan.sector, raster.flags(), raster.locate(camera_m)
     rows, columns = window = raster.sector_window(camera_m, sector, reach * raster.resolution_m)
+    beside: Any = cv2.dilate(fan.cells, _THREE_SECTORS)
     _splat(
         values, rows.start, rows.stop, columns.start, x, y, cmath.rect(1, sector.middle_rad), float(fan.width_rad),
-        reach, fan.cells, cv2.dilate(fan.cells, _THREE_SECTORS), np.empty((2, columns.stop - columns.start), f32),
+        reach, fan.cells, beside, np.empty((2, columns.stop - columns.start), f32),
     )  # fmt: skip
     return Splat(values, window)
 
@@ -119,13 +120,13 @@ def _splat(
             if distance == 0:
                 continue
             own, step = u32(np.int32(place)), u32(np.int32(distance))
-            value = min(np.intp(fan[own, step]), FAN_LIKELY)
+            value = min(intp(fan[own, step]), FAN_LIKELY)
             # Most cells are unknown or likely water, and nothing beside them could overrule that.
             if (distance * width <= HALF_DIAGONAL) | (beside[own, step] > FAN_LIKELY):
                 half = HALF_DIAGONAL / (distance * width)
                 free, occupied = (half <= place) & (place < sectors - half), False
                 inner, outer = u32(np.int32(distance - HALF_DIAGONAL)), u32(np.int32(distance + HALF_DIAGONAL))
-                sector, last = max(np.intp(place - half), 0), min(np.intp(place + half), sectors - 1)
+                sector, last = max(intp(place - half), 0), min(intp(place + half), sectors - 1)
                 while sector <= last:
                     ray = u32(sector)
                     free &= (fan[ray, inner] == FAN_FREE) & (fan[ray, step] == FAN_FREE) & (fan[ray, outer] == FAN_FREE)

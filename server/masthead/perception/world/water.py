@@ -5,6 +5,7 @@ scans. *Threats* spread from unwatched water at the top speed, and die where a s
 """
 
 import math
+from typing import Any
 
 import cv2
 import numpy as np
@@ -53,13 +54,14 @@ class WatchedWater:
 
     def _name_layers(self) -> None:
         self.layers = WaterLayers(*self._timers.squares, *self._bytes.squares)
-        self.flat = WaterLayers(*(layer.ravel() for layer in self.layers))
+        self.flat = WaterLayers._make(layer.ravel() for layer in self.layers)
 
     def _widen(self, inset: int) -> None:
-        old, kept = (*self.layers, self._craft_evidence), slice(self.inset - inset, inset - self.inset)
+        timers, others, craft_evidence = self._timers.squares, self._bytes.squares, self._craft_evidence
+        old = slice(self.inset - inset, inset - self.inset)
         self._allocate(inset)
-        for layer, values in zip((*self.layers, self._craft_evidence), old, strict=True):
-            layer[kept, kept] = values
+        self._timers.squares[:, old, old], self._bytes.squares[:, old, old] = timers, others
+        self._craft_evidence[old, old] = craft_evidence
         self._crop_obstacles()
 
     def _crop_obstacles(self) -> None:
@@ -95,9 +97,8 @@ class WatchedWater:
             step = _STEPS[self._step_count % 2]
             # Only a craft is allowed for in the ring. Else any buoy's shadow would leave the boat no water.
             for threat, barred_view in (layers.small_threat, BLIND_RING), (layers.craft_threat, _NO_VIEW):
-                watching.spread(
-                    threat.ravel(), cv2.dilate(threat, step).ravel(), self._crowding, flat.views, barred_view
-                )
+                beside: Any = cv2.dilate(threat, step)
+                watching.spread(threat.ravel(), beside.ravel(), self._crowding, flat.views, barred_view)
             if self._has_lost:
                 lost = layers.lost_threat
                 np.maximum(lost, cv2.dilate(lost, step) * (layers.views == BLIND_RING), out=lost)
