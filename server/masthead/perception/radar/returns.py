@@ -8,7 +8,6 @@ import numpy as np
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.messages import RadarScan, Rig
-from masthead.perception.kernels import read_only
 
 MAX_RANGE_M = 20_000.0
 _MIN_RANGE_M = 0.05
@@ -32,41 +31,30 @@ class ReturnReader:
     """Reads one radar's scans."""
 
     def __init__(self, name: str, rig: Rig) -> None:
-        sensor, mounting = rig.sensors[name], rig.sensors[name].body_from_sensor
-        self._mounting = np.ascontiguousarray(np.column_stack([mounting.rotation, mounting.translation_m]))
+        sensor = rig.sensors[name]
+        self._body_from_sensor = sensor.body_from_sensor
         self._hull_m = np.array([(box.min_m, box.max_m) for box in rig.hull], np.float64).reshape(-1, 2, 3)
         self._doppler_sign = -1.0 if sensor.invert_doppler else 1.0
 
     def read(self, scan: RadarScan, world_from_sensor: Floats, own_mps: Floats | None) -> RadarReturns:
         """Leaves out returns that are out of range or on the own boat. `own_mps` is the radar's velocity in world."""
-        xyz_m, usable = read_only(scan.xyz_m, np.float32), np.empty(len(scan.xyz_m), np.int64)
-        usable = usable[: _find_usable(xyz_m, self._mounting, self._hull_m, usable)]
-        xyz_m, values = xyz_m.take(usable, axis=0), np.empty((3, len(usable)))
+        usable = self._usable(scan.xyz_m)
+        xyz_m, values = scan.xyz_m.take(usable, axis=0), np.empty((3, len(usable)))
         values[DOPPLER] = math.nan if scan.doppler_mps is None else self._doppler_sign * scan.doppler_mps[usable]
         values[POWER] = 0.0 if scan.power_db is None else scan.power_db[usable]
         offsets_m = world_from_sensor @ xyz_m.T
         _clean_values(offsets_m, np.full(3, math.nan) if own_mps is None else own_mps, values)
         return RadarReturns(xyz_m, offsets_m.astype(np.float32), values)
 
-
-@kernel_no_alloc
-def _find_usable(xyz: Floats32, body_from_sensor: Floats, hull: Floats, usable: Ints) -> int:
-    """Writes the indices of the usable returns, and returns how many there are."""
-    count = 0
-    for k in range(len(xyz)):
-        x, y, z = xyz[k, 0], xyz[k, 1], xyz[k, 2]
-        is_usable = (abs(x) < MAX_RANGE_M) & (abs(y) < MAX_RANGE_M) & (abs(z) < MAX_RANGE_M)  # NaN fails these.
-        is_usable &= (abs(x) > _MIN_RANGE_M) | (abs(y) > _MIN_RANGE_M) | (abs(z) > _MIN_RANGE_M)
-        for box in range(len(hull)):
-            is_inside = True
-            for axis in range(3):
-                row = body_from_sensor[axis]
-                place = row[0] * x + row[1] * y + row[2] * z + row[3]
-                is_inside &= (hull[box, 0, axis] <= place) & (place <= hull[box, 1, axis])
-            is_usable &= not is_inside
-        usable[count] = k
-        count += is_usable
-    return count
+    def _usable(self, xyz_m: Floats32) -> Ints:
+        x_m, y_m, z_m = np.abs(xyz_m.T)
+        largest_m = np.maximum(np.maximum(x_m, y_m), z_m)
+        usable: Ints = ((largest_m > _MIN_RANGE_M) & (largest_m < MAX_RANGE_M)).nonzero()[0]  # NaN fails both.
+        if len(self._hull_m):
+            in_body_m = self._body_from_sensor.apply(xyz_m.take(usable, axis=0))[:, None]
+            is_inside = (self._hull_m[:, 0] <= in_body_m) & (in_body_m <= self._hull_m[:, 1])
+            usable = usable[~np.any(is_inside.all(axis=2), axis=1)]
+        return usable
 
 
 @kernel_no_alloc
