@@ -50,6 +50,12 @@ def test_the_frames_hold_every_sensor():
     assert sensors == recorded[0].rig.sensors.keys() == {"lidar", "radar", "camera", "imu", "gnss", "ais"}
 
 
+def test_progress_leaves_out_the_time_after_the_last_frame():
+    """`masthead pick` holds out the last fifth, which must have frames in it."""
+    first, *_, last = open_recording(FOLDER).takes
+    assert BlackBox(FOLDER).duration_s > 1 and (first.progress, last.progress) == (0, 1)
+
+
 def test_it_replays_with_its_own_settings_and_exports(tmp_path):
     """A later release may make other scenes, and may come with other weights."""
     (config := tmp_path / "config.yaml").write_text(f"association_weights: {BUNDLED_RANS}")

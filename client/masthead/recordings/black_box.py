@@ -62,6 +62,7 @@ class BlackBox:
         self._files: list[_File] = []
         self._index = lru_cache(maxsize=8)(self._read_index)
         self.events: list[Event] = []
+        self._first_frame_s, self._last_frame_s = math.inf, 0.0
         time_s, end_ns, stretch = 0.0, 0, 0
         for path in _paths(source):
             if not (spans := self._index(path).spans):
@@ -73,6 +74,9 @@ class BlackBox:
             self._files.append(
                 file := _File(path, time_s, start_ns, time_s := time_s + (end_ns - start_ns) / 1e9, stretch)
             )
+            if frames := self._spans(file, {"/frames"}):
+                self._first_frame_s = min(self._first_frame_s, _time_s(file, frames[0].start_ns))
+                self._last_frame_s = _time_s(file, frames[-1].end_ns)
             for entry in self._read(file, ("/header", "/events")):
                 if entry.topic == "/events":
                     self.events.append(Event(entry.time_s, entry.wall_ns, _kind(entry.message), entry.message.text))
@@ -114,6 +118,8 @@ class BlackBox:
 
     def _frames(self, rig: Rig | None, window: TimeWindow) -> Iterator[RecordedFrame]:
         own_rig, last = None, (-1, 0)
+        # A daemon also records blind scenes before its sensors start and after they stop.
+        first_s, last_s = max(window.start_s, self._first_frame_s), min(window.stop_s, self._last_frame_s)
         for entry in self.entries(("/feeds", "/frames"), window.start_s, window.stop_s):
             if entry.topic == "/feeds":
                 own_rig = decode_rig(entry.message.start.rig)
@@ -121,7 +127,7 @@ class BlackBox:
                 frame: Frame = decode_frame(entry.message.frame).frame
                 is_new = entry.stretch != last[0] or entry.message.index_in_feed <= last[1]
                 last = entry.stretch, entry.message.index_in_feed
-                progress = (entry.time_s - window.start_s) / max(window.covered_s(self.duration_s), 1e-9)
+                progress = (entry.time_s - first_s) / max(last_s - first_s, 1e-9)
                 yield RecordedFrame(rig or own_rig, replace(frame, fresh_start=frame.fresh_start or is_new), progress)
 
     def _read(
