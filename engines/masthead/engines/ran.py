@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
 
 from masthead.geometry import Floats
 
@@ -20,7 +19,7 @@ MIN_STEP_S = 0.02
 
 
 class Memory(NamedTuple):
-    """The recurrent state of n tracks. One track's state has no first axis."""
+    """The recurrent state of n tracks."""
 
     hidden: Floats  # (n, HIDDEN)
     history: Floats  # (n, HISTORY, size), newest first
@@ -46,31 +45,30 @@ class Ran:
 
     def learn(self, memory: Memory, values: Floats, step_s: Floats, noise: Floats) -> Memory:
         """Updates the state with `values` (n, size). `noise` is the variance that the sensor reports for each."""
-        squares = [
-            np.mean(change**2, axis=1) for change in (values - memory.mean, values - memory.history[:, 0], values)
-        ]
-        features = np.log(np.column_stack([*squares, step_s, noise]) + TINY) / 4
+        changes = np.array([values - memory.mean, values - memory.history[:, 0], values], np.float64)
+        features = np.log(np.array([*(changes * changes).sum(axis=2) / values.shape[1], step_s, noise]).T + TINY) / 4
         input_gates = features @ self.from_input[:-1] + self.from_input[-1]
         hidden_gates = memory.hidden @ self.from_hidden[:-1] + self.from_hidden[-1]
-        reset, update = np.split(expit(input_gates[:, : 2 * HIDDEN] + hidden_gates[:, : 2 * HIDDEN]), 2, axis=1)
-        candidate = np.tanh(input_gates[:, 2 * HIDDEN :] + reset * hidden_gates[:, 2 * HIDDEN :])
-        hidden = update * memory.hidden + (1 - update) * candidate
+        gates = 0.5 + 0.5 * np.tanh(0.5 * (input_gates[:, : 2 * HIDDEN] + hidden_gates[:, : 2 * HIDDEN]))  # a sigmoid
+        candidate = np.tanh(input_gates[:, 2 * HIDDEN :] + gates[:, :HIDDEN] * hidden_gates[:, 2 * HIDDEN :])
+        hidden = candidate + gates[:, HIDDEN:] * (memory.hidden - candidate)
         history = np.concatenate([values[:, None], memory.history[:, :-1]], axis=1)
         outputs = hidden @ self.to_output[:-1] + self.to_output[-1]
-        mean = np.einsum("nk,nkd->nd", softmax(outputs[:, :HISTORY], axis=1), history)
+        weights = np.exp(outputs[:, :HISTORY] - outputs[:, :HISTORY].max(axis=1, keepdims=True))
+        mean = (weights[:, None] @ history)[:, 0] / weights.sum(axis=1, keepdims=True)
         return Memory(hidden, history, mean, np.logaddexp(0, outputs[:, HISTORY:]) ** 2 + TINY)
 
 
 def blank_memory(first: Floats) -> Memory:
-    """Returns one track's initial state, before `learn` is given its first value."""
-    return Memory(np.zeros(HIDDEN), first[None].repeat(HISTORY, 0), first, np.ones(3))
+    """Returns tracks' initial state, before `learn` is given their first values (n, size)."""
+    return Memory(np.zeros((len(first), HIDDEN)), first[:, None].repeat(HISTORY, 1), first, np.ones((len(first), 3)))
 
 
 def negative_log_likelihood(errors: Floats, variance: Floats) -> Floats:
     """Returns the negative log-likelihood of `errors` (n, size), up to a constant."""
     size = errors.shape[1]
     cost: Floats = (
-        (TAIL + size) * np.log1p(np.sum(errors**2, axis=1) / (TAIL * variance)) + size * np.log(variance)
+        (TAIL + size) * np.log1p((errors * errors).sum(axis=1) / (TAIL * variance)) + size * np.log(variance)
     ) / 2
     return cost
 

@@ -49,7 +49,7 @@ class TrainableRan(nn.Module):
 def train_ran(
     sequences: list[Sequence], steps: int, seed: int, *, motion: bool, report: Callable[[float], None]
 ) -> Ran:
-    rng, usable = np.random.default_rng(seed), [s.arrays() for s in sequences if len(s.features) > _LENGTH]
+    rng, usable = np.random.default_rng(seed), [s.arrays() for s in sequences if len(s.values) > _LENGTH]
     torch.manual_seed(seed)
     network = TrainableRan()
     optimizer = torch.optim.Adam(network.parameters(), _LEARNING_RATE)

@@ -10,8 +10,8 @@ from masthead.messages import CameraImage
 from masthead.perception import InlineRunner, PerceptionConfig, Pipeline
 from masthead.perception.checks import SensorTiming
 from masthead.perception.shapes import nearest_boxes
-from masthead.perception.tracking.learned import Feature, appearance_features
-from masthead.perception.tracking.measuring import measure
+from masthead.perception.tracking.learned import Features, looks_features, shape_features
+from masthead.perception.tracking.measuring import Objects, SensorNumbers, centers_of
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator
 from masthead.sim.camera import SimulatedImage
 from masthead.sim.traffic import roadstead
@@ -25,14 +25,11 @@ _LIDARS = ("64", "16", "128")
 @dataclass
 class Sequence:
     times_s: list[float] = field(default_factory=list)
-    features: list[Feature] = field(default_factory=list)
+    values: list[Floats] = field(default_factory=list)
+    noise: list[float] = field(default_factory=list)
 
     def arrays(self) -> tuple[Floats, Floats, Floats]:
-        return (
-            np.array(self.times_s),
-            np.array([f.values for f in self.features]),
-            np.array([f.noise for f in self.features]),
-        )
+        return np.array(self.times_s), np.array(self.values), np.array(self.noise)
 
 
 def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION_S) -> dict[str, list[Sequence]]:
@@ -53,20 +50,19 @@ def simulate_sequences(seed: int, model: Detector, duration_s: float = _DURATION
         assert inputs is not None
         truths = [body.truth_at(world.sea, seconds(frame.stamp_ns)).box for body in world.bodies[1:]]
         boxes = np.array([(*box.center_m, box.length_m, box.width_m, box.yaw_rad) for box in truths])
-        objects = sorted((fused for fused in inputs.objects if fused.tracked), key=lambda fused: fused.existence)
-        centers = np.array([(*fused.box[:2], 0, 0, 0) for fused in objects]).reshape(-1, 5)
-        best_by_body = dict(
-            zip(nearest_boxes(centers, np.full(len(objects), _MATCH_M), boxes).tolist(), objects, strict=True)
-        )
-        for body, fused in best_by_body.items():
-            measured = measure(fused, inputs.motion.time_s)
-            features = appearance_features(fused) | {
-                "motion": Feature(measured.position_m, float(measured.covariance_m2.trace()))
-            }
-            for name, feature in features.items() if body >= 0 else ():
-                sequence = found.setdefault((name, body), Sequence())
-                sequence.times_s.append(inputs.motion.time_s + measured.lead_s)
-                sequence.features.append(feature)
+        tracked = sorted((fused for fused in inputs.objects if fused.tracked), key=lambda fused: fused.existence)
+        objects = Objects(tracked, inputs.motion.time_s, SensorNumbers())
+        bodies = nearest_boxes(centers_of(objects.boxes), np.full(len(tracked), _MATCH_M), boxes).tolist()
+        best = np.array(list({body: index for index, body in enumerate(bodies) if body >= 0}.values()), np.int64)
+        measured = objects.rows.take(best)
+        places = Features(np.arange(len(best)), objects.boxes[best, :2], measured["xx_m2"] + measured["yy_m2"])
+        by_name = {"motion": places, "shape": shape_features(objects, best), "looks": looks_features(objects, best)}
+        for name, features in by_name.items():
+            for k, values, noise in zip(*features, strict=True) if features else ():
+                sequence = found.setdefault((name, bodies[best[k]]), Sequence())
+                sequence.times_s.append(measured["time_s"][k])
+                sequence.values.append(values)
+                sequence.noise.append(noise)
     return {name: [s for (kind, _), s in found.items() if kind == name] for name in ("motion", "shape", "looks")}
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from masthead.geometry import Floats, Floats32, Ints
-from masthead.jit import inlined, kernel, kernel_no_alloc
-from masthead.perception.kernels import fast_max, fast_min, u32
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import u32
 
 Footprints = NDArray[np.uint32]
 
@@ -21,54 +21,79 @@ X, Y, LOW, HIGH = range(4)
 _MAX_HEIGHT_M, _MAX_HEIGHT_PER_M = 3.0, 0.03  # Higher things sway, and say nothing of what floats beneath them.
 
 
-@inlined
+@kernel_no_alloc
+def cell_at(row: int, column: int) -> Any:
+    return u32((row & SIDE - 1) * SIDE + (column & SIDE - 1))
+
+
+@kernel_no_alloc
 def cell_of(x: float, y: float) -> Any:
-    return u32((math.floor(y / CELL_M) & SIDE - 1) * SIDE + (math.floor(x / CELL_M) & SIDE - 1))
+    return cell_at(math.floor(y / CELL_M), math.floor(x / CELL_M))
 
 
-@inlined
+@kernel_no_alloc
 def scans_near(footprints: Footprints, x: float, y: float, radius: int) -> int:
     """The bits of the scans that had a return within `radius` cells."""
     row, column, bits = math.floor(y / CELL_M), math.floor(x / CELL_M), 0
     for near_row in range(row - radius, row + radius + 1):
         for near_column in range(column - radius, column + radius + 1):
-            bits |= footprints[u32((near_row & SIDE - 1) * SIDE + (near_column & SIDE - 1))]
+            bits |= footprints[cell_at(near_row, near_column)]
     return bits
 
 
-@kernel
 def find_columns(
-    points: Floats32, labels: Ints, count: int, scanner: Floats, plane: Floats, column_of_cell: Ints
+    points_m: Floats32, labels: Ints, scanner_m: Floats, plane: Floats, column_of_cell: Ints
 ) -> tuple[Floats, Ints]:
     """The columns, sorted by label, and where each label's begin. `column_of_cell` is all zeros, and is left so."""
-    columns, owners = np.empty((len(labels), 4)), np.empty(len(labels), np.int32)
-    starts, size = np.zeros(count + 1, np.int32), 0
+    found, owners = np.empty((len(labels), 4)), np.empty(len(labels), np.int32)
+    count = _gather(points_m, labels, *scanner_m.tolist(), *plane.tolist(), column_of_cell, found, owners)
+    starts = np.bincount(owners[:count] + 1, minlength=labels.max(initial=-1) + 2).cumsum()
+    columns = np.empty((count, 4))
+    _sort_by_label(found, owners, starts.copy(), column_of_cell, columns)
+    return columns, starts
+
+
+@kernel_no_alloc
+def _gather(
+    points: Floats32,
+    labels: Ints,
+    scanner_x: float,
+    scanner_y: float,
+    slope_x: float,
+    slope_y: float,
+    depth: float,
+    column_of_cell: Ints,
+    columns: Floats,
+    owners: Ints,
+) -> int:
+    count = 0
     for i in range(len(labels)):
         x, y = points[0, i], points[1, i]
-        height = points[2, i] - plane[0] * x - plane[1] * y - plane[2]
+        height = points[2, i] - slope_x * x - slope_y * y - depth
         if labels[i] < 0 or height > _MAX_HEIGHT_M + _MAX_HEIGHT_PER_M * (abs(x) + abs(y)):
             continue
-        cell = cell_of(scanner[0] + x, scanner[1] + y)
-        k = column_of_cell[cell] - 1
-        if k < 0 or owners[k] != labels[i]:
-            k, size = size, size + 1
+        cell = cell_of(scanner_x + x, scanner_y + y)
+        k = u32(column_of_cell[cell] - 1)
+        if column_of_cell[cell] == 0 or owners[k] != labels[i]:
+            k, count = u32(count), count + 1
             columns[k, X], columns[k, Y], columns[k, LOW], columns[k, HIGH] = (
-                scanner[0] + x,
-                scanner[1] + y,
+                scanner_x + x,
+                scanner_y + y,
                 height,
                 height,
             )
-            owners[k], column_of_cell[cell] = labels[i], size
-            starts[labels[i] + 1] += 1
-        columns[k, LOW], columns[k, HIGH] = fast_min(height, columns[k, LOW]), fast_max(height, columns[k, HIGH])
-    starts = np.cumsum(starts).astype(np.int32)
-    ordered, filled = np.empty((size, 4)), starts.copy()
-    for k in range(size):
-        column_of_cell[cell_of(columns[k, X], columns[k, Y])] = 0
+            owners[k], column_of_cell[cell] = labels[i], count
+        columns[k, LOW], columns[k, HIGH] = min(height, columns[k, LOW]), max(height, columns[k, HIGH])
+    return count
+
+
+@kernel_no_alloc
+def _sort_by_label(found: Floats, owners: Ints, filled: Ints, column_of_cell: Ints, columns: Floats) -> None:
+    for k in range(len(columns)):
+        column_of_cell[cell_of(found[k, X], found[k, Y])] = 0
         for field in range(4):
-            ordered[filled[owners[k]], field] = columns[k, field]
+            columns[filled[owners[k]], field] = found[k, field]
         filled[owners[k]] += 1
-    return ordered, starts
 
 
 @kernel_no_alloc

@@ -4,42 +4,56 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.jit import kernel
-from masthead.perception.motion.footprints import CELL_M, Footprints, cell_of
+from masthead.geometry import Floats, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.perception.motion.footprints import CELL_M, Footprints, cell_at
+from masthead.perception.vectors import Vectors
 
 SPAN_S = 0.85
 """The scans of this last while are matched. A thing that has just got under way was still before it."""
-_SEARCH_MPS, _STEPS = 3.0, 10
 _SLOWER_IS_BETTER = 0.03  # for each m/s: a hull that slides along itself fits any higher speed too
 
 
-@kernel
-def register(
-    samples: Floats, footprints: Footprints, ages: Floats, guess_x: float, guess_y: float
-) -> tuple[float, float]:
+def _square_grid(step_mps: float, steps: int) -> Vectors:
+    along_mps = step_mps * np.arange(-steps, steps + 1)
+    return (along_mps + 1j * along_mps[:, None]).ravel()
+
+
+_SEARCHES_MPS = _square_grid(0.3, 10), _square_grid(0.3 / 3, 3)  # a coarse one, and a fine one round its best
+
+
+def register(samples: Floats, footprints: Footprints, ages_s: Floats, guess_mps: complex) -> complex:
     """The best velocity near a guess. Each sample is x, y and its age."""
-    best_x, best_y, best = guess_x, guess_y, -1.0
-    for step, steps in ((_SEARCH_MPS / _STEPS, _STEPS), (_SEARCH_MPS / _STEPS / 3, 3)):
-        middle_x, middle_y = best_x, best_y
-        for row in range(-steps, steps + 1):
-            for column in range(-steps, steps + 1):
-                vx, vy = middle_x + column * step, middle_y + row * step
-                score = match(samples, footprints, ages, vx, vy) / (1 + _SLOWER_IS_BETTER * math.hypot(vx, vy))
-                if score > best:
-                    best_x, best_y, best = vx, vy, score
-    return best_x, best_y
+    best_mps, best = guess_mps, -1.0
+    for offsets_mps in _SEARCHES_MPS:
+        tried_mps = best_mps + offsets_mps
+        scores = match(samples, footprints, ages_s, tried_mps) / (1 + _SLOWER_IS_BETTER * np.abs(tried_mps))
+        if scores.max() > best:
+            best_mps, best = tried_mps.item(scores.argmax()), scores.max()
+    return best_mps
 
 
-@kernel
-def match(samples: Floats, footprints: Footprints, ages: Floats, vx: float, vy: float) -> float:
-    """The share of samples and scans in which the moved sample lands on a return. A near miss counts for half."""
-    total, slots = 0.0, np.flatnonzero(ages < SPAN_S)
+def match(samples: Floats, footprints: Footprints, ages_s: Floats, velocities_mps: Vectors) -> Floats:
+    """For each velocity, the share of samples and scans in which the moved sample lands on a return.
+
+    A near miss counts for half.
+    """
+    slots, halves = np.flatnonzero(ages_s < SPAN_S), np.zeros(len(velocities_mps), np.int64)
+    _count_halves(samples, footprints, ages_s, slots, velocities_mps, halves)
+    return halves / max(2 * len(samples) * len(slots), 1)
+
+
+@kernel_no_alloc
+def _count_halves(
+    samples: Floats, footprints: Footprints, ages: Floats, slots: Ints, velocities: Vectors, halves: Ints
+) -> None:
     for k in range(len(samples)):
         for slot in slots:
-            x, y = samples[k, 0] + vx * (samples[k, 2] - ages[slot]), samples[k, 1] + vy * (samples[k, 2] - ages[slot])
-            on = footprints[cell_of(x, y)]
-            beside = footprints[cell_of(x - CELL_M, y)] | footprints[cell_of(x + CELL_M, y)]
-            beside |= footprints[cell_of(x, y - CELL_M)] | footprints[cell_of(x, y + CELL_M)]
-            total += (ages[slot] != samples[k, 2]) * ((on >> slot & 1) + ((on | beside) >> slot & 1))
-    return total / max(2 * len(samples) * len(slots), 1)
+            x, y, step = samples[k, 0], samples[k, 1], samples[k, 2] - ages[slot]
+            for tried in range(len(velocities) * (step != 0)):
+                column = math.floor((x + velocities[tried].real * step) / CELL_M)
+                row = math.floor((y + velocities[tried].imag * step) / CELL_M)
+                on = footprints[cell_at(row, column)]
+                near = on | footprints[cell_at(row, column - 1)] | footprints[cell_at(row, column + 1)]
+                near |= footprints[cell_at(row - 1, column)] | footprints[cell_at(row + 1, column)]
+                halves[tried] += (on >> slot & 1) + (near >> slot & 1)

@@ -6,25 +6,29 @@ identity, and stands in for one while no sensor sees the vessel.
 
 import cmath
 import math
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from masthead.geometry import Floats
 from masthead.messages import LatLon, limits
-from masthead.perception.measurements import Shape, VesselReport
+from masthead.perception.measurements import VesselReport
 from masthead.perception.ownship import Motion, WorldChange
 from masthead.perception.ownship.geodesy import place_in_world_m
 from masthead.perception.radar.contacts import bow_yaw_rad, hull_outline_m
+from masthead.perception.tracking.filter import position_variances_m2, velocity_variances
+from masthead.perception.tracking.lifecycle import LOST
+from masthead.perception.tracking.measuring import OUTLINE
 from masthead.perception.tracking.risk import LevelMemory
-from masthead.perception.tracking.target import Target
+from masthead.perception.tracking.targets import Details, Targets
 
 MAX_VESSELS = 500
 """The nearest this many are tracks."""
 _MAX_KNOWN, _MAX_SHARING = 5000, 4
 _JUMP_M, _TOP_SPEED_MPS = 500.0, 30.0
-_UNDER_WAY_MPS = 0.5
+_NOT_STANDING_MPS = 0.5  # A vessel that reports more than this is not what a LiDAR sees standing.
 _FRESH_S = 12.0  # A ship under way reports every 10 s or sooner.
 _LATENCY_S = 1.0  # from a vessel's fix to the reception of its report
 _SPEED_SIGMA_MPS, _MANOEUVRE_SHARE, _DRIFT_MPS = 0.3, 0.1, 0.02
@@ -49,8 +53,8 @@ class Vessel:
     hull_m: Floats = field(default_factory=lambda: np.zeros((1, 2)))
     """Its outline, from its place."""
     id: int = 0
-    target: Target | None = None
-    risk: LevelMemory = field(default_factory=LevelMemory)
+    target: Details | None = None
+    level: tuple[int, float] = LevelMemory.level, LevelMemory.differs_since_s
 
     def position_at(self, time_s: float) -> complex:
         assert self.place_m is not None
@@ -102,21 +106,27 @@ class AisVessels:
     def update(
         self,
         reports: Iterable[VesselReport],
-        targets: Collection[Target],
-        merged_into: Mapping[Target, Target],
+        targets: Targets,
+        merged_into: Mapping[int, int],
         motion: Motion,
         change: WorldChange | None,
     ) -> list[Vessel]:
-        """Returns the vessels that have a place in range. A paired target may take its vessel's ID."""
+        """Returns the vessels that have a place in range. A paired target may take its vessel's ID.
+
+        `targets` must still have those that were lost in this frame. `merged_into` maps rows to rows.
+        """
         time_s = motion.time_s
         self._follow_world(motion, change)
         renewed = [vessel for report in reports if (vessel := self._add(report, motion))]
         if not self._vessels:
             return []
         self._vessels = {key: each for key, each in self._vessels.items() if each.target or each.is_kept(time_s)}
-        self._follow_targets(targets, merged_into, time_s)
+        rows = {details: row for row, details in enumerate(targets.details)}
+        self._follow_targets(targets, rows, merged_into, time_s)
         for vessel in renewed:
-            if vessel.target and vessel.place_m is not None and _mismatch(vessel, vessel.target, time_s) == math.inf:
+            if vessel.target is None or vessel.place_m is None:
+                continue
+            if _mismatch(vessel, _Seen.of(targets, rows[vessel.target]), time_s) == math.inf:
                 vessel.target, vessel.id = None, 0
         vessels = self._in_range(motion)
         if renewed or time_s - self._paired_s >= _PAIRING_PERIOD_S:
@@ -163,20 +173,26 @@ class AisVessels:
         key = next((key for key in keys if key not in self._vessels), None)
         return self._vessels.setdefault(key, new) if key and len(self._vessels) < _MAX_KNOWN else None
 
-    def _follow_targets(self, targets: Collection[Target], merged_into: Mapping[Target, Target], time_s: float) -> None:
-        paired = {vessel.target: vessel for vessel in self._vessels.values() if vessel.target}
-        for target, vessel in paired.items():
-            if (kept := merged_into.get(target)) and kept in targets:
-                is_taken = any(other.target is kept for other in self._vessels.values())
-                vessel.target, vessel.id = (None, 0) if is_taken else (kept, kept.id)
-            elif target in targets:
-                vessel.id = target.id
+    def _follow_targets(
+        self, targets: Targets, rows: Mapping[Details, int], merged_into: Mapping[int, int], time_s: float
+    ) -> None:
+        lifecycles = targets.lifecycles
+        for vessel, row in [(each, rows[each.target]) for each in self._vessels.values() if each.target]:
+            if (kept := merged_into.get(row)) is not None:
+                is_taken = any(other.target is targets.details[kept] for other in self._vessels.values())
+                vessel.target, vessel.id = (
+                    (None, 0) if is_taken else (targets.details[kept], lifecycles["id"].item(kept))
+                )
+            elif lifecycles["state"][row] != LOST:
+                vessel.id = lifecycles["id"].item(row)
             else:
-                vessel.target = None
-                if target.lifecycle.measured_s - vessel.report.time_s > _FRESH_S:  # The sensors knew better.
-                    vessel.velocity_mps = complex(*target.filter.state[2:4]) * (target.rest_probability < 0.5)
-                    vessel.placed_s = target.lifecycle.measured_s
-                    vessel.place_m = complex(*target.position_m) - vessel.velocity_mps * (time_s - vessel.placed_s)
+                vessel.target, measured_s = None, lifecycles["measured_s"].item(row)
+                if measured_s - vessel.report.time_s > _FRESH_S:  # The sensors knew better.
+                    moves = targets.summaries["rest_probability"].item(row) < 0.5
+                    vessel.velocity_mps, vessel.placed_s = targets.filters["velocity_mps"].item(row) * moves, measured_s
+                    vessel.place_m = targets.summaries["position_m"].item(row) - vessel.velocity_mps * (
+                        time_s - measured_s
+                    )
 
     def _in_range(self, motion: Motion) -> list[Vessel]:
         own_m = complex(*motion.own_ship.position_m)
@@ -189,61 +205,87 @@ class AisVessels:
         return vessels if len(vessels) <= MAX_VESSELS else sorted(vessels, key=ranges_m.__getitem__)[:MAX_VESSELS]
 
 
-def _pair(vessels: list[Vessel], targets: Collection[Target], time_s: float) -> None:
+class _Seen(NamedTuple):
+    """What pairing needs of one target."""
+
+    position_m: complex
+    sigma_m: float
+    velocity_mps: complex
+    sigma_mps: float
+    length_m: float
+    width_m: float
+    yaw_rad: float
+    longest_m: float
+    is_outline: bool
+    stands: bool
+
+    @staticmethod
+    def of(targets: Targets, row: int) -> "_Seen":
+        ekf, (length_m, width_m, yaw_rad) = targets.filters[row : row + 1], targets.boxes[row, 2:].tolist()
+        return _Seen(
+            targets.summaries["position_m"].item(row),
+            math.sqrt(position_variances_m2(ekf).item() / 2),
+            ekf["velocity_mps"].item(),
+            math.sqrt(velocity_variances(ekf).item() / 2),
+            length_m,
+            width_m,
+            yaw_rad,
+            max(length_m, targets.outlines["longest_m"].item(row)),
+            targets.outlines["shape"].item(row) == OUTLINE,
+            targets.evidence["stands"].item(row),
+        )
+
+
+def _pair(vessels: list[Vessel], targets: Targets, time_s: float) -> None:
     """Pairs the vessels and confirmed targets that have no partner, best first."""
-    taken = {vessel.target for vessel in vessels}
+    taken, ids = {vessel.target for vessel in vessels}, targets.lifecycles["id"]
     lone = [vessel for vessel in vessels if vessel.target is None]
-    free = [target for target in targets if target.lifecycle.confirmed and target not in taken]
+    firm = (targets.lifecycles["is_confirmed"] & (targets.lifecycles["state"] != LOST)).nonzero()[0].tolist()
+    free = [row for row in firm if targets.details[row] not in taken]
     if not lone or not free:
         return
-    offsets_m = np.subtract.outer([each.position_at(time_s) for each in lone], [complex(*t.position_m) for t in free])
+    offsets_m = np.subtract.outer([each.position_at(time_s) for each in lone], targets.summaries["position_m"][free])
     reach_m = np.add.outer(
         [_GATE_SIGMAS * each.sigmas_at(time_s)[0] + (each.report.contact.length_m or 0.0) for each in lone],
-        [target.extent.length_m + _GATE_SIGMAS * _position_sigma_m(target) for target in free],
+        (targets.summaries["length_m"] + _GATE_SIGMAS * np.sqrt(position_variances_m2(targets.filters) / 2))[free],
     )
-    near = np.argwhere(np.abs(offsets_m) < reach_m).tolist()
-    for cost, row, column in sorted((_mismatch(lone[row], free[column], time_s), row, column) for row, column in near):
-        vessel, target = lone[row], free[column]
-        if cost < math.inf and vessel.target is None and target not in taken and _is_large_enough(vessel, target):
+    near = [(number, free[k]) for number, k in np.argwhere(np.abs(offsets_m) < reach_m).tolist()]
+    seen = {row: _Seen.of(targets, row) for row in {row for _, row in near}}
+    for cost, number, row in sorted((_mismatch(lone[number], seen[row], time_s), number, row) for number, row in near):
+        vessel, target = lone[number], targets.details[row]
+        if cost < math.inf and vessel.target is None and target not in taken and _is_large_enough(vessel, seen[row]):
             taken.add(target)
             vessel.target = target
-            vessel.id = target.id = min(vessel.id or target.id, target.id)  # The planner has known this one longer.
+            vessel.id = ids[row] = min(vessel.id or ids.item(row), ids.item(row))  # The planner has known it longer.
 
 
-def _position_sigma_m(target: Target) -> float:
-    return math.sqrt(target.filter.covariance[:2, :2].trace() / 2)
-
-
-def _is_large_enough(vessel: Vessel, target: Target) -> bool:
+def _is_large_enough(vessel: Vessel, target: _Seen) -> bool:
     """A ship's own track must not vanish into a buoy near it. From any side, a LiDAR sees much of a hull's beam."""
-    width_m = vessel.report.contact.width_m or 0.0
-    return target.observation.shape is not Shape.OUTLINE or max(target.extent.length_m, target.longest_m) > width_m / 2
+    return not target.is_outline or target.longest_m > (vessel.report.contact.width_m or 0.0) / 2
 
 
-def _mismatch(vessel: Vessel, target: Target, time_s: float) -> float:
+def _mismatch(vessel: Vessel, target: _Seen, time_s: float) -> float:
     """The squared error of a pair in sigmas, or infinity if the two cannot be one."""
     contact, (sigma_m, sigma_mps) = vessel.report.contact, vessel.sigmas_at(time_s)
-    offset_m = complex(*target.position_m) - vessel.position_at(time_s)
+    offset_m = target.position_m - vessel.position_at(time_s)
     length_m, width_m = contact.length_m or 0.0, contact.width_m or 0.0
-    if (
-        yaw_rad := bow_yaw_rad(contact)
-    ) is None:  # Only its antenna has a place, which is on what is seen or behind it.
-        gap_m = max(_to_box_m(offset_m, *target.box[2:]) - width_m, 0.0)
+    yaw_rad = bow_yaw_rad(contact)
+    if yaw_rad is None:  # Only its antenna has a place, which is on what is seen or behind it.
+        gap_m = max(_to_box_m(offset_m, target.length_m, target.width_m, target.yaw_rad) - width_m, 0.0)
     else:  # What a sensor sees can be any part of the hull.
         gap_m = _to_box_m(offset_m, length_m, width_m, yaw_rad)
-    sigma_m = math.hypot(sigma_m, _position_sigma_m(target))
-    errors, is_outline = [gap_m / sigma_m], target.observation.shape is Shape.OUTLINE
-    if target.evidence.stands and is_outline and abs(vessel.velocity_mps) > _UNDER_WAY_MPS:
+    sigma_m = math.hypot(sigma_m, target.sigma_m)
+    errors, is_outline = [gap_m / sigma_m], target.is_outline
+    if target.stands and is_outline and abs(vessel.velocity_mps) > _NOT_STANDING_MPS:
         return math.inf
     if contact.velocity_mps is not None:
-        seen_mps = complex(*target.filter.state[2:4]) * (not target.evidence.stands)
-        seen_sigma_mps = math.sqrt(target.filter.covariance[2:4, 2:4].trace() / 2)
-        slide_mps = _SLIDE_SHARE * abs(vessel.velocity_mps) * (is_outline and not target.evidence.stands)
-        errors.append(abs(seen_mps - vessel.velocity_mps) / math.hypot(sigma_mps, seen_sigma_mps, slide_mps))
-    is_too_long = length_m and target.extent.length_m > 1.5 * length_m + sigma_m
+        seen_mps = target.velocity_mps * (not target.stands)
+        slide_mps = _SLIDE_SHARE * abs(vessel.velocity_mps) * (is_outline and not target.stands)
+        errors.append(abs(seen_mps - vessel.velocity_mps) / math.hypot(sigma_mps, target.sigma_mps, slide_mps))
+    is_too_long = length_m and target.length_m > 1.5 * length_m + sigma_m
     if max(errors) > _GATE_SIGMAS or (is_too_long and is_outline):
         return math.inf
-    unseen_share = 1 - min(target.extent.length_m / length_m, 1.0) if length_m else 0.0
+    unseen_share = 1 - min(target.length_m / length_m, 1.0) if length_m else 0.0
     off_center = abs(offset_m) / (sigma_m + length_m / 2)
     return sum(error**2 for error in errors) + off_center**2 + _SIZE_COST * unseen_share
 

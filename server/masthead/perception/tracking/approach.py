@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.jit import inlined, kernel
-from masthead.messages import ClosestApproach
+from masthead.geometry import Floats, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.perception.tracking.outlines import Polygons
+from masthead.perception.vectors import Vectors, cross, dot, norm, square_to_segment
 
 _SIGNIFICANT_SIGMAS = 2.0
 _OUTLINE_SIGMA_M = 0.5
@@ -14,55 +15,63 @@ _MIN_OWN_SPEED_MPS = 0.2
 _NEARER_SHARE = 0.7
 
 
-def closest_approach(offset_m: Floats, relative_mps: Floats, covariance: Floats) -> ClosestApproach | None:
-    """The closest approach, centre to centre. None unless the target closes by more than its velocity's error."""
-    values = _closest(offset_m, relative_mps, covariance)
-    return None if math.isnan(values[0]) else ClosestApproach(*values)
+def closest_approaches(offsets_m: Vectors, relative_mps: Vectors, covariances: Floats) -> Floats:
+    """Rows of the fields of `ClosestApproach`, centre to centre.
+
+    A row is NaN unless the target closes by more than its velocity's error.
+    """
+    found = np.full((len(offsets_m), 4), math.nan)
+    _closest(offsets_m, relative_mps, covariances, found)
+    return found
 
 
-@kernel
-def _closest(offset: Floats, relative: Floats, covariance: Floats) -> tuple[float, float, float, float]:
-    closing = -offset[0] * relative[0] - offset[1] * relative[1]
-    if closing <= _SIGNIFICANT_SIGMAS * _sigma((0.0, 0.0, offset[0], offset[1]), covariance):
-        return math.nan, math.nan, math.nan, math.nan
-    speed = math.hypot(relative[0], relative[1])
-    time, ax, ay = closing / speed**2, relative[0] / speed, relative[1] / speed
-    miss = offset[1] * ax - offset[0] * ay
-    # The gradients of the miss distance and of the time, with respect to the position and the velocity.
-    miss_gradient = -ay, ax, -ay * time, ax * time
-    time_gradient = ax, ay, ax * time - ay * miss / speed, ay * time + ax * miss / speed
-    return abs(miss), time, _sigma(miss_gradient, covariance), _sigma(time_gradient, covariance) / speed
+def approaches_to_shore(outlines: Polygons, rows: Ints, own_m: complex, own_mps: complex) -> Floats:
+    """The same for the outlines in those rows, since a shore's centre has no meaning.
+
+    A row is NaN if the boat's course brings it no nearer.
+    """
+    found = np.full((len(rows), 4), math.nan)
+    if (speed_mps := abs(own_mps)) >= _MIN_OWN_SPEED_MPS:
+        _to_shore((outlines.vertices_m - own_m) * (speed_mps / own_mps), outlines.starts, rows, speed_mps, found)
+    return found
 
 
-@inlined
-def _sigma(row: tuple[float, float, float, float], covariance: Floats) -> float:
-    variance = 0.0
+@kernel_no_alloc
+def _closest(offsets: Vectors, velocities: Vectors, covariances: Floats, found: Floats) -> None:
+    for k in range(len(offsets)):
+        offset, speed, closing = offsets[k], norm(velocities[k]), -dot(offsets[k], velocities[k])
+        if closing > _SIGNIFICANT_SIGMAS * _sigma(covariances[k], 0j, offset):
+            time, along = closing / (speed * speed), 1 / speed * velocities[k]
+            miss, across = cross(along, offset), 1j * along
+            found[k, 0], found[k, 1], found[k, 2] = abs(miss), time, _sigma(covariances[k], across, time * across)
+            found[k, 3] = _sigma(covariances[k], along, time * along + miss / speed * across) / speed
+
+
+@kernel_no_alloc
+def _sigma(covariance: Floats, by_position: complex, by_velocity: complex) -> float:
+    """The standard deviation of a scalar that has those gradients."""
+    gradient, variance = (by_position.real, by_position.imag, by_velocity.real, by_velocity.imag), 0.0
     for i in range(4):
         for j in range(4):
-            variance += row[i] * covariance[i, j] * row[j]
+            variance += gradient[i] * covariance[i, j] * gradient[j]
     return math.sqrt(max(variance, 0.0))
 
 
-def approach_to_shore(outline_m: Floats, own_mps: Floats) -> ClosestApproach | None:
-    """The closest approach to a shore's outline. None if the boat's course brings it no nearer.
-
-    A shore's centre has no meaning, so the outline is used. `outline_m` is relative to the boat.
-    """
-    speed_mps = math.hypot(*own_mps)
-    if speed_mps < _MIN_OWN_SPEED_MPS:
-        return None
-    start = outline_m @ (1, 1j) * (own_mps @ (1, -1j)) / speed_mps  # real is ahead, imaginary is to port
-    edge = np.roll(start, 1) - start
-    crosses = (start.imag > 0) != ((start + edge).imag > 0)
-    crossings_m = start[crosses].real - edge[crosses].real * start[crosses].imag / edge[crosses].imag
-    if (crossings_m > 0).any():
-        distance_m, ahead_m = 0.0, max(crossings_m.min(), 0.0)
-    else:
-        along = np.clip(-(start * edge.conj()).real / np.maximum(np.abs(edge) ** 2, 1e-9), 0, 1)
-        passing = min(start[start.real > 0], key=lambda corner: abs(corner.imag), default=complex(0, math.inf))
-        distance_m, ahead_m = abs(passing.imag), passing.real
-        if distance_m > _NEARER_SHARE * np.abs(start + along * edge).min():
-            return None
-    return ClosestApproach(
-        float(distance_m), float(ahead_m / speed_mps), _OUTLINE_SIGMA_M, _OUTLINE_SIGMA_M / speed_mps
-    )
+@kernel_no_alloc
+def _to_shore(vertices: Vectors, starts: Ints, rows: Ints, speed: float, found: Floats) -> None:
+    """The vertices are from the boat: real is ahead, and imaginary is to port."""
+    for k in range(len(rows)):
+        first_crossing, last_crossing, least_square = math.inf, -math.inf, math.inf
+        passing, last = complex(0.0, math.inf), vertices[starts[rows[k] + 1] - 1]
+        for vertex in range(starts[rows[k]], starts[rows[k] + 1]):
+            corner = vertices[vertex]
+            if (corner.imag > 0) != (last.imag > 0):
+                crossing = cross(corner, last) / (last.imag - corner.imag)
+                first_crossing, last_crossing = min(first_crossing, crossing), max(last_crossing, crossing)
+            if corner.real > 0 and abs(corner.imag) < abs(passing.imag):
+                passing = corner
+            least_square, last = min(least_square, square_to_segment(0j, corner, last)), corner
+        passing = complex(max(first_crossing, 0.0), 0.0) if last_crossing > 0 else passing
+        if abs(passing.imag) <= _NEARER_SHARE * math.sqrt(least_square):
+            found[k, 0], found[k, 1] = abs(passing.imag), passing.real / speed
+            found[k, 2], found[k, 3] = _OUTLINE_SIGMA_M, _OUTLINE_SIGMA_M / speed

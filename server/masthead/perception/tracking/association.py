@@ -1,64 +1,142 @@
 """Associates objects with targets: gating, then one global assignment. Costs are negative log-probabilities."""
 
-from dataclasses import dataclass
+import math
+from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import min_weight_full_bipartite_matching
-from scipy.spatial import KDTree
 
 from masthead.geometry import Flags, Floats, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.perception.records import Rows
+from masthead.perception.tracking.measuring import Measurement, Objects
+from masthead.perception.tracking.neighbours import nearest_points
+from masthead.perception.tracking.targets import Targets
+from masthead.perception.vectors import Vectors, ellipse
+
+UNMATCHED_COST = 50.0
 
 _GATE = 13.8  # chi-square with 2 degrees of freedom, 99.9%
 _NEIGHBOURS = 6
-_UNMATCHED_COST = 50.0
+_SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """The pairs of a target and an object that passed the gate."""
+class Pairs(NamedTuple):
+    """Targets' rows, in order, each with an object's index."""
 
-    target: Ints
-    object: Ints
-    cost: Floats
-    """The negative log-probability of the pair."""
+    rows: Ints
+    indices: Ints
 
-
-def gate(predicted_m: Floats, predicted_m2: Floats, measured_m: Floats, measured_m2: Floats) -> Candidates:
-    """Finds the pairs that are close enough to match. Positions are (n, 2) and covariances (n, 2, 2)."""
-    neighbours = min(_NEIGHBOURS, len(measured_m))
-    objects = KDTree(measured_m).query(predicted_m, k=neighbours)[1].ravel()
-    targets = np.repeat(np.arange(len(predicted_m)), neighbours)
-    dx, dy = (measured_m[objects] - predicted_m[targets]).T
-    xx, xy, _, yy = (predicted_m2[targets] + measured_m2[objects]).reshape(-1, 4).T
-    determinant = xx * yy - xy * xy
-    distance2 = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / determinant
-    inside = distance2 < _GATE
-    return Candidates(targets[inside], objects[inside], (distance2 + np.log(determinant))[inside] / 2)
+    def where(self, is_kept: Flags | Ints) -> "Pairs":
+        return Pairs(self.rows[is_kept], self.indices[is_kept])
 
 
-def assign_in_turn(
-    candidates: Candidates, cost: Floats, waits: Flags, target_count: int, object_count: int
-) -> list[tuple[int, int]]:
+NO_PAIRS = Pairs(np.empty(0, np.int64), np.empty(0, np.int64))
+
+
+def gate(targets: Targets, objects: Objects, indices: Ints) -> tuple[Pairs, Floats]:
+    """The pairs of a target and one of those objects that are close enough to match, and their costs."""
+    leads_s = np.sort(objects.rows["lead_s"][indices])
+    median_lead_s = (leads_s.item(len(indices) // 2) + leads_s.item((len(indices) - 1) // 2)) / 2
+    predicted_m = targets.filters["position_m"] + median_lead_s * targets.filters["velocity_mps"]
+    near = indices[nearest_points(objects.rows["center_m"][indices], predicted_m, min(_NEIGHBOURS, len(indices)))]
+    costs, spreads_m2 = np.full(near.shape, math.inf), np.empty((len(objects.rows), 3))
+    _gate(targets.filters, targets.extents, predicted_m, objects.rows, near, spreads_m2, costs)
+    is_inside = costs < math.inf
+    return Pairs(is_inside.ravel().nonzero()[0] // near.shape[1], near[is_inside]), costs[is_inside]
+
+
+def assign_in_turn(candidates: Pairs, costs: Floats, waits: Flags) -> Pairs:
     """As `assign`, but a pair that `waits` is made only if its target and its object are both left over."""
-    pairs: list[tuple[int, int]] = []
-    is_free_target, is_free_object = np.ones(target_count, np.bool_), np.ones(object_count, np.bool_)
-    for has_turn in (~waits, waits):
-        is_open = has_turn & is_free_target[candidates.target] & is_free_object[candidates.object]
-        if is_open.any():
-            some = Candidates(candidates.target[is_open], candidates.object[is_open], candidates.cost[is_open])
-            pairs += assign(some, cost[is_open], target_count, object_count)
-            is_free_target[[row for row, _ in pairs]] = is_free_object[[column for _, column in pairs]] = False
-    return sorted(pairs)
+    if not waits.any():
+        return assign(candidates, costs)
+    first = assign(candidates, np.where(waits, math.inf, costs))
+    matches, is_free = np.full(candidates.rows[-1] + 1, -1), np.ones(candidates.indices.max() + 1, np.bool_)
+    matches[first.rows], is_free[first.indices] = first.indices, False
+    is_open = waits & (matches[candidates.rows] < 0) & is_free[candidates.indices]
+    second = assign(candidates.where(is_open), costs[is_open])
+    matches[second.rows] = second.indices
+    rows = (matches >= 0).nonzero()[0]
+    return Pairs(rows, matches[rows])
 
 
-def assign(candidates: Candidates, cost: Floats, target_count: int, object_count: int) -> list[tuple[int, int]]:
-    """Returns the (target, object) pairs of the assignment with the lowest total cost."""
-    # Each target gets a spare column that means "missed". The solver needs every cost above zero.
-    spare = np.arange(target_count)
-    cost = np.minimum(cost, 2 * _UNMATCHED_COST)
-    costs = np.concatenate([cost, np.full(target_count, _UNMATCHED_COST)])
-    edges = np.concatenate([candidates.target, spare]), np.concatenate([candidates.object, object_count + spare])
-    graph = csr_array((costs - costs.min() + 1, np.array(edges, np.int32)), (target_count, object_count + target_count))
-    rows, columns = min_weight_full_bipartite_matching(graph)
-    return [(row, column) for row, column in zip(rows.tolist(), columns.tolist(), strict=True) if column < object_count]
+def assign(candidates: Pairs, costs: Floats) -> Pairs:
+    """The pairs with the lowest total cost, where each target that is left out costs UNMATCHED_COST."""
+    if not len(costs):
+        return NO_PAIRS
+    row_count, object_count = candidates.rows.item(-1) + 1, int(candidates.indices.max()) + 1
+    starts, matches = candidates.rows.searchsorted(np.arange(row_count + 1)), np.full(row_count, -1)
+    whole, real = np.full((4, object_count + row_count), -1), np.zeros((2, object_count + row_count))
+    _augment(starts, candidates.indices, costs, matches, *whole, *real, np.zeros(row_count))
+    rows = (matches < object_count).nonzero()[0]
+    return Pairs(rows, matches[rows])
+
+
+@kernel_no_alloc
+def _gate(
+    filters: Rows, extents: Rows, predicted: Vectors, measured: Rows, near: Ints, spreads: Floats, costs: Floats
+) -> None:
+    for index in range(len(measured)):
+        seen: Measurement = measured[index]
+        share = 0.0 if seen.is_report else 1.0  # A report states its centre.
+        along, across = _SPREAD_M + _SPREAD_SHARE * seen.length_m, _SPREAD_M + _SPREAD_SHARE * seen.width_m
+        xx, xy, yy = ellipse(share * along, share * across, seen.yaw_rad)
+        spreads[index, 0], spreads[index, 1], spreads[index, 2] = xx + seen.xx_m2, xy + seen.xy_m2, yy + seen.yy_m2
+    for row in range(len(near)):
+        halves, covariance = extents[row].halves_m, filters[row].covariance
+        box = ellipse(2 * _SPREAD_SHARE * halves[0], 2 * _SPREAD_SHARE * halves[1], extents[row].yaw_rad)
+        for rank in range(near.shape[1]):
+            spread, error = spreads[near[row, rank]], measured[near[row, rank]].center_m - predicted[row]
+            xx, yy = covariance[0, 0] + box[0] + spread[0], covariance[1, 1] + box[2] + spread[2]
+            xy, dx, dy = covariance[0, 1] + box[1] + spread[1], error.real, error.imag
+            squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
+            if squared < _GATE:
+                costs[row, rank] = (squared + math.log(xx * yy - xy * xy)) / 2
+
+
+@kernel_no_alloc
+def _augment(
+    starts: Ints,
+    columns: Ints,
+    costs: Floats,
+    column_of_row: Ints,
+    row_of_column: Ints,
+    reached_in: Ints,
+    reached_from: Ints,
+    reached: Ints,
+    prices: Floats,
+    distances: Floats,
+    row_prices: Floats,
+) -> None:
+    """Jonker and Volgenant's shortest augmenting paths, on a sparse graph. The last columns mean "left out".
+
+    `reached` lists the columns that one search has come to, and the first `settled` of them have their final distance.
+    """
+    first_spare = len(prices) - len(column_of_row)
+    for start in range(len(column_of_row)):
+        row, column, distance, settled, count = start, -1, 0.0, 0, 0
+        while row >= 0:
+            for edge in range(starts[row], starts[row + 1] + 1):
+                to, cost = (
+                    (columns[edge], costs[edge]) if edge < starts[row + 1] else (first_spare + row, UNMATCHED_COST)
+                )
+                further = distance + cost - row_prices[row] - prices[to]
+                if reached_in[to] != start and cost <= UNMATCHED_COST:
+                    reached_in[to], distances[to], reached_from[to] = start, further, row
+                    reached[count], count = to, count + 1
+                elif reached_in[to] == start and further < distances[to] and distances[to] > distance:
+                    distances[to], reached_from[to] = further, row
+            for k in range(settled + 1, count):
+                if distances[reached[k]] < distances[reached[settled]]:
+                    reached[k], reached[settled] = reached[settled], reached[k]
+            column, settled = reached[settled], settled + 1
+            row, distance = (
+                row_of_column[column],
+                max(distances[column], distance) if settled > 1 else distances[column],
+            )
+        row_prices[start] = distance
+        for k in range(settled - 1):
+            prices[reached[k]] -= distance - distances[reached[k]]
+            row_prices[row_of_column[reached[k]]] += distance - distances[reached[k]]
+        while column >= 0:
+            row = row_of_column[column] = reached_from[column]
+            column, column_of_row[row] = column_of_row[row], column

@@ -6,29 +6,27 @@ This is apart from the targets, since a long thing may be cut into other parts i
 import cmath
 import math
 from collections import defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Shape
+from masthead.geometry import Floats, Ints
 from masthead.perception.motion import RecentScans
+from masthead.perception.records import Rows, new_rows
 from masthead.perception.shapes import nearest_boxes
-from masthead.perception.tracking.travel import Travel, least_travel_m
+from masthead.perception.tracking.measuring import OUTLINE, Objects, centers_of
+from masthead.perception.tracking.travel import Travel, add_outlines
+from masthead.perception.tracking.vessel_limits import LONG_M, UNCUT_BEAM_M, max_beam_m
 
-LONG_M = 12.0
-"""A hull this long may show its motion at one end only."""
-
-_BEAM_M, _BEAM_PER_LENGTH = 8.0, 1 / 6  # What is wider is a shore.
 _MAX_LEEWAY_SINE = 0.5
 _ON_M, _FORGET_S = 1.0, 1.0
+_ONLY_ROW = np.zeros(1, np.int64)
 
 
 class MovingHull(NamedTuple):
-    parts: list[FusedObject]
+    parts: list[int]
+    """The objects' indices."""
     velocity_mps: complex
 
 
@@ -36,7 +34,7 @@ class MovingHull(NamedTuple):
 class _LongThing:
     box: Floats
     time_s: float
-    travel: Travel = field(default_factory=Travel)
+    travels: Rows = field(default_factory=lambda: new_rows(Travel, 1))
     moves: bool = False
     """Once the beams have borne it out, this lasts while the end keeps going."""
 
@@ -48,42 +46,46 @@ class EndWatcher:
     def forget(self) -> None:
         self._things.clear()
 
-    def find_moving(self, objects: Sequence[FusedObject], scans: RecentScans) -> list[MovingHull]:
+    def find_moving(self, objects: Objects, indices: Ints, scans: RecentScans) -> list[MovingHull]:
         """The long things that have a sharp end which travels, through water that the beams show to be empty."""
         found = []
-        for sensor, wholes in _long_wholes(objects).items():
-            time_s = next(iter(wholes)).viewpoint.time_s
+        for sensor, groups in _long_groups(objects, indices).items():
+            wholes, time_s = objects.join(groups), objects.fused[groups[0][0]].viewpoint.time_s
             things = self._things[sensor] = [each for each in self._things[sensor] if time_s - each.time_s < _FORGET_S]
-            centres, boxes = np.array([whole.box for whole in wholes]) * (1, 1, 0, 0, 0), [t.box for t in things]
-            nearest = nearest_boxes(centres, np.full(len(wholes), _ON_M), np.reshape(boxes, (-1, 5))).tolist()
-            for (whole, parts), index in zip(wholes.items(), nearest, strict=True):
+            boxes, known = objects.boxes.take(wholes, axis=0), np.array([each.box for each in things]).reshape(-1, 5)
+            nearest = nearest_boxes(centers_of(boxes), np.full(len(wholes), _ON_M), known).tolist()
+            for whole, parts, box, index in zip(wholes.tolist(), groups, boxes, nearest, strict=True):
                 if index < 0:
-                    things.append(_LongThing(whole.box, time_s))
+                    things.append(_LongThing(box, time_s))
                 elif things[index].time_s == time_s:  # It has split, and the longer part carries on.
                     continue
                 thing = things[index]
-                thing.box, thing.time_s = whole.box, time_s
-                trend = thing.travel.add(whole.outline_m, time_s, least_travel_m(whole, scans.scatter_m))
-                is_lengthwise = abs(math.sin(cmath.phase(trend.velocity_mps) - whole.box[4])) < _MAX_LEEWAY_SINE
-                returns = scans.returns_of(whole.parts) if trend.sharp_end and is_lengthwise else None
+                thing.box, thing.time_s = box, time_s
+                add_outlines(
+                    thing.travels, _ONLY_ROW, objects.rows[whole : whole + 1], objects.vertices_m, scans.scatter_m
+                )
+                velocity_mps, end = thing.travels["velocity_mps"].item(), thing.travels["sharp_end"].item()
+                is_lengthwise = end and abs(math.sin(cmath.phase(velocity_mps) - box[4])) < _MAX_LEEWAY_SINE
+                returns = scans.returns_of(objects.fused[whole].parts) if is_lengthwise else None
                 thing.moves = returns is not None and (
-                    thing.moves or returns[0].has_end_moved(returns[1], trend.sharp_end, trend.velocity_mps)
+                    thing.moves or returns[0].has_end_moved(returns[1], end, velocity_mps)
                 )
                 if thing.moves:
-                    found.append(MovingHull(parts, trend.velocity_mps))
+                    found.append(MovingHull(parts, velocity_mps))
         return found
 
 
-def _long_wholes(objects: Sequence[FusedObject]) -> dict[str, dict[FusedObject, list[FusedObject]]]:
-    """For each sensor, the long and slender objects as they were before any cut, longest first, with their parts."""
-    groups: dict[tuple[str, float], list[FusedObject]] = defaultdict(list)
-    for fused in objects:
-        length_m = fused.parts[0].whole_length_m or fused.box.item(2)
-        if length_m > LONG_M and fused.shape is Shape.OUTLINE:
-            groups[fused.viewpoint.sensor, length_m].append(fused)
-    wholes: dict[str, dict[FusedObject, list[FusedObject]]] = defaultdict(dict)
-    for (sensor, _), parts in sorted(groups.items(), reverse=True, key=lambda item: item[0]):
-        whole = joined(parts)
-        if whole.box[3] < _BEAM_M + _BEAM_PER_LENGTH * whole.box[2]:
-            wholes[sensor][whole] = parts
-    return wholes
+def _long_groups(objects: Objects, indices: Ints) -> dict[str, list[list[int]]]:
+    """For each sensor, the parts of each object that was long and slender before any cut, longest first."""
+    indices = indices[objects.rows["shape"][indices] == OUTLINE]
+    groups: dict[tuple[str, float], list[int]] = defaultdict(list)
+    for index in indices.tolist():
+        fused = objects.fused[index]
+        if (length_m := fused.parts[0].whole_length_m or fused.box.item(2)) > LONG_M:
+            groups[fused.viewpoint.sensor, length_m].append(index)
+    slender: dict[str, list[list[int]]] = defaultdict(list)
+    for (sensor, _), parts in sorted(groups.items(), reverse=True):
+        length_m, width_m = objects.whole_of(parts).box[2:4].tolist()
+        if width_m < max_beam_m(length_m, UNCUT_BEAM_M):
+            slender[sensor].append(parts)
+    return slender

@@ -1,275 +1,231 @@
-"""One target's motion: an EKF over position, Cartesian velocity and rate of turn.
+"""Each target's motion: an EKF over position, Cartesian velocity and rate of turn.
 
 Geo-RVF filters speed and course, which is singular at rest, and most things afloat are at rest.
 """
 
-import copy
+import cmath
 import math
-from dataclasses import dataclass
 
 import numpy as np
-from filterpy.kalman import ExtendedKalmanFilter
 
-from masthead.geometry import Floats
-from masthead.jit import kernel
+from masthead.geometry import Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.perception.ownship import WorldChange
+from masthead.perception.records import Rows
+from masthead.perception.tracking.measuring import Measurement
+from masthead.perception.vectors import dot, norm, unit
 
-_STARTING_SPEED_SIGMA_MPS, _STARTING_TURN_SIGMA_RADPS = 4.0, 0.04
+DOPPLER_SIGMA_MPS = 0.15
+REPORTED_VELOCITY_SIGMA_MPS = 0.3
+"""An outside tracker's velocity lags a manoeuvre, so it is not taken as exact."""
+
+_STARTING_SIGMA_M, _STARTING_SPEED_SIGMA_MPS, _STARTING_TURN_SIGMA_RADPS = 1e3, 4.0, 0.04
 _ACCELERATION_M2PS3, _TURNING_RAD2PS3, _TURN_MEMORY_S = 0.01, 3e-4, 15.0
-_SPEED_NOISE_PER_S = 0.001  # process noise that is proportional to the square of the speed
+_SPEED_NOISE_PER_S, _MAX_NOISY_SPEED_MPS = 0.001, 10.0  # process noise that is proportional to the square of the speed
 _MOORED_SHARE = 0.1  # of the process noise, for a target that is certainly at rest
 _MANOEUVRE_GAIN, _MANOEUVRE_SIGMAS, _MANOEUVRE_MEMORY_S = 20.0, 2.0, 1.5
 _MANOEUVRE_S_PER_M = 2.0
-_REPORTED_VELOCITY_SIGMA_MPS = 0.3  # An outside tracker's velocity lags a manoeuvre, so it is not taken as exact.
+_MIN_RANGE_M = 0.1
 # Typical speeds, and prior probabilities, of three kinds of target: moored, drifting or paddled, and powered.
 _SPEEDS_MPS, _SPEED_SHARES = (0.04, 0.5, 2.5), (0.35, 0.25, 0.4)
 
 
-@dataclass(slots=True, eq=False)
-class Doppler:
-    radial_speed_mps: float
-    sigma_mps: float
-    sensor_m: Floats
-    """The radar's position, shifted by the offset from the part that it detected to the object's centre."""
+class Filter:
+    """A record of one target's filter."""
+
+    position_m = velocity_mps = 0j
+    turn_radps = 0.0
+    """Anticlockwise."""
+    covariance = np.diag([_STARTING_SIGMA_M] * 2 + [_STARTING_SPEED_SIGMA_MPS] * 2 + [_STARTING_TURN_SIGMA_RADPS]) ** 2
+    """Of x, y, vx, vy and the rate of turn."""
+    corrections_mps, corrections_variance = 0j, 0.0
+    """Recent corrections to the velocity. If they add up to more than noise would explain, it is manoeuvring."""
+    manoeuvre_gain = 0.0
+    last_bearing_s = -math.inf
 
 
-@dataclass(slots=True, eq=False)
-class Measurement:
-    position_m: Floats
-    covariance_m2: Floats
-    lead_s: float
-    """The measurement's time minus the filter's time. Negative for a late sample."""
-    doppler: Doppler | None = None
-    velocity_mps: Floats | None = None
+def position_variances_m2(filters: Rows) -> Floats:
+    """The sum of the variances of x and y."""
+    covariances: Floats = filters["covariance"]
+    return covariances[..., 0, 0] + covariances[..., 1, 1]
 
 
-@dataclass(frozen=True, eq=False)
-class Bearing:
-    azimuth_rad: float
-    sigma_rad: float
-    sensor_m: Floats
-    lead_s: float
+def velocity_variances(filters: Rows) -> Floats:
+    """The sum of the variances of vx and vy."""
+    covariances: Floats = filters["covariance"]
+    return covariances[..., 2, 2] + covariances[..., 3, 3]
 
 
-class _TurningEkf(ExtendedKalmanFilter):  # type: ignore[misc]
-    x: Floats
-    P: Floats
-    predicted_x: Floats
-
-    def predict_x(self, u: object = 0) -> None:
-        self.x = self.predicted_x
-
-    def correct(self, errors: Floats, jacobian: Floats, noise: Floats) -> None:
-        """A compiled equivalent of filterpy's `update`, which took a third of the tracker's time."""
-        self.x, self.P = _correct(self.x, self.P, errors, jacobian, noise)
+def change_world(filters: Rows, change: WorldChange) -> None:
+    turn, matrix = complex(*change.rotation[:, 0]), change.state_transform[0]
+    filters["position_m"] = turn * filters["position_m"] + complex(*change.translation_m)
+    filters["velocity_mps"] = turn * filters["velocity_mps"] + complex(*change.velocity_mps)
+    filters["covariance"] = matrix @ filters["covariance"] @ matrix.T
 
 
-_TEMPLATE = _TurningEkf(dim_x=5, dim_z=2)  # copying this is faster than building a new filter
-_STARTING_COVARIANCE = np.diag([1e3, 1e3, *[_STARTING_SPEED_SIGMA_MPS] * 2, _STARTING_TURN_SIGMA_RADPS]) ** 2
+def update_bearing(ekf: Filter, azimuth_rad: float, sigma_rad: float, sensor_m: complex, lead_s: float) -> None:
+    offset_m = complex(ekf.position_m + lead_s * ekf.velocity_mps - sensor_m)
+    across = 1j * offset_m / max(abs(offset_m) ** 2, 1.0)
+    error_rad = math.remainder(azimuth_rad - cmath.phase(offset_m), math.tau)
+    _correct(ekf, across, lead_s * across, error_rad, sigma_rad**2)
 
 
-class MotionFilter:
-    def __init__(self, first: Measurement) -> None:
-        self._ekf = copy.copy(_TEMPLATE)
-        self._ekf.x, self._ekf.P = np.array([*first.position_m.tolist(), 0.0, 0.0, 0.0]), _STARTING_COVARIANCE
-        self._manoeuvre_stats = np.zeros(4)
-        """For manoeuvre detection: recent corrections to vx and vy, their expected variance, and the noise scale."""
-        self.update(first)
-
-    @property
-    def state(self) -> Floats:
-        """x, y, vx, vy, and the rate of turn, anticlockwise."""
-        state: Floats = self._ekf.x
-        return state
-
-    @property
-    def covariance(self) -> Floats:
-        covariance: Floats = self._ekf.P
-        return covariance
-
-    @property
-    def rest_probability(self) -> float:
-        """The probability that it is at rest."""
-        return _rest_probability(self.state, self.covariance)
-
-    def position_at(self, lead_s: float) -> Floats:
-        x_m, y_m, vx_mps, vy_mps, _ = self.state.tolist()
-        return np.array([x_m + lead_s * vx_mps, y_m + lead_s * vy_mps])
-
-    def predict(self, step_s: float, drift_m2ps: float) -> None:
-        """Predicts the state `step_s` ahead.
-
-        `drift_m2ps` is process noise for the centre of the visible part, which wanders over the object without any real
-        motion.
-        """
-        noise_scale = _process_noise_scale(self._manoeuvre_stats, self.state, self.covariance, step_s)
-        self._ekf.predicted_x, self._ekf.F, self._ekf.Q = _turn(self.state, step_s, noise_scale, drift_m2ps)
-        self._ekf.predict()
-
-    def update(self, measured: Measurement) -> None:
-        if measured.velocity_mps is not None:
-            noise = _REPORTED_VELOCITY_SIGMA_MPS**2 * np.eye(2)
-            self._correct(measured.velocity_mps, self.state[2:4], np.eye(2, 5, 2), noise)
-        values, noise = measured.position_m, measured.covariance_m2
-        if measured.doppler is not None:
-            values, noise = np.array([*values, measured.doppler.radial_speed_mps]), np.zeros((3, 3))
-            noise[:2, :2], noise[2, 2] = measured.covariance_m2, measured.doppler.sigma_mps**2
-        self._correct(values, *linearize(self.state, measured), noise)
-
-    def update_bearing(self, bearing: Bearing) -> None:
-        offset_m = self.position_at(bearing.lead_s) - bearing.sensor_m
-        across = np.array([-offset_m[1], offset_m[0]]) / max(offset_m @ offset_m, 1.0)
-        error_rad = math.remainder(bearing.azimuth_rad - math.atan2(offset_m[1], offset_m[0]), math.tau)
-        jacobian = np.array([[*across, *(bearing.lead_s * across), 0.0]])
-        self._correct(np.array([error_rad]), np.zeros(1), jacobian, np.array([[bearing.sigma_rad**2]]))
-
-    def _correct(self, values: Floats, expected: Floats, jacobian: Floats, noise: Floats) -> None:
-        """Updates the state, and records the correction to the velocity.
-
-        Corrections that keep the same direction, more than noise would explain, indicate a manoeuvre.
-        """
-        state, covariance = self.state, self.covariance  # the update does not change these arrays in place
-        self._ekf.correct(values - expected, jacobian, noise)
-        _add_correction(self._manoeuvre_stats, state, covariance, self.state, self.covariance)
-
-    def doppler_error_sigmas(self, measured: Measurement) -> float:
-        """How many standard deviations the Doppler is from what this filter expects."""
-        if measured.doppler is None:
-            return 0.0
-        expected, jacobian = linearize(self.state, measured)
-        variance = jacobian[2] @ self.covariance @ jacobian[2] + measured.doppler.sigma_mps**2
-        return float(abs(measured.doppler.radial_speed_mps - expected[2]) / math.sqrt(variance))
-
-    def velocity_error_sigmas(self, measured: Measurement) -> float:
-        """How many standard deviations a reported velocity is from this filter's."""
-        if measured.velocity_mps is None:
-            return 0.0
-        error_mps = measured.velocity_mps - self.state[2:4]
-        covariance = self.covariance[2:4, 2:4] + _REPORTED_VELOCITY_SIGMA_MPS**2 * np.eye(2)
-        return math.sqrt(error_mps @ np.linalg.solve(covariance, error_mps))
-
-    def shift(self, offset_m: Floats) -> None:
-        """Shifts the position, and leaves the velocity unchanged."""
-        self._ekf.x[:2] += offset_m
-
-    def set_velocity(self, velocity_mps: Floats, sigma_mps: float) -> None:
-        """Starts the velocity afresh, and leaves the position unchanged."""
-        _set_velocity(self._ekf.x, self._ekf.P, self._manoeuvre_stats, velocity_mps, sigma_mps)
-
-    def change_world(self, change: WorldChange) -> None:
-        matrix, offset = change.state_transform
-        self._ekf.x, self._ekf.P = matrix @ self.state + offset, matrix @ self.covariance @ matrix.T
+def doppler_error_sigmas(filters: Rows, rows: Ints, measured: Rows) -> Floats:
+    """How many standard deviations each Doppler is from what the filter in that row expects. NaN with no Doppler."""
+    sigmas = np.empty(len(rows))
+    _doppler_error_sigmas(filters, rows, measured, sigmas)
+    return sigmas
 
 
-def linearize(state: Floats, measured: Measurement) -> tuple[Floats, Floats]:
-    """The measurement that a state would give, and its Jacobian."""
-    if measured.doppler is None:
-        expected, jacobian = _linearize(state, measured.lead_s, measured.position_m)
-        return expected[:2], jacobian[:2]
-    return _linearize(state, measured.lead_s, measured.doppler.sensor_m)
+def velocity_error_sigmas(filters: Rows, measured: Rows) -> Floats:
+    """How many standard deviations each reported velocity is from its filter's. NaN where none is reported."""
+    error_mps = measured["velocity_mps"] - filters["velocity_mps"]
+    covariances = filters["covariance"][:, 2:4, 2:4] + REPORTED_VELOCITY_SIGMA_MPS**2 * np.eye(2)
+    dx, dy, (xx, xy, _, yy) = error_mps.real, error_mps.imag, covariances.reshape(-1, 4).T
+    sigmas: Floats = np.sqrt((yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy))
+    return sigmas
 
 
-@kernel
-def _linearize(state: Floats, lead: float, sensor: Floats) -> tuple[Floats, Floats]:
-    x, y, vx, vy = state[0] + lead * state[2], state[1] + lead * state[3], state[2], state[3]
-    distance = max(math.hypot(x - sensor[0], y - sensor[1]), 0.1)
-    cos, sin = (x - sensor[0]) / distance, (y - sensor[1]) / distance
-    radial = cos * vx + sin * vy
-    by_x, by_y = (vx - cos * radial) / distance, (vy - sin * radial) / distance
-    rows = (
-        (1.0, 0.0, lead, 0.0, 0.0),
-        (0.0, 1.0, 0.0, lead, 0.0),
-        (by_x, by_y, cos + lead * by_x, sin + lead * by_y, 0.0),
-    )
-    return np.array((x, y, radial)), np.array(rows)
+@kernel_no_alloc
+def rest_probability(ekf: Filter) -> float:
+    """The probability that the target is at rest."""
+    covariance, vx, vy = ekf.covariance, ekf.velocity_mps.real, ekf.velocity_mps.imag
+    odds = total = least_squared = 0.0
+    for kind in range(2, -1, -1):  # The fastest kind has the least error. Taking that off keeps the total above 0.
+        spread = _SPEEDS_MPS[kind] * _SPEEDS_MPS[kind]
+        xx, xy, yy = covariance[2, 2] + spread, covariance[2, 3], covariance[3, 3] + spread
+        squared = (yy * vx * vx - 2 * xy * vx * vy + xx * vy * vy) / (xx * yy - xy * xy)
+        least_squared = squared if kind == 2 else least_squared
+        odds = _SPEED_SHARES[kind] * math.exp((least_squared - squared) / 2) / math.sqrt(xx * yy - xy * xy)
+        total += odds
+    return odds / total
 
 
-@kernel
-def _correct(
-    state: Floats, covariance: Floats, errors: Floats, jacobian: Floats, noise: Floats
-) -> tuple[Floats, Floats]:
-    """A sequential Kalman update: each row is decorrelated from the later rows, then applied as a scalar."""
-    new, covariance, errors, rows, noise = state.copy(), covariance.copy(), errors.copy(), jacobian.copy(), noise.copy()
-    for row in range(len(errors)):
-        for later in range(row + 1, len(errors)):
-            share = noise[later, row] / noise[row, row]
-            errors[later] -= share * errors[row]
-            rows[later] -= share * rows[row]
-            noise[later] -= share * noise[row]
-        cross_covariance, variance, error = np.zeros(5), noise[row, row], errors[row]
-        for i, j in np.ndindex(5, 5):
-            cross_covariance[i] += covariance[i, j] * rows[row, j]
-        for i in range(5):
-            variance, error = variance + rows[row, i] * cross_covariance[i], error - rows[row, i] * (new[i] - state[i])
-        for i in range(5):
-            new[i] += cross_covariance[i] * error / variance
-            for j in range(5):
-                covariance[i, j] -= cross_covariance[i] * cross_covariance[j] / variance
-    return new, covariance
+@kernel_no_alloc
+def set_velocity(ekf: Filter, velocity_mps: complex, sigma_mps: float) -> None:
+    """Starts the velocity afresh, and leaves the position unchanged."""
+    ekf.velocity_mps, ekf.turn_radps = velocity_mps, 0.0
+    ekf.corrections_mps, ekf.corrections_variance, ekf.manoeuvre_gain = 0j, 0.0, 0.0
+    covariance = ekf.covariance
+    for i in range(2, 5):
+        for j in range(5):
+            covariance[i, j] = covariance[j, i] = 0.0
+        covariance[i, i] = sigma_mps * sigma_mps if i < 4 else _STARTING_TURN_SIGMA_RADPS * _STARTING_TURN_SIGMA_RADPS
 
 
-@kernel
-def _set_velocity(state: Floats, covariance: Floats, stats: Floats, velocity: Floats, sigma: float) -> None:
-    state[2], state[3], state[4] = velocity[0], velocity[1], 0.0
-    covariance[2:], covariance[:, 2:], stats[:] = 0.0, 0.0, 0.0
-    covariance[2, 2] = covariance[3, 3] = sigma**2
-    covariance[4, 4] = _STARTING_TURN_SIGMA_RADPS**2
+@kernel_no_alloc
+def predict(filters: Rows, step_s: float, drifts_m2ps: Floats) -> None:
+    """Predicts each state `step_s` ahead, in a steady turn.
 
-
-@kernel
-def _add_correction(
-    stats: Floats, state: Floats, covariance: Floats, new_state: Floats, new_covariance: Floats
-) -> None:
-    for axis in range(2, 4):
-        stats[axis - 2] += new_state[axis] - state[axis]
-        stats[2] += covariance[axis, axis] - new_covariance[axis, axis]
-
-
-@kernel
-def _process_noise_scale(stats: Floats, state: Floats, covariance: Floats, step: float) -> float:
-    """Returns the factor on this step's process noise, and decays `stats` in place."""
-    manoeuvring = stats[0] ** 2 + stats[1] ** 2 > _MANOEUVRE_SIGMAS**2 * stats[2] + 1e-12
-    stats[3] = _MANOEUVRE_GAIN if manoeuvring else stats[3] * math.exp(-step / _MANOEUVRE_MEMORY_S)
-    # With a coarse sensor, a manoeuvre takes longer to detect.
-    decay = math.exp(-step / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
-    stats[0], stats[1], stats[2] = decay * stats[0], decay * stats[1], decay * decay * stats[2]
-    return float(max(stats[3], 1 - (1 - _MOORED_SHARE) * _rest_probability(state, covariance)))
-
-
-@kernel
-def _turn(state: Floats, step: float, noise_scale: float, drift: float) -> tuple[Floats, Floats, Floats]:
-    """The state after a steady turn, with the step's Jacobian and noise."""
-    half = state[4] * step / 2
-    cos, sin, cos2, sin2 = math.cos(half), math.sin(half), math.cos(2 * half), math.sin(2 * half)
-    dx, dy = step * (cos * state[2] - sin * state[3]), step * (sin * state[2] + cos * state[3])
-    vx, vy = cos2 * state[2] - sin2 * state[3], sin2 * state[2] + cos2 * state[3]
-    decay = math.exp(-step / _TURN_MEMORY_S)
-    jacobian = np.array(
-        (
-            (1.0, 0.0, step * cos, -step * sin, -dy * step / 2),
-            (0.0, 1.0, step * sin, step * cos, dx * step / 2),
-            (0.0, 0.0, cos2, -sin2, -vy * step),
-            (0.0, 0.0, sin2, cos2, vx * step),
-            (0.0, 0.0, 0.0, 0.0, decay),
+    `drifts_m2ps` are process noise for the centre of the visible part, which wanders over an object without any real
+    motion.
+    """
+    turn_decay, gain_decay = math.exp(-step_s / _TURN_MEMORY_S), math.exp(-step_s / _MANOEUVRE_MEMORY_S)
+    for row in range(len(filters)):
+        ekf: Filter = filters[row]
+        covariance, pushed = ekf.covariance, dot(ekf.corrections_mps, ekf.corrections_mps)
+        is_manoeuvring = pushed > _MANOEUVRE_SIGMAS * _MANOEUVRE_SIGMAS * ekf.corrections_variance + 1e-12
+        ekf.manoeuvre_gain = _MANOEUVRE_GAIN if is_manoeuvring else ekf.manoeuvre_gain * gain_decay
+        noise_scale = max(ekf.manoeuvre_gain, 1 - (1 - _MOORED_SHARE) * rest_probability(ekf))
+        # With a coarse sensor, a manoeuvre takes longer to detect.
+        decay = math.exp(-step_s / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
+        ekf.corrections_mps, ekf.corrections_variance = (
+            decay * ekf.corrections_mps,
+            decay * decay * ekf.corrections_variance,
         )
-    )
-    noise, density = (
-        np.zeros((5, 5)),
-        noise_scale * (_ACCELERATION_M2PS3 + _SPEED_NOISE_PER_S * min(vx * vx + vy * vy, 100.0)),
-    )
-    for axis in range(2):
-        noise[axis, axis], noise[axis + 2, axis + 2] = density * step**3 / 3 + drift * step, density * step
-        noise[axis, axis + 2] = noise[axis + 2, axis] = density * step**2 / 2
-    noise[4, 4] = math.sqrt(noise_scale) * _TURNING_RAD2PS3 * step
-    return np.array((state[0] + dx, state[1] + dy, vx, vy, decay * state[4])), jacobian, noise
+
+        half_turn = unit(ekf.turn_radps * step_s / 2)
+        chord, turn = step_s * half_turn, half_turn * half_turn
+        moved, velocity = chord * ekf.velocity_mps, turn * ekf.velocity_mps
+        ekf.position_m, ekf.velocity_mps, ekf.turn_radps = ekf.position_m + moved, velocity, turn_decay * ekf.turn_radps
+        for _ in range(2):  # F P F', as twice: multiply each row by the Jacobian, and transpose.
+            for i in range(5):
+                line = covariance[i]
+                by_velocity, by_turn = complex(line[2], line[3]), complex(0.0, step_s * line[4])
+                shift, turned = chord * by_velocity + 0.5 * moved * by_turn, turn * by_velocity + velocity * by_turn
+                line[0], line[1] = line[0] + shift.real, line[1] + shift.imag
+                line[2], line[3], line[4] = turned.real, turned.imag, turn_decay * line[4]
+                for j in range(i):
+                    line[j], covariance[j, i] = covariance[j, i], line[j]
+
+        speed = min(norm(velocity), _MAX_NOISY_SPEED_MPS)
+        noise = noise_scale * (_ACCELERATION_M2PS3 + _SPEED_NOISE_PER_S * speed * speed) * step_s
+        for axis in range(2):
+            covariance[axis, axis] += noise * step_s * step_s / 3 + drifts_m2ps[row] * step_s
+            covariance[axis, axis + 2] = covariance[axis + 2, axis] = covariance[axis, axis + 2] + noise * step_s / 2
+            covariance[axis + 2, axis + 2] += noise
+        covariance[4, 4] += math.sqrt(noise_scale) * _TURNING_RAD2PS3 * step_s
 
 
-@kernel
-def _rest_probability(state: Floats, covariance: Floats) -> float:
-    logs = np.empty(len(_SPEEDS_MPS))
-    for kind, spread in enumerate(_SPEEDS_MPS):
-        xx, xy, yy = covariance[2, 2] + spread**2, covariance[2, 3], covariance[3, 3] + spread**2
-        squared = (yy * state[2] ** 2 - 2 * xy * state[2] * state[3] + xx * state[3] ** 2) / (xx * yy - xy * xy)
-        logs[kind] = math.log(_SPEED_SHARES[kind]) - (squared + math.log(xx * yy - xy * xy)) / 2
-    odds = np.exp(logs - logs.max())
-    return float(odds[0] / odds.sum())
+@kernel_no_alloc
+def update(filters: Rows, rows: Ints, measured: Rows) -> None:
+    """Updates the filter in each row with its measurement: any velocity, and then the position and any Doppler."""
+    for k in range(len(rows)):
+        ekf: Filter = filters[rows[k]]
+        seen: Measurement = measured[k]
+        for axis in range(0 if math.isnan(seen.velocity_mps.real) else 2):
+            along = 1j if axis else 1 + 0j
+            error = dot(along, seen.velocity_mps - ekf.velocity_mps)
+            _correct(ekf, 0j, along, error, REPORTED_VELOCITY_SIGMA_MPS * REPORTED_VELOCITY_SIGMA_MPS)
+        position, velocity = ekf.position_m, ekf.velocity_mps
+        radial_error, by_position, by_velocity = _linearize_doppler(ekf, seen)
+        # The second row is y less the share of x that correlates with it, so the two errors are independent.
+        share = seen.xy_m2 / seen.xx_m2
+        for axis in range(2):
+            along, variance = (complex(-share, 1.0), seen.yy_m2 - share * seen.xy_m2) if axis else (1 + 0j, seen.xx_m2)
+            error = dot(along, seen.position_m - ekf.position_m - seen.lead_s * ekf.velocity_mps)
+            _correct(ekf, along, seen.lead_s * along, error, variance)
+        if not math.isnan(radial_error):
+            radial_error -= dot(by_position, ekf.position_m - position) + dot(by_velocity, ekf.velocity_mps - velocity)
+            _correct(ekf, by_position, by_velocity, radial_error, DOPPLER_SIGMA_MPS * DOPPLER_SIGMA_MPS)
+
+
+@kernel_no_alloc
+def _linearize_doppler(ekf: Filter, seen: Measurement) -> tuple[float, complex, complex]:
+    """The measured radial speed less the expected one, and the gradients of the expected one."""
+    offset = ekf.position_m + seen.lead_s * ekf.velocity_mps - seen.center_m + seen.from_radar_m
+    per_range = 1 / max(norm(offset), _MIN_RANGE_M)
+    outward = per_range * offset
+    radial = dot(outward, ekf.velocity_mps)
+    by_position = per_range * (ekf.velocity_mps - radial * outward)
+    return seen.radial_speed_mps - radial, by_position, outward + seen.lead_s * by_position
+
+
+@kernel_no_alloc
+def _spread(ekf: Filter, by_position: complex, by_velocity: complex) -> tuple[tuple[float, ...], float]:
+    """For a scalar that has those gradients: its covariance with each number of the state, and its variance."""
+    gradient = by_position.real, by_position.imag, by_velocity.real, by_velocity.imag
+    x = y = vx = vy = turn = 0.0
+    for i in range(4):
+        line, by = ekf.covariance[i], gradient[i]
+        x, y, vx, vy, turn = (
+            x + by * line[0],
+            y + by * line[1],
+            vx + by * line[2],
+            vy + by * line[3],
+            turn + by * line[4],
+        )
+    return (x, y, vx, vy, turn), dot(complex(x, y), by_position) + dot(complex(vx, vy), by_velocity)
+
+
+@kernel_no_alloc
+def _correct(ekf: Filter, by_position: complex, by_velocity: complex, error: float, noise: float) -> None:
+    """The Kalman update for one scalar, with those gradients and that variance."""
+    shared, variance = _spread(ekf, by_position, by_velocity)
+    weight, with_velocity = 1 / (variance + noise), complex(shared[2], shared[3])
+    ekf.position_m += weight * error * complex(shared[0], shared[1])
+    ekf.velocity_mps += weight * error * with_velocity
+    ekf.turn_radps += weight * error * shared[4]
+    ekf.corrections_mps += weight * error * with_velocity
+    ekf.corrections_variance += weight * dot(with_velocity, with_velocity)
+    for i in range(5):
+        for j in range(5):
+            ekf.covariance[i, j] -= shared[i] * shared[j] * weight
+
+
+@kernel_no_alloc
+def _doppler_error_sigmas(filters: Rows, rows: Ints, measured: Rows, sigmas: Floats) -> None:
+    for k in range(len(rows)):
+        error, by_position, by_velocity = _linearize_doppler(filters[rows[k]], measured[k])
+        variance = _spread(filters[rows[k]], by_position, by_velocity)[1] + DOPPLER_SIGMA_MPS * DOPPLER_SIGMA_MPS
+        sigmas[k] = abs(error) / math.sqrt(variance)

@@ -12,105 +12,114 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Shape
-from masthead.perception.tracking.ends import LONG_M, MovingHull
-from masthead.perception.tracking.target import Target
+from masthead.geometry import Ints
+from masthead.perception.fusion import FusedObject
+from masthead.perception.tracking.association import Pairs
+from masthead.perception.tracking.ends import MovingHull
+from masthead.perception.tracking.evidence import STILL_AFTER_S
+from masthead.perception.tracking.measuring import OUTLINE, Objects
+from masthead.perception.tracking.targets import Targets
+from masthead.perception.tracking.vessel_limits import CRUISING_MPS, END_ON_BEAM_M, LONG_M, max_beam_m
+from masthead.perception.vectors import Vectors, as_pairs, as_vectors
 
-_UNDER_WAY_MPS = 0.7
-_MIN_BEAM_M = 4.0  # of a vessel that shows only its end
-_BEAM_PER_LENGTH, _RAISED_M = 1 / 6, 1.5
+_RAISED_M = 1.5
 _MARGIN_M, _COURSE_ERROR_RAD = 0.5, math.radians(3)
 _SIDE_RATIO, _LEEWAY_RAD = 10.0, math.radians(10)
 _GAP_RAD, _GAP_SHARE = math.radians(3), 0.5  # A gap as the sensor sees it, and as a share of the vessel's length.
 _KNOWN_S = 5.0  # A thing that has had its own track for this long is no scrap.
 
 
-def find_hull_targets(moving: Sequence[MovingHull], pairs: Mapping[Target, FusedObject]) -> dict[Target, MovingHull]:
-    """Of the confirmed targets that are matched with a hull's parts, the longest stands for it."""
+def find_hull_targets(targets: Targets, moving: Sequence[MovingHull], pairs: Pairs) -> dict[int, MovingHull]:
+    """By row. Of the confirmed targets that are matched with a hull's parts, the longest stands for it."""
     found = {}
     for hull in moving:
-        if targets := [t for t, fused in pairs.items() if fused in hull.parts and t.lifecycle.confirmed]:
-            found[max(targets, key=lambda target: target.extent.length_m)] = hull
+        rows = pairs.rows[np.isin(pairs.indices, hull.parts) & targets.lifecycles["is_confirmed"][pairs.rows]]
+        if len(rows):
+            found[rows.item(targets.summaries["length_m"][rows].argmax())] = hull
     return found
 
 
 def owners_of_hull_parts(
-    objects: Sequence[FusedObject],
-    pairs: Mapping[Target, FusedObject],
-    moving: Mapping[Target, MovingHull],
-    time_s: float,
-) -> dict[FusedObject, Target]:
-    """Maps each part to its vessel. A part may have been matched with another target."""
-    hulls = [t for t in pairs if t.evidence.travels(time_s) and t.speed_mps > _UNDER_WAY_MPS and _is_large(t, pairs[t])]
+    targets: Targets, objects: Objects, indices: Ints, pairs: Pairs, moving: Mapping[int, MovingHull], time_s: float
+) -> dict[int, int]:
+    """Maps the index of each part to its vessel's row. A part may have been matched with another target."""
+    travelling = pairs.where(time_s - targets.evidence["travelled_s"][pairs.rows] < STILL_AFTER_S)
+    hulls = travelling.rows[_is_large_and_fast(targets, objects, travelling)].tolist() if len(travelling.rows) else []
     if not hulls and not moving:
         return {}
-    apart = _apart(pairs, [*hulls, *moving], time_s)
-    owners = {o: t for t, hull in moving.items() for o in hull.parts if o is not pairs[t] and o not in apart}
-    pieces = [fused for fused in objects if fused.shape is Shape.OUTLINE and fused not in apart]
-    for hull in sorted(hulls, key=lambda target: target.lifecycle.created_s):
-        if pairs[hull] not in owners:
-            taken = {pairs[target] for target in (hull, *moving, *owners.values())}
-            free = [fused for fused in pieces if fused not in owners and fused not in taken]
-            known = [pairs[hull], *(fused for fused, owner in owners.items() if owner is hull)]
-            owners |= dict.fromkeys(_parts(hull, known, free), hull)
+    matched = dict(zip(pairs.rows.tolist(), pairs.indices.tolist(), strict=True))
+    apart = _apart(targets, objects, pairs, [*hulls, *moving], time_s)
+    owners = {k: row for row, hull in moving.items() for k in hull.parts if k != matched[row] and k not in apart}
+    pieces = [index for index in indices[objects.rows["shape"][indices] == OUTLINE].tolist() if index not in apart]
+    for hull in sorted(hulls, key=targets.lifecycles["created_s"].item):
+        if matched[hull] not in owners:
+            taken = {matched[row] for row in (hull, *moving, *owners.values())}
+            free = [index for index in pieces if index not in owners and index not in taken]
+            known = [matched[hull], *(index for index, owner in owners.items() if owner == hull)]
+            owners |= dict.fromkeys(_parts(targets, hull, objects, known, free), hull)
     return owners
 
 
-def _apart(pairs: Mapping[Target, FusedObject], hulls: list[Target], time_s: float) -> set[FusedObject]:
+def _is_large_and_fast(targets: Targets, objects: Objects, pairs: Pairs) -> np.ndarray:
+    summaries, measured = targets.summaries.take(pairs.rows), objects.rows.take(pairs.indices)
+    lengths_m, is_fast = summaries["length_m"], summaries["speed_mps"] > CRUISING_MPS
+    is_large = (lengths_m > LONG_M) | ((lengths_m > END_ON_BEAM_M) & (measured["whole_length_m"] > 2 * LONG_M))
+    return is_large & is_fast & (measured["shape"] == OUTLINE) & targets.lifecycles["is_confirmed"][pairs.rows]
+
+
+def _apart(targets: Targets, objects: Objects, pairs: Pairs, hulls: list[int], time_s: float) -> set[int]:
     """The objects that have shown themselves to be things of their own."""
-    small = [t for t in pairs if t.lifecycle.confirmed and t.evidence.stands and t.extent.length_m < _MIN_BEAM_M]
-    known = {o for t, o in pairs.items() if time_s - t.lifecycle.created_s > _KNOWN_S or t.speed_mps}
-    uncut = {fused for fused in known if not fused.parts[0].whole_length_m}
-    return uncut | {pairs[t] for t in small if not any(_is_on_or_astern(pairs[t], hull) for hull in hulls)}
+    lifecycles, summaries = targets.lifecycles, targets.summaries
+    is_small = lifecycles["is_confirmed"] & targets.evidence["stands"] & (summaries["length_m"] < END_ON_BEAM_M)
+    is_known = (time_s - lifecycles["created_s"] > _KNOWN_S) | (summaries["speed_mps"] > 0)
+    is_apart = is_known[pairs.rows] & (objects.rows["whole_length_m"][pairs.indices] == 0)
+    for k in (is_small[pairs.rows] & ~is_apart).nonzero()[0].tolist():
+        center_m = objects.rows["center_m"].item(pairs.indices[k])
+        is_apart[k] = not any(_is_on_or_astern(center_m, targets, hull) for hull in hulls)
+    return set(pairs.indices[is_apart].tolist())
 
 
-def _is_on_or_astern(fused: FusedObject, hull: Target) -> bool:
+def _is_on_or_astern(place_m: complex, targets: Targets, hull: int) -> bool:
     """A scrap of a side that slides seems to stand too."""
-    offset_m, velocity_mps = fused.box[:2] - hull.position_m, hull.filter.state[2:4]
-    return _is_within(offset_m, hull.outline_m) or bool(offset_m @ velocity_mps < (hull.outline_m @ velocity_mps).min())
+    outline_m = targets.outline_m(hull) + (targets.summaries["position_m"][hull] - place_m)
+    return _holds_origin(outline_m) or bool((outline_m * targets.filters["velocity_mps"][hull].conj()).real.min() > 0)
 
 
-def _is_within(point_m: Floats, outline_m: Floats) -> bool:
-    relative_m = (outline_m - point_m).astype(np.float32)
-    return cv2.pointPolygonTest(relative_m, (0, 0), measureDist=True) > -_MARGIN_M
+def _holds_origin(outline_m: Vectors) -> bool:
+    return cv2.pointPolygonTest(as_pairs(outline_m).astype(np.float32), (0, 0), measureDist=True) > -_MARGIN_M
 
 
-def _is_large(target: Target, fused: FusedObject) -> bool:
-    length_m, whole_m = target.extent.length_m, fused.parts[0].whole_length_m
-    is_large = length_m > LONG_M or (length_m > _MIN_BEAM_M and whole_m > 2 * LONG_M)
-    return is_large and fused.shape is Shape.OUTLINE and target.lifecycle.confirmed
-
-
-def _parts(hull: Target, known: list[FusedObject], pieces: list[FusedObject]) -> list[FusedObject]:
+def _parts(targets: Targets, hull: int, objects: Objects, known: list[int], pieces: list[int]) -> list[int]:
     """The pieces that carry on the `known` parts of a hull. The nearest go first, to follow a row of scraps."""
-    whole, cut_from_m, course = joined(known), known[0].parts[0].whole_length_m, _course(hull, known[0])
-    sensor_m, deck_m = whole.viewpoint.position_m, (whole.z_range_m or (0, 0))[1]
-    lately = _Bounds.of(np.vstack([whole.outline_m, hull.outline_m + hull.position_m]) - sensor_m, course)
-    first = strip = _Bounds.of(whole.outline_m - sensor_m, course)._replace(
-        back_m=lately.back_m, front_m=lately.front_m
-    )
-    reach_m = 2 * max(first.length_m, cut_from_m)
-    near = [fused for fused in pieces if math.dist(fused.box[:2].tolist(), whole.box[:2].tolist()) < reach_m]
-    bounds, found = {fused: _Bounds.of(fused.outline_m - sensor_m, course) for fused in near}, []
-    for fused in sorted(near, key=lambda each: first.gap_m(bounds[each])):
-        piece, its_cut_m, (bottom_m, top_m) = bounds[fused], fused.parts[0].whole_length_m, fused.z_range_m or (0, 0)
+    whole, matched, centers_m = objects.whole_of(known), objects.fused[known[0]], objects.rows["center_m"]
+    cut_from_m, course = matched.parts[0].whole_length_m, _course(targets.filters["velocity_mps"].item(hull), matched)
+    sensor_m, deck_m = complex(*whole.viewpoint.position_m), (whole.z_range_m or (0, 0))[1]
+    outline_m, had_m = as_vectors(whole.outline_m), targets.outline_m(hull) + targets.summaries["position_m"][hull]
+    lately = _Bounds.of(np.concatenate([outline_m, had_m]) - sensor_m, course)
+    first = strip = _Bounds.of(outline_m - sensor_m, course)._replace(back_m=lately.back_m, front_m=lately.front_m)
+    middle_m, reach_m = complex(*whole.box[:2]), 2 * max(first.length_m, cut_from_m)
+    near = [index for index in pieces if abs(centers_m.item(index) - middle_m) < reach_m]
+    bounds, found = {k: _Bounds.of(as_vectors(objects.fused[k].outline_m) - sensor_m, course) for k in near}, []
+    for index in sorted(near, key=lambda each: first.gap_m(bounds[each])):
+        piece, fused = bounds[index], objects.fused[index]
+        its_cut_m, (bottom_m, top_m) = fused.parts[0].whole_length_m, fused.z_range_m or (0, 0)
         is_scrap_or_sibling = its_cut_m == cut_from_m if its_cut_m else 2 * fused.box[2] <= strip.length_m
         is_abreast = first.back_m < (piece.back_m + piece.front_m) / 2 < first.front_m
-        is_in_front = is_abreast and piece.abeam_m < first.abeam_m and not _is_within(fused.box[:2], whole.outline_m)
+        is_in_front = is_abreast and piece.abeam_m < first.abeam_m and not _holds_origin(outline_m - centers_m[index])
         # A deckhouse stands further in than the side that is in view. What stands there in the water is a shore.
         is_high = bottom_m > _RAISED_M or top_m > deck_m + _RAISED_M
-        beam_m = min(_MIN_BEAM_M + _BEAM_PER_LENGTH * strip.length_m, math.inf if is_high else hull.box[3] * is_abreast)
+        beam_m = min(
+            max_beam_m(strip.length_m, END_ON_BEAM_M), math.inf if is_high else targets.boxes[hull, 3] * is_abreast
+        )
         if is_scrap_or_sibling and not is_in_front and first.is_in_line(piece, beam_m) and strip.runs_into(piece):
-            found.append(fused)
+            found.append(index)
             strip = strip._replace(back_m=min(strip.back_m, piece.back_m), front_m=max(strip.front_m, piece.front_m))
     return found
 
 
-def _course(hull: Target, matched: FusedObject) -> complex:
+def _course(velocity_mps: complex, matched: FusedObject) -> complex:
     """A unit vector along the hull. A straight side shows it better than the filter does."""
-    course_rad, (_, _, side_m, thickness_m, yaw_rad) = math.atan2(*hull.filter.state[[3, 2]]), matched.box.tolist()
+    course_rad, (_, _, side_m, thickness_m, yaw_rad) = cmath.phase(velocity_mps), matched.box.tolist()
     is_side = side_m > max(LONG_M, _SIDE_RATIO * thickness_m) and abs(math.sin(course_rad - yaw_rad)) < _LEEWAY_RAD
     return cmath.rect(1, yaw_rad if is_side else course_rad)
 
@@ -124,8 +133,8 @@ class _Bounds(NamedTuple):
     left_m: float
 
     @staticmethod
-    def of(offsets_m: Floats, course: complex) -> "_Bounds":
-        places_m = offsets_m @ (1, 1j) / course
+    def of(offsets_m: Vectors, course: complex) -> "_Bounds":
+        places_m = offsets_m / course
         return _Bounds(places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max())
 
     @property

@@ -4,46 +4,63 @@ A missed target's state is not updated: its appearance is kept, and its motion i
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from masthead.engines.ran import MIN_STEP_S, Memory, Ran, Rans, blank_memory, negative_log_likelihood
-from masthead.geometry import Floats
+from masthead.geometry import Floats, Ints
 from masthead.perception.config import Association
-from masthead.perception.fusion import FusedObject
-from masthead.perception.measurements import Shape
-from masthead.perception.tracking.association import Candidates
-from masthead.perception.tracking.filter import Measurement
-from masthead.perception.tracking.target import Target
+from masthead.perception.records import Rows, appended
+from masthead.perception.tracking.association import Pairs
+from masthead.perception.tracking.measuring import OUTLINE, Objects
+from masthead.perception.vectors import as_pairs
 
 _MAX_APPEARANCE_COST = 2.0  # appearance decides between similar costs, and never outweighs position
 _MOTION_SHARE = 0.5  # of the position cost; the rest comes from the Kalman filter
+_FIRST_STEP_S = 1.0
+_SIZE_FLOOR_M, _CERTAIN = 0.5, 1.001  # They keep the logarithms of a size and of a noise finite.
 
 
-@dataclass(slots=True, eq=False)
-class Feature:
-    """One input to an association network, with its noise."""
+class Features(NamedTuple):
+    """The inputs to one network from some of a list of objects, each with its noise."""
 
+    which: Ints
+    """Their places in that list."""
     values: Floats
-    noise: float
+    noise: Floats
 
 
-def appearance_features(fused: FusedObject) -> dict[str, Feature]:
-    features = {}
-    if fused.shape is Shape.OUTLINE and (z_range_m := fused.z_range_m):
-        sizes_m = fused.box.item(2), fused.box.item(3), max(z_range_m[1], 0.0)
-        features["shape"] = Feature(
-            np.array([math.log(size_m + 0.5) for size_m in sizes_m]), 1.001 - fused.parts[0].existence
-        )
-    if recognition := fused.recognition:
-        features["looks"] = Feature(recognition.appearance, 1.001 - recognition.existence)
-    return features
+def shape_features(objects: Objects, indices: Ints) -> Features | None:
+    tops_m = objects.rows["top_m"][indices]
+    if not len(which := ((objects.rows["shape"][indices] == OUTLINE) & ~np.isnan(tops_m)).nonzero()[0]):
+        return None
+    sizes_m = objects.boxes[indices[which], 2:]
+    sizes_m[:, 2] = np.maximum(tops_m[which], 0.0)
+    noise = [_CERTAIN - objects.fused[index].parts[0].existence for index in indices[which].tolist()]
+    return Features(which, np.log(sizes_m + _SIZE_FLOOR_M), np.array(noise))
 
 
-def motion_feature(last_position_m: Floats, measured: Measurement, step_s: float) -> Feature:
-    return Feature((measured.position_m - last_position_m) / step_s, float(measured.covariance_m2.trace()) / step_s**2)
+def looks_features(objects: Objects, indices: Ints) -> Features | None:
+    listed = enumerate(map(objects.fused.__getitem__, indices.tolist()))
+    if not (found := {k: best for k, fused in listed if fused.recognitions and (best := fused.recognition)}):
+        return None
+    values = np.array([each.appearance for each in found.values()])
+    return Features(np.array(list(found)), values, np.array([_CERTAIN - each.existence for each in found.values()]))
+
+
+class _Memories:
+    """One network's state for each target's row. The time of a row that has none is NaN."""
+
+    def __init__(self, size: int) -> None:
+        blank = blank_memory(np.zeros((1, size)))
+        fields = [(name, np.float64, part.shape[1:]) for name, part in blank._asdict().items()]
+        self.blank: Rows = np.array([(math.nan, *(part[0] for part in blank))], [("updated_s", np.float64), *fields])
+        self.rows = self.blank[:0]
+
+    def of(self, rows: Ints) -> tuple[Floats, Memory]:
+        some = self.rows.take(rows)
+        return some["updated_s"], Memory(*(some[name] for name in Memory._fields))
 
 
 class LearnedAssociation:
@@ -52,80 +69,77 @@ class LearnedAssociation:
         self._rans: dict[str, Ran] = {
             name: ran for name, ran in (vars(rans) if rans else {}).items() if names is None or name in names
         }
+        self._memories: dict[str, _Memories] = {}
+        self._last_s, self._last_m = np.empty(0), np.empty(0, np.complex128)
+        """The time and position of each target's last measurement, for the motion network."""
 
-    def costs(
-        self,
-        candidates: Candidates,
-        targets: Sequence[Target],
-        objects: Sequence[tuple[FusedObject, Measurement]],
-        time_s: float,
-    ) -> Floats:
+    def change_world(self) -> None:
+        self._last_s.fill(math.nan)
+
+    def keep(self, rows: Ints) -> None:
+        """Follows `Targets.keep`."""
+        self._last_s, self._last_m = self._last_s[rows], self._last_m[rows]
+        for memories in self._memories.values():
+            memories.rows = memories.rows.take(rows)
+
+    def costs(self, objects: Objects, candidates: Pairs, costs: Floats) -> Floats:
         """The candidates' costs, adjusted by the networks. Pairs that compete with no other pair are skipped."""
-        cost = candidates.cost.copy()
-        pair_counts = (
-            np.bincount(candidates.target)[candidates.target] + np.bincount(candidates.object)[candidates.object]
-        )
-        contested: list[int] = np.flatnonzero(pair_counts > 2).tolist() if self._rans else []
-        pairs = [(k, targets[int(candidates.target[k])], *objects[int(candidates.object[k])]) for k in contested]
-        features = [self._features(target, fused, measured, time_s) for _, target, fused, measured in pairs]
-        for name, ran in self._rans.items():
-            queries = [
-                (index, *target.memories[name], feature[name].values, time_s + measured.lead_s)
-                for (index, target, _, measured), feature in zip(pairs, features, strict=True)
-                if name in feature and name in target.memories
-            ]
-            if not queries:
+        if not self._memories:
+            return costs
+        rows, indices = candidates
+        contested, adjusted = (np.bincount(rows)[rows] + np.bincount(indices)[indices] > 2).nonzero()[0], costs.copy()
+        for name, memories in self._memories.items():
+            known = contested[~np.isnan(memories.rows["updated_s"][rows[contested]])]
+            if not len(known) or not (features := self._features(name, objects, candidates.where(known))):
                 continue
-            index, updated_s, memories, values, measured_s = zip(*queries, strict=True)
-            memory, step_s = _stacked(memories), np.maximum(np.subtract(measured_s, updated_s), MIN_STEP_S)
-            errors, at = np.array(values) - memory.mean, list(index)
+            at = known[features.which]
+            updated_s, memory = memories.of(rows[at])
+            step_s = np.maximum(objects.rows["time_s"][indices[at]] - updated_s, MIN_STEP_S)
+            errors, variance = features.values - memory.mean, memory.variance(step_s)
             if name == "motion":
-                position_cost = negative_log_likelihood(errors * step_s[:, None], memory.variance(step_s) * step_s**2)
-                cost[at] += _MOTION_SHARE * (position_cost - candidates.cost[at])
+                position_cost = negative_log_likelihood(errors * step_s[:, None], variance * step_s**2)
+                adjusted[at] += _MOTION_SHARE * (position_cost - costs[at])
             else:
-                log_ratio = negative_log_likelihood(errors, memory.variance(step_s)) - negative_log_likelihood(
-                    errors, ran.stranger_variance
-                )
-                cost[at] += log_ratio.clip(-_MAX_APPEARANCE_COST, _MAX_APPEARANCE_COST)
-        return cost
+                stranger_cost = negative_log_likelihood(errors, self._rans[name].stranger_variance)
+                log_ratio = negative_log_likelihood(errors, variance) - stranger_cost
+                adjusted[at] += np.minimum(np.maximum(log_ratio, -_MAX_APPEARANCE_COST), _MAX_APPEARANCE_COST)
+        return adjusted
 
-    def learn(self, hits: Sequence[tuple[Target, FusedObject, Measurement]], time_s: float) -> None:
-        """Updates the networks' state for each target that was detected."""
-        if not self._rans:
-            return
-        features = [self._features(target, fused, measured, time_s) for target, fused, measured in hits]
-        for name, ran in self._rans.items():
-            updates = [
-                (hit[0], feature[name], time_s + hit[2].lead_s)
-                for hit, feature in zip(hits, features, strict=True)
-                if name in feature
-            ]
-            if not updates:
-                continue
-            before = [
-                t.memories.get(name) or (measured_s - 1, blank_memory(feature.values))
-                for t, feature, measured_s in updates
-            ]
-            step_s = np.maximum(
-                [update[2] - previous[0] for update, previous in zip(updates, before, strict=True)], MIN_STEP_S
-            )
-            values, noise = (
-                np.array([feature.values for _, feature, _ in updates]),
-                np.array([feature.noise for _, feature, _ in updates]),
-            )
-            after = ran.learn(_stacked([memory for _, memory in before]), values, step_s, noise)
-            for (target, _, measured_s), *parts in zip(updates, *after, strict=True):
-                target.memories[name] = measured_s, Memory(*parts)
-        for target, _, measured in hits:
-            target.last_measured = time_s + measured.lead_s, measured.position_m
+    def learn(self, objects: Objects, hits: Pairs, target_count: int) -> None:
+        """Updates the networks' state for each target that was detected. New targets have the last rows."""
+        if added := target_count - len(self._last_s):
+            self._last_s = np.concatenate([self._last_s, np.full(added, math.nan)])
+            self._last_m = np.concatenate([self._last_m, np.zeros(added)])
+            for memories in self._memories.values():
+                memories.rows = appended(memories.rows, memories.blank.repeat(added))
+        for name in self._rans:
+            if features := self._features(name, objects, hits):
+                some = hits.where(features.which)
+                self._learn(name, some.rows, features, objects.rows["time_s"][some.indices], target_count)
+        if "motion" in self._rans:
+            self._last_s[hits.rows] = objects.rows["time_s"][hits.indices]
+            self._last_m[hits.rows] = objects.rows["center_m"][hits.indices]
 
-    def _features(self, target: Target, fused: FusedObject, measured: Measurement, time_s: float) -> dict[str, Feature]:
-        features = appearance_features(fused) if "shape" in self._rans else {}
-        if "motion" in self._rans and target.last_measured:
-            step_s = max(time_s + measured.lead_s - target.last_measured[0], MIN_STEP_S)
-            features["motion"] = motion_feature(target.last_measured[1], measured, step_s)
-        return features
+    def _learn(self, name: str, rows: Ints, features: Features, measured_s: Floats, target_count: int) -> None:
+        if (memories := self._memories.get(name)) is None:
+            memories = self._memories[name] = _Memories(features.values.shape[1])
+            memories.rows = memories.blank.repeat(target_count)
+        updated_s, memory = memories.of(rows)
+        if len(new := np.isnan(updated_s).nonzero()[0]):
+            updated_s[new] = measured_s[new] - _FIRST_STEP_S
+            for part, blank in zip(memory, blank_memory(features.values[new]), strict=True):
+                part[new] = blank
+        step_s = np.maximum(measured_s - updated_s, MIN_STEP_S)
+        memories.rows["updated_s"][rows] = measured_s
+        for field, part in self._rans[name].learn(memory, features.values, step_s, features.noise)._asdict().items():
+            memories.rows[field][rows] = part
 
-
-def _stacked(memories: Sequence[Memory]) -> Memory:
-    return Memory(*map(np.array, zip(*memories, strict=True)))
+    def _features(self, name: str, objects: Objects, pairs: Pairs) -> Features | None:
+        if name != "motion":
+            return (shape_features if name == "shape" else looks_features)(objects, pairs.indices)
+        if not len(which := (~np.isnan(self._last_s[pairs.rows])).nonzero()[0]):
+            return None
+        rows, measured = pairs.rows[which], objects.rows.take(pairs.indices[which])
+        step_s = np.maximum(measured["time_s"] - self._last_s[rows], MIN_STEP_S)
+        velocities_mps = as_pairs((measured["center_m"] - self._last_m[rows]) / step_s)
+        return Features(which, velocities_mps, (measured["xx_m2"] + measured["yy_m2"]) / step_s**2)

@@ -1,9 +1,18 @@
 """Decides when a track is confirmed, coasting or lost, from elapsed time and from the scans that missed it."""
 
 import math
-from collections.abc import Iterable, Mapping
 
+import numpy as np
+
+from masthead.geometry import Flags, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.messages import TrackState
+from masthead.messages.limits import MAX_SENSORS
+from masthead.perception.records import Rows
+from masthead.perception.tracking.measuring import Measurement
+
+LOST = 0
+TENTATIVE, CONFIRMED, COASTING = (state.value for state in TrackState)
 
 _CONFIRMING_STREAK, _MIN_STREAK_EXISTENCE = 8, 0.1
 _MISS_PENALTY = 0.3
@@ -11,68 +20,94 @@ _WEAK_PENALTY_SHARE = 0.7  # of its mean existence, because a weak target is oft
 _WAVE_DURATION_S = 1.5  # weak evidence must last longer than a wave's crest
 _STRONG_EXISTENCE = 0.5
 _MAX_MISSED_S, _MAX_MISSED_SCANS = 3.0, 3
-_COASTING_AFTER_S, _MAX_UNSEEN_S = 0.25, 8.0
-_MATURE_AGE_S = 40.0
+_COASTING_AFTER_S, _COASTING_AFTER_SCANS, _MAX_UNSEEN_S = 0.25, 1.5, 8.0
+_TENTATIVE_UNSEEN_S, _TENTATIVE_UNSEEN_SCANS = 1.0, 2.5
+_MATURE_AGE_S, _MAX_MATURITY = 40.0, 2.5
 
 
 class Lifecycle:
-    def __init__(self, time_s: float, confirming_score: float) -> None:
-        self.confirmed, self._confirming_score = False, confirming_score
-        self.created_s = self.last_hit_s = time_s
-        """The times of the frames with its first and its latest hit."""
-        self.measured_s = -math.inf
-        """When its newest sample was captured. For a late sensor, this is well before `last_hit_s`."""
-        self.last_hit_by_sensor: dict[str, float] = {}
-        self._score = self._existence_sum = 0.0
-        self._hits = self._streak = 0
-        self._missed_scans: dict[str, int] = {}
+    """A record of one track's life."""
 
-    @property
-    def is_weak(self) -> bool:
-        return self._existence_sum < _STRONG_EXISTENCE * self._hits
+    id = 0
+    state = TENTATIVE
+    is_confirmed, is_weak = False, False
+    created_s = last_hit_s = 0.0
+    """The times of the frames with its first and its latest hit."""
+    measured_s = -math.inf
+    """When its newest sample was captured. For a late sensor, this is well before `last_hit_s`."""
+    score = existence_sum = 0.0
+    hits = streak = 0
+    sensor_bits = 0
+    """The sensors that have lately detected it."""
+    last_hit_by_sensor_s = np.zeros(MAX_SENSORS)
+    missed_scans = np.zeros(MAX_SENSORS, np.int32)
 
-    def delay_confirmation(self) -> None:
-        """Keeps the track, but caps its score and resets its streak so that it is not confirmed yet."""
-        self._score, self._streak = min(self._score, self._confirming_score / 2), 0
 
-    def hit(self, time_s: float, measured_s: float, sensors: Iterable[str], existence: float) -> None:
-        self._hits += 1
-        self.measured_s = max(self.measured_s, min(measured_s, time_s))
-        self._streak = (self._streak + 1) * (existence >= _MIN_STREAK_EXISTENCE)
-        self._existence_sum += existence
-        self._score += existence
-        self.last_hit_s, self._missed_scans = time_s, {}
-        self.last_hit_by_sensor = {
-            name: when_s for name, when_s in self.last_hit_by_sensor.items() if time_s - when_s < _MAX_UNSEEN_S
-        }
-        self.last_hit_by_sensor.update(dict.fromkeys(sensors, time_s))
-        if (self._score >= self._confirming_score or self._streak >= _CONFIRMING_STREAK) and (
-            not self.is_weak or time_s - self.created_s >= _WAVE_DURATION_S
-        ):
-            self.confirmed = True
+def delay_confirmation(lifecycles: Rows, rows: Ints, confirming_score: float) -> None:
+    """Keeps the tracks, but caps their scores and resets their streaks so that they are not confirmed yet."""
+    lifecycles["score"][rows] = np.minimum(lifecycles["score"][rows], confirming_score / 2)
+    lifecycles["streak"][rows] = 0
 
-    def miss(self, sensors: list[str]) -> None:
-        """Records a miss by each of `sensors`, which detected the target before and just had a clear view of it."""
-        self._score -= min(_MISS_PENALTY, _WEAK_PENALTY_SHARE * self._existence_sum / self._hits) * bool(sensors)
-        for name in sensors:
-            self._streak = 0
-            self._missed_scans[name] = self._missed_scans.get(name, 0) + 1
 
-    def state(self, time_s: float, periods_s: Mapping[str, float]) -> TrackState | None:
-        """The track's state, or None once it is lost."""
-        unseen_s = time_s - self.last_hit_s
-        if self.confirmed and time_s - self.measured_s <= _COASTING_AFTER_S:
-            return TrackState.CONFIRMED
-        slowest_s = max(periods_s[name] for name in self.last_hit_by_sensor)
-        if not self.confirmed:
-            return TrackState.TENTATIVE if self._score > 0 and unseen_s < max(1.0, 2.5 * slowest_s) else None
+def record_misses(lifecycles: Rows, rows: Ints, sensors: list[int], is_missed: Flags) -> None:
+    """`is_missed` is (sensors, rows): whether that sensor detected the target before, and just had a clear view."""
+    for sensor, by_sensor in zip(sensors, is_missed, strict=True):
+        lifecycles["missed_scans"][rows, sensor] += by_sensor
+    rows = rows[is_missed.any(axis=0)]
+    mean_existence = lifecycles["existence_sum"][rows] / lifecycles["hits"][rows]
+    lifecycles["score"][rows] -= np.minimum(_MISS_PENALTY, _WEAK_PENALTY_SHARE * mean_existence)
+    lifecycles["streak"][rows] = 0
+
+
+@kernel_no_alloc
+def record_hits(
+    lifecycles: Rows, rows: Ints, measured: Rows, time_s: float, confirming_score: float, kept_bits: Ints
+) -> None:
+    """Where a track's sensors change, `kept_bits` gets those that it had and keeps. Elsewhere it gets -1."""
+    for k in range(len(rows)):
+        life: Lifecycle = lifecycles[rows[k]]
+        seen: Measurement = measured[k]
+        life.hits, life.streak = life.hits + 1, (life.streak + 1) * (seen.existence >= _MIN_STREAK_EXISTENCE)
+        life.last_hit_s, life.measured_s = time_s, max(life.measured_s, min(seen.newest_s, time_s))
+        life.existence_sum, life.score = life.existence_sum + seen.existence, life.score + seen.existence
+        life.is_weak = life.existence_sum < _STRONG_EXISTENCE * life.hits
+        has_enough = life.score >= confirming_score or life.streak >= _CONFIRMING_STREAK
+        life.is_confirmed |= has_enough and (not life.is_weak or time_s - life.created_s >= _WAVE_DURATION_S)
+        kept = sensor = 0
+        while (life.sensor_bits | seen.sensor_bits) >> sensor:
+            kept |= (time_s - life.last_hit_by_sensor_s[sensor] < _MAX_UNSEEN_S) << sensor & life.sensor_bits
+            if seen.sensor_bits >> sensor & 1:
+                life.last_hit_by_sensor_s[sensor] = time_s
+            life.missed_scans[sensor], sensor = 0, sensor + 1
+        kept_bits[k] = -1 if kept == life.sensor_bits == kept | seen.sensor_bits else kept
+        life.sensor_bits = kept | seen.sensor_bits
+
+
+@kernel_no_alloc
+def update_states(lifecycles: Rows, time_s: float, periods_s: Floats) -> None:
+    """`periods_s` are each sensor's time between samples."""
+    for row in range(len(lifecycles)):
+        life: Lifecycle = lifecycles[row]
+        slowest_s = missed_s = 0.0
+        for sensor in range(len(periods_s)):
+            if life.sensor_bits >> sensor & 1:
+                slowest_s = max(slowest_s, periods_s[sensor])
+                missed_s = max(missed_s, life.missed_scans[sensor] * periods_s[sensor])
+        unseen_s, age_s, sample_age_s = (
+            time_s - life.last_hit_s,
+            life.last_hit_s - life.created_s,
+            time_s - life.measured_s,
+        )
         # A young track is deleted sooner. Misses by a fast sensor must not delete a track that a slow sensor detects.
-        age_s, min_timeout_s = self.last_hit_s - self.created_s, _MAX_MISSED_SCANS * slowest_s
-        min_timeout_s *= min(1 + age_s / _MATURE_AGE_S, 2.5)
-        missed_s = max((count * periods_s[name] for name, count in self._missed_scans.items()), default=0.0)
-        if missed_s > max(min(1 + age_s, _MAX_MISSED_S), min_timeout_s):
-            return None
-        if unseen_s > max(min(2 + age_s, _MAX_UNSEEN_S), min_timeout_s):
-            return None
-        coasting = time_s - self.measured_s > max(_COASTING_AFTER_S, 1.5 * slowest_s)
-        return TrackState.COASTING if coasting else TrackState.CONFIRMED
+        min_timeout_s = _MAX_MISSED_SCANS * slowest_s * min(1 + age_s / _MATURE_AGE_S, _MAX_MATURITY)
+        is_gone = missed_s > max(min(1 + age_s, _MAX_MISSED_S), min_timeout_s)
+        is_gone |= unseen_s > max(min(2 + age_s, _MAX_UNSEEN_S), min_timeout_s)
+        if not life.is_confirmed:
+            is_recent = unseen_s < max(_TENTATIVE_UNSEEN_S, _TENTATIVE_UNSEEN_SCANS * slowest_s)
+            life.state = TENTATIVE if life.score > 0 and is_recent else LOST
+        elif is_gone and sample_age_s > _COASTING_AFTER_S:
+            life.state = LOST
+        else:
+            life.state = (
+                COASTING if sample_age_s > max(_COASTING_AFTER_S, _COASTING_AFTER_SCANS * slowest_s) else CONFIRMED
+            )

@@ -1,48 +1,177 @@
-"""Converts a fused object to a measurement of position and speed, with its covariance."""
+"""One frame's fused objects as a table of measurements, each with its covariance."""
 
+import itertools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.jit import kernel
-from masthead.perception.fusion import FusedObject
-from masthead.perception.tracking.filter import Doppler, Measurement
+from masthead.geometry import Floats, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.messages import limits
+from masthead.perception.fusion import FusedObject, joined
+from masthead.perception.measurements import Shape, Viewpoint
+from masthead.perception.records import Rows, appended, new_rows
+from masthead.perception.vectors import Vectors, as_vectors, ellipse, norm
 
-_DOPPLER_SIGMA_MPS = 0.15
+# Kernels and NumPy are slow to take an enum.
+OUTLINE, BOX, CLUSTER, WIDTH, POINT = map(int, Shape)
+
 _MIN_RANGE_M = 0.5  # an object that surrounds the sensor has its centre at range 0, but its error is not 0
 _HEADING_SIGMA_RAD = math.radians(0.1)  # from one scan to the next
 _PERSISTENT_ERROR_FACTOR = 3.0  # The filter must not average away an error that lasts for many frames.
+_TRAVEL_M, _TRAVEL_PER_M, _PERSISTENT_TRAVEL_SIGMAS = 0.5, 0.015, 10.0
 
 
-@kernel
-def ellipse(along_m: float, across_m: float, yaw_rad: float) -> Floats:
-    """The covariance with those standard deviations, along and across a direction."""
-    cos, sin = math.cos(yaw_rad), math.sin(yaw_rad)
-    a, b = along_m**2, across_m**2
-    cross_covariance = (a - b) * cos * sin
-    return np.array(
-        ((a * cos * cos + b * sin * sin, cross_covariance), (cross_covariance, a * sin * sin + b * cos * cos))
+class Measurement:
+    """A record of one fused object. What it lacks is NaN."""
+
+    position_m = 0j
+    """The object's centre, as the filter is to take it. It starts as that of its box."""
+    xx_m2 = xy_m2 = yy_m2 = 0.0
+    """The covariance. It starts as the sensor's own, without the doubt about which part was detected."""
+    lead_s = 0.0
+    """The measurement's time minus the frame's. Negative for a late sample."""
+    velocity_mps = complex(math.nan, math.nan)
+    radial_speed_mps = math.nan
+    from_radar_m = 0j
+    """From the radar to the part whose Doppler it measured."""
+    doppler_existence = 0.0
+
+    center_m = 0j
+    length_m = width_m = yaw_rad = 0.0
+    bottom_m = top_m = math.nan
+    whole_length_m = 0.0
+    first_vertex = vertex_count = 0
+    shape = POINT
+    is_report = False
+    existence = 0.0
+
+    sensor = 0
+    """The number of the sensor that gave its shape. `sensor_m` and `time_s` are that one's too."""
+    sensor_m = 0j
+    time_s = 0.0
+    sensor_bits = 0
+    newest_s = 0.0
+    least_travel_m = 0.0
+    """How far it must go for that to be more than its sensor's error."""
+
+
+class SensorNumbers:
+    """Numbers each sensor from 0 when it is first named. A set of sensors is then a bit for each."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._bits: dict[tuple[str, ...], int] = {}
+
+    def number(self, name: str) -> int:
+        if name not in self.names:
+            assert len(self.names) < limits.MAX_SENSORS
+            self.names.append(name)
+        return self.names.index(name)
+
+    def bits(self, names: tuple[str, ...]) -> int:
+        if (bits := self._bits.get(names)) is None:
+            bits = self._bits[names] = sum(1 << self.number(name) for name in names)
+        return bits
+
+
+class Objects:
+    """An object is known by its index here. Joining some adds a new one."""
+
+    def __init__(self, fused: Sequence[FusedObject], time_s: float, sensors: SensorNumbers) -> None:
+        self.fused, self._time_s, self._sensors = list(fused), time_s, sensors
+        self.rows, self.boxes, self.vertices_m = _tabulate(self.fused, time_s, sensors, 0)
+        self._wholes: dict[tuple[int, ...], FusedObject] = {}
+        self._indices: dict[FusedObject, int] = {}
+
+    def whole_of(self, pieces: Sequence[int]) -> FusedObject:
+        """One object that holds all the pieces."""
+        key = tuple(pieces)
+        if key not in self._wholes:
+            self._wholes[key] = joined([self.fused[index] for index in pieces])
+        return self._wholes[key]
+
+    def join(self, groups: Sequence[Sequence[int]]) -> Ints:
+        """The index of each group's whole, which is added to the table if it is new."""
+        wholes = [self.whole_of(pieces) for pieces in groups]
+        self._indices |= {whole: pieces[0] for whole, pieces in zip(wholes, groups, strict=True) if len(pieces) == 1}
+        if new := [whole for whole in wholes if whole not in self._indices]:
+            rows, boxes, vertices_m = _tabulate(new, self._time_s, self._sensors, len(self.vertices_m))
+            self._indices |= zip(new, itertools.count(len(self.fused)))
+            self.fused, self.rows = self.fused + new, appended(self.rows, rows)
+            self.boxes = np.concatenate([self.boxes, boxes])
+            self.vertices_m = np.concatenate([self.vertices_m, vertices_m])
+        return np.array([self._indices[whole] for whole in wholes], np.int64)
+
+
+def centers_of(boxes: Floats) -> Floats:
+    """Boxes of no size, at the centres of these."""
+    return boxes * _CENTER_ONLY
+
+
+_CENTER_ONLY = np.array([1.0, 1.0, 0.0, 0.0, 0.0])
+
+
+def _tabulate(
+    objects: list[FusedObject], time_s: float, sensors: SensorNumbers, first_vertex: int
+) -> tuple[Rows, Floats, Vectors]:
+    rows = new_rows(Measurement, len(objects))
+    if not objects:
+        return rows, np.empty((0, 5)), np.empty(0, np.complex128)
+    firsts, outlines_m = [fused.parts[0] for fused in objects], [fused.outline_m for fused in objects]
+    rows["shape"] = bytearray([first.shape for first in firsts])
+    rows["whole_length_m"] = [first.whole_length_m for first in firsts]
+    rows["vertex_count"] = list(map(len, outlines_m))
+    rows["existence"] = [fused.existence for fused in objects]
+    rows["newest_s"] = [fused.newest_s for fused in objects]
+    rows["sensor_bits"] = [sensors.bits(fused.sensors) for fused in objects]
+    bottoms_m, tops_m, speeds_mps = rows["bottom_m"], rows["top_m"], rows["radial_speed_mps"]
+    for index, fused in enumerate(objects):
+        if z_range_m := fused.z_range_m:
+            bottoms_m[index], tops_m[index] = z_range_m
+        if part := fused.doppler_part:
+            speeds_mps[index], rows["doppler_existence"][index] = part.radial_speed_mps, part.existence
+            rows["from_radar_m"][index] = complex(*(part.box[:2] - part.viewpoint.position_m).tolist())
+        if fused.parts[0].is_report:
+            rows["is_report"][index] = True
+            if fused.velocity_mps is not None:
+                rows["velocity_mps"][index] = complex(*fused.velocity_mps.tolist())
+
+    view_numbers: dict[Viewpoint, int] = {}
+    view_of = np.array([view_numbers.setdefault(first.viewpoint, len(view_numbers)) for first in firsts])
+    views = np.array([_view_numbers(view, sensors) for view in view_numbers], np.float64)
+    boxes = np.concatenate([fused.box for fused in objects], dtype=np.float64).reshape(-1, 5)
+    _measure(rows, boxes, views, view_of, float(time_s), first_vertex)
+    return rows, boxes, as_vectors(np.concatenate(outlines_m))
+
+
+_SENSOR, _TIME, _X, _Y, _RANGE_SIGMA, _BEARING_SIGMA, _CROSS_RANGE_SIGMA, _LEAST_TRAVEL = range(8)
+
+
+def _view_numbers(view: Viewpoint, sensors: SensorNumbers) -> tuple[float, ...]:
+    persists = view.range_error_persists
+    return (
+        sensors.number(view.sensor),
+        view.time_s,
+        *view.position_m.tolist(),
+        view.range_sigma_m * (_PERSISTENT_ERROR_FACTOR if persists else 1),
+        math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD),
+        view.cross_range_sigma_m,
+        _TRAVEL_M + view.range_sigma_m * (_PERSISTENT_TRAVEL_SIGMAS if persists else 1),
     )
 
 
-def measure(fused: FusedObject, time_s: float) -> Measurement:
-    """The object's measurement, with only the sensor's own error.
-
-    `Target` adds the error that comes from not knowing which part of the object was detected.
-    """
-    view = fused.viewpoint
-    dx_m, dy_m = (fused.box[:2] - view.position_m).tolist()
-    along_m, across_m = (
-        view.range_sigma_m,
-        math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD) * max(math.hypot(dx_m, dy_m), _MIN_RANGE_M),
-    )
-    across_m = math.hypot(across_m, view.cross_range_sigma_m)
-    if view.range_error_persists:
-        along_m *= _PERSISTENT_ERROR_FACTOR
-    doppler, part = None, fused.doppler_part
-    if part is not None and part.radial_speed_mps is not None:
-        sensor_m = part.viewpoint.position_m + fused.box[:2] - part.box[:2]
-        doppler = Doppler(part.radial_speed_mps, _DOPPLER_SIGMA_MPS, sensor_m)
-    covariance_m2 = ellipse(along_m, across_m, math.atan2(dy_m, dx_m))
-    return Measurement(fused.box[:2], covariance_m2, view.time_s - time_s, doppler, fused.velocity_mps)
+@kernel_no_alloc
+def _measure(rows: Rows, boxes: Floats, views: Floats, view_of: Ints, now: float, first_vertex: int) -> None:
+    for k in range(len(rows)):
+        seen: Measurement = rows[k]
+        view = views[view_of[k]]
+        seen.center_m = seen.position_m = complex(boxes[k, 0], boxes[k, 1])
+        seen.length_m, seen.width_m, seen.yaw_rad = boxes[k, 2], boxes[k, 3], boxes[k, 4]
+        seen.sensor, seen.sensor_m, seen.time_s = int(view[_SENSOR]), complex(view[_X], view[_Y]), view[_TIME]
+        seen.first_vertex, first_vertex = first_vertex, first_vertex + seen.vertex_count
+        offset = seen.center_m - seen.sensor_m
+        across = math.hypot(view[_BEARING_SIGMA] * max(norm(offset), _MIN_RANGE_M), view[_CROSS_RANGE_SIGMA])
+        seen.xx_m2, seen.xy_m2, seen.yy_m2 = ellipse(view[_RANGE_SIGMA], across, math.atan2(offset.imag, offset.real))
+        seen.lead_s, seen.least_travel_m = seen.time_s - now, view[_LEAST_TRAVEL] + _TRAVEL_PER_M * norm(offset)

@@ -1,102 +1,117 @@
 """Converts targets and AIS vessels to published tracks, with range, bearing, speed, course and closest approach."""
 
-import cmath
+import itertools
 import math
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
-import pymap3d
 
-from masthead.geometry import Floats, heading_from_yaw, wrap_rad
-from masthead.jit import kernel
-from masthead.messages import LatLon, OwnShip, Track, TrackState
-from masthead.perception.measurements import Shape
+from masthead.geometry import Flags, Floats
+from masthead.jit import kernel_no_alloc
+from masthead.messages import ClosestApproach, LatLon, OwnShip, Risk, RiskLevel, Track, TrackState
 from masthead.perception.ownship import Motion
+from masthead.perception.records import Rows, new_rows
 from masthead.perception.tracking.ais import Vessel
-from masthead.perception.tracking.approach import approach_to_shore, closest_approach
-from masthead.perception.tracking.measuring import ellipse
+from masthead.perception.tracking.approach import approaches_to_shore, closest_approaches
+from masthead.perception.tracking.filter import Filter, rest_probability
+from masthead.perception.tracking.geodetic import latitudes_and_longitudes_deg
+from masthead.perception.tracking.lifecycle import TENTATIVE
+from masthead.perception.tracking.measuring import POINT
+from masthead.perception.tracking.outlines import Polygons
 from masthead.perception.tracking.risk import LevelMemory, RiskAssessor
-from masthead.perception.tracking.target import Target
+from masthead.perception.tracking.targets import Summary, Targets
+from masthead.perception.vectors import Vectors, as_pairs, as_vectors, ellipse
 
 _SIGNIFICANT_SIGMAS = 2.0
 # Errors that more scans do not average away: the far side is always hidden, and Doppler is quantized.
 _HIDDEN_DEPTH_M, _HIDDEN_DEPTH_SHARE = 0.3, 0.15
 _HIDDEN_SIDE_M, _HIDDEN_SIDE_SHARE = 0.15, 0.08
 _SPEED_FLOOR_MPS = 0.03
-_DIAGONAL = np.eye(4)
+_STATES, _LEVELS = {state.value: state for state in TrackState}, {level.value: level for level in RiskLevel}
+
+_Message = TypeVar("_Message")
 
 
-def report_tracks(
-    targets: dict[Target, TrackState], vessels: list[Vessel], motion: Motion, risks: RiskAssessor
-) -> tuple[list[Track], list[Track]]:
-    """The tracks of the targets, and those of the AIS vessels that have no target."""
-    time_s, own = motion.time_s, motion.own_ship
-    risks.follow(own, time_s)
-    bow_rad = own.world_from_body.yaw_rad if own.heading_valid or not motion.north_up else None
-    report = partial(_report, own, bow_rad, risks)
-    partners = {vessel.target: vessel for vessel in vessels}
-    unseen = [vessel for vessel in vessels if vessel.target is None]
-    places_m = [target.position_m for target in targets]
-    places_m += [np.array([(place_m := vessel.position_at(time_s)).real, place_m.imag]) for vessel in unseen]
-    places = list(zip(places_m, _geodetics(places_m, own.origin), strict=True))
-    seen = [
-        report(*place, **_of_target(target, state, partners.get(target), place[0] - own.position_m, motion))
-        for (target, state), place in zip(targets.items(), places, strict=False)
+class _Estimates(NamedTuple):
+    """A row for each track."""
+
+    positions_m: Vectors
+    velocities_mps: Vectors
+    covariances: Floats
+    outlines: Polygons
+    """From the positions."""
+    levels: Rows
+    is_firm: Flags
+    is_shore: Flags
+
+
+def report_targets(targets: Targets, vessels: list[Vessel], motion: Motion, risks: RiskAssessor) -> list[Track]:
+    """A target that is paired with one of the `vessels` gets its identity."""
+    own, lifecycles, summaries = motion.own_ship, targets.lifecycles, targets.summaries
+    positions_m, velocities_mps = summaries["position_m"].copy(), np.empty(len(targets), np.complex128)
+    covariances, is_shore = np.empty((len(targets), 4, 4)), summaries["is_shore"] & own.position_valid
+    own_m = complex(*own.position_m.tolist())
+    _estimate(targets.filters, summaries, targets.outlines, own_m, own.position_valid, velocities_mps, covariances)
+    columns = (
+        lifecycles["id"].tolist(),
+        lifecycles["state"].tolist(),
+        (motion.time_s - lifecycles["measured_s"]).tolist(),
+    )
+    fields = [
+        _fields(track_id, _STATES[state], details.sensors, unseen_s, details.label, details.name)
+        for track_id, state, unseen_s, details in zip(*columns, targets.details, strict=True)
     ]
-    heard = zip(unseen, places[len(targets) :], strict=True)
-    return seen, [report(*place, **_of_vessel(vessel, time_s)) for vessel, place in heard]
+    outlines, partners = targets.pack_outlines(), {vessel.target: vessel for vessel in vessels if vessel.target}
+    if partners:
+        outlines_m = [targets.outline_m(row) for row in range(len(targets))]
+        for row, details in enumerate(targets.details):
+            if vessel := partners.get(details):
+                sensors = tuple(dict.fromkeys([*details.sensors, vessel.report.sensor]))
+                fields[row], is_shore[row] = fields[row] | _identity(vessel) | {"sensors": sensors}, False
+                if targets.outlines["shape"][row] == POINT:  # A plot has no size of its own.
+                    outlines_m[row] = as_vectors(vessel.hull_holding(positions_m.item(row), motion.time_s))
+        outlines = Polygons.of(outlines_m)
+    is_firm = lifecycles["state"] != TENTATIVE
+    estimates = _Estimates(positions_m, velocities_mps, covariances, outlines, targets.levels, is_firm, is_shore)
+    return _tracks(estimates, fields, motion, risks)
 
 
-def _geodetics(places_m: list[Floats], origin: LatLon | None) -> Sequence[LatLon | None]:
-    if not places_m or origin is None:
-        return [None] * len(places_m)
-    east_m, north_m = np.array(places_m).T
-    # The sea curves away below the tangent plane: by 31 m at 20 km.
-    up_m = -(east_m**2 + north_m**2) / (2 * 6_371_000)
-    latitudes, longitudes, _ = pymap3d.enu2geodetic(east_m, north_m, up_m, origin.latitude_deg, origin.longitude_deg, 0)
-    return list(map(LatLon, np.ravel(latitudes).tolist(), np.ravel(longitudes).tolist()))
+def report_vessels(vessels: list[Vessel], motion: Motion, risks: RiskAssessor) -> list[Track]:
+    """The tracks of the AIS vessels that have no target."""
+    if not (vessels := [vessel for vessel in vessels if vessel.target is None]):
+        return []
+    time_s, levels, fields = motion.time_s, new_rows(LevelMemory, len(vessels)), []
+    for row, vessel in enumerate(vessels):
+        state = TrackState.CONFIRMED if vessel.is_fresh(time_s) else TrackState.COASTING
+        unseen_s, levels[row] = max(time_s - vessel.placed_s, 0.0), vessel.level
+        fields.append(_fields(vessel.id, state, (vessel.report.sensor,), unseen_s, "", "") | _identity(vessel))
+    estimates = _Estimates(
+        np.array([vessel.position_at(time_s) for vessel in vessels]),
+        np.array([vessel.velocity_mps for vessel in vessels]),
+        np.square([vessel.sigmas_at(time_s) for vessel in vessels]).repeat(2, axis=1)[:, None] * np.eye(4),
+        Polygons.of([as_vectors(vessel.hull_m) for vessel in vessels]),
+        levels,
+        is_firm=np.ones(len(vessels), np.bool_),
+        is_shore=np.zeros(len(vessels), np.bool_),
+    )
+    tracks = _tracks(estimates, fields, motion, risks)
+    for vessel, level in zip(vessels, levels.tolist(), strict=True):
+        vessel.level = level
+    return tracks
 
 
-def _of_target(
-    target: Target, state: TrackState, vessel: Vessel | None, offset_m: Floats, motion: Motion
+def _fields(
+    track_id: int, state: TrackState, sensors: tuple[str, ...], unseen_s: float, label: str, name: str
 ) -> dict[str, Any]:
-    over_ground = motion.own_ship.position_valid
-    velocity_mps, covariance = _estimate(target, math.atan2(offset_m[1], offset_m[0]), over_ground)
-    keys = {
-        "velocity_mps": velocity_mps,
-        "covariance": covariance,
-        "outline_m": target.outline_m,
-        "memory": None if state is TrackState.TENTATIVE else target.risk,
-        "shore": vessel is None and over_ground and target.is_shore,
-        "id": target.id,
-        "state": state,
-        "sensors": tuple(target.lifecycle.last_hit_by_sensor),
-        "unseen_s": motion.time_s - target.lifecycle.measured_s,
-        "name": target.name,
-        "label": target.label,
-    }
-    if vessel:
-        keys |= _identity(vessel) | {"sensors": tuple({**target.lifecycle.last_hit_by_sensor, vessel.report.sensor: 0})}
-        if target.observation.shape is Shape.POINT:  # A plot has no size of its own.
-            keys["outline_m"] = vessel.hull_holding(complex(*target.position_m), motion.time_s)
-    return keys
+    """All of a track's fields. Those that `_tracks` sets are None."""
+    fields = _NO_FIELDS.copy()
+    fields["id"], fields["state"], fields["sensors"] = track_id, state, sensors
+    fields["unseen_s"], fields["label"], fields["name"] = unseen_s, label, name
+    return fields
 
 
-def _of_vessel(vessel: Vessel, time_s: float) -> dict[str, Any]:
-    sigma_m, sigma_mps = vessel.sigmas_at(time_s)
-    return _identity(vessel) | {
-        "velocity_mps": np.array([vessel.velocity_mps.real, vessel.velocity_mps.imag]),
-        "covariance": _DIAGONAL * (sigma_m**2, sigma_m**2, sigma_mps**2, sigma_mps**2),
-        "outline_m": vessel.hull_m,
-        "memory": vessel.risk,
-        "shore": False,
-        "id": vessel.id,
-        "state": TrackState.CONFIRMED if vessel.is_fresh(time_s) else TrackState.COASTING,
-        "sensors": (vessel.report.sensor,),
-        "unseen_s": max(time_s - vessel.placed_s, 0.0),
-    }
+_NO_FIELDS = dict.fromkeys(Track.__dataclass_fields__)
 
 
 def _identity(vessel: Vessel) -> dict[str, Any]:
@@ -104,70 +119,102 @@ def _identity(vessel: Vessel) -> dict[str, Any]:
     return {"mmsi": contact.mmsi, "name": contact.name, "length_m": contact.length_m, "width_m": contact.width_m}
 
 
-def _report(
-    own: OwnShip,
-    bow_rad: float | None,
-    risks: RiskAssessor,
-    position_m: Floats,
-    geodetic: LatLon | None,
-    *,
-    velocity_mps: Floats,
-    covariance: Floats,
-    outline_m: Floats,
-    memory: LevelMemory | None,
-    shore: bool,
-    **fields: Any,
-) -> Track:
-    """`outline_m` is from the position. `fields` pass to the track as they are."""
-    offset_m = position_m - own.position_m
-    range_m, azimuth_rad = cmath.polar(complex(*offset_m.tolist()))
-    (speed_mps, course_yaw_rad), outline_m = cmath.polar(complex(*velocity_mps.tolist())), outline_m + position_m
-    moving = speed_mps > _SIGNIFICANT_SIGMAS * math.sqrt(max(covariance.item(2, 2), covariance.item(3, 3)))
-    approach = None
-    if own.velocity_mps is not None and shore:
-        approach = approach_to_shore(outline_m - own.position_m, own.velocity_mps)
-    elif own.velocity_mps is not None or not own.position_valid:
-        relative_mps = velocity_mps if own.velocity_mps is None else velocity_mps - own.velocity_mps
-        approach = closest_approach(offset_m, relative_mps, covariance)
-    return Track(
-        position_m=position_m,
-        velocity_mps=velocity_mps,
-        covariance=covariance,
-        outline_m=outline_m,
-        range_m=range_m,
-        shore=shore,
-        bearing_rad=None if bow_rad is None else wrap_rad(bow_rad - azimuth_rad),
-        speed_over_ground_mps=speed_mps if own.position_valid else None,
-        course_over_ground_rad=heading_from_yaw(course_yaw_rad) if own.position_valid and moving else None,
-        geodetic=geodetic,
-        closest_approach=approach,
-        risk=risks.assess(outline_m, velocity_mps, memory),
-        **fields,
+def _tracks(estimates: _Estimates, fields: list[dict[str, Any]], motion: Motion, risks: RiskAssessor) -> list[Track]:
+    """Completes each track's `fields` from the estimates."""
+    if not fields:
+        return []
+    own, (positions_m, velocities_mps, covariances, *_) = motion.own_ship, estimates
+    offsets_m, outlines = positions_m - complex(*own.position_m.tolist()), estimates.outlines.moved(positions_m)
+    vertices_m, assessed = (
+        as_pairs(outlines.vertices_m),
+        risks.assess(outlines, velocities_mps, estimates.levels, estimates.is_firm),
     )
+    columns: dict[str, Any] = {
+        "position_m": as_pairs(positions_m),
+        "velocity_mps": as_pairs(velocities_mps),
+        "covariance": covariances,
+        "outline_m": [vertices_m[start:stop] for start, stop in itertools.pairwise(outlines.starts.tolist())],
+        "range_m": np.abs(offsets_m).tolist(),
+        "shore": estimates.is_shore.tolist(),
+        "closest_approach": _approaches(estimates, outlines, offsets_m, own),
+        "risk": [
+            _frozen(Risk, {"level": _LEVELS[level], "clearance_m": clearance_m, "time_s": time_s, "urgency": urgency})
+            for level, clearance_m, time_s, urgency in zip(*(column.tolist() for column in assessed), strict=True)
+        ],
+    }
+    if own.heading_valid or not motion.north_up:
+        turns_rad = own.world_from_body.yaw_rad - np.arctan2(offsets_m.imag, offsets_m.real)
+        columns["bearing_rad"] = (math.pi - (math.pi - turns_rad) % math.tau).tolist()
+    if own.position_valid:
+        speeds_mps, courses_rad = np.abs(velocities_mps), (math.pi / 2 - np.angle(velocities_mps)) % math.tau
+        has_course = speeds_mps > _SIGNIFICANT_SIGMAS * np.sqrt(np.maximum(covariances[:, 2, 2], covariances[:, 3, 3]))
+        columns["speed_over_ground_mps"] = speeds_mps.tolist()
+        columns["course_over_ground_rad"] = [
+            c if has else None for c, has in zip(courses_rad.tolist(), has_course.tolist(), strict=True)
+        ]
+    if own.origin is not None:
+        places = zip(
+            *(column.tolist() for column in latitudes_and_longitudes_deg(positions_m, own.origin)), strict=True
+        )
+        columns["geodetic"] = [
+            _frozen(LatLon, {"latitude_deg": north, "longitude_deg": east}) for north, east in places
+        ]
+    for name, column in columns.items():
+        for each, value in zip(fields, column, strict=True):
+            each[name] = value
+    return [_frozen(Track, each) for each in fields]
 
 
-def _estimate(target: Target, azimuth_rad: float, over_ground: bool) -> tuple[Floats, Floats]:
-    """The velocity and the covariance of a mixture of two hypotheses: at rest, and moving."""
-    length_m = max(target.extent.length_m, target.longest_m)
-    depth_m, side_m = _HIDDEN_DEPTH_M + _HIDDEN_DEPTH_SHARE * length_m, _HIDDEN_SIDE_M + _HIDDEN_SIDE_SHARE * length_m
-    moving_probability = 1 - over_ground * target.filter.rest_probability
-    velocity_mps, covariance = _mix(
-        target.filter.state, target.filter.covariance, moving_probability, ellipse(depth_m, side_m, azimuth_rad)
-    )
-    if not target.evidence.may_move:  # It is reported at rest, and the covariance allows for the filter's doubt.
-        covariance[2:, 2:] += np.outer(velocity_mps, velocity_mps)
-        velocity_mps = np.zeros(2)
-    return velocity_mps, covariance
+def _approaches(
+    estimates: _Estimates, outlines: Polygons, offsets_m: Vectors, own: OwnShip
+) -> Sequence[ClosestApproach | None]:
+    if own.velocity_mps is None and own.position_valid:
+        return [None] * len(offsets_m)
+    own_mps = 0j if own.velocity_mps is None else complex(*own.velocity_mps.tolist())
+    found = closest_approaches(offsets_m, estimates.velocities_mps - own_mps, estimates.covariances)
+    if len(shores := estimates.is_shore.nonzero()[0]):
+        found[shores] = approaches_to_shore(outlines, shores, complex(*own.position_m.tolist()), own_mps)
+    return [
+        None
+        if math.isnan(time_s)
+        else _frozen(
+            ClosestApproach,
+            {"distance_m": distance_m, "time_s": time_s, "distance_sigma_m": sigma_m, "time_sigma_s": sigma_s},
+        )
+        for distance_m, time_s, sigma_m, sigma_s in found.tolist()
+    ]
 
 
-@kernel
-def _mix(
-    state: Floats, moving_covariance: Floats, moving_probability: float, hidden_covariance: Floats
-) -> tuple[Floats, Floats]:
-    covariance = moving_probability * moving_covariance[:4, :4]
-    for i in range(2):
-        for j in range(2):
-            covariance[i, j] = moving_covariance[i, j] + hidden_covariance[i, j]
-            covariance[2 + i, 2 + j] += moving_probability * (1 - moving_probability) * state[2 + i] * state[2 + j]
-        covariance[2 + i, 2 + i] += _SPEED_FLOOR_MPS**2
-    return moving_probability * state[2:4], covariance
+def _frozen(message: type[_Message], fields: dict[str, Any]) -> _Message:
+    """A frozen dataclass with all its fields. Its `__init__` would take several times as long."""
+    built = object.__new__(message)
+    object.__setattr__(built, "__dict__", fields)
+    return built
+
+
+@kernel_no_alloc
+def _estimate(
+    filters: Rows,
+    summaries: Rows,
+    outlines: Rows,
+    own: complex,
+    over_ground: bool,
+    velocities: Vectors,
+    covariances: Floats,
+) -> None:
+    """Each target's velocity and covariance, as a mixture of two hypotheses: at rest, and moving."""
+    for row in range(len(filters)):
+        ekf: Filter = filters[row]
+        target: Summary = summaries[row]
+        length, offset = max(target.length_m, outlines[row].longest_m), target.position_m - own
+        depth, side = _HIDDEN_DEPTH_M + _HIDDEN_DEPTH_SHARE * length, _HIDDEN_SIDE_M + _HIDDEN_SIDE_SHARE * length
+        hidden = ellipse(depth, side, math.atan2(offset.imag, offset.real))
+        moving, velocity = 1 - over_ground * rest_probability(ekf), (ekf.velocity_mps.real, ekf.velocity_mps.imag)
+        # With no evidence it is reported at rest, and the covariance allows for the filter's doubt.
+        velocities[row], doubt = moving * target.may_move * ekf.velocity_mps, moving * (1 - moving * target.may_move)
+        for i in range(4):
+            for j in range(4):
+                value = ekf.covariance[i, j] + hidden[i + j] if max(i, j) < 2 else moving * ekf.covariance[i, j]
+                if min(i, j) >= 2:
+                    value += doubt * velocity[i - 2] * velocity[j - 2] + (i == j) * _SPEED_FLOOR_MPS * _SPEED_FLOOR_MPS
+                covariances[row, i, j] = value

@@ -5,44 +5,29 @@ therefore matched apart from other objects, and one track can take both a report
 """
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 
-from masthead.geometry import Floats
-from masthead.perception.fusion import FusedObject
-from masthead.perception.tracking.association import Candidates, assign, gate
-from masthead.perception.tracking.filter import Measurement
-from masthead.perception.tracking.target import Target
+from masthead.geometry import Flags, Ints
+from masthead.perception.tracking.association import NO_PAIRS, Pairs, assign, gate
+from masthead.perception.tracking.filter import velocity_error_sigmas
+from masthead.perception.tracking.measuring import Objects
+from masthead.perception.tracking.targets import Targets
 
 _MAX_VELOCITY_SIGMAS = 4.0
-_SPREAD_SHARE = 0.2  # of a target's size: how far its centre may be from the reported one
 
 
-def match_reports(targets: list[Target], reports: Mapping[FusedObject, Measurement]) -> dict[Target, FusedObject]:
-    if not targets or not reports:
-        return {}
-    objects, measurements = list(reports), list(reports.values())
-    lead_s = float(np.median([measured.lead_s for measured in measurements]))
-    candidates = gate(
-        np.array([target.filter.position_at(lead_s) for target in targets]),
-        np.array([target.filter.covariance[:2, :2] + target.extent.spread_m2(_SPREAD_SHARE) for target in targets]),
-        np.array([measured.position_m for measured in measurements]),
-        np.array([measured.covariance_m2 for measured in measurements]),
-    )
-    pairs = zip(candidates.target.tolist(), candidates.object.tolist(), strict=True)
-    errors = np.array([targets[row].filter.velocity_error_sigmas(measurements[column]) for row, column in pairs])
-    cost = np.where(errors > _MAX_VELOCITY_SIGMAS, math.inf, candidates.cost)
-    return {targets[row]: objects[column] for row, column in assign(candidates, cost, len(targets), len(objects))}
+def match_reports(targets: Targets, objects: Objects, reports: Ints) -> Pairs:
+    if not len(targets) or not len(reports):
+        return NO_PAIRS
+    candidates, costs = gate(targets, objects, reports)
+    errors = velocity_error_sigmas(targets.filters.take(candidates.rows), objects.rows.take(candidates.indices))
+    return assign(candidates, np.where(errors > _MAX_VELOCITY_SIGMAS, math.inf, costs))
 
 
-def same_scan_costs(
-    candidates: Candidates, targets: list[Target], objects: list[FusedObject], reported: Mapping[Target, FusedObject]
-) -> Floats:
-    """Costs that keep a plot from a track that its own sensor has just reported on. They are two objects."""
-    costs = np.zeros(len(candidates.cost))
-    pairs = zip(candidates.target.tolist(), candidates.object.tolist(), strict=True) if reported else ()
-    for index, (row, column) in enumerate(pairs):
-        if (report := reported.get(targets[row])) and report.viewpoint.sensor == objects[column].viewpoint.sensor:
-            costs[index] = math.inf
-    return costs
+def is_of_same_scan(targets: Targets, objects: Objects, candidates: Pairs, reported: Pairs) -> Flags:
+    """Whether each object's own sensor has just reported on the target. Then they are two objects."""
+    sensors, reporters = objects.rows["sensor"], np.full(len(targets), -1)
+    reporters[reported.rows] = sensors[reported.indices]
+    is_same: Flags = reporters[candidates.rows] == sensors[candidates.indices]
+    return is_same

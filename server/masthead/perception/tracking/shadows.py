@@ -1,64 +1,80 @@
 """Occlusion: the areas that a LiDAR could not see because something nearer was in the way."""
 
 import math
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Floats32
-from masthead.jit import inlined, kernel
-from masthead.perception.kernels import fast_atan2, fast_max, fast_min, u32
+from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.jit import kernel_no_alloc
+from masthead.perception.kernels import f32, fast_atan2, u32
 from masthead.perception.measurements import Measurements
+from masthead.perception.records import Rows, new_rows
+from masthead.perception.tracking.measuring import SensorNumbers
+from masthead.perception.vectors import Vectors, norm
 
 _SECTORS = 900
 _MARGIN_M = 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class Shadows:
-    sensor_m: Floats
-    nearest_m: Floats32
+class Shadow:
+    """A record of what stood in one scan's way."""
+
+    sensor = 0
+    sensor_m = 0j
+    nearest_m = np.zeros(_SECTORS, f32)
     """The range of the nearest return in each sector of azimuth or its two neighbours."""
-    furthest_m: float
-    own_mps: Floats
-
-    @staticmethod
-    def of(scan: Measurements, own_mps: Floats) -> "Shadows":
-        return Shadows(scan.viewpoint.position_m, *_nearest(scan.returns_m, scan.is_clutter), own_mps)
-
-    def hides(self, position_m: Floats, radius_m: float) -> bool:
-        return _hides(self.nearest_m, position_m[0] - self.sensor_m[0], position_m[1] - self.sensor_m[1], radius_m)
-
-    def touches(self, outline_m: Floats) -> bool:
-        """Whether a shadow's edge may be what ends this outline."""
-        return any(self.hides(vertex_m, 0.0) for vertex_m in outline_m)
+    furthest_m = 0.0
 
 
-@inlined
-def sector(x: float, y: float) -> int:
-    step = np.int32((fast_atan2(np.float32(y), np.float32(x)) / math.tau + 1) * _SECTORS)
-    return step - _SECTORS * (step >= _SECTORS)  # type: ignore[return-value]
+def find_shadows(scans: Sequence[Measurements], sensors: SensorNumbers) -> Rows:
+    """A `Shadow` for each sensor's last dense scan."""
+    last = {scan.viewpoint.sensor: scan for scan in scans if scan.dense}
+    shadows = new_rows(Shadow, len(last))
+    for shadow, (name, scan) in zip(shadows, last.items(), strict=True):
+        squares, sectors = np.full(_SECTORS + 2, np.inf, f32), np.empty(len(scan.is_clutter), u32)
+        shadow.furthest_m = _find_nearest(scan.returns_m, scan.is_clutter, sectors, squares)
+        squares[0], squares[-1] = squares[-2], squares[1]
+        np.sqrt(np.minimum(squares[1:-1], np.minimum(squares[:-2], squares[2:])), out=shadow.nearest_m)
+        shadow.sensor, shadow.sensor_m = sensors.number(name), complex(*scan.viewpoint.position_m.tolist())
+    return shadows
 
 
-@inlined
-def in_shadow(nearest: Floats32, x: float, y: float) -> bool:
-    return bool(nearest[sector(x, y)] < math.hypot(x, y) - _MARGIN_M)
+def are_hidden(shadows: Rows, places_m: Vectors, radii_m: Floats) -> Flags:
+    """Whether any scan's shadow covers the near edge of each circle."""
+    is_hidden = np.zeros(len(places_m), np.bool_)
+    _mark_hidden(shadows, places_m, radii_m, is_hidden)
+    return is_hidden
 
 
-@kernel
-def _hides(nearest: Floats32, x: float, y: float, radius: float) -> bool:
-    scale = max(1 - radius / max(math.hypot(x, y), 0.1), 1e-3)
-    return in_shadow(nearest, scale * x, scale * y)
+@kernel_no_alloc
+def _sector(x: np.float32, y: np.float32) -> int:
+    step = np.int32((fast_atan2(y, x) / math.tau + 1) * _SECTORS)
+    return u32(step - _SECTORS * (step >= _SECTORS))  # type: ignore[no-any-return]
 
 
-@kernel
-def _nearest(points: Floats32, is_clutter: Flags) -> tuple[Floats32, float]:
-    squares, furthest = np.full(_SECTORS, np.inf, np.float32), 0.0
-    x, y, sectors = points[0], points[1], np.empty(points.shape[1], np.int32)
-    for i in range(len(x)):
-        sectors[i] = sector(x[i], y[i])
-    for i in range(len(x)):
+@kernel_no_alloc
+def in_shadow(shadow: Shadow, offset_m: complex) -> bool:
+    """`offset_m` is from the sensor."""
+    return bool(shadow.nearest_m[_sector(f32(offset_m.real), f32(offset_m.imag))] < norm(offset_m) - _MARGIN_M)
+
+
+@kernel_no_alloc
+def _mark_hidden(shadows: Rows, places: Vectors, radii: Floats, is_hidden: Flags) -> None:
+    for scan in range(len(shadows)):
+        for k in range(len(places)):
+            offset = places[k] - shadows[scan].sensor_m
+            is_hidden[k] |= in_shadow(shadows[scan], max(1 - radii[k] / max(norm(offset), 0.1), 1e-3) * offset)
+
+
+@kernel_no_alloc
+def _find_nearest(points: Floats32, is_clutter: Flags, sectors: Ints, squares: Floats32) -> float:
+    """Lowers each sector's square of range, leaving a spare one at each end. Returns the greatest range."""
+    for i in range(len(sectors)):  # separate from the filling, so that it vectorizes
+        sectors[i] = _sector(points[0, i], points[1, i]) + 1
+    furthest = f32(0)
+    for i in range(len(sectors)):
         if not is_clutter[i]:
-            squares[u32(sectors[i])] = fast_min(x[i] * x[i] + y[i] * y[i], squares[u32(sectors[i])])
-            furthest = fast_max(furthest, np.float64(x[i] * x[i] + y[i] * y[i]))
-    return np.sqrt(np.minimum(squares, np.minimum(np.roll(squares, 1), np.roll(squares, -1)))), math.sqrt(furthest)
+            square, least = points[0, i] * points[0, i] + points[1, i] * points[1, i], squares[sectors[i]]
+            squares[sectors[i]], furthest = square if square < least else least, max(furthest, square)
+    return math.sqrt(np.float64(furthest))

@@ -1,43 +1,48 @@
-"""The multi-target tracker: predict, associate, update, delete, initiate."""
+"""The multi-target tracker: predict, associate, update, delete, initiate.
+
+Targets and a frame's objects are both tables. Throughout, a `row` is a target's and an `index` is an object's.
+"""
 
 import itertools
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
 from masthead.engines.ran import Rans
-from masthead.geometry import Floats
+from masthead.geometry import Floats, Ints
 from masthead.messages import Rig, Track, TrackState
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
-from masthead.perception.fusion import FusedObject, joined
-from masthead.perception.measurements import Measurements, Shape
+from masthead.perception.fusion import FusedObject
+from masthead.perception.measurements import Measurements
 from masthead.perception.motion import RecentScans
 from masthead.perception.ownship import Motion, WorldChange
-from masthead.perception.tracking import merging
+from masthead.perception.records import Rows
+from masthead.perception.tracking import doubts, duplicates, merging
 from masthead.perception.tracking.ais import AisVessels
-from masthead.perception.tracking.association import assign_in_turn, gate
+from masthead.perception.tracking.association import NO_PAIRS, Pairs, assign_in_turn, gate
 from masthead.perception.tracking.bearings import apply_bearings
 from masthead.perception.tracking.chains import find_chains
-from masthead.perception.tracking.costs import age_cost, overlap_costs, size_costs
-from masthead.perception.tracking.ends import EndWatcher
-from masthead.perception.tracking.filter import Measurement
+from masthead.perception.tracking.costs import extra_costs
+from masthead.perception.tracking.ends import EndWatcher, MovingHull
+from masthead.perception.tracking.evidence import accept_travel
 from masthead.perception.tracking.hulls import find_hull_targets, owners_of_hull_parts
 from masthead.perception.tracking.learned import LearnedAssociation
-from masthead.perception.tracking.lifecycle import Lifecycle
-from masthead.perception.tracking.measuring import ellipse, measure
-from masthead.perception.tracking.output import report_tracks
-from masthead.perception.tracking.reports import match_reports, same_scan_costs
+from masthead.perception.tracking.lifecycle import LOST, delay_confirmation, record_misses, update_states
+from masthead.perception.tracking.measuring import OUTLINE, Objects, SensorNumbers
+from masthead.perception.tracking.output import report_targets, report_vessels
+from masthead.perception.tracking.reports import is_of_same_scan, match_reports
 from masthead.perception.tracking.risk import OwnHull, RiskAssessor
-from masthead.perception.tracking.shadows import Shadows
-from masthead.perception.tracking.target import Target
+from masthead.perception.tracking.shadows import find_shadows
+from masthead.perception.tracking.targets import Targets
+from masthead.perception.tracking.updating import Updater, absorb, follow_end
+from masthead.perception.tracking.visibility import find_misses
+from masthead.perception.vectors import as_pairs
 
 MAX_TRACKS = 2000
 _MAX_DRAWN_SIGMA_M = 30.0
-_SPREAD_SHARE, _SPREAD_M = 0.2, 0.25  # how far a partial view's centre may be from the object's
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,163 +94,186 @@ def _is_surely_under_way(heard: Track) -> bool:
     return heard.state is TrackState.CONFIRMED and bool(heard.velocity_mps.any())
 
 
+@dataclass(frozen=True, eq=False)
+class _Matches:
+    """Which of a frame's objects go to which targets."""
+
+    pairs: Pairs
+    parts: dict[int, int]
+    """By index, the row of the target that each other object is a part of."""
+    hulls: dict[int, MovingHull]
+    """By row, the long hulls whose ends travel."""
+    on_hulls: list[tuple[int, int]]
+    """The rows of a hull, and of a target that was matched with one of its parts."""
+
+
 class Tracker:
     def __init__(
         self, rans: Rans | None, config: PerceptionConfig, ids: Iterator[int] | None = None, rig: Rig | None = None
     ) -> None:
         """With no `rans`, the Kalman filter alone associates. `ids` lets a new tracker continue an old one's IDs."""
-        self.targets: dict[Target, TrackState] = {}
+        self._targets, self._sensors, self._scans = Targets(), SensorNumbers(), RecentScans()
+        self._updater = Updater(self._targets, self._scans, self._sensors, float(config.confirming_detections))
         self._learned = LearnedAssociation(rans, config.association)
-        self._scans, self._ends, self._risks = RecentScans(), EndWatcher(), RiskAssessor(config, OwnHull.of(rig))
+        self._ends, self._risks = EndWatcher(), RiskAssessor(config, OwnHull.of(rig))
         self._ids = ids or itertools.count(1)
         self._vessels = AisVessels(self._ids, rig.mmsi if rig else None)
         self._time_s, self._config = 0.0, config
 
     def step(self, inputs: TrackerInput) -> TrackerOutput:
-        motion = inputs.motion
-        for target in self.targets:
-            target.predict(motion.time_s - self._time_s, inputs.change)
-        self._time_s = motion.time_s
+        targets, motion = self._targets, inputs.motion
+        self._predict(inputs)
+        shadows = find_shadows(inputs.measurements, self._sensors)
+        objects = Objects([o for o in inputs.objects if o.tracked or o.is_report], self._time_s, self._sensors)
+        reports, detections = objects.rows["is_report"].nonzero()[0], (~objects.rows["is_report"]).nonzero()[0]
+
+        reported = match_reports(targets, objects, reports)
+        if len(reported.rows):
+            self._updater.hit(reported, objects, shadows, np.zeros(len(reported.rows), np.bool_), self._time_s)
+        detections, chains = find_chains(objects, detections, targets)
+        matches = self._match(objects, detections, self._associate(objects, detections, reported))
+        self._update(objects, matches, shadows, inputs)
+        merged_into = self._delete(inputs.periods_s, matches.on_hulls)
+
+        owners = np.full(len(objects.fused), -1)
+        owners[reported.indices], owners[matches.pairs.indices] = reported.rows, matches.pairs.rows
+        for index, row in matches.parts.items():
+            owners[index] = row
+        created = self._initiate(objects, np.concatenate([detections, reports]), owners)
+        hits = (
+            Pairs(*map(np.concatenate, zip(matches.pairs, created, strict=True)))
+            if len(created.rows)
+            else matches.pairs
+        )
+        self._learned.learn(objects, hits, len(targets))
+        heard = [report for scan in inputs.measurements for report in scan.vessels]
+        vessels = self._vessels.update(heard, targets, merged_into, motion, inputs.change)
+        track_ids = self._track_ids(objects, owners, chains, merged_into)
+
+        if len(alive := (targets.lifecycles["state"] != LOST).nonzero()[0]) < len(targets):
+            targets.keep(alive)
+            self._learned.keep(alive)
+        self._risks.follow(motion.own_ship, self._time_s)
+        seen = report_targets(targets, vessels, motion, self._risks)
+        return TrackerOutput(seen, report_vessels(vessels, motion, self._risks), track_ids, self._suspected_mps())
+
+    def _predict(self, inputs: TrackerInput) -> None:
+        step_s, self._time_s = inputs.motion.time_s - self._time_s, inputs.motion.time_s
+        self._targets.predict(step_s, inputs.change)
         if inputs.change:
             self._ends.forget()
-        self._scans.add(motion, inputs.measurements, inputs.coverage, same_world=inputs.change is None)
-        reports = {o: measure(o, motion.time_s) for o in inputs.objects if o.is_report}
-        reported = match_reports(list(self.targets), reports)
-        for target, fused in reported.items():
-            target.hit(fused, reports[fused], motion.time_s, {}, shared=False)
-            target.evidence.weigh(fused, self._scans, motion.time_s)
+            self._learned.change_world()
+        self._scans.add(inputs.motion, inputs.measurements, inputs.coverage, same_world=inputs.change is None)
 
-        objects = [fused for fused in inputs.objects if fused.tracked and not fused.is_report]
-        chains = find_chains(objects, partial(merging.confirmed_vessel_boxes, self.targets))
-        measured = {fused: measure(fused, motion.time_s) for fused in chains}
-        pairs = self._associate(measured, reported)
-        hulls = find_hull_targets(self._ends.find_moving(list(measured), self._scans), pairs)
-        hull_parts = owners_of_hull_parts(list(measured), pairs, hulls, motion.time_s)
-        on_hulls = [(hull_parts[fused], target) for target, fused in pairs.items() if fused in hull_parts]
-        pairs = {target: fused for target, fused in pairs.items() if fused not in hull_parts}
-        owners = {fused: target for target, fused in pairs.items()} | hull_parts
-        owners |= merging.owners_of_parts({o: measured[o] for o in measured if o not in owners}, pairs)
-        owners |= merging.owners_at_rest([o for o in measured if o not in owners], pairs, self._config.outline_water_m2)
-        self._update(pairs, owners, measured, inputs)
-        for target, hull in hulls.items():
-            target.follow_end(hull, motion.time_s)
-        owners |= {fused: target for target, fused in reported.items()}
-
-        merged_into = self._delete(inputs.periods_s, on_hulls)
-        owners |= self._initiate({o: measurement for o, measurement in (measured | reports).items() if o not in owners})
-        owners = {fused: merged_into.get(target, target) for fused, target in owners.items()}
-        heard = [report for scan in inputs.measurements for report in scan.vessels]
-        vessels = self._vessels.update(heard, self.targets, merged_into, motion, inputs.change)
-        return TrackerOutput(
-            *report_tracks(self.targets, vessels, motion, self._risks),
-            {piece: target.id for fused, target in owners.items() for piece in chains.get(fused, [fused])},
-            {target.id: target.filter.state[2:4].copy() for target in self.targets if target.is_suspect},
-        )
-
-    def _associate(
-        self, measured: dict[FusedObject, Measurement], reported: Mapping[Target, FusedObject]
-    ) -> dict[Target, FusedObject]:
-        targets, objects = list(self.targets), list(measured.items())
-        if not targets or not objects:
-            return {}
-        lead_s = float(np.median([measurement.lead_s for _, measurement in objects]))
-        spreads_m2 = [
-            ellipse(_SPREAD_M + _SPREAD_SHARE * length_m, _SPREAD_M + _SPREAD_SHARE * width_m, yaw_rad)
-            for _, _, length_m, width_m, yaw_rad in (fused.box.tolist() for fused in measured)
-        ]
-        candidates = gate(
-            np.array([target.filter.position_at(lead_s) for target in targets]),
-            np.array([t.filter.covariance[:2, :2] + t.extent.spread_m2(_SPREAD_SHARE) for t in targets]),
-            np.array([measurement.position_m for _, measurement in objects]),
-            np.array([measurement.covariance_m2 for _, measurement in objects]) + spreads_m2,
-        )
-        cost = self._learned.costs(candidates, targets, objects, self._time_s)
-        cost += size_costs(candidates, targets, objects) + overlap_costs(candidates, targets, list(measured))
-        cost += same_scan_costs(candidates, targets, list(measured), reported)
-        cost += np.array([age_cost(target.lifecycle) for target in targets])[candidates.target]
+    def _associate(self, objects: Objects, detections: Ints, reported: Pairs) -> Pairs:
+        targets = self._targets
+        if not len(targets) or not len(detections):
+            return NO_PAIRS
+        candidates, costs = gate(targets, objects, detections)
+        costs = self._learned.costs(objects, candidates, costs) + extra_costs(targets, objects, candidates)
+        if len(reported.rows):
+            costs[is_of_same_scan(targets, objects, candidates, reported)] = math.inf
         # A new track must not take a boat's outline, and leave that boat's track a scrap.
-        waits = np.array([not target.lifecycle.confirmed for target in targets])[candidates.target]
-        waits &= np.array([fused.shape is Shape.OUTLINE for fused in measured])[candidates.object]
-        pairs = assign_in_turn(candidates, cost, waits, len(targets), len(objects))
-        return {targets[row]: objects[column][0] for row, column in pairs}
+        waits = ~targets.lifecycles["is_confirmed"][candidates.rows] & (
+            objects.rows["shape"][candidates.indices] == OUTLINE
+        )
+        return assign_in_turn(candidates, costs, waits)
 
-    def _update(
-        self,
-        pairs: dict[Target, FusedObject],
-        owners: dict[FusedObject, Target],
-        measured: dict[FusedObject, Measurement],
-        inputs: TrackerInput,
-    ) -> None:
-        own_mps = np.zeros(2) if (velocity_mps := inputs.motion.own_ship.velocity_mps) is None else velocity_mps.copy()
-        shadows = {scan.viewpoint.sensor: Shadows.of(scan, own_mps) for scan in inputs.measurements if scan.dense}
-        missed = [
-            target for target in self.targets if target not in pairs and target.lifecycle.last_hit_s < self._time_s
-        ]
-        merged = merging.merged_into_others([target for target in missed if target.lifecycle.confirmed], pairs)
-        sharing, pieces = set(merged.values()), {target: [fused] for target, fused in pairs.items()}
-        for fused, target in owners.items():
-            if fused is not pairs[target] and fused.shape is pairs[target].shape:
-                pieces[target].append(fused)
-        for target, found in pieces.items():
-            whole = joined(found)
-            whole = found[0] if whole.may_span_water and not target.evidence.may_move else whole
-            measurement = measured.get(whole) or measure(whole, self._time_s)
-            target.hit(whole, measurement, self._time_s, shadows, target in sharing)
-            target.evidence.weigh(whole, self._scans, self._time_s)
-        for target in merging.lone_travellers(list(pieces), list(self.targets), shadows.values(), inputs.coverage):
-            target.evidence.accept_travel(self._time_s)
-        self._learned.learn([(target, fused, measured[fused]) for target, fused in pairs.items()], self._time_s)
-        for target in missed:
-            if target not in merged:
-                target.lifecycle.miss([each.sensor for each in inputs.coverage if _could_see(each, target, shadows)])
-        for target in merging.ghosts(list(self.targets), self._time_s) + merging.extra_clusters(list(self.targets)):
-            target.lifecycle.delay_confirmation()
+    def _match(self, objects: Objects, detections: Ints, pairs: Pairs) -> _Matches:
+        """Adds the objects that are further parts of the paired targets."""
+        targets, on_hulls = self._targets, []
+        hulls = find_hull_targets(targets, self._ends.find_moving(objects, detections, self._scans), pairs)
+        if parts := owners_of_hull_parts(targets, objects, detections, pairs, hulls, self._time_s):
+            is_part = np.array([index in parts for index in pairs.indices.tolist()])
+            on_hulls = [(parts[index], int(row)) for row, index in zip(*pairs.where(is_part), strict=True)]
+            pairs = pairs.where(~is_part)
+        if len(pairs.rows) and len(pairs.rows) + len(parts) < len(detections):
+            is_free = np.ones(len(objects.fused), np.bool_)
+            is_free[pairs.indices] = is_free[list(parts)] = False
+            parts |= merging.owners_of_parts(targets, objects, detections[is_free[detections]], pairs)
+            is_free[list(parts)], water_m2 = False, self._config.outline_water_m2
+            parts |= merging.owners_at_rest(targets, objects, detections[is_free[detections]], pairs, water_m2)
+        return _Matches(pairs, parts, hulls, on_hulls)
+
+    def _update(self, objects: Objects, matches: _Matches, shadows: Rows, inputs: TrackerInput) -> None:
+        targets, pairs, time_s = self._targets, matches.pairs, self._time_s
+        is_missed, is_shared = targets.lifecycles["last_hit_s"] < time_s, np.zeros(len(objects.fused), np.bool_)
+        is_missed[pairs.rows] = False
+        if len(missed := is_missed.nonzero()[0]):
+            merged = merging.find_merged(targets, objects, missed, pairs)
+            is_shared[merged[merged >= 0]], missed = True, missed[merged < 0]
+        if len(pairs.rows):
+            wholes = merging.join_parts(targets, objects, pairs, matches.parts)
+            self._updater.hit(wholes, objects, shadows, is_shared[pairs.indices], time_s)
+        if lone := doubts.lone_travellers(targets, pairs.rows, inputs.coverage, shadows, time_s):
+            for row in lone:
+                accept_travel(targets.evidence[row], targets.filters[row], time_s)
+            targets.summarize()
+        if len(missed) and inputs.coverage:
+            sensors = [self._sensors.number(scan.sensor) for scan in inputs.coverage]
+            record_misses(
+                targets.lifecycles, missed, sensors, find_misses(targets, missed, inputs.coverage, sensors, shadows)
+            )
+        if len(new := (~targets.lifecycles["is_confirmed"]).nonzero()[0]):
+            echoes = np.concatenate([doubts.ghosts(targets, new, time_s), doubts.extra_clusters(targets, new)])
+            delay_confirmation(targets.lifecycles, echoes, self._config.confirming_detections)
         for scan in inputs.measurements:
             if len(scan.bearings_rad):
-                apply_bearings([target for target in self.targets if target.lifecycle.confirmed], scan, self._time_s)
+                apply_bearings(targets, scan, time_s)
+        for row, hull in matches.hulls.items():
+            follow_end(targets, row, hull, objects, time_s)
+            targets.summarize()
 
-    def _delete(self, periods_s: Mapping[str, float], on_hulls: list[tuple[Target, Target]]) -> dict[Target, Target]:
-        """Deletes lost targets and merges duplicates. Maps each merged target to the target that absorbed it."""
-        self.targets = {t: state for t in self.targets if (state := t.lifecycle.state(self._time_s, periods_s))}
-        merged_into: dict[Target, Target] = {}
-        targets = list(self.targets)
+    def _delete(self, periods_s: Mapping[str, float], on_hulls: list[tuple[int, int]]) -> dict[int, int]:
+        """Marks lost targets, and merges duplicates. Maps each merged target to the target that absorbed it."""
+        targets, states = self._targets, self._targets.lifecycles["state"]
+        update_states(
+            targets.lifecycles,
+            self._time_s,
+            np.array([periods_s.get(name, 0.0) for name in self._sensors.names], float),
+        )
+        merged_into: dict[int, int] = {}
         for grow, found in (
             (False, on_hulls),
-            (False, merging.duplicates(targets, self._time_s)),
-            (False, merging.left_behind(targets, self._time_s)),
-            (True, merging.same_hull_pairs(targets)),
+            (False, duplicates.duplicates(targets, self._time_s)),
+            (False, duplicates.left_behind(targets, self._time_s)),
+            (True, duplicates.same_hull_pairs(targets)),
         ):
             for kept, other in found:
-                if kept in self.targets and other in self.targets and other not in merged_into.values():
-                    kept.absorb(other, grow=grow)
+                if (
+                    kept != other
+                    and states[kept] != LOST
+                    and states[other] != LOST
+                    and other not in merged_into.values()
+                ):
+                    absorb(targets, kept, other, grow=grow)
                     merged_into[other] = kept
-                    del self.targets[other]
+        if merged_into:
+            targets.summarize()
         return merged_into
 
-    def _initiate(self, unmatched: dict[FusedObject, Measurement]) -> dict[FusedObject, Target]:
-        created = {}
-        for fused, measured in itertools.islice(unmatched.items(), MAX_TRACKS - len(self.targets)):
-            lifecycle = Lifecycle(self._time_s, self._config.confirming_detections)
-            created[fused] = target = Target(next(self._ids), fused, measured, lifecycle)
-            target.evidence.weigh(fused, self._scans, self._time_s)
-            self.targets[target] = TrackState.TENTATIVE
-        self._learned.learn([(target, fused, unmatched[fused]) for fused, target in created.items()], self._time_s)
-        return created
+    def _initiate(self, objects: Objects, indices: Ints, owners: Ints) -> Pairs:
+        """Starts a target for each of those objects that has no owner, and makes it the owner."""
+        indices = indices[owners[indices] < 0][
+            : MAX_TRACKS - np.count_nonzero(self._targets.lifecycles["state"] != LOST)
+        ]
+        if not len(indices):
+            return NO_PAIRS
+        owners[indices] = rows = self._updater.start(objects, indices, self._ids, self._time_s)
+        return Pairs(rows, indices)
 
+    def _track_ids(
+        self, objects: Objects, owners: Ints, chains: dict[int, list[int]], merged_into: dict[int, int]
+    ) -> dict[FusedObject, int]:
+        for whole, pieces in chains.items():
+            owners[pieces], owners[whole] = owners[whole], -1
+        ids = self._targets.lifecycles["id"].tolist()
+        for other, kept in merged_into.items():
+            ids[other] = ids[kept]
+        return {fused: ids[row] for fused, row in zip(objects.fused, owners.tolist(), strict=True) if row >= 0}
 
-def _could_see(coverage: Coverage, target: Target, shadows: Mapping[str, Shadows]) -> bool:
-    """Whether a scan without the target counts as a miss.
-
-    Only a sensor that has detected the target before can miss it. A tentative target counts as missed even when it is
-    hidden.
-    """
-    sector, position_m = coverage.sector, target.filter.state[:2]
-    if coverage.sensor not in target.lifecycle.last_hit_by_sensor or not target.lifecycle.confirmed:
-        return coverage.sensor in target.lifecycle.last_hit_by_sensor
-    if sector.half_width_rad:
-        x_m, y_m = position_m - coverage.position_m
-        if abs(math.remainder(math.atan2(y_m, x_m) - sector.middle_rad, math.tau)) > sector.half_width_rad:
-            return False
-        if math.hypot(x_m, y_m) > sector.max_range_m:
-            return False
-    return not any(shadow.hides(position_m, target.extent.length_m / 2) for shadow in shadows.values())
+    def _suspected_mps(self) -> dict[int, Floats]:
+        targets = self._targets
+        rows = (targets.summaries["is_suspect"] & targets.lifecycles["is_confirmed"]).nonzero()[0]
+        velocities_mps = as_pairs(targets.filters["velocity_mps"][rows])
+        return dict(zip(targets.lifecycles["id"][rows].tolist(), velocities_mps, strict=True))

@@ -1,0 +1,33 @@
+"""Arrays of records, which let one kernel or one NumPy call work on all the tracks.
+
+A plain class declares a record's fields by their first values. A kernel reads `rows[k].field`, and NumPy reads a whole
+column as `rows["field"]`. In both, `rows[k]` is a view. Pass a kernel the whole array, since it would compile again
+for a column.
+"""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Rows = NDArray[Any]
+
+
+def new_rows(record: type, count: int) -> Rows:
+    """`count` records, each with the first values that its class declares."""
+    return _blank_row(record).repeat(count)
+
+
+def appended(rows: Rows, more: Rows) -> Rows:
+    """`np.concatenate`, without its slow search for a common type."""
+    both = np.empty(len(rows) + len(more), rows.dtype)
+    both[: len(rows)], both[len(rows) :] = rows, more
+    return both
+
+
+@cache
+def _blank_row(record: type) -> Rows:
+    values = {name: np.asarray(value) for name, value in vars(record).items() if not name.startswith("_")}
+    fields = [(name, value.dtype, value.shape) for name, value in values.items()]
+    return np.array([tuple(values.values())], np.dtype((np.record, np.dtype(fields, align=True))))
