@@ -11,7 +11,7 @@ from masthead.messages import Source
 from masthead.server import DaemonConfig
 from tests.support import MASTHEAD, ROOT, boat_rig, level_frame, masthead, post, read_scenes, running_daemon, scan_boxes
 
-HEAVY = ["numba", "cv2", "scipy", "PIL", "matplotlib", "filterpy", "prometheus_client", "rosbags", "pymap3d"]
+HEAVY = ["numba", "cv2", "scipy", "PIL", "matplotlib", "prometheus_client", "rosbags", "pymap3d"]
 
 
 def base_install(code, *arguments):

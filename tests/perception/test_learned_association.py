@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from masthead.engines.ran import Memory, blank_memory
+from masthead.engines.ran import blank_memory
 from masthead.engines.ran_file import BUNDLED_RANS, load_rans
 from masthead.messages import Frame, InputError
 from masthead.perception import PerceptionConfig
@@ -18,7 +18,7 @@ def test_the_motion_network_smooths_noise_and_knows_how_well():
     for step in range(1, 30):
         place_m = np.array([0.3 * step, 0]) + rng.normal(0, 0.2, (200, 2))
         values, last_m = (place_m - last_m) / 0.1, place_m
-        memory = memory or Memory(*map(np.array, zip(*map(blank_memory, values), strict=True)))
+        memory = memory or blank_memory(values)
         errors, claimed = values - memory.mean, memory.variance(np.full(200, 0.1))
         memory = ran.learn(memory, values, np.full(200, 0.1), np.full(200, 8.0))
     assert errors.std() < 1.25 * (values - (3, 0)).std()

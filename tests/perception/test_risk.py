@@ -3,8 +3,10 @@ import numpy as np
 import pytest
 
 from masthead.geometry import Pose
-from masthead.messages import OwnShip, RiskLevel
+from masthead.messages import OwnShip, Risk, RiskLevel
 from masthead.perception import PerceptionConfig
+from masthead.perception.records import new_rows
+from masthead.perception.tracking.outlines import Polygons
 from masthead.perception.tracking.risk import LevelMemory, OwnHull, RiskAssessor
 from tests.support import boat_rig
 
@@ -16,13 +18,19 @@ def own_ship(speed_mps):
     return OwnShip(Pose(), velocity_mps=np.array([speed_mps, 0.0]), position_valid=True, heading_valid=True)
 
 
+def assess(risks, outline_m, velocity_mps, memories):
+    outlines, velocities_mps = Polygons.of([outline_m @ (1, 1j)]), np.array([complex(*velocity_mps)])
+    level, *numbers = (column.item() for column in risks.assess(outlines, velocities_mps, memories, np.ones(1, bool)))
+    return Risk(RiskLevel(level), *numbers)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_the_least_clearance_matches_sampling(seed):
     rng, risks = np.random.default_rng(seed), RiskAssessor(PerceptionConfig(), HULL)
     points_m = rng.normal(0, 4, (seed % 7 + 1, 2)) + rng.normal(0, 20, 2)
     outline_m, velocity_mps = cv2.convexHull(np.float32(points_m))[:, 0], rng.normal(0, 1, 2)
     risks.follow(own_ship(1.0), 0.0)
-    risk = risks.assess(outline_m.astype(float), velocity_mps, None)
+    risk = assess(risks, outline_m.astype(float), velocity_mps, new_rows(LevelMemory, 1))
 
     def clearance_m(time_s):
         keel_m = np.linspace(*HULL.keel_m, 21) + ((1, 0) - velocity_mps) * time_s
@@ -34,10 +42,10 @@ def test_the_least_clearance_matches_sampling(seed):
 
 
 def levels(places_m, velocity_mps, own_speed_mps):
-    risks, memory, found = RiskAssessor(PerceptionConfig(), HULL), LevelMemory(), []
+    risks, memory, found = RiskAssessor(PerceptionConfig(), HULL), new_rows(LevelMemory, 1), []
     for tick, place_m in enumerate(places_m):
         risks.follow(own_ship(own_speed_mps), tick / 10)
-        found.append(risks.assess(SQUARE_M + place_m, np.array(velocity_mps, float), memory).level)
+        found.append(assess(risks, SQUARE_M + place_m, velocity_mps, memory).level)
     return found
 
 

@@ -5,16 +5,19 @@ import cmath
 import numpy as np
 import pytest
 
-from masthead.perception.tracking.travel import Travel
+from masthead.perception.records import new_rows
+from masthead.perception.tracking.measuring import Measurement
+from masthead.perception.tracking.travel import Travel, add_outlines
 
 HULL_M = np.array([0, -3 - 2j, -40 - 2j, -40 + 2j, -3 + 2j])
 
 
 def trend_of(outlines_m):
-    travel = Travel()
+    travels, measured = new_rows(Travel, 1), new_rows(Measurement, 1)
     for tick, places_m in enumerate(outlines_m):
-        trend = travel.add(np.column_stack([places_m.real, places_m.imag]), tick / 10, 1.0)
-    return trend
+        measured["time_s"], measured["vertex_count"], measured["least_travel_m"] = tick / 10, len(places_m), 1.0
+        add_outlines(travels, np.zeros(1, np.int64), measured, places_m, 0.0)
+    return travels[0]
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,7 +1,7 @@
 import numpy as np
 import torch
 
-from masthead.engines.ran import Memory, blank_memory
+from masthead.engines.ran import blank_memory
 from masthead.engines.ran_file import load_rans
 from masthead.training.ran import TrainableRan
 from tests.support import masthead
@@ -12,7 +12,7 @@ def test_numpy_gives_what_pytorch_does():
     rng, network = np.random.default_rng(0), TrainableRan().double()
     values, (steps_s, noise) = rng.normal(size=(5, 12, 3)), rng.uniform(0.05, 2, (2, 5, 12))
     means, variances = (part.detach().numpy() for part in network(*map(torch.from_numpy, (values, steps_s, noise))))
-    ran, memory = network.frozen(1.0), Memory(*map(np.array, zip(*map(blank_memory, values[:, 0]), strict=True)))
+    ran, memory = network.frozen(1.0), blank_memory(values[:, 0])
     for index in range(11):
         memory = ran.learn(memory, values[:, index], steps_s[:, index], noise[:, index])
         np.testing.assert_allclose(memory.mean, means[:, index])

@@ -8,7 +8,7 @@ from masthead.messages import MastheadError
 
 _EXTRAS = {
     "server": {
-        "PIL", "cryptography", "cv2", "dpkt", "filterpy", "foxglove_schemas_protobuf", "grpc_health", "grpc_reflection",
+        "PIL", "cryptography", "cv2", "dpkt", "foxglove_schemas_protobuf", "grpc_health", "grpc_reflection",
         "lz4", "matplotlib", "mcap", "motmetrics", "numba", "onnxruntime", "prometheus_client", "psutil", "pymap3d",
         "pypcd4", "rosbags", "scipy", "simplejpeg", "sklearn", "threadpoolctl", "zstandard",
     },

@@ -76,12 +76,10 @@ def _gather(
         k = u32(column_of_cell[cell] - 1)
         if column_of_cell[cell] == 0 or owners[k] != labels[i]:
             k, count = u32(count), count + 1
-            columns[k, X], columns[k, Y], columns[k, LOW], columns[k, HIGH] = (
-                scanner_x + x,
-                scanner_y + y,
-                height,
-                height,
-            )
+            columns[k, X] = scanner_x + x
+            columns[k, Y] = scanner_y + y
+            columns[k, LOW] = height
+            columns[k, HIGH] = height
             owners[k], column_of_cell[cell] = labels[i], count
         columns[k, LOW], columns[k, HIGH] = min(height, columns[k, LOW]), max(height, columns[k, HIGH])
     return count

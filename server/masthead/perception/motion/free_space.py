@@ -37,7 +37,7 @@ class View:
     is_scattered = False
     housing_from_world = np.zeros(9, f32)
     beams_below = np.zeros(2 * MAX_SLOPE * BINS_PER_SLOPE + 1, f32)
-    open_directions = np.zeros((180, 360), np.bool_)
+    open_directions = np.zeros((180, 360), np.uint8)  # Numba takes no flags in a record's array.
     depths = np.zeros(SECTORS * _SLOPES, np.uint16)
     """The range of the nearest return, by azimuth and then by slope in world."""
 

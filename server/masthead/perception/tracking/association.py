@@ -115,28 +115,27 @@ def _augment(
     for start in range(len(column_of_row)):
         row, column, distance, settled, count = start, -1, 0.0, 0, 0
         while row >= 0:
+            floor = distance if settled else -math.inf  # Rounding must not reopen a settled column.
             for edge in range(starts[row], starts[row + 1] + 1):
-                to, cost = (
-                    (columns[edge], costs[edge]) if edge < starts[row + 1] else (first_spare + row, UNMATCHED_COST)
-                )
-                further = distance + cost - row_prices[row] - prices[to]
-                if reached_in[to] != start and cost <= UNMATCHED_COST:
-                    reached_in[to], distances[to], reached_from[to] = start, further, row
-                    reached[count], count = to, count + 1
-                elif reached_in[to] == start and further < distances[to] and distances[to] > distance:
+                is_spare = edge == starts[row + 1]
+                to, cost = (first_spare + row, UNMATCHED_COST) if is_spare else (columns[edge], costs[edge])
+                if not cost <= UNMATCHED_COST:
+                    continue
+                if reached_in[to] != start:
+                    reached_in[to], distances[to], reached[count], count = start, math.inf, to, count + 1
+                further = max(distance + cost - row_prices[row] - prices[to], floor)
+                if further < distances[to]:
                     distances[to], reached_from[to] = further, row
             for k in range(settled + 1, count):
                 if distances[reached[k]] < distances[reached[settled]]:
                     reached[k], reached[settled] = reached[settled], reached[k]
             column, settled = reached[settled], settled + 1
-            row, distance = (
-                row_of_column[column],
-                max(distances[column], distance) if settled > 1 else distances[column],
-            )
+            row, distance = row_of_column[column], distances[column]
         row_prices[start] = distance
         for k in range(settled - 1):
             prices[reached[k]] -= distance - distances[reached[k]]
             row_prices[row_of_column[reached[k]]] += distance - distances[reached[k]]
         while column >= 0:
-            row = row_of_column[column] = reached_from[column]
+            row = reached_from[column]
+            row_of_column[column] = row
             column, column_of_row[row] = column_of_row[row], column

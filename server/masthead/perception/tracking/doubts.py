@@ -62,10 +62,8 @@ def ghosts(targets: Targets, new: Ints, time_s: float) -> Ints:
     new = new[is_faint & (lifecycles["sensor_bits"] & lifecycles["sensor_bits"] - 1 == 0)]
     if not len(new):
         return new
-    views, halfway = (
-        [targets.details[row].observation.viewpoint for row in new.tolist()],
-        centers_of(targets.boxes[new]),
-    )
+    views = [targets.details[row].observation.viewpoint for row in new.tolist()]
+    halfway = centers_of(targets.boxes[new])
     halfway[:, :2] = (halfway[:, :2] + [view.position_m for view in views]) / 2
     reach_m = np.array([_GHOST_RADIUS_M + view.range_sigma_m for view in views])
     known = (targets.lifecycles["is_confirmed"] & targets.summaries["is_slender"]).nonzero()[0]

@@ -91,9 +91,8 @@ def _weigh_returns(targets: Targets, rows: list[int], returns: Sequence[_Returns
     evidence = targets.evidence
     for history, recents in by_history.items():
         some, changes = np.array(list(recents)), history.compare(list(recents.values()))
-        weights = evidence["returns_weight"][some] = (
-            _FADING * evidence["returns_weight"][some] + changes.is_seen_to_move
-        )
+        weights = _FADING * evidence["returns_weight"][some] + changes.is_seen_to_move
+        evidence["returns_weight"][some] = weights
         evidence["stood_s"][some] = np.where(changes.stands, time_s, -math.inf)
         evidence["shown_s"][some[changes.is_seen_to_move]] = time_s
         waited_s, has_proof = time_s - evidence["tried_s"][some], changes.is_seen_to_move & (weights >= _PROOF)

@@ -45,10 +45,8 @@ def cover(extent: Extent, offsets_m: Vectors) -> complex:
     """Grows the box to hold points that are given from its centre. Returns how far that moves the centre."""
     along = cmath.rect(1, extent.yaw_rad)
     turned_m = (offsets_m / along).view(np.float64).reshape(-1, 2)
-    low_m, high_m = (
-        np.minimum(turned_m.min(axis=0), -extent.halves_m),
-        np.maximum(turned_m.max(axis=0), extent.halves_m),
-    )
+    low_m = np.minimum(turned_m.min(axis=0), -extent.halves_m)
+    high_m = np.maximum(turned_m.max(axis=0), extent.halves_m)
     extent.halves_m[:] = (high_m - low_m) / 2
     return along * complex(*(high_m + low_m) / 2)
 
@@ -152,13 +150,12 @@ def fit_outline(
         for side in range(2):
             sign, reach, end = 2.0 * side - 1, -math.inf, 0j
             for vertex in range(seen.first_vertex, seen.first_vertex + seen.vertex_count):
-                if (outward := sign * dot(vertices[vertex] - center, along)) > reach:
+                outward = sign * dot(vertices[vertex] - center, along)
+                if outward > reach:
                     reach, end = outward, vertices[vertex] - shadow.sensor_m
-            error, sigma, learned = (
-                sign * (reach - size / 2),
-                _SIDE_SIGMA_M + _SIDE_SIGMA_SHARE * size,
-                extent.sides_m2[axis, side],
-            )
+            error = sign * (reach - size / 2)
+            sigma = _SIDE_SIGMA_M + _SIDE_SIGMA_SHARE * size
+            learned = extent.sides_m2[axis, side]
             variance = sigma * sigma + learned
             extent.sides_m2[axis, side] += _LEARNING * (
                 min(max(error * error - predicted, 0.0), 9 * variance) - learned

@@ -129,10 +129,8 @@ def predict(filters: Rows, step_s: float, drifts_m2ps: Floats) -> None:
         noise_scale = max(ekf.manoeuvre_gain, 1 - (1 - _MOORED_SHARE) * rest_probability(ekf))
         # With a coarse sensor, a manoeuvre takes longer to detect.
         decay = math.exp(-step_s / (_MANOEUVRE_MEMORY_S + _MANOEUVRE_S_PER_M * math.sqrt(covariance[0, 0])))
-        ekf.corrections_mps, ekf.corrections_variance = (
-            decay * ekf.corrections_mps,
-            decay * decay * ekf.corrections_variance,
-        )
+        ekf.corrections_mps = decay * ekf.corrections_mps
+        ekf.corrections_variance = decay * decay * ekf.corrections_variance
 
         half_turn = unit(ekf.turn_radps * step_s / 2)
         chord, turn = step_s * half_turn, half_turn * half_turn
@@ -198,13 +196,11 @@ def _spread(ekf: Filter, by_position: complex, by_velocity: complex) -> tuple[tu
     x = y = vx = vy = turn = 0.0
     for i in range(4):
         line, by = ekf.covariance[i], gradient[i]
-        x, y, vx, vy, turn = (
-            x + by * line[0],
-            y + by * line[1],
-            vx + by * line[2],
-            vy + by * line[3],
-            turn + by * line[4],
-        )
+        x = x + by * line[0]
+        y = y + by * line[1]
+        vx = vx + by * line[2]
+        vy = vy + by * line[3]
+        turn = turn + by * line[4]
     return (x, y, vx, vy, turn), dot(complex(x, y), by_position) + dot(complex(vx, vy), by_velocity)
 
 

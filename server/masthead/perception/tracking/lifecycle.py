@@ -93,11 +93,9 @@ def update_states(lifecycles: Rows, time_s: float, periods_s: Floats) -> None:
             if life.sensor_bits >> sensor & 1:
                 slowest_s = max(slowest_s, periods_s[sensor])
                 missed_s = max(missed_s, life.missed_scans[sensor] * periods_s[sensor])
-        unseen_s, age_s, sample_age_s = (
-            time_s - life.last_hit_s,
-            life.last_hit_s - life.created_s,
-            time_s - life.measured_s,
-        )
+        unseen_s = time_s - life.last_hit_s
+        age_s = life.last_hit_s - life.created_s
+        sample_age_s = time_s - life.measured_s
         # A young track is deleted sooner. Misses by a fast sensor must not delete a track that a slow sensor detects.
         min_timeout_s = _MAX_MISSED_SCANS * slowest_s * min(1 + age_s / _MATURE_AGE_S, _MAX_MATURITY)
         is_gone = missed_s > max(min(1 + age_s, _MAX_MISSED_S), min_timeout_s)

@@ -29,7 +29,8 @@ def _sweep(points: Vectors, places: Vectors, starts: Ints, nearest: Ints, square
                 offset, rank = points[point] - places[k], last
                 if offset.real * offset.real >= squares[k, last]:
                     break
-                if (square := dot(offset, offset)) < squares[k, last]:
+                square = dot(offset, offset)
+                if square < squares[k, last]:
                     while rank > 0 and square < squares[k, rank - 1]:
                         squares[k, rank], nearest[k, rank], rank = squares[k, rank - 1], nearest[k, rank - 1], rank - 1
                     squares[k, rank], nearest[k, rank] = square, point

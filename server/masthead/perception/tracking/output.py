@@ -125,10 +125,8 @@ def _tracks(estimates: _Estimates, fields: list[dict[str, Any]], motion: Motion,
         return []
     own, (positions_m, velocities_mps, covariances, *_) = motion.own_ship, estimates
     offsets_m, outlines = positions_m - complex(*own.position_m.tolist()), estimates.outlines.moved(positions_m)
-    vertices_m, assessed = (
-        as_pairs(outlines.vertices_m),
-        risks.assess(outlines, velocities_mps, estimates.levels, estimates.is_firm),
-    )
+    vertices_m = as_pairs(outlines.vertices_m)
+    assessed = risks.assess(outlines, velocities_mps, estimates.levels, estimates.is_firm)
     columns: dict[str, Any] = {
         "position_m": as_pairs(positions_m),
         "velocity_mps": as_pairs(velocities_mps),

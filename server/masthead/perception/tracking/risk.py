@@ -75,7 +75,7 @@ class RiskAssessor:
         self._time_s, self._is_anchored = time_s, own.position_valid
 
     def assess(self, outlines: Polygons, velocities_mps: Vectors, memories: Rows, is_firm: Flags) -> Risks:
-        """Updates the `memories` of the tracks that are firm. The level of any other, such as a tentative one, is NONE."""
+        """Updates the `memories` of the firm tracks. The level of any other, such as a tentative one, is NONE."""
         config, horizon_s = self._config, float(self._config.risk_horizon_s)
         is_under_way = (np.abs(velocities_mps) > _DRIFTING_MPS) | (not self._is_anchored)
         relative_mps = self._own_mps - velocities_mps

@@ -83,11 +83,9 @@ class Targets:
 
     def __init__(self) -> None:
         self.filters, self.extents, self.outlines = new_rows(Filter, 0), new_rows(Extent, 0), new_rows(Outline, 0)
-        self.lifecycles, self.evidence, self.travels = (
-            new_rows(Lifecycle, 0),
-            new_rows(Evidence, 0),
-            new_rows(Travel, 0),
-        )
+        self.lifecycles = new_rows(Lifecycle, 0)
+        self.evidence = new_rows(Evidence, 0)
+        self.travels = new_rows(Travel, 0)
         self.levels, self.summaries = new_rows(LevelMemory, 0), new_rows(Summary, 0)
         self.details: list[Details] = []
         self.boxes = np.empty((0, 5))
@@ -171,17 +169,13 @@ def _summarize(filters: Rows, extents: Rows, outlines: Rows, evidences: Rows, su
         outline: Outline = outlines[row]
         evidence: Evidence = evidences[row]
         target: Summary = summaries[row]
-        (length, width), at_rest, may_move = (
-            size_m(extent),
-            rest_probability(ekf),
-            evidence.is_proven | evidence.is_exempt,
-        )
-        boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3] = (
-            ekf.position_m.real,
-            ekf.position_m.imag,
-            length,
-            width,
-        )
+        length, width = size_m(extent)
+        at_rest = rest_probability(ekf)
+        may_move = evidence.is_proven | evidence.is_exempt
+        boxes[row, 0] = ekf.position_m.real
+        boxes[row, 1] = ekf.position_m.imag
+        boxes[row, 2] = length
+        boxes[row, 3] = width
         boxes[row, 4] = extent.yaw_rad + (extent.halves_m[0] < extent.halves_m[1]) * math.pi / 2
         target.position_m = outline.placed_m if outline.is_from_returns & (not may_move) else ekf.position_m
         target.length_m, target.may_move, target.is_slender = length, may_move, is_slender(length, width)

@@ -140,11 +140,7 @@ class Tracker:
         for index, row in matches.parts.items():
             owners[index] = row
         created = self._initiate(objects, np.concatenate([detections, reports]), owners)
-        hits = (
-            Pairs(*map(np.concatenate, zip(matches.pairs, created, strict=True)))
-            if len(created.rows)
-            else matches.pairs
-        )
+        hits = Pairs(*map(np.concatenate, zip(matches.pairs, created, strict=True)))
         self._learned.learn(objects, hits, len(targets))
         heard = [report for scan in inputs.measurements for report in scan.vessels]
         vessels = self._vessels.update(heard, targets, merged_into, motion, inputs.change)
@@ -240,12 +236,7 @@ class Tracker:
             (True, duplicates.same_hull_pairs(targets)),
         ):
             for kept, other in found:
-                if (
-                    kept != other
-                    and states[kept] != LOST
-                    and states[other] != LOST
-                    and other not in merged_into.values()
-                ):
+                if LOST not in (states[kept], states[other]) and other not in (kept, *merged_into.values()):
                     absorb(targets, kept, other, grow=grow)
                     merged_into[other] = kept
         if merged_into:

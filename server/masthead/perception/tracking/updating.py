@@ -167,11 +167,9 @@ def _start(
         reset_extent(extents[rows[k]], seen.length_m, seen.width_m, seen.yaw_rad)
         add_spread(seen, extents[rows[k]], _FIRST_SHARE)
         room = _take_returns(outline, seen, vertices, seen.center_m, kept, room)
-        outline.is_from_returns, outline.shape, outline.whole_length_m = (
-            seen.shape == OUTLINE,
-            seen.shape,
-            seen.whole_length_m,
-        )
+        outline.is_from_returns = seen.shape == OUTLINE
+        outline.shape = seen.shape
+        outline.whole_length_m = seen.whole_length_m
         outline.last_traced_s = now if seen.shape == OUTLINE else -math.inf
 
 

@@ -26,10 +26,7 @@ from masthead.messages import (
 )
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
 from masthead.perception.lidar.foot_history import TILT, FootHistory
-from masthead.perception.motion import Columns, ScanHistory
-from masthead.perception.motion.footprints import SCANS, SIDE
-from masthead.perception.motion.registration import match, register
-from masthead.perception.tracking.filter import Measurement, MotionFilter
+from masthead.perception.tracking.warmup import warm_up_rare_kernels
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
@@ -94,8 +91,4 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
 
     FootHistory().decides(np.zeros(4), np.zeros(4), TILT)  # This runs only once a LiDAR seems to be mounted wrongly.
 
-    # These run only once a thing has stood for a while, or has got under way.
-    for kernel in (register, match):
-        kernel(np.zeros((1, 3)), np.zeros(SIDE**2, np.uint32), np.zeros(SCANS), 0.0, 0.0)
-    ScanHistory().has_entered(Columns(np.ones((1, 4)), 0, 0.0), 1 + 0j)
-    MotionFilter(Measurement(np.zeros(2), np.eye(2), 0.0)).set_velocity(np.zeros(2), 1.0)
+    warm_up_rare_kernels()

@@ -1,0 +1,27 @@
+"""Calls the tracker's kernels that a few frames do not reach, with the types that real frames bring."""
+
+import numpy as np
+
+from masthead.perception.motion import Columns, ScanHistory
+from masthead.perception.records import new_rows
+from masthead.perception.tracking.approach import approaches_to_shore
+from masthead.perception.tracking.extent import Extent, corners_m, is_slender, reset_extent, size_m
+from masthead.perception.tracking.filter import Filter, set_velocity, update_bearing
+from masthead.perception.tracking.outlines import Polygons
+from masthead.perception.tracking.shadows import Shadow, are_hidden
+from masthead.perception.tracking.vessel_limits import max_beam_m
+
+
+def warm_up_rare_kernels() -> None:
+    """These run only once a thing has stood for a while, has got under way, or is long."""
+    history, columns = ScanHistory(), Columns(np.ones((1, 4)), 0, -1.0)
+    history.time_s = columns.time_s
+    history.has_entered(columns, 1 + 0j)
+    history.fits_rest([columns], np.zeros(2, np.uint8), 1 + 0j)
+    ekf, extent = new_rows(Filter, 1)[0], new_rows(Extent, 1)[0]
+    set_velocity(ekf, 0j, 1.0)
+    update_bearing(ekf, 0.0, 1.0, 1j, 0.0)
+    reset_extent(extent, max_beam_m(1.0, 1.0), 1.0, 0.0)
+    is_slender(*size_m(extent))
+    approaches_to_shore(Polygons.of([corners_m(extent)]), np.zeros(1, np.int64), 0j, 1 + 0j)
+    are_hidden(new_rows(Shadow, 1), corners_m(extent), np.zeros(4))
