@@ -20,10 +20,8 @@ def new_rows(record: type, count: int) -> Rows:
 
 
 def appended(rows: Rows, more: Rows) -> Rows:
-    """`np.concatenate`, without its slow search for a common type."""
-    both = np.empty(len(rows) + len(more), rows.dtype)
-    both[: len(rows)], both[len(rows) :] = rows, more
-    return both
+    """Joins two arrays as bytes. `np.concatenate` would copy them field by field, which is slow."""
+    return np.concatenate([rows.view(np.uint8), more.view(np.uint8)]).view(rows.dtype)
 
 
 @cache

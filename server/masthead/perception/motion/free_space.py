@@ -114,7 +114,9 @@ def _is_stopped(view: View, x: float, y: float, bottom: float, top: float, toler
     around, beyond = fast_atan2(f32(y), f32(x)) + 3 * math.pi, (distance + tolerance) / _DEPTH_STEP_M
     # The boat moves during a sweep, so a nearer thing's shadow may truly lie to one side.
     reach = span + min(view.travel_m / MIN_RANGE_M, _MAX_PARALLAX_RAD)
-    for sector in range(int((around - reach) * per_rad), int((around + reach) * per_rad) + 1):
+    least, most, middle = int((around - reach) * per_rad), int((around + reach) * per_rad), int(around * per_rad)
+    for step in range(middle, middle + most - least + 1):  # The middle one most often settles it.
+        sector = step if step <= most else middle + most - step
         nearest, start = _NO_RETURN, sector % SECTORS * _SLOPES
         for pixel in range(start + first, start + last + 1):
             nearest = min(nearest, int(view.depths[u32(pixel)]))

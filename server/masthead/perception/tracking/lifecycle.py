@@ -54,8 +54,8 @@ def record_misses(lifecycles: Rows, rows: Ints, sensors: list[int], is_missed: F
     for sensor, by_sensor in zip(sensors, is_missed, strict=True):
         lifecycles["missed_scans"][rows, sensor] += by_sensor
     rows = rows[is_missed.any(axis=0)]
-    mean_existence = lifecycles["existence_sum"][rows] / lifecycles["hits"][rows]
-    lifecycles["score"][rows] -= np.minimum(_MISS_PENALTY, _WEAK_PENALTY_SHARE * mean_existence)
+    penalties = _WEAK_PENALTY_SHARE * lifecycles["existence_sum"][rows] / lifecycles["hits"][rows]
+    lifecycles["score"][rows] -= np.minimum(_MISS_PENALTY, penalties)
     lifecycles["streak"][rows] = 0
 
 
