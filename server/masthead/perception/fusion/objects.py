@@ -131,14 +131,20 @@ def stacked_outlines(objects: Sequence[FusedObject]) -> tuple[Floats, Ints]:
     return vertices_m, np.array([0, *accumulate(map(len, outlines_m))])
 
 
-def joined(pieces: list[FusedObject]) -> FusedObject:
-    """One object that holds all the pieces."""
-    if len(pieces) == 1:
-        return pieces[0]
-    parts, recognitions = [p for f in pieces for p in f.parts], [each for f in pieces for each in f.recognitions]
-    whole = FusedObject(parts, pieces[0].box, pieces[0].outline_m, recognitions)
-    grow({whole: [piece.outline_m for piece in pieces[1:]]})
-    return whole
+def joined(groups: list[list[FusedObject]]) -> list[FusedObject]:
+    """For each group, one object that holds all its pieces."""
+    wholes, additions = [], {}
+    for first, *others in groups:
+        whole = first
+        if others:
+            parts = [part for piece in (first, *others) for part in piece.parts]
+            recognitions = [each for piece in (first, *others) for each in piece.recognitions]
+            whole = FusedObject(parts, first.box, first.outline_m, recognitions)
+            additions[whole] = [piece.outline_m for piece in others]
+        wholes.append(whole)
+    if additions:
+        grow(additions)
+    return wholes
 
 
 def grow(additions: dict[FusedObject, list[Floats]]) -> None:

@@ -50,7 +50,7 @@ def _is_chain(objects: Objects, indices: list[int]) -> bool:
         for piece in pieces
     ):
         return False
-    whole = objects.whole_of(indices)
+    whole = objects.wholes_of([indices])[0]
     _, _, length_m, width_m, yaw_rad = whole.box.tolist()
     if length_m < _MIN_LENGTH_M or width_m > max_row_width_m(length_m) or whole.may_span_water:
         return False

@@ -84,8 +84,9 @@ def _long_groups(objects: Objects, indices: Ints) -> dict[str, list[list[int]]]:
         if (length_m := fused.parts[0].whole_length_m or fused.box.item(2)) > LONG_M:
             groups[fused.viewpoint.sensor, length_m].append(index)
     slender: dict[str, list[list[int]]] = defaultdict(list)
-    for (sensor, _), parts in sorted(groups.items(), reverse=True):
-        length_m, width_m = objects.whole_of(parts).box[2:4].tolist()
+    keys = sorted(groups, reverse=True)
+    for key, whole in zip(keys, objects.wholes_of([groups[key] for key in keys]), strict=True):
+        length_m, width_m = whole.box[2:4].tolist()
         if width_m < max_beam_m(length_m, UNCUT_BEAM_M):
-            slender[sensor].append(parts)
+            slender[key[0]].append(groups[key])
     return slender

@@ -91,7 +91,7 @@ def _holds_origin(outline_m: Vectors) -> bool:
 
 def _parts(targets: Targets, hull: int, objects: Objects, known: list[int], pieces: list[int]) -> list[int]:
     """The pieces that carry on the `known` parts of a hull. The nearest go first, to follow a row of scraps."""
-    whole, matched, centers_m = objects.whole_of(known), objects.fused[known[0]], objects.rows["center_m"]
+    whole, matched, centers_m = objects.wholes_of([known])[0], objects.fused[known[0]], objects.rows["center_m"]
     cut_from_m, course = matched.parts[0].whole_length_m, _course(targets.filters["velocity_mps"].item(hull), matched)
     sensor_m, deck_m = complex(*whole.viewpoint.position_m), (whole.z_range_m or (0, 0))[1]
     outline_m, had_m = as_vectors(whole.outline_m), targets.outline_m(hull) + targets.summaries["position_m"][hull]

@@ -43,7 +43,7 @@ def shape_features(objects: Objects, indices: Ints) -> Features | None:
 
 def looks_features(objects: Objects, indices: Ints) -> Features | None:
     listed = enumerate(map(objects.fused.__getitem__, indices.tolist()))
-    if not (found := {k: best for k, fused in listed if fused.recognitions and (best := fused.recognition)}):
+    if not (found := {k: best for k, fused in listed if (best := fused.recognition)}):
         return None
     values = np.array([each.appearance for each in found.values()])
     return Features(np.array(list(found)), values, np.array([_CERTAIN - each.existence for each in found.values()]))

@@ -85,16 +85,16 @@ class Objects:
         self._wholes: dict[tuple[int, ...], FusedObject] = {}
         self._indices: dict[FusedObject, int] = {}
 
-    def whole_of(self, pieces: Sequence[int]) -> FusedObject:
-        """One object that holds all the pieces."""
-        key = tuple(pieces)
-        if key not in self._wholes:
-            self._wholes[key] = joined([self.fused[index] for index in pieces])
-        return self._wholes[key]
+    def wholes_of(self, groups: Sequence[Sequence[int]]) -> list[FusedObject]:
+        """For each group, one object that holds all its pieces."""
+        keys = list(map(tuple, groups))
+        if new := [key for key in keys if key not in self._wholes]:
+            self._wholes |= zip(new, joined([[self.fused[index] for index in key] for key in new]), strict=True)
+        return [self._wholes[key] for key in keys]
 
     def join(self, groups: Sequence[Sequence[int]]) -> Ints:
         """The index of each group's whole, which is added to the table if it is new."""
-        wholes = [self.whole_of(pieces) for pieces in groups]
+        wholes = self.wholes_of(groups)
         self._indices |= {whole: pieces[0] for whole, pieces in zip(wholes, groups, strict=True) if len(pieces) == 1}
         if new := [whole for whole in wholes if whole not in self._indices]:
             rows, boxes, vertices_m = _tabulate(new, self._time_s, self._sensors, len(self.vertices_m))
@@ -133,7 +133,7 @@ def _tabulate(
         if part := fused.doppler_part:
             speeds_mps[index], rows["doppler_existence"][index] = part.radial_speed_mps, part.existence
             rows["from_radar_m"][index] = complex(*(part.box[:2] - part.viewpoint.position_m).tolist())
-        if fused.parts[0].is_report:
+        if firsts[index].is_report:
             rows["is_report"][index] = True
             if fused.velocity_mps is not None:
                 rows["velocity_mps"][index] = complex(*fused.velocity_mps.tolist())

@@ -55,14 +55,16 @@ def owners_at_rest(
     is_still: Flags = targets.lifecycles["is_confirmed"] & ~targets.summaries["may_move"]
     pieces, still = unmatched[is_outline[unmatched]], pairs.where(is_outline[pairs.indices] & is_still[pairs.rows])
     nearest = find_under(centers_of(objects.boxes.take(pieces, axis=0)), ON_M, targets.boxes, still.rows)
-    wholes: dict[int, FusedObject] = {}
-    for index, row in zip(pieces.tolist(), nearest.tolist(), strict=True):
-        if row >= 0:
-            matched = still.indices.item(still.rows.searchsorted(row))
-            whole = joined([wholes[row], objects.fused[index]]) if row in wholes else objects.whole_of([matched, index])
-            had_m2 = targets.boxes[row, 2] * targets.boxes[row, 3] * (not targets.summaries["is_shore"][row])
-            if whole.box[2] * whole.box[3] < max(max_water_m2, had_m2 + _LARGER_M2):
-                owners[index], wholes[row] = row, whole
+    on_targets = [(index, row) for index, row in zip(pieces.tolist(), nearest.tolist(), strict=True) if row >= 0]
+    matched = dict(zip(still.rows.tolist(), still.indices.tolist(), strict=True))
+    grown: dict[int, FusedObject] = {}
+    for (index, row), pair in zip(
+        on_targets, objects.wholes_of([(matched[row], k) for k, row in on_targets]), strict=True
+    ):
+        whole = joined([[grown[row], objects.fused[index]]])[0] if row in grown else pair
+        had_m2 = targets.boxes[row, 2] * targets.boxes[row, 3] * (not targets.summaries["is_shore"][row])
+        if whole.box[2] * whole.box[3] < max(max_water_m2, had_m2 + _LARGER_M2):
+            owners[index], grown[row] = row, whole
     return owners
 
 
@@ -82,6 +84,7 @@ def join_parts(targets: Targets, objects: Objects, pairs: Pairs, parts: dict[int
         if objects.fused[index].shape is objects.fused[pairs.indices[k]].shape:
             pieces.setdefault(k, [pairs.indices.item(k)]).append(index)
     may_move, indices = targets.summaries["may_move"][pairs.rows], pairs.indices.copy()
-    pieces = {k: found for k, found in pieces.items() if may_move[k] or not objects.whole_of(found).may_span_water}
+    wholes = zip(pieces.items(), objects.wholes_of(list(pieces.values())), strict=True)
+    pieces = {k: found for (k, found), whole in wholes if may_move[k] or not whole.may_span_water}
     indices[list(pieces)] = objects.join(list(pieces.values()))
     return Pairs(pairs.rows, indices)
