@@ -18,7 +18,7 @@ def add_image_objects(
 ) -> tuple[list[FusedObject], list[BearingOnly]]:
     """All the objects, with those that only this camera sees; and the boxes that have a bearing but no range."""
     matches = match_boxes(objects, camera.position_m, found)
-    wholes = {row: joined(parts) for row, parts in matches.items()}
+    wholes = dict(zip(matches, joined(list(matches.values())), strict=True))
     whole_of = {part: wholes[row] for row, parts in matches.items() for part in parts}
     objects, unranged = list(dict.fromkeys([whole_of.get(fused, fused) for fused in objects])), []
 

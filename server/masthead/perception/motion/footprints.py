@@ -46,7 +46,8 @@ def find_columns(
 ) -> tuple[Floats, Ints]:
     """The columns, sorted by label, and where each label's begin. `column_of_cell` is all zeros, and is left so."""
     found, owners = np.empty((len(labels), 4)), np.empty(len(labels), np.int32)
-    count = _gather(points_m, labels, *scanner_m.tolist(), *plane.tolist(), column_of_cell, found, owners)
+    (x_m, y_m), (slope_x, slope_y, depth_m) = scanner_m.tolist(), plane.tolist()
+    count = _gather(points_m, labels, x_m, y_m, slope_x, slope_y, depth_m, column_of_cell, found, owners)
     starts = np.bincount(owners[:count] + 1, minlength=labels.max(initial=-1) + 2).cumsum()
     columns = np.empty((count, 4))
     _sort_by_label(found, owners, starts.copy(), column_of_cell, columns)

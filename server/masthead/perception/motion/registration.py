@@ -16,7 +16,7 @@ _SLOWER_IS_BETTER = 0.03  # for each m/s: a hull that slides along itself fits a
 
 def _square_grid(step_mps: float, steps: int) -> Vectors:
     along_mps = step_mps * np.arange(-steps, steps + 1)
-    return (along_mps + 1j * along_mps[:, None]).ravel()
+    return np.ravel(along_mps + 1j * along_mps[:, None])
 
 
 _SEARCHES_MPS = _square_grid(0.3, 10), _square_grid(0.3 / 3, 3)  # a coarse one, and a fine one round its best
