@@ -65,8 +65,12 @@ def assign(candidates: Pairs, costs: Floats) -> Pairs:
         return NO_PAIRS
     row_count, object_count = candidates.rows.item(-1) + 1, int(candidates.indices.max()) + 1
     starts, matches = candidates.rows.searchsorted(np.arange(row_count + 1)), np.full(row_count, -1)
-    whole, real = np.full((4, object_count + row_count), -1), np.zeros((2, object_count + row_count))
-    _augment(starts, candidates.indices, costs, matches, *whole, *real, np.zeros(row_count))
+    row_of_column, reached_in, reached_from, reached = np.full((4, object_count + row_count), -1)
+    prices, distances, row_prices = np.zeros((3, object_count + row_count))
+    _augment(
+        starts, candidates.indices, costs, matches, row_of_column, reached_in, reached_from, reached, prices, distances,
+        row_prices,
+    )  # fmt: skip
     rows = (matches < object_count).nonzero()[0]
     return Pairs(rows, matches[rows])
 

@@ -59,7 +59,8 @@ def ghosts(targets: Targets, new: Ints, time_s: float) -> Ints:
     lifecycles, shapes = targets.lifecycles.take(new), targets.outlines["shape"][new]
     is_faint = ((shapes == CLUSTER) & lifecycles["is_weak"]) | (shapes == POINT)
     is_faint &= time_s - lifecycles["created_s"] < _MAX_GHOST_AGE_S
-    new = new[is_faint & (lifecycles["sensor_bits"] & lifecycles["sensor_bits"] - 1 == 0)]
+    has_one_sensor = lifecycles["sensor_bits"] & (lifecycles["sensor_bits"] - 1) == 0
+    new = new.compress(is_faint & has_one_sensor)
     if not len(new):
         return new
     views = [targets.details[row].observation.viewpoint for row in new.tolist()]
@@ -67,12 +68,12 @@ def ghosts(targets: Targets, new: Ints, time_s: float) -> Ints:
     halfway[:, :2] = (halfway[:, :2] + [view.position_m for view in views]) / 2
     reach_m = np.array([_GHOST_RADIUS_M + view.range_sigma_m for view in views])
     known = (targets.lifecycles["is_confirmed"] & targets.summaries["is_slender"]).nonzero()[0]
-    return new[find_under(halfway, reach_m, targets.boxes, known) >= 0]
+    return new.compress(find_under(halfway, reach_m, targets.boxes, known) >= 0)
 
 
 def extra_clusters(targets: Targets, new: Ints) -> Ints:
     """Those of the tentative targets that are a radar's or a camera's, and lie on a confirmed hull."""
     shapes = targets.outlines["shape"][new]
-    new = new[(shapes == CLUSTER) | (shapes == WIDTH)]
+    new = new.compress((shapes == CLUSTER) | (shapes == WIDTH))
     hulls = (targets.lifecycles["is_confirmed"] & targets.summaries["is_hull"]).nonzero()[0]
-    return new[find_under(centers_of(targets.boxes.take(new, axis=0)), ON_M, targets.boxes, hulls) >= 0]
+    return new.compress(find_under(centers_of(targets.boxes.take(new, axis=0)), ON_M, targets.boxes, hulls) >= 0)

@@ -103,5 +103,6 @@ def _is_low(targets: Targets, row: int) -> bool:
 def _velocity_difference_sigmas(targets: Targets, first: Ints, second: Ints) -> Floats:
     """The differences in velocity, in standard deviations, with a small allowance for a hull that turns."""
     velocities_mps, variances = targets.filters["velocity_mps"], velocity_variances(targets.filters)
-    sigmas_mps: Floats = np.sqrt(_TURNING_M2PS2 + variances[first] + variances[second])
-    return np.abs(velocities_mps[first] - velocities_mps[second]) / sigmas_mps
+    differences_mps = np.abs(velocities_mps[first] - velocities_mps[second])
+    sigmas: Floats = differences_mps / np.sqrt(_TURNING_M2PS2 + variances[first] + variances[second])
+    return sigmas

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from masthead.geometry import Flags, Ints
+from masthead.geometry import Bytes, Flags, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.motion import DECK_M, OVERHEAD_M, Columns, RecentScans, ScanHistory, may_be_fading
 from masthead.perception.records import Rows
@@ -104,7 +104,7 @@ def _weigh_returns(targets: Targets, rows: list[int], returns: Sequence[_Returns
 
 
 def _try_velocity(
-    evidence: Evidence, ekf: Filter, history: ScanHistory, recent: Sequence[Columns], states: np.ndarray
+    evidence: Evidence, ekf: Filter, history: ScanHistory, recent: Sequence[Columns], states: Bytes
 ) -> None:
     guess_mps = complex(ekf.velocity_mps)
     if evidence.is_proven:  # It may have passed to another object.

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from masthead.geometry import Ints
+from masthead.geometry import Flags, Ints
 from masthead.perception.fusion import FusedObject
 from masthead.perception.tracking.association import Pairs
 from masthead.perception.tracking.ends import MovingHull
@@ -60,11 +60,12 @@ def owners_of_hull_parts(
     return owners
 
 
-def _is_large_and_fast(targets: Targets, objects: Objects, pairs: Pairs) -> np.ndarray:
+def _is_large_and_fast(targets: Targets, objects: Objects, pairs: Pairs) -> Flags:
     summaries, measured = targets.summaries.take(pairs.rows), objects.rows.take(pairs.indices)
     lengths_m, is_fast = summaries["length_m"], summaries["speed_mps"] > CRUISING_MPS
     is_large = (lengths_m > LONG_M) | ((lengths_m > END_ON_BEAM_M) & (measured["whole_length_m"] > 2 * LONG_M))
-    return is_large & is_fast & (measured["shape"] == OUTLINE) & targets.lifecycles["is_confirmed"][pairs.rows]
+    found: Flags = is_large & is_fast & (measured["shape"] == OUTLINE) & targets.lifecycles["is_confirmed"][pairs.rows]
+    return found
 
 
 def _apart(targets: Targets, objects: Objects, pairs: Pairs, hulls: list[int], time_s: float) -> set[int]:

@@ -107,10 +107,9 @@ class Objects:
 
 def centers_of(boxes: Floats) -> Floats:
     """Boxes of no size, at the centres of these."""
-    return boxes * _CENTER_ONLY
-
-
-_CENTER_ONLY = np.array([1.0, 1.0, 0.0, 0.0, 0.0])
+    centers = boxes.copy()
+    centers[:, 2:] = 0
+    return centers
 
 
 def _tabulate(
