@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 
 from masthead.engines import model as model_module
+from masthead.engines import onnx_runtime
 from masthead.engines.errors import EngineError
 from masthead.engines.jetson import on_jetson
 from masthead.engines.model import Model
@@ -66,3 +67,24 @@ def test_a_call_that_hangs_on_the_cpu_blocks_neither_later_calls_nor_close(monke
     assert (hung.result().water == output.water).all()
     with pytest.raises(EngineError, match="closed"):
         model.detect(RGB, NO_RADAR)
+
+
+def test_a_third_call_waits_for_two_others_but_not_for_ever(monkeypatch):
+    monkeypatch.setattr(onnx_runtime, "MAX_QUEUE_S", 0.01)
+    model, everyone, had_place = Model(BUNDLE, "onnxruntime"), threading.Barrier(3), []
+    places, run = model._runner._places, onnxruntime.InferenceSession.run
+
+    def acquire(timeout, acquire=places.acquire):
+        had_place.append(found := acquire(timeout=timeout))
+        return found
+
+    def run_once_all_have_begun(*arguments):
+        everyone.wait(120)
+        return run(*arguments)
+
+    monkeypatch.setattr(places, "acquire", acquire)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", run_once_all_have_begun)
+    with ThreadPoolExecutor(3) as pool:
+        for _ in range(2):
+            list(pool.map(model.detect, [RGB] * 3, [NO_RADAR] * 3))
+    assert sorted(had_place) == [False] * 2 + [True] * 4
