@@ -1,11 +1,12 @@
 """Decorators for kernels. All are serial, because Numba's parallel kernels abort when two threads call them."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
-from masthead.jit.cache import cache_folder, scratch_folder, source_key
+from masthead.jit.cache import cache_folder, source_key
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -58,6 +59,7 @@ def compile_progress() -> tuple[int, int] | None:
     """How many of the imported kernels are ready, and how many there are. None if none had to be compiled."""
     if not any(compiled.stats.cache_misses for compiled in _kernels):
         return None
-    if scratch := scratch_folder():  # Children may be compiling. Numba writes one index for each kernel.
-        return len(list(scratch.glob("*/*/*.nbi"))), len(_kernels)
+    # Children may be compiling, so files are counted. Numba writes one index for each kernel.
+    if folders := {Path(path) for compiled in _kernels if (path := compiled.stats.cache_path)}:
+        return sum(len(list(folder.glob("*.nbi"))) for folder in folders), len(_kernels)
     return sum(bool(compiled.signatures) for compiled in _kernels), len(_kernels)
