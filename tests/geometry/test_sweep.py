@@ -34,3 +34,10 @@ def test_a_whole_cloud_shows_no_loss():
 def test_a_driver_that_times_only_the_returns_shows_no_loss():
     xyz_m, times_ns, _ = organized(np.random.default_rng(0), np.zeros(COLUMNS, bool))
     assert swept_arcs_rad(xyz_m, times_ns * xyz_m.any(axis=1)) is None
+
+
+@pytest.mark.parametrize("first", range(1, COLUMNS, 37))
+def test_one_lost_packet_shows_wherever_it_falls(first):
+    is_lost = (np.arange(COLUMNS) >= first) & (np.arange(COLUMNS) < first + 4)
+    xyz_m, times_ns, _ = organized(np.random.default_rng(0), is_lost)
+    assert swept_arcs_rad(xyz_m, times_ns) is not None

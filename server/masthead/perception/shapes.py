@@ -14,6 +14,7 @@ from masthead.perception.kernels import f32, u32
 _STRIP_M = 0.05
 _MAX_STRIPS = 256
 _SIDE_NOISE_M = 0.05
+_BLOCK = 256  # points, whose intermediate values stay in the fastest cache
 _LOW, _HIGH, _STRIPS_PER_M = range(3)  # an object's span along its long axis
 _AXIS, _FIRST, _LAST = range(3)  # that axis, and the numbers of the strips at its ends
 
@@ -38,7 +39,7 @@ def fit_shapes(points_m: Floats32, labels: Ints, count: int) -> Shapes:
     _bound(points_m, labels, point_count, bounds)
     spans, strips = np.empty((count, 3), f32), np.empty((count, 3), u32)
     rims = np.empty((_lay_strips(point_count, bounds, spans, strips), 2), np.int64)
-    _find_rims(points_m, labels, spans, strips, rims)
+    _find_rims(points_m, labels, spans, strips, np.empty(_BLOCK, u32), np.empty((2, _BLOCK), np.int64), rims)
     vertices_m, starts, boxes = np.empty((2 * len(rims), 2)), np.zeros(count + 1, np.int32), np.empty((count, 5))
     _hulls_and_boxes(points_m, strips, rims, np.empty((2 * _MAX_STRIPS + 5, 2)), vertices_m, starts, boxes)
     return Shapes(point_count, bounds[:, 4:].astype(np.float64), boxes, vertices_m[: starts[-1]].copy(), starts)
@@ -84,22 +85,30 @@ def _lay_strips(sizes: Ints, bounds: Floats32, spans: Floats32, strips: Ints) ->
 
 
 @kernel_no_alloc
-def _find_rims(points: Floats32, labels: Ints, spans: Floats32, strips: Ints, rims: Ints) -> None:
+def _find_rims(
+    points: Floats32, labels: Ints, spans: Floats32, strips: Ints, places: Ints, keys: Ints, rims: Ints
+) -> None:
     """Fills in the keys of each strip's lowest and highest point, across the long axis."""
     for strip in range(len(rims)):
         rims[strip, 0] = rims[strip, 1] = NO_KEY
-    for i in range(len(labels)):
-        if labels[i] < 0:
+    lowest, highest, stop = keys[0], keys[1], 0
+    while stop < len(labels):  # a run of one label at a time, so that the arithmetic vectorizes
+        start, label, limit = stop, labels[u32(stop)], min(stop + _BLOCK, len(labels))
+        while stop < limit and labels[u32(stop)] == label:
+            stop += 1
+        if label < 0:
             continue
-        k = u32(labels[i])
-        along, across = points[strips[k, _AXIS], i], points[strips[k, _AXIS] ^ u32(1), i]
-        at = u32(strips[k, _FIRST] + 1 + np.int32((along - spans[k, _LOW]) * spans[k, _STRIPS_PER_M]))
-        if along <= spans[k, _LOW]:
-            at = strips[k, _FIRST]
-        elif along >= spans[k, _HIGH]:
-            at = strips[k, _LAST]
-        lowest, highest = extreme_keys(across, i)
-        rims[at, 0], rims[at, 1] = min(rims[at, 0], lowest), min(rims[at, 1], highest)
+        k = u32(label)
+        axis, first, last = strips[k, _AXIS], strips[k, _FIRST], strips[k, _LAST]
+        low, high, strips_per_m = spans[k, _LOW], spans[k, _HIGH], spans[k, _STRIPS_PER_M]
+        along, across = points[axis, start:stop], points[axis ^ u32(1), start:stop]
+        for i in range(len(along)):
+            inner = u32(first + 1 + np.int32((along[i] - low) * strips_per_m))
+            places[i] = first if along[i] <= low else last if along[i] >= high else inner
+            lowest[i], highest[i] = extreme_keys(across[i], start + i)
+        for i in range(len(along)):
+            at = places[i]
+            rims[at, 0], rims[at, 1] = min(rims[at, 0], lowest[i]), min(rims[at, 1], highest[i])
 
 
 @kernel_no_alloc

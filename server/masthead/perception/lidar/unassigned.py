@@ -99,17 +99,18 @@ def _assign_by_plane(
     near: Ints,
 ) -> None:
     """Assign each return to the neighbouring piece in the table whose plane it lies in (the paper's Eq. 12)."""
+    xs, ys, zs = points[0], points[1], points[2]
     for index in unassigned:
         i = u32(index)
         best2, reach = _MAX_COSINE**2, f32(_REACH_M + _REACH_PER_M * ranges[i])
-        count, cell, own_range = 0, cells[i], ranges[i]
+        count, cell, own_range, x, y, z = 0, cells[i], ranges[i], xs[i], ys[i], zs[i]
         for k in range(_NEIGHBOURS):  # branch-free: in foliage, half of the branches would be mispredicted
             other = table[u32(cell + steps[k])]
             near[u32(count)] = j = u32(at_least_0(other))
             count += ((other | pieces[j]) >= 0) & (abs(own_range - ranges[j]) <= reach)
         for k in range(count):
             j = u32(near[k])
-            dx, dy, dz = points[0, i] - points[0, j], points[1, i] - points[1, j], points[2, i] - points[2, j]
+            dx, dy, dz = x - xs[j], y - ys[j], z - zs[j]
             if dx * dx + dy * dy < _TOUCHING_M**2:
                 pieces[i] = pieces[j]
                 break
