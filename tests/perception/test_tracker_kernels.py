@@ -11,8 +11,11 @@ from masthead.geometry import planar_rotation
 from masthead.messages import LatLon
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Measurements, Observation, Shape, Viewpoint
-from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, find_columns, replace_scan
+from masthead.perception.motion.changes import SAME, UNPROVEN, HeldScans, find_changes
+from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, cell_at, find_columns, replace_scan
+from masthead.perception.motion.free_space import View
 from masthead.perception.motion.registration import SPAN_S, match, register
+from masthead.perception.records import new_rows
 from masthead.perception.tracking.association import UNMATCHED_COST, Pairs, assign, assign_in_turn, gate
 from masthead.perception.tracking.geodetic import latitudes_and_longitudes_deg
 from masthead.perception.tracking.measuring import Objects, SensorNumbers
@@ -125,12 +128,34 @@ def test_registration_finds_the_velocity_that_laid_the_footprints():
     samples, tried_mps = np.column_stack([places_m, np.zeros(16)]), vectors(rng, 1, 5)
     assert abs(register(samples, footprints, ages_s, 0j) - complex(*velocity_mps)) < 0.1
 
-    expected, grid, slots = np.zeros(5), footprints.reshape(SIDE, SIDE), np.flatnonzero(ages_s < SPAN_S)
+    expected, slots = np.zeros(5), np.flatnonzero(ages_s < SPAN_S)
     for tried, k, slot in np.ndindex(5, 16, len(slots)):
         place_m = (places_m[k] @ (1, 1j) - tried_mps[tried] * ages_s[slot]) / CELL_M
         rows, columns = np.add([[0, 1, -1, 0, 0], [0, 0, 0, 1, -1]], np.floor([[place_m.imag], [place_m.real]])).astype(
             int
         )
-        hits = grid[rows, columns] >> slot & 1
+        hits = footprints[list(map(cell_at, rows, columns))] >> slot & 1
         expected[tried] += (slot > 0) * (hits[0] + hits.max()) / (2 * 16 * len(slots))
     np.testing.assert_allclose(match(samples, footprints, ages_s, tried_mps), expected)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_columns_are_new_or_vacated_by_the_scans_that_had_returns_near_them(seed):
+    """No beam is known here, so such a column stays unproven."""
+    rng, footprints, newest_slot = np.random.default_rng(seed), np.zeros(SIDE**2, np.uint32), 5 * seed
+    ages_s = (newest_slot - np.arange(SCANS)) % SCANS / 5
+    by_age = [rng.uniform(-2, 2, (4 + 4 * seed, 4)) for _ in range(18)]  # The others are too old.
+    for age, columns in enumerate(by_age):
+        replace_scan(footprints, np.empty((0, 4)), columns, (newest_slot - age) % SCANS)
+    held, groups = HeldScans.of(ages_s, newest_slot), [by_age[0], by_age[4]]
+    changes = find_changes(new_rows(View, SCANS), footprints, held, groups, np.array([4]), np.array([0.1]))
+
+    def ages_near(column):
+        steps = [np.abs(np.floor(each[:, :2] / CELL_M) - np.floor(column[:2] / CELL_M)).max(axis=1) for each in by_age]
+        return [age for age, each in enumerate(steps) if each.min() <= 1]
+
+    is_new = [17 - max(ages_near(column)) > 18 // 4 for column in by_age[0]]
+    is_vacated = [min(ages_near(column)) > 0 for column in by_age[4]]
+    np.testing.assert_array_equal(changes.states_of(0), np.where(is_new + is_vacated, UNPROVEN, SAME))
+    assert changes.stands[0] == (np.mean([max(ages_near(column)) / 5 > 1.45 for column in by_age[0]]) > 0.7)
+    assert not changes.is_seen_to_move[0]

@@ -1,6 +1,7 @@
 """Compares objects' newest returns with their earlier ones: has each entered empty space, left it, or stood?"""
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -43,47 +44,37 @@ class Changes(NamedTuple):
         return self.states[self.starts[2 * index] : self.starts[2 * index + 2]]
 
 
+class HeldScans(NamedTuple):
+    """The scans that are recent enough to use, as sets of the footprints' bits."""
+
+    younger: Ints
+    """For each count of scans from 0, the bits of that many of the newest."""
+    old: int
+
+    @staticmethod
+    def of(ages_s: Floats, newest_slot: int) -> "HeldScans":
+        bits = [1 << (newest_slot - age) % SCANS for age in range(np.count_nonzero(ages_s < MEMORY_S))]
+        return HeldScans(np.array([0, *itertools.accumulate(bits)]), sum(bits[np.count_nonzero(ages_s <= _OLD_S) :]))
+
+
 def find_changes(
-    views: Rows,
-    footprints: Footprints,
-    ages_s: Floats,
-    newest: int,
-    groups: Sequence[Floats],
-    lags: Ints,
-    tolerances_m: Floats,
+    views: Rows, footprints: Footprints, held: HeldScans, groups: Sequence[Floats], lags: Ints, tolerances_m: Floats
 ) -> Changes:
-    """`groups` has each object's newest columns and then its earlier ones, which are `lags` scans older.
-
-    `views`, `ages_s` and the bits of `footprints` are by slot, and `newest` is the slot of the newest scan.
-    """
-    slots = (newest - np.arange(SCANS)) % SCANS  # by age
-    scan_bits, held = 1 << slots, np.count_nonzero(ages_s < MEMORY_S)
-    younger = np.concatenate([[0], scan_bits[:held].cumsum()])  # the bits of the scans under each age
-    old_bits = int(younger[held] - younger[np.count_nonzero(ages_s <= _OLD_S)])
-
+    """`groups` has each object's newest columns and then its earlier ones, which are `lags` scans older."""
     columns, starts = np.concatenate(groups), np.array([0, *itertools.accumulate(map(len, groups))])
-    clear_scans, old_counts = np.zeros(len(columns), np.int64), np.zeros(len(groups), np.int64)
-    tests = np.empty((2, len(columns)), np.int64)
-    radii = np.minimum(np.ceil(tolerances_m / CELL_M), _MAX_RADIUS_CELLS).astype(np.int64)
-    count = _choose_tests(footprints, younger, old_bits, columns, starts, radii, clear_scans, old_counts, tests)
-
-    tested, group = tests[:, :count]
-    owner, sizes = group // 2, np.diff(starts).reshape(-1, 2)
-    size, some, scans = sizes.max(axis=1), columns.take(tested, axis=0), clear_scans[tested]
-    is_proven = missed_hits(views, some, scans, tolerances_m[owner], level=False) >= SURE_HITS
-    may_skim = (size[owner] >= SPECK_COLUMNS) & ((some[:, HIGH] <= DECK_M) | (some[:, HIGH] >= OVERHEAD_M))
-    other_scan = scan_bits[np.where(group % 2, 0, lags[owner])] * ~(is_proven | may_skim)
-    is_level = missed_hits(views, some, scans & other_scan, tolerances_m[owner], level=True) > 1
-    states = np.full(len(columns), SAME, np.uint8)
-    states[tested] = np.where(is_proven, PROVEN, np.where(is_level, LEVEL, UNPROVEN))
-
-    # As a scan line slides over a deck, it seems to enter or to leave, but seldom both.
-    entered, left = np.bincount(group[is_proven | is_level], minlength=len(groups)).reshape(-1, 2).T
-    enough = np.minimum(1 + size // SPECK_COLUMNS, _ENOUGH_COLUMNS)
-    moves = np.bincount(owner[is_proven], minlength=len(size)) >= enough
-    moves |= (entered * left > 0) & (entered + left > enough)
-    moves |= (size < SPECK_COLUMNS) & (entered + left > 0)
-    return Changes(moves, old_counts[::2] > _STANDING_SHARE * sizes[:, 0], states, starts)
+    changes = Changes(
+        np.empty(len(lags), np.bool_), np.empty(len(lags), np.bool_), np.zeros(len(columns), np.uint8), starts
+    )
+    tests = np.empty((4, len(columns)), np.int64)
+    count = _choose_tests(
+        footprints, held.younger, held.old, columns, starts, lags, tolerances_m, changes.stands, tests
+    )
+    tested, group, clear_scans, level_scans = tests[:, :count]
+    some, tolerances_m = columns.take(tested, axis=0), tolerances_m[group >> 1]
+    is_proven = missed_hits(views, some, clear_scans, tolerances_m, level=False) >= SURE_HITS
+    is_level = missed_hits(views, some, level_scans * ~is_proven, tolerances_m, level=True) > 1
+    _judge(starts, tested, is_proven, is_level, changes.states, changes.is_seen_to_move)
+    return changes
 
 
 @kernel_no_alloc
@@ -93,32 +84,65 @@ def _choose_tests(
     old_bits: int,
     columns: Floats,
     starts: Ints,
-    radii: Ints,
-    clear_scans: Ints,
-    old_counts: Ints,
+    lags: Ints,
+    tolerances: Floats,
+    stands: Flags,
     tests: Ints,
 ) -> int:
-    """Picks some of each group's new or vacated columns. Writes each one's index and group, and returns how many.
+    """Picks some of each group's new or vacated columns to hold against the beams, and returns how many.
 
-    A new column's `clear_scans` are those before the first return near it. A vacated one's are those after the last.
+    A test is the column's index, its group, the scans that had no return near it, and the one of those in which a
+    beam at the same height counts. A new column's scans are those before the first return, and a vacated one's are
+    those after the last.
     """
     held, count = len(younger) - 1, 0
     for group in range(len(starts) - 1):
-        is_earlier, first = group % 2 == 1, count
+        owner, is_earlier, first, old_count = group // 2, group % 2 == 1, count, 0
+        radius = min(math.ceil(tolerances[owner] / CELL_M), _MAX_RADIUS_CELLS)
         same_bit = younger[1] if is_earlier else younger[held] - younger[held - 1]
         for k in range(starts[group], starts[group + 1]):
-            bits = int(footprints[cell_of(columns[k, X], columns[k, Y])])
+            bits = np.int64(footprints[cell_of(columns[k, X], columns[k, Y])])
             if not bits & same_bit:  # For most columns, their own cell settles it.
-                bits = scans_near(footprints, columns[k, X], columns[k, Y], radii[group // 2])
-            old_counts[group] += bits & old_bits != 0
+                bits = np.int64(scans_near(footprints, columns[k, X], columns[k, Y], radius, same_bit))
+            old_count += bits & old_bits != 0
             if bits & same_bit:
                 continue
             for span in range(held, 0 if is_earlier else held // 4, -1):
-                clear_scans[k] = younger[span] if is_earlier else younger[held] - younger[held - span]
-                if not bits & clear_scans[k]:
-                    tests[0, count], count = k, count + 1
+                clear_scans = younger[span] if is_earlier else younger[held] - younger[held - span]
+                if not bits & clear_scans:
+                    tests[0, count], tests[2, count], count = k, clear_scans, count + 1
                     break
+        if not is_earlier:
+            stands[owner] = old_count > _STANDING_SHARE * (starts[group + 1] - starts[group])
+        other_age, is_speck = 0 if is_earlier else min(lags[owner], held - 1), _size(starts, owner) < SPECK_COLUMNS
         end, count = count, first
         for index in range(first, end, (end - first) // _MAX_TESTS + 1):
-            tests[0, count], tests[1, count], count = tests[0, index], group, count + 1
+            k, clear_scans = tests[0, index], tests[2, index]
+            may_skim = not is_speck and not DECK_M < columns[k, HIGH] < OVERHEAD_M
+            tests[0, count], tests[1, count], tests[2, count] = k, group, clear_scans
+            tests[3, count] = 0 if may_skim else clear_scans & younger[other_age + 1] - younger[other_age]
+            count += 1
     return count
+
+
+@kernel_no_alloc
+def _size(starts: Ints, owner: int) -> int:
+    """The most columns that an object has in either of its two scans."""
+    return int(max(starts[2 * owner + 1] - starts[2 * owner], starts[2 * owner + 2] - starts[2 * owner + 1]))
+
+
+@kernel_no_alloc
+def _judge(starts: Ints, tested: Ints, is_proven: Flags, is_level: Flags, states: Bytes, moves: Flags) -> None:
+    test = 0
+    for owner in range(len(moves)):
+        entered = left = proven = 0
+        while test < len(tested) and tested[test] < starts[2 * owner + 2]:
+            states[tested[test]] = PROVEN if is_proven[test] else LEVEL if is_level[test] else UNPROVEN
+            is_changed, is_new = is_proven[test] | is_level[test], tested[test] < starts[2 * owner + 1]
+            entered, left = entered + (is_changed & is_new), left + (is_changed & (not is_new))
+            proven, test = proven + is_proven[test], test + 1
+        size = _size(starts, owner)
+        enough = min(1 + size // SPECK_COLUMNS, _ENOUGH_COLUMNS)
+        # As a scan line slides over a deck, it seems to enter or to leave, but seldom both.
+        has_both = (entered * left > 0) & (entered + left > enough)
+        moves[owner] = (proven >= enough) | has_both | ((size < SPECK_COLUMNS) & (entered + left > 0))

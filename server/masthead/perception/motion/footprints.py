@@ -18,12 +18,15 @@ CELL_M, SIDE = 0.15, 1024
 X, Y, LOW, HIGH = range(4)
 """A column is one object's returns in one cell: where they are in world, and their heights above the water."""
 
+_TILE = 32  # cells a side
 _MAX_HEIGHT_M, _MAX_HEIGHT_PER_M = 3.0, 0.03  # Higher things sway, and say nothing of what floats beneath them.
 
 
 @kernel_no_alloc
 def cell_at(row: int, column: int) -> Any:
-    return u32((row & SIDE - 1) * SIDE + (column & SIDE - 1))
+    """Cells are stored in square tiles, so that those of one object share a few pages of memory."""
+    tile = (row & SIDE - _TILE) * SIDE + (column & SIDE - _TILE) * _TILE
+    return u32(tile + (row & _TILE - 1) * _TILE + (column & _TILE - 1))
 
 
 @kernel_no_alloc
@@ -32,12 +35,14 @@ def cell_of(x: float, y: float) -> Any:
 
 
 @kernel_no_alloc
-def scans_near(footprints: Footprints, x: float, y: float, radius: int) -> int:
-    """The bits of the scans that had a return within `radius` cells."""
+def scans_near(footprints: Footprints, x: float, y: float, radius: int, until: int) -> int:
+    """The bits of the scans that had a return within `radius` cells. The search may stop at a bit of `until`."""
     row, column, bits = math.floor(y / CELL_M), math.floor(x / CELL_M), 0
     for near_row in range(row - radius, row + radius + 1):
         for near_column in range(column - radius, column + radius + 1):
             bits |= footprints[cell_at(near_row, near_column)]
+        if bits & until:
+            break
     return bits
 
 
@@ -89,9 +94,9 @@ def _gather(
 @kernel_no_alloc
 def _sort_by_label(found: Floats, owners: Ints, filled: Ints, column_of_cell: Ints, columns: Floats) -> None:
     for k in range(len(columns)):
-        column_of_cell[cell_of(found[k, X], found[k, Y])] = 0
+        column_of_cell[cell_of(found[k, X], found[k, Y])], place = 0, u32(filled[owners[k]])
         for field in range(4):
-            columns[filled[owners[k]], field] = found[k, field]
+            columns[place, field] = found[k, field]
         filled[owners[k]] += 1
 
 

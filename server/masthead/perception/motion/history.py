@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats
+from masthead.geometry import Bytes, Floats, Ints
 from masthead.perception.coverage import Beams
 from masthead.perception.measurements import SHORE_LENGTH_M, Measurements
 from masthead.perception.motion.changes import (
@@ -17,6 +17,7 @@ from masthead.perception.motion.changes import (
     SPECK_COLUMNS,
     UNPROVEN,
     Changes,
+    HeldScans,
     find_changes,
 )
 from masthead.perception.motion.footprints import CELL_M, HIGH, LOW, SCANS, SIDE, find_columns, replace_scan, scans_near
@@ -55,6 +56,7 @@ class ScanHistory:
         self._columns = [np.empty((0, 4))] * SCANS
         self._times_s = np.full(SCANS, -np.inf)
         self._ages_s = np.full(SCANS, np.inf)
+        self._held = HeldScans.of(self._ages_s, 0)
         self._starts: list[int] = []
         self._scanner_m, self._own_mps, self._scatter_m = 0j, 0j, 0.0
         self._count = self._first = 0
@@ -74,7 +76,7 @@ class ScanHistory:
         self._columns[slot], self._starts, self._own_mps = columns, starts.tolist(), own_mps
         self._times_s[slot] = self.time_s = scan.viewpoint.time_s
         self._ages_s, self._scanner_m, self._scatter_m = self.time_s - self._times_s, complex(*scanner_m), scatter_m
-        self._first = max(self._first, self._count - SCANS + 1)
+        self._first, self._held = max(self._first, self._count - SCANS + 1), HeldScans.of(self._ages_s, slot)
 
     def columns(self, labels: list[int]) -> Columns:
         """The newest scan's returns with these labels."""
@@ -93,8 +95,7 @@ class ScanHistory:
         groups = [columns.rows for recent in objects for columns in (recent[-1], recent[0])]
         lags = np.array([self._count - recent[0].scan for recent in objects])
         tolerances_m = np.array([self._tolerance_m(self.range_m(recent[-1])) for recent in objects])
-        newest = self._count % SCANS
-        return find_changes(self._views, self._footprints, self._ages_s, newest, groups, lags, tolerances_m)
+        return find_changes(self._views, self._footprints, self._held, groups, lags, tolerances_m)
 
     def velocity(self, recent: Sequence[Columns], states: Bytes, guess_mps: complex) -> complex | None:
         """The velocity that explains a change, or None if none does much better than rest."""
@@ -155,7 +156,7 @@ class ScanHistory:
         place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)
         is_clear = (self._ages_s > clear_s) & (self._ages_s < MEMORY_S) if is_front else self._ages_s < SPAN_S
         scans = (1 << np.flatnonzero(is_clear)).sum(keepdims=True)
-        returned = scans_near(self._footprints, place_m.real, place_m.imag, 1)
+        returned = scans_near(self._footprints, place_m.real, place_m.imag, 1, scans.item())
         if returned & scans[0] or not (is_front or returned):  # A back end must have been there in some other scan.
             return False
         near = newest.rows[along_m >= along_m.max() - min(_END_M, CELL_M + _END_SHARE * np.ptp(along_m))]
@@ -171,17 +172,21 @@ class ScanHistory:
     def _samples(self, recent: Sequence[Columns], states: Bytes) -> tuple[Floats, Floats]:
         """Rows of x, y and age: some of the columns that changed, and those with some of the whole object."""
 
-        def with_ages(scans: Sequence[Columns]) -> Floats:
-            samples = np.concatenate([each.rows[:, :3] for each in scans])
-            samples[:, 2] = np.repeat([self.time_s - each.time_s for each in scans], [len(each.rows) for each in scans])
+        def some_of(scans: Sequence[Columns], indices: Ints) -> Floats:
+            indices, ends = (
+                indices[:: len(indices) // _SAMPLES + 1],
+                np.array([len(each.rows) for each in scans]).cumsum(),
+            )
+            samples = np.concatenate([each.rows for each in scans]).take(indices, axis=0)[:, :3].copy()
+            samples[:, 2] = np.array([self.time_s - each.time_s for each in scans])[ends.searchsorted(indices, "right")]
             return samples
 
-        compared = with_ages([recent[-1], recent[0]])
-        changed = compared[(states >= LEVEL) | ((states == UNPROVEN) & (compared[:, 2] == 0))]
+        is_changed, newest_count = states >= LEVEL, len(states) if len(recent) == 1 else len(recent[-1].rows)
+        is_changed[:newest_count] |= states[:newest_count] == UNPROVEN
+        changed = some_of([recent[-1], recent[0]], is_changed.nonzero()[0])
         is_sparse = len(recent[-1].rows) < _SAMPLES / 2
-        whole = with_ages([each for each in recent if self.time_s - each.time_s <= SPAN_S * is_sparse])
-        changed, whole = (np.ascontiguousarray(some[:: len(some) // _SAMPLES + 1]) for some in (changed, whole))
-        return changed, np.concatenate([changed, whole])
+        latest = [each for each in recent if self.time_s - each.time_s <= SPAN_S * is_sparse]
+        return changed, np.concatenate([changed, some_of(latest, np.arange(sum(len(each.rows) for each in latest)))])
 
 
 def may_be_fading(places_m: Vectors, velocity_mps: complex, own_mps: complex, sure_range_m: float) -> bool:
@@ -190,9 +195,9 @@ def may_be_fading(places_m: Vectors, velocity_mps: complex, own_mps: complex, su
     `places_m` are x + iy from the sensor.
     """
     course = velocity_mps / abs(velocity_mps)
-    along_m, own_along_mps = (places_m / course).real, (own_mps / course).real
+    own_along_mps = (own_mps / course).real
     return bool(
-        np.ptp(along_m) > SHORE_LENGTH_M
+        abs(abs(velocity_mps) - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps
+        and np.ptp((places_m / course).real) > SHORE_LENGTH_M
         and np.abs(places_m).max() > max(_FADING_FROM_M, _FADING_SHARE * sure_range_m)
-        and abs(abs(velocity_mps) - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps
     )

@@ -19,8 +19,10 @@ def find_under(boxes: Floats, reach_m: Floats | float, others: Floats, among: In
     """For each box, the nearest of `others` within its reach, or -1. Only the rows `among` them are looked at."""
     if not len(boxes) or not len(among):
         return np.full(len(boxes), -1)
-    nearest = nearest_boxes(boxes, np.full(len(boxes), reach_m), others.take(among, axis=0))
-    return np.where(nearest < 0, -1, among[nearest])
+    nearest = nearest_boxes(boxes, np.zeros(len(boxes)) + reach_m, others.take(among, axis=0))
+    found: Ints = among.take(nearest)
+    found[nearest < 0] = -1
+    return found
 
 
 def owners_of_parts(targets: Targets, objects: Objects, unmatched: Ints, pairs: Pairs) -> dict[int, int]:
