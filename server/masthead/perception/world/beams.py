@@ -56,7 +56,8 @@ def aim(rotation: Any, x: Any, y: Any, z: Any) -> Any:
 
 
 @kernel_no_alloc
-def _slope_bin(slope: Any) -> Any:
+def slope_bin(slope: Any) -> Any:
+    """A slope's index in `beams_below`."""
     place, last = (slope + f32(MAX_SLOPE)) * f32(BINS_PER_SLOPE) + f32(0.5), f32(2 * MAX_SLOPE * BINS_PER_SLOPE)
     place = place if place > f32(0) else f32(0)
     return u32(np.int32(place if place < last else last))
@@ -65,7 +66,7 @@ def _slope_bin(slope: Any) -> Any:
 @kernel_no_alloc
 def beams_between(beams_below: Any, slope: Any, gradient: Any, low: Any, high: Any) -> Any:
     """How many beams pass between two heights over the point that has this slope and gradient."""
-    count = beams_below[_slope_bin(slope + gradient * high)] - beams_below[_slope_bin(slope + gradient * low)]
+    count = beams_below[slope_bin(slope + gradient * high)] - beams_below[slope_bin(slope + gradient * low)]
     return abs(count) if high > low else f32(0)
 
 

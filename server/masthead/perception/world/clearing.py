@@ -1,11 +1,11 @@
 """Follows a LiDAR's beams over the cells, to find what they would have hit there."""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Floats, Floats32
+from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import SECTORS, Beams, Shadows
@@ -18,6 +18,7 @@ from masthead.perception.world.beams import (
     bearing_of,
     is_open,
     sectors_within,
+    slope_bin,
     sureness,
 )
 from masthead.perception.world.painting import Stroke, paint
@@ -46,11 +47,28 @@ _OVERHANG_MARGIN_M = 1.0
 _BROAD_DEG = 3  # Most cells span less than this to each side, and have nothing in that span. One look-up settles them.
 _THIN_M = 0.15  # The lowest scattered beams are too few to clear a cell where they cross only this much of an obstacle.
 _SPAN_SHARE = 1.05  # A near cell spans a little more than its half diagonal over its distance.
+_TILT_SHARES = np.linspace(-1, 1, 8, dtype=f32)  # of the error of tilt, one for each bit of ALL_TILTS
 
-# The rows of the table that describes one row of cells. Slopes are those of the water's surface in the cell.
-_DISTANCE, _BEARING, _AZIMUTH, _SLOPE, _GRADIENT, _BOTTOM, _TOP, _SPAN = _COLUMNS = range(8)
+# Two tables describe one row of cells. Slopes are those of the water's surface in the cell.
+_DISTANCE, _BEARING, _AZIMUTH, _SLOPE, _GRADIENT, _SPAN, _LOWEST_KEPT = _REALS = range(7)
+# The bins are of the slopes between which a beam surely hits a craft or an obstacle, whatever the error of tilt.
+_FACTS, _SECTOR, _DEGREE, _FOOT_BIN, _CRAFT_BIN, _OBSTACLE_BIN = _INTEGERS = range(6)
+# A cell's facts are the flags of a Sight, as geometry alone gives them, and these.
+_IN_VIEW, _TOO_NEAR, _NARROW, _OVER_CRAFT = 0x100, 0x200, 0x400, 0x800
 # The layers of a Sight.
 _VIEW, _EVIDENCE, _TILTS, _CRAFT, _FLAGS = _LAYERS = range(5)
+
+
+class _Lengths(NamedTuple):
+    """In metres."""
+
+    cell: np.float32
+    obstacle: np.float32
+    craft: np.float32
+    air_draught: np.float32
+    reach: np.float32
+    headroom_reach: np.float32
+    shown: np.float32
 
 
 def sight_of_beams(
@@ -75,9 +93,10 @@ def sight_of_beams(
     broadly_blocked_m = least_round(shadows.blocked_m, _BROAD_DEG * SECTORS // 360 + 1)
     own = beams.shadows
     _follow(
-        layers, x - window[1].start, y - window[0].start, lengths_m, optics, overhung, broadly_open,
+        layers, x - window[1].start, y - window[0].start, _Lengths(*lengths_m), optics, overhung, broadly_open,
         np.array([own.blocked_m, own.hidden_m, shadows.blocked_m, shadows.hidden_m, broadly_blocked_m]),
-        np.empty((len(_COLUMNS), layers.shape[2]), f32),
+        np.empty((len(_REALS), layers.shape[2]), f32), np.empty((len(_INTEGERS), layers.shape[2]), np.int32),
+        np.empty((2, len(_TILT_SHARES)), np.int32),
     )  # fmt: skip
     return Sight(window, *layers)
 
@@ -92,33 +111,60 @@ def _is_nearer(ranges: Floats32, bearing: Any, span: Any, limit: Any) -> Any:
 
 
 @kernel_no_alloc
-def _tilts(beams_below: Any, slope: Any, gradient: Any, height: Any, error: Any, lowest_kept: Any) -> Any:
+def _tilts(below: Any, slope: Any, gradient: Any, lowest_kept: Any, height: Any, error: Any, bins: Ints) -> Any:
     """A bit for each of eight errors in the beams' height: whether one would then hit a thing of this height."""
+    for bit in range(bins.shape[1]):  # separate from the look-ups, so that it vectorizes
+        offset = error * _TILT_SHARES[bit]
+        foot = max(offset, lowest_kept)
+        bins[0, bit] = slope_bin(slope + gradient * foot)
+        bins[1, bit] = slope_bin(slope + gradient * max(height + offset, foot))
     tilts = 0
-    for bit in range(8):
-        offset = error * f32(2 * bit / 7 - 1)
-        tilts |= (beams_between(beams_below, slope, gradient, max(offset, lowest_kept), height + offset) > 0) << bit
+    for bit in range(len(_TILT_SHARES)):
+        tilts |= (below[u32(bins[0, bit])] != below[u32(bins[1, bit])]) << bit
     return tilts
 
 
 @kernel_no_alloc
 def _aim_at_row(
-    table: Floats32, first: int, count: int, x0: float, y: Any, resolution: Any, obstacle: Any, optics: Optics
+    reals: Floats32, integers: Ints, first: int, count: int, x0: float, y: Any, lengths: _Lengths, optics: Optics
 ) -> None:
-    """Fills the table for `count` cells from the column `first`. It looks nothing up, so that it vectorizes."""
-    r, first_x, half = optics.rotation, f32(0.5 - x0), obstacle / f32(2)
+    """Fills the tables for `count` cells from the column `first`. It looks nothing up, so that it vectorizes."""
+    r, first_x, obstacle, craft = optics.rotation, f32(0.5 - x0), lengths.obstacle, lengths.craft
     rotation = r[0], r[1], r[2], r[3], r[4], r[5], r[6], r[7], r[8]
     slope_x, slope_y, depth = optics.plane[0], optics.plane[1], optics.plane[2]
+    half_diagonal, thin = f32(HALF_DIAGONAL) * lengths.cell, f32(_THIN_M) * f32(optics.scattered)
     for k in range(count):
-        x = (first_x + f32(np.int32(first + k))) * resolution
-        azimuth, slope, gradient = aim(rotation, x, y, slope_x * x + slope_y * y + depth + half)
-        distance, slope = np.sqrt(x * x + y * y), slope - gradient * half
-        table[_DISTANCE, k], table[_BEARING, k], table[_AZIMUTH, k] = distance, bearing_of(x, y), azimuth
-        table[_SLOPE, k], table[_GRADIENT, k] = slope, gradient
+        x = (first_x + f32(np.int32(first + k))) * lengths.cell
+        azimuth, slope, gradient = aim(rotation, x, y, slope_x * x + slope_y * y + depth + obstacle / f32(2))
+        distance, bearing, slope = np.sqrt(x * x + y * y), bearing_of(x, y), slope - gradient * obstacle / f32(2)
+        reals[_DISTANCE, k], reals[_BEARING, k], reals[_AZIMUTH, k] = distance, bearing, azimuth
+        reals[_SLOPE, k], reals[_GRADIENT, k] = slope, gradient
+    for k in range(count):  # In one long loop, the processor could not work ahead.
+        distance, slope, gradient = reals[_DISTANCE, k], reals[_SLOPE, k], reals[_GRADIENT, k]
+        bearing, azimuth = reals[_BEARING, k], reals[_AZIMUTH, k]
+        span, error = f32(_SPAN_SHARE) * half_diagonal / distance, optics.tilt_error * distance
+        lowest_kept = optics.margin - optics.tilt_error * max(distance - optics.measured_to, f32(0))
+        reals[_SPAN, k], reals[_LOWEST_KEPT, k] = span, lowest_kept
+
         # The heights between which the field of view passes over the cell.
         a, b = (optics.lowest_slope - slope) / gradient, (optics.highest_slope - slope) / gradient
-        table[_BOTTOM, k], table[_TOP, k] = a if a < b else b, a if a > b else b
-        table[_SPAN, k] = f32(_SPAN_SHARE) * (f32(HALF_DIAGONAL) * resolution) / distance
+        bottom, top, foot = min(a, b), max(a, b), max(error, lowest_kept)
+        is_too_near = distance < max(f32(MIN_RANGE_M), f32(2) * half_diagonal)
+        integers[_FACTS, k] = (
+            _IN_VIEW * ((distance + half_diagonal <= lengths.reach) & ((top > f32(0)) | is_too_near))
+            | _TOO_NEAR * is_too_near
+            | _NARROW * (span < f32(math.radians(_BROAD_DEG)))
+            | _OVER_CRAFT * (bottom > craft)
+            | IN_RING * ((bottom > obstacle - error - thin) & (distance < f32(_MAX_RING_M)))
+            | UNSHOWN * (distance > lengths.shown)
+            | UNDER_CONE * (top < lengths.air_draught)
+            | HEADROOM * ((lengths.air_draught == f32(0)) | (distance < lengths.headroom_reach))
+        )
+        integers[_SECTOR, k] = np.int32(min((bearing + f32(math.pi)) * f32(SECTORS / math.tau), f32(SECTORS - 1)))
+        integers[_DEGREE, k] = np.int32(min(math.degrees(azimuth) + f32(180), f32(359)))
+        integers[_FOOT_BIN, k] = slope_bin(slope + gradient * foot)
+        integers[_CRAFT_BIN, k] = slope_bin(slope + gradient * max(craft - error, foot))
+        integers[_OBSTACLE_BIN, k] = slope_bin(slope + gradient * max(obstacle - error, foot))
 
 
 @kernel_no_alloc
@@ -126,12 +172,14 @@ def _follow(
     layers: Bytes,
     x0: float,
     y0: float,
-    lengths: Floats32,
+    lengths: _Lengths,
     optics: Optics,
     overhung: Flags,
     broadly_open: Bytes,
     ranges: Floats32,
-    table: Floats32,
+    reals: Floats32,
+    integers: Ints,
+    bins: Ints,
 ) -> None:
     """Fills the layers of a Sight.
 
@@ -139,73 +187,70 @@ def _follow(
     """
     own_blocked, own_hidden = ranges[0], ranges[1]
     blocked, hidden, broadly_blocked = ranges[2], ranges[3], ranges[4]
-    resolution, obstacle, craft, air_draught = lengths[0], lengths[1], lengths[2], lengths[3]
-    reach, headroom_reach, shown = lengths[4], lengths[5], lengths[6]
-    below, directions, scattered = optics.beams_below, optics.open_directions, optics.scattered
-    half_diagonal, thin = f32(HALF_DIAGONAL) * resolution, f32(_THIN_M) * f32(scattered)
-    nearest = max(f32(MIN_RANGE_M), f32(2) * half_diagonal)
+    below, directions, obstacle = optics.beams_below, optics.open_directions, lengths.obstacle
     for row in range(layers.shape[1]):
-        y = f32(row + 0.5 - y0) * resolution
-        half_chord = np.sqrt(max(reach * reach - y * y, f32(0))) / resolution
+        y = f32(row + 0.5 - y0) * lengths.cell
+        half_chord = np.sqrt(max(lengths.reach * lengths.reach - y * y, f32(0))) / lengths.cell
         first = intp(max(x0 - half_chord, 0.0))
         count = intp(min(x0 + half_chord + 1, np.float64(layers.shape[2]))) - first
-        _aim_at_row(table, first, count, x0, y, resolution, obstacle, optics)
+        _aim_at_row(reals, integers, first, count, x0, y, lengths, optics)
         for k in range(count):
-            column, distance = u32(first + k), table[_DISTANCE, k]
-            if distance + half_diagonal > reach:
+            column, facts, distance = u32(first + k), intp(integers[_FACTS, k]), reals[_DISTANCE, k]
+            if not facts & _IN_VIEW:
                 continue
-            if distance < nearest:
+            if facts & _TOO_NEAR:
                 layers[_VIEW, row, column] = BLIND_RING
-                layers[_FLAGS, row, column] = IN_RING | HEADROOM * ((air_draught == 0) | ~overhung[row, column])
+                layers[_FLAGS, row, column] = IN_RING | HEADROOM * ((lengths.air_draught == 0) | ~overhung[row, column])
                 continue
 
-            azimuth, slope, gradient, span = table[_AZIMUTH, k], table[_SLOPE, k], table[_GRADIENT, k], table[_SPAN, k]
-            is_narrow, error = span < f32(math.radians(_BROAD_DEG)), optics.tilt_error * distance
-            low_is_open = is_narrow & (broadly_open[u32(min(intp(math.degrees(azimuth) + f32(180)), 359))] > 0)
-            if not low_is_open:
-                low_is_open = is_open(directions, azimuth, slope + gradient * obstacle / f32(2), span)
-                if not (low_is_open or is_open(directions, azimuth, slope - gradient * optics.plane[2], span)):
-                    continue
-            bottom, top = table[_BOTTOM, k], table[_TOP, k]
-            in_ring = ((bottom > obstacle - error - thin) | ~low_is_open) & (distance < f32(_MAX_RING_M))
-            if not ((top > 0) & (in_ring | (low_is_open & ~(bottom > craft)))):
+            # Where own hull hides the smallest obstacle, but not what is higher, the cell is in the ring.
+            low_is_open = craft_is_open = True
+            if not (facts & _NARROW and broadly_open[u32(integers[_DEGREE, k])]):
+                azimuth, slope, gradient = reals[_AZIMUTH, k], reals[_SLOPE, k], reals[_GRADIENT, k]
+                if not is_open(directions, azimuth, slope + gradient * obstacle / f32(2), reals[_SPAN, k]):
+                    level = slope - gradient * optics.plane[2]
+                    if not (distance < _MAX_RING_M and is_open(directions, azimuth, level, reals[_SPAN, k])):
+                        continue
+                    low_is_open, facts = False, facts | IN_RING
+                    craft_is_open = is_open(directions, azimuth, slope + gradient * lengths.craft, f32(0))
+            if facts & (IN_RING | _OVER_CRAFT) == _OVER_CRAFT:
                 continue
-            flags = IN_RING if in_ring else UNSHOWN * (distance > shown)
+            flags, sector = IN_RING if facts & IN_RING else facts & UNSHOWN, u32(integers[_SECTOR, k])
             layers[_FLAGS, row, column] = flags
-
-            bearing = table[_BEARING, k]
-            sector = u32(min(intp((bearing + f32(math.pi)) * f32(SECTORS / math.tau)), SECTORS - 1))
             if own_hidden[sector] < distance:
                 layers[_VIEW, row, column] = HIDDEN
                 continue
-            lowest_kept = optics.margin - optics.tilt_error * max(distance - optics.measured_to, f32(0))
-            surely_kept = max(error, lowest_kept)
-            if own_blocked[sector] > distance and (
-                low_is_open or is_open(directions, azimuth, slope + gradient * craft, f32(0))
-            ):
-                beams = beams_between(below, slope, gradient, surely_kept, craft - error)
+
+            below_foot = below[u32(integers[_FOOT_BIN, k])]
+            if craft_is_open and own_blocked[sector] > distance:
+                beams = abs(below[u32(integers[_CRAFT_BIN, k])] - below_foot)
                 layers[_CRAFT, row, column] = CERTAIN * (beams > 0)
-                if scattered:
+                if optics.scattered:
                     layers[_CRAFT, row, column] = sureness(beams * f32(CRAFT_WIDTH_M) / distance, optics.filling_scans)
 
             # The whole cell must be in sight, and near the scanner it spans many degrees.
-            far_side = distance + half_diagonal + f32(_SHORE_MARGIN_M)
-            if not (is_narrow & (broadly_blocked[sector] > far_side)) and _is_nearer(blocked, bearing, span, far_side):
-                is_beside = _is_nearer(hidden, bearing, span, far_side)
-                layers[_VIEW, row, column] = BESIDE if is_beside else BLIND_RING if in_ring else SHADED
-                continue
+            far_side = distance + f32(HALF_DIAGONAL) * lengths.cell + f32(_SHORE_MARGIN_M)
+            if not (facts & _NARROW and broadly_blocked[sector] > far_side):
+                bearing, span = reals[_BEARING, k], reals[_SPAN, k]
+                if _is_nearer(blocked, bearing, span, far_side):
+                    is_beside = _is_nearer(hidden, bearing, span, far_side)
+                    layers[_VIEW, row, column] = BESIDE if is_beside else BLIND_RING if facts & IN_RING else SHADED
+                    continue
 
             evidence = 0
-            if low_is_open & scattered:
-                if_low = beams_between(below, slope, gradient, max(-error, lowest_kept), obstacle - error)
-                if_high = beams_between(below, slope, gradient, surely_kept, obstacle + error)
-                evidence = intp(sureness(min(if_low, if_high) * obstacle / distance, optics.filling_scans))
+            if low_is_open and not optics.scattered and below[u32(integers[_OBSTACLE_BIN, k])] != below_foot:
+                layers[_TILTS, row, column], evidence = ALL_TILTS, CERTAIN
             elif low_is_open:
-                is_sure = beams_between(below, slope, gradient, surely_kept, obstacle - error) > 0
-                tilts = ALL_TILTS if is_sure else _tilts(below, slope, gradient, obstacle, error, lowest_kept)
-                layers[_TILTS, row, column], evidence = tilts, CERTAIN * (tilts == ALL_TILTS)
-            has_headroom = (air_draught == 0) | (distance < headroom_reach)
-            above = UNDER_CONE if (top < air_draught) & overhung[row, column] else HEADROOM * has_headroom
+                slope, gradient, lowest_kept = reals[_SLOPE, k], reals[_GRADIENT, k], reals[_LOWEST_KEPT, k]
+                error = optics.tilt_error * distance
+                if optics.scattered:
+                    if_low = beams_between(below, slope, gradient, max(-error, lowest_kept), obstacle - error)
+                    if_high = beams_between(below, slope, gradient, max(error, lowest_kept), obstacle + error)
+                    evidence = intp(sureness(min(if_low, if_high) * obstacle / distance, optics.filling_scans))
+                else:
+                    tilts = _tilts(below, slope, gradient, lowest_kept, obstacle, error, bins)
+                    layers[_TILTS, row, column], evidence = tilts, CERTAIN * (tilts == ALL_TILTS)
+            above = UNDER_CONE if facts & UNDER_CONE and overhung[row, column] else facts & HEADROOM
             layers[_EVIDENCE, row, column] = evidence
             layers[_FLAGS, row, column] = flags | above | SURE * (evidence == CERTAIN)
-            layers[_VIEW, row, column] = BLIND_RING if in_ring else SEEN if evidence else BETWEEN_BEAMS
+            layers[_VIEW, row, column] = BLIND_RING if facts & IN_RING else SEEN if evidence else BETWEEN_BEAMS

@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from masthead.geometry import Bytes, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Sector
-from masthead.perception.kernels import f32, fast_atan2
+from masthead.perception.kernels import f32
+from masthead.perception.world.beams import bearing_of
 from masthead.perception.world.raster import HALF_DIAGONAL, Layer, Raster, Window, intp, shape_of
 
 _LEVEL_CELLS = 1e-9  # An edge that rises less than this has no slope that can be divided by.
@@ -42,24 +43,27 @@ def paint(raster: Raster, strokes: Sequence[Stroke]) -> Layer:
 
 def wedge(raster: Raster, window: Window, apex_m: Floats, sector: Sector, far_m: Floats) -> Bytes:
     """1 for the window's cells that lie wholly in a sector. `far_m` is by equal steps of azimuth, from -pi."""
-    (x, y), inside = raster.locate(apex_m), np.empty(shape_of(window), np.uint8)
+    (x, y), inside = raster.locate(apex_m), np.zeros(shape_of(window), np.uint8)
     middle_rad, half_rad = math.remainder(sector.middle_rad, math.tau), float(sector.half_width_rad)
-    _wedge(inside, x - window[1].start, y - window[0].start, middle_rad, half_rad, far_m / raster.resolution_m)
+    far = far_m / raster.resolution_m
+    _wedge(inside, x - window[1].start, y - window[0].start, middle_rad, half_rad, far, max(far.tolist()))
     return inside
 
 
 @kernel_no_alloc
-def _wedge(inside: Bytes, x0: float, y0: float, middle: float, half_width: float, far: Floats) -> None:
+def _wedge(inside: Bytes, x0: float, y0: float, middle: float, half_width: float, far: Floats, furthest: float) -> None:
+    cos, sin, edge_cos = math.cos(middle), math.sin(middle), math.cos(min(half_width, math.pi))
     for row in range(inside.shape[0]):
+        y = f32(row + 0.5 - y0)
         for column in range(inside.shape[1]):
-            x, y = f32(column + 0.5 - x0), f32(row + 0.5 - y0)
-            distance, azimuth = np.sqrt(x * x + y * y), fast_atan2(y, x)
-            off_axis = math.pi - abs(math.pi - abs(azimuth - middle))
-            is_inside = off_axis + HALF_DIAGONAL / distance < half_width
-            if is_inside:
+            x = f32(column + 0.5 - x0)
+            distance = np.sqrt(x * x + y * y)
+            if distance < furthest and x * cos + y * sin >= distance * edge_cos:  # This spares most cells the angle.
+                azimuth = bearing_of(x, y)
+                off_axis = math.pi - abs(math.pi - abs(azimuth - middle))
                 step = min(max(intp((azimuth / math.tau + 0.5) * len(far)), 0), len(far) - 1)
-                is_inside = distance < far[step] - HALF_DIAGONAL
-            inside[row, column] = is_inside
+                is_between = (half_width - off_axis) * distance > HALF_DIAGONAL
+                inside[row, column] = is_between & (distance < far[step] - HALF_DIAGONAL)
 
 
 @kernel_no_alloc

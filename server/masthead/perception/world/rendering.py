@@ -17,20 +17,23 @@ from masthead.perception.world.water_layers import SILENT, WATCHED, WaterLayers
 _FREE, _LIKELY_WATER, _UNDER_TRACK = 0, 35, 60
 (
     _SEEN, _REMEMBERED, _TRACK, _UNCONFIRMED, _OUT_OF_VIEW, _HIDDEN, _BLIND_RING, _BETWEEN_BEAMS, _REACHABLE, _CLUTTER
-) = map(int, CellReason)  # fmt: skip
+) = map(np.uint8, CellReason)  # fmt: skip
 
 
 class Canvas:
     """A grid that starts unknown. Draw the water first, then the tracks, then the obstacles."""
 
     def __init__(self, raster: Raster) -> None:
-        self._side, squares = raster.side, np.empty((3, raster.side, raster.side), np.uint8)
-        self._layers = squares.reshape(3, -1)  # values, reasons and sensors
+        self._squares = np.empty((3, raster.side, raster.side), np.uint8)
+        self._layers = self._squares.reshape(3, -1)  # values, reasons and sensors
         self._layers[0], self._layers[1], self._layers[2] = UNKNOWN, _OUT_OF_VIEW, NO_SENSOR
-        self.grid = Grid(np.array(raster.corner_m), raster.resolution_m, *squares)
+        self.grid = Grid(np.array(raster.corner_m), raster.resolution_m, *self._squares)
 
     def draw_water(self, water: WatchedWater) -> None:
-        _draw_water(self._layers, water.flat, water.craft_reach(), water.inset * (self._side + 1), self._side)
+        craft, (rows, columns) = water.craft_reach(), water.window
+        drawn = np.empty((3, *craft.shape), np.uint8)
+        _draw_water(drawn.reshape(3, -1), water.flat, craft.ravel())
+        self._squares[:, rows, columns] = drawn
 
     def draw_likely_water(self, timers: Layer, sensors: Layer) -> None:
         _draw_likely_water(self._layers, timers.ravel(), sensors.ravel())
@@ -48,39 +51,36 @@ class Canvas:
 
 
 @kernel_no_alloc
-def _draw_water(canvas: Bytes, water: WaterLayers, craft: Layer, first: int, side: int) -> None:
+def _draw_water(drawn: Bytes, water: WaterLayers, craft: Layer) -> None:
     """Each reason overrules those above it. No cell is skipped, so that the loop vectorizes."""
-    for j in range(len(craft)):
-        for k in range(len(craft)):
-            at, cell = np.uintp(j * len(craft) + k), np.uintp(first + j * side + k)
-            view, flags, is_cleared, sensor = water.views[at], water.flags[at], water.cleared[at] > 0, water.watcher[at]
-            is_borne_out = (water.agreed[at] > 0) | (flags & (SILENT | sight.UNSHOWN) == 0)
-            in_ring = (view == sight.BLIND_RING) | (is_cleared & (flags & sight.UNDER_CONE > 0))
-            why_not_cleared = _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
-            why_not_cleared = _BLIND_RING if in_ring else why_not_cleared
-            why_not_cleared = _OUT_OF_VIEW if view == sight.OUT_OF_VIEW else why_not_cleared
+    for k in range(len(craft)):
+        view, flags, is_cleared, sensor = water.views[k], water.flags[k], water.cleared[k] > 0, water.watcher[k]
+        is_borne_out = (water.agreed[k] > 0) | (flags & (SILENT | sight.UNSHOWN) == 0)
+        in_ring = (view == sight.BLIND_RING) | (is_cleared & (flags & sight.UNDER_CONE > 0))
+        why_not_cleared = _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
+        why_not_cleared = _BLIND_RING if in_ring else why_not_cleared
+        why_not_cleared = _OUT_OF_VIEW if view == sight.OUT_OF_VIEW else why_not_cleared
 
-            reason = _SEEN if view == sight.SEEN else _REMEMBERED
-            reason = reason if (water.confirmed[at] > 0) & is_borne_out else _UNCONFIRMED
-            reason = _REACHABLE if (water.small_threat[at] > 0) | (craft[j, k] > 0) else reason
-            reason = reason if is_cleared & (flags & sight.HEADROOM > 0) else why_not_cleared
-            reason = _REACHABLE if water.lost_threat[at] else reason
-            reason = _HIDDEN if (view == sight.HIDDEN) | (view == sight.BESIDE) else reason
-            final = np.uint8(reason if flags & WATCHED else _OUT_OF_VIEW)
+        reason = _SEEN if view == sight.SEEN else _REMEMBERED
+        reason = reason if (water.confirmed[k] > 0) & is_borne_out else _UNCONFIRMED
+        reason = _REACHABLE if (water.small_threat[k] > 0) | (craft[k] > 0) else reason
+        reason = reason if is_cleared & (flags & sight.HEADROOM > 0) else why_not_cleared
+        reason = _REACHABLE if water.lost_threat[k] else reason
+        reason = _HIDDEN if (view == sight.HIDDEN) | (view == sight.BESIDE) else reason
+        reason = reason if flags & WATCHED else _OUT_OF_VIEW
 
-            value = _LIKELY_WATER if final == _UNCONFIRMED else UNKNOWN
-            canvas[0, cell], canvas[1, cell] = _FREE if (final == _SEEN) | (final == _REMEMBERED) else value, final
-            canvas[2, cell] = NO_SENSOR if final == _OUT_OF_VIEW else sensor - 1
+        value = _LIKELY_WATER if reason == _UNCONFIRMED else UNKNOWN
+        drawn[0, k], drawn[1, k] = _FREE if (reason == _SEEN) | (reason == _REMEMBERED) else value, reason
+        drawn[2, k] = NO_SENSOR if reason == _OUT_OF_VIEW else sensor - 1
 
 
 @kernel_no_alloc
 def _draw_likely_water(canvas: Bytes, timers: Layer, sensors: Layer) -> None:
     for k in range(len(timers)):
-        value, reason, sensor, camera = canvas[0, k], canvas[1, k], canvas[2, k], sensors[k]
-        is_likely = (timers[k] > 0) & (value == UNKNOWN)
-        explains = is_likely & (reason != _BLIND_RING)  # A planner needs to know the whole ring at launch.
-        canvas[0, k] = _LIKELY_WATER if is_likely else value
-        canvas[1, k], canvas[2, k] = _UNCONFIRMED if explains else reason, camera if explains else sensor
+        if timers[k] > 0 and canvas[0, k] == UNKNOWN:
+            canvas[0, k] = _LIKELY_WATER
+            if canvas[1, k] != _BLIND_RING:  # A planner needs to know the whole ring at launch.
+                canvas[1, k], canvas[2, k] = _UNCONFIRMED, sensors[k]
 
 
 @kernel_no_alloc
