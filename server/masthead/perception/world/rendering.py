@@ -44,7 +44,7 @@ class Canvas:
     def draw_doubtful(self, cover: Layer) -> None:
         """Occupies the covered cells that are neither free nor occupied."""
         cells = np.flatnonzero((cover > 0) & ~(self.grid.free | self.grid.occupied))
-        self._layers[:, cells] = [[_UNDER_TRACK], [_TRACK], [NO_SENSOR]]
+        self._layers[:, cells] = np.array([[_UNDER_TRACK], [_TRACK], [NO_SENSOR]])
 
     def draw_obstacles(self, obstacles: ObstacleLayers, states: Bytes) -> None:
         _draw_obstacles(self._layers, obstacles, states.ravel())
