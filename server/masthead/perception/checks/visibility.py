@@ -186,7 +186,7 @@ def _furthest_m(output: SensorOutput) -> float:
     observations = [each.outline_m for each in output.measurements.observations]
     if not observations:
         return 0.0
-    corners_m = np.concatenate(observations).view(complex)
+    corners_m = np.concatenate(observations, dtype=np.float64).view(complex)  # x + iy
     return float(np.abs(corners_m - complex(*output.measurements.viewpoint.position_m.tolist())).max())
 
 

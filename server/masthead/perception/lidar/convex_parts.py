@@ -85,7 +85,8 @@ def _cut(
 ) -> int:
     """Cuts each object until its parts are tight, and gives all but the first new labels. Returns the new count.
 
-    The slices are finished from the last sample backwards, so each starts where the next one stops.
+    The slices are finished from the last sample backwards, so each starts where the next one stops. `pending` is a
+    stack of the starts of what is still to be tried.
     """
     count = len(starts) - 1
     for label in range(len(starts) - 1):
@@ -96,7 +97,7 @@ def _cut(
             is_tight, yaw, strip_count = (
                 _is_tight(samples, members, max_water, outline) if len(members) > 2 else (True, 0.0, 0)
             )
-            if is_tight and start == starts[label] and not done:
+            if is_tight and start == starts[label] and not done:  # The whole object needs no cut.
                 break
             size = 0 if is_tight else _split(samples, members, yaw, strip_count, outline)
             if 0 < size < len(members):
@@ -139,12 +140,8 @@ def _place(
                     for k in order[slices[each + 1, _STOP] : slices[each, _STOP]]:
                         joined[u32(size)], size = k, size + 1
             if _is_tight(samples, joined[:size], max_water / 2, outline)[0]:
-                box[0], box[1], box[2], box[3] = (
-                    min(box[0], west),
-                    min(box[1], south),
-                    max(box[2], east),
-                    max(box[3], north),
-                )
+                box[0], box[1] = min(box[0], west), min(box[1], south)
+                box[2], box[3] = max(box[2], east), max(box[3], north)
                 return part
     bounds[parts, 0], bounds[parts, 1], bounds[parts, 2], bounds[parts, 3] = west, south, east, north
     return parts
