@@ -29,6 +29,7 @@ _HIDDEN_DEPTH_M, _HIDDEN_DEPTH_SHARE = 0.3, 0.15
 _HIDDEN_SIDE_M, _HIDDEN_SIDE_SHARE = 0.15, 0.08
 _SPEED_FLOOR_MPS = 0.03
 _STATES, _LEVELS = {state.value: state for state in TrackState}, {level.value: level for level in RiskLevel}
+_NO_FIELDS = dict.fromkeys(Track.__dataclass_fields__)
 
 _Message = TypeVar("_Message")
 
@@ -111,9 +112,6 @@ def _fields(
     return fields
 
 
-_NO_FIELDS = dict.fromkeys(Track.__dataclass_fields__)
-
-
 def _identity(vessel: Vessel) -> dict[str, Any]:
     contact = vessel.report.contact
     return {"mmsi": contact.mmsi, "name": contact.name, "length_m": contact.length_m, "width_m": contact.width_m}
@@ -144,23 +142,28 @@ def _tracks(estimates: _Estimates, fields: list[dict[str, Any]], motion: Motion,
         turns_rad = own.world_from_body.yaw_rad - np.arctan2(offsets_m.imag, offsets_m.real)
         columns["bearing_rad"] = (math.pi - (math.pi - turns_rad) % math.tau).tolist()
     if own.position_valid:
-        speeds_mps, courses_rad = np.abs(velocities_mps), (math.pi / 2 - np.angle(velocities_mps)) % math.tau
-        has_course = speeds_mps > _SIGNIFICANT_SIGMAS * np.sqrt(np.maximum(covariances[:, 2, 2], covariances[:, 3, 3]))
-        columns["speed_over_ground_mps"] = speeds_mps.tolist()
-        columns["course_over_ground_rad"] = [
-            c if has else None for c, has in zip(courses_rad.tolist(), has_course.tolist(), strict=True)
-        ]
+        columns["speed_over_ground_mps"] = np.abs(velocities_mps).tolist()
+        columns["course_over_ground_rad"] = _courses_rad(velocities_mps, covariances)
     if own.origin is not None:
-        places = zip(
-            *(column.tolist() for column in latitudes_and_longitudes_deg(positions_m, own.origin)), strict=True
-        )
-        columns["geodetic"] = [
-            _frozen(LatLon, {"latitude_deg": north, "longitude_deg": east}) for north, east in places
-        ]
+        columns["geodetic"] = _geodetics(positions_m, own.origin)
     for name, column in columns.items():
         for each, value in zip(fields, column, strict=True):
             each[name] = value
     return [_frozen(Track, each) for each in fields]
+
+
+def _courses_rad(velocities_mps: Vectors, covariances: Floats) -> list[float | None]:
+    """Compass courses. A speed that is within its error has none."""
+    sigmas_mps = np.sqrt(np.maximum(covariances[:, 2, 2], covariances[:, 3, 3]))
+    has_course = (np.abs(velocities_mps) > _SIGNIFICANT_SIGMAS * sigmas_mps).tolist()
+    courses_rad = (np.arctan2(velocities_mps.real, velocities_mps.imag) % math.tau).tolist()
+    return [course_rad if has else None for course_rad, has in zip(courses_rad, has_course, strict=True)]
+
+
+def _geodetics(positions_m: Vectors, origin: LatLon) -> list[LatLon]:
+    latitudes_deg, longitudes_deg = latitudes_and_longitudes_deg(positions_m, origin)
+    places = zip(latitudes_deg.tolist(), longitudes_deg.tolist(), strict=True)
+    return [_frozen(LatLon, {"latitude_deg": north, "longitude_deg": east}) for north, east in places]
 
 
 def _approaches(

@@ -13,7 +13,7 @@ from masthead.messages import OwnShip, Rig, RiskLevel
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.records import Rows
 from masthead.perception.tracking.outlines import Polygons
-from masthead.perception.vectors import Vectors, as_vectors, cross, square_to_segment
+from masthead.perception.vectors import Vectors, as_vectors, cross, dot, square_to_segment
 
 _MIN_HALF_BEAM_M = 0.75
 _SMOOTHING_S = 1.0  # Waves swing the own velocity by degrees, which is metres at a minute's distance.
@@ -128,6 +128,18 @@ def _distance(outline: Vectors, stern: complex, bow: complex, moved: complex) ->
 
 
 @kernel_no_alloc
+def _passing_time(outline: Vectors, stern: complex, bow: complex, velocity: complex) -> float:
+    """When the keel is nearest to an outline that it passes on one side. NaN if its course meets the outline."""
+    least, ahead, lefts = math.inf, 0.0, 0
+    for pair in range(2 * len(outline)):
+        offset = outline[pair // 2] - (bow if pair % 2 else stern)
+        abeam, lefts = abs(cross(velocity, offset)), lefts + (cross(velocity, offset) > 0)
+        if abeam < least:
+            least, ahead = abeam, dot(velocity, offset)
+    return math.nan if 0 < lefts < 2 * len(outline) else ahead / max(dot(velocity, velocity), 1e-12)
+
+
+@kernel_no_alloc
 def _clearances(
     vertices: Vectors,
     starts: Ints,
@@ -139,26 +151,20 @@ def _clearances(
     soon: float,
     found: Floats,
 ) -> None:
-    """For each outline: the clearance now, its least until `soon` and until the horizon, and when it first is so.
-
-    The distance between two convex shapes on straight courses is convex in time, so a search finds its minimum.
-    """
-    finest = horizon / (1 << _SEARCH_STEPS)
+    """For each outline: the clearance now, its least until `soon` and until the horizon, and when it first is so."""
     for k in range(len(velocities)):
         outline, velocity = vertices[starts[k] : starts[k + 1]], velocities[k]
-        present = _distance(outline, stern, bow, 0j)
-        now = soonest = least = max(present - radius, 0.0)
-        early = late = 0.0
-        if _distance(outline, stern, bow, finest * velocity) < present:  # Many things draw away from the start.
-            late, last = horizon, _distance(outline, stern, bow, horizon * velocity)
-            closes_to_the_end = last < _distance(outline, stern, bow, (horizon - finest) * velocity)
-            for _ in range(0 if closes_to_the_end else _SEARCH_STEPS):
+        now, late = max(_distance(outline, stern, bow, 0j) - radius, 0.0), _passing_time(outline, stern, bow, velocity)
+        if math.isnan(late):  # The distance between two convex shapes on straight courses is convex in time.
+            early, late = 0.0, horizon
+            for _ in range(_SEARCH_STEPS):
                 middle, step = (early + late) / 2, 1e-3 * (late - early)
                 here = _distance(outline, stern, bow, middle * velocity)
                 is_closing = _distance(outline, stern, bow, (middle + step) * velocity) < here
                 early, late = (middle, late) if is_closing else (early, middle)
-            least = min(max(_distance(outline, stern, bow, late * velocity) - radius, 0.0), now)
-            soonest = min(max(_distance(outline, stern, bow, min(late, soon) * velocity) - radius, 0.0), now)
+        late = min(max(late, 0.0), horizon)
+        least = min(max(_distance(outline, stern, bow, late * velocity) - radius, 0.0), now)
+        soonest = min(max(_distance(outline, stern, bow, min(late, soon) * velocity) - radius, 0.0), now)
         early, late = 0.0, late * (now > least + _SAME_M)
         while late - early > _TIME_STEP_S:
             middle = (early + late) / 2
