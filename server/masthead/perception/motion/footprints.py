@@ -87,7 +87,8 @@ def _gather(
             columns[k, LOW] = height
             columns[k, HIGH] = height
             owners[k], column_of_cell[cell] = labels[i], count
-        columns[k, LOW], columns[k, HIGH] = min(height, columns[k, LOW]), max(height, columns[k, HIGH])
+        low, high = columns[k, LOW], columns[k, HIGH]
+        columns[k, LOW], columns[k, HIGH] = height if height < low else low, height if height > high else high
     return count
 
 

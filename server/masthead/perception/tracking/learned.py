@@ -37,8 +37,7 @@ def shape_features(objects: Objects, indices: Ints) -> Features | None:
         return None
     sizes_m = objects.boxes[indices[which], 2:]
     sizes_m[:, 2] = np.maximum(tops_m[which], 0.0)
-    noise = [_CERTAIN - objects.fused[index].parts[0].existence for index in indices[which].tolist()]
-    return Features(which, np.log(sizes_m + _SIZE_FLOOR_M), np.array(noise))
+    return Features(which, np.log(sizes_m + _SIZE_FLOOR_M), _CERTAIN - objects.rows["first_existence"][indices[which]])
 
 
 def looks_features(objects: Objects, indices: Ints) -> Features | None:

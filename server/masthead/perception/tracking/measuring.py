@@ -10,6 +10,7 @@ from masthead.geometry import Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.messages import limits
 from masthead.perception.fusion import FusedObject, joined
+from masthead.perception.fusion.objects import stacked_boxes
 from masthead.perception.measurements import Shape, Viewpoint
 from masthead.perception.records import Rows, appended, new_rows
 from masthead.perception.vectors import Vectors, as_vectors, ellipse, norm
@@ -45,7 +46,8 @@ class Measurement:
     first_vertex = vertex_count = 0
     shape = POINT
     is_report = False
-    existence = 0.0
+    existence = first_existence = 0.0
+    """The second is that of the observation that gave its shape."""
 
     sensor = 0
     """The number of the sensor that gave its shape. `sensor_m` and `time_s` are that one's too."""
@@ -123,24 +125,26 @@ def _tabulate(
     rows["whole_length_m"] = [first.whole_length_m for first in firsts]
     rows["vertex_count"] = list(map(len, outlines_m))
     rows["existence"] = [fused.existence for fused in objects]
+    rows["first_existence"] = [first.existence for first in firsts]
     rows["newest_s"] = [fused.newest_s for fused in objects]
     rows["sensor_bits"] = [sensors.bits(fused.sensors) for fused in objects]
-    bottoms_m, tops_m, speeds_mps = rows["bottom_m"], rows["top_m"], rows["radial_speed_mps"]
+    bottoms_m, tops_m = rows["bottom_m"], rows["top_m"]
     for index, fused in enumerate(objects):
         if z_range_m := fused.z_range_m:
             bottoms_m[index], tops_m[index] = z_range_m
         if part := fused.doppler_part:
-            speeds_mps[index], rows["doppler_existence"][index] = part.radial_speed_mps, part.existence
-            rows["from_radar_m"][index] = complex(*(part.box[:2] - part.viewpoint.position_m).tolist())
+            seen: Measurement = rows[index]
+            seen.radial_speed_mps, seen.doppler_existence = part.radial_speed_mps or 0.0, part.existence
+            seen.from_radar_m = complex(*(part.box[:2] - part.viewpoint.position_m).tolist())
         if firsts[index].is_report:
-            rows["is_report"][index] = True
+            rows[index].is_report = True
             if fused.velocity_mps is not None:
-                rows["velocity_mps"][index] = complex(*fused.velocity_mps.tolist())
+                rows[index].velocity_mps = complex(*fused.velocity_mps.tolist())
 
     view_numbers: dict[Viewpoint, int] = {}
     view_of = np.array([view_numbers.setdefault(first.viewpoint, len(view_numbers)) for first in firsts])
     views = np.array([_view_numbers(view, sensors) for view in view_numbers], np.float64)
-    boxes = np.concatenate([fused.box for fused in objects], dtype=np.float64).reshape(-1, 5)
+    boxes = stacked_boxes(objects)
     _measure(rows, boxes, views, view_of, float(time_s), first_vertex)
     return rows, boxes, as_vectors(np.concatenate(outlines_m))
 
