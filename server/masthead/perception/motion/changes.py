@@ -62,9 +62,8 @@ def find_changes(
 ) -> Changes:
     """`groups` has each object's newest columns and then its earlier ones, which are `lags` scans older."""
     columns, starts = np.concatenate(groups), np.array([0, *itertools.accumulate(map(len, groups))])
-    changes = Changes(
-        np.empty(len(lags), np.bool_), np.empty(len(lags), np.bool_), np.zeros(len(columns), np.uint8), starts
-    )
+    states = np.full(len(columns), SAME, np.uint8)
+    changes = Changes(np.empty(len(lags), np.bool_), np.empty(len(lags), np.bool_), states, starts)
     tests = np.empty((4, len(columns)), np.int64)
     count = _choose_tests(
         footprints, held.younger, held.old, columns, starts, lags, tolerances_m, changes.stands, tests
