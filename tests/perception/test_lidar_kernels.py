@@ -120,7 +120,7 @@ def test_returns_are_sorted_by_their_height_over_the_swell(seed):
     above, shoal = above_water(scan, water, returns[is_ripple])
 
     x_m, y_m, z_m = scan.points_m[:, returns]
-    height_m, error_m = z_m - water.height_at(x_m, y_m), 0.004 * np.maximum(np.hypot(x_m, y_m) - 30, 0)
+    height_m, error_m = z_m - PLANE @ [x_m, y_m, np.ones(len(x_m))], 0.004 * np.maximum(np.hypot(x_m, y_m) - 30, 0)
     columns, rows = np.round(np.array([x_m, y_m]) / swell.CELL_M).astype(int) + swell.HALF_SIDE
     stands = height_m + error_m - 0.2 > swell_m[rows, columns]
     np.testing.assert_array_equal(above, returns[stands & ~is_ripple])

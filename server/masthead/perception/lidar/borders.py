@@ -8,7 +8,7 @@ import numpy as np
 from masthead.geometry import Bytes, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc, subroutine
 from masthead.perception.kernels import at_least_0, f32, u32
-from masthead.perception.lidar.table import BORDER, OWN_HULL, Table, wrap_columns
+from masthead.perception.lidar.table import BORDER, OWN_HULL, Table, clear_cells, wrap_columns
 from masthead.perception.proximity import ProximityGrid
 
 # The columns of a border: the two pieces; their smallest horizontal distance, and the nearer range there; the number
@@ -36,7 +36,8 @@ def find_borders(
     points_m, ranges_m, width = table.points_m, table.ranges_m, table.width
     borders = np.empty((_BORDERS_PER_PIECE * count, 8), f32)
     slots = np.zeros(2 ** math.ceil(math.log2(2 * len(borders))) + 1, np.int32)  # a hash table, then its count
-    feet, piece_table = np.zeros(count, np.int32), np.full(len(table.cells), -1, np.int32)
+    feet, piece_table = np.zeros(count, np.int32), np.empty_like(table.cells)
+    clear_cells(piece_table)
     _scatter(pieces, table.cell_of_return, piece_table)
     wrap_columns(piece_table.reshape(-1, width))
     edges = _edges(piece_table, width, down)
@@ -153,8 +154,8 @@ def _along_row(
             last = other
             if _horizontal_distance(points, i, j) < min(_REACH_M + 2 * hidden_beams * beam_m, _MAX_HIDDEN_M):
                 at = _record_border(points, ranges, i, j, own, other, borders, slots)
-                if at >= 0 and open_beams < borders[u32(at), OPEN_BEAMS]:
-                    borders[u32(at), OPEN_BEAMS], borders[u32(at), HIDDEN_BEAMS] = open_beams, hidden_beams
+                if at >= 0:
+                    _keep_least(borders, u32(at), OPEN_BEAMS, f32(open_beams), f32(hidden_beams))
                 if not nearer:
                     return
         hidden_beams += nearer
@@ -205,16 +206,23 @@ def _horizontal_distance(points: Floats32, i: Any, j: Any) -> float:
 
 
 @subroutine
+def _keep_least(borders: Floats, at: Any, column: int, value: Any, beside: Any) -> None:
+    """If the value is less than the column's, it replaces that, and `beside` the next column's. It has no branch."""
+    least, other = borders[at, column], borders[at, column + 1]
+    borders[at, column], borders[at, column + 1] = min(least, value), beside if value < least else other
+
+
+@subroutine
 def _record_border(
     points: Floats32, ranges: Floats32, i: Any, j: Any, a: Any, b: Any, borders: Floats, slots: Ints
 ) -> int:
     """Records that returns i and j of pieces a and b meet. Gives their border's row, or -1 if there is no room."""
     first, second, mask = min(a, b), max(a, b), len(slots) - 2
     slot = u32((first * 7919 + second * 104_729) & mask)
-    at = u32(slots[slot] - 1)
-    while slots[slot] and ((borders[at, FIRST] != f32(first)) | (borders[at, SECOND] != f32(second))):
+    at = u32(at_least_0(slots[slot] - 1))
+    while (slots[slot] > 0) & ((borders[at, FIRST] != f32(first)) | (borders[at, SECOND] != f32(second))):
         slot = u32((slot + 1) & mask)
-        at = u32(slots[slot] - 1)
+        at = u32(at_least_0(slots[slot] - 1))
     gap, nearer = _horizontal_distance(points, i, j), min(ranges[u32(i)], ranges[u32(j)])
     if not slots[slot]:
         at = u32(slots[-1])
@@ -224,6 +232,5 @@ def _record_border(
         borders[at, OPEN_BEAMS] = math.inf
         borders[at, HIDDEN_BEAMS] = borders[at, FIRST_ABOVE] = borders[at, SECOND_ABOVE] = 0
         slots[slot] = slots[-1] = at + 1
-    elif gap < borders[at, GAP]:
-        borders[at, GAP], borders[at, RANGE] = gap, nearer
+    _keep_least(borders, at, GAP, gap, nearer)
     return np.int64(at)  # type: ignore[return-value]

@@ -32,6 +32,7 @@ from masthead.perception.lidar.piece_stats import (
     Y,
     across_ray_m,
     bounds_gap_m,
+    length_m,
     merge_stats,
     off_axis_m,
 )
@@ -149,7 +150,7 @@ def _grazing_m(border: Floats, piece: Floats, whole: Floats, spacing: Spacing) -
         return 0.0
     if across_ray_m(whole) > max(_SIDE_DECK_M, math.sin(_SLANTING_RAD) * whole[LENGTH]):
         return 0.0
-    is_beyond = math.hypot(piece[X], piece[Y]) / piece[POINTS] > border[RANGE] + border[GAP] / 2
+    is_beyond = length_m(piece[X], piece[Y]) / piece[POINTS] > border[RANGE] + border[GAP] / 2
     gap_m: float = is_beyond * min(beam_m / math.tan(_GRAZING_RAD), _MAX_GAP_M)
     return gap_m
 

@@ -57,7 +57,11 @@ def level(
         sweep_s = float(offsets_s.max()) - first_s
         times_s = times_s[0] + first_s + sweep_s * _SWEEP
 
-    rotations, translations_m = motion.poses_at(times_s, correction.clock_offset_s)
+    if len(times_s) > 1 or correction.clock_offset_s:
+        rotations, translations_m = motion.poses_at(times_s, correction.clock_offset_s)
+    else:
+        pose = motion.pose_at(times_s.item())
+        rotations, translations_m = pose.rotation[None], pose.translation_m[None]
     mounting = np.empty((3, 4))
     mounting[:, :3], mounting[:, 3] = correction.rotation @ body_from_sensor.rotation, body_from_sensor.translation_m
     poses, middle = (rotations.reshape(-1, 3) @ mounting).reshape(-1, 3, 4), len(times_s) // 2

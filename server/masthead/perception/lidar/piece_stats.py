@@ -20,6 +20,12 @@ def measure_pieces(points_m: Floats32, pieces: Ints, feet: Ints, water_plane: Fl
     return stats
 
 
+@subroutine
+def length_m(x: float, y: float) -> float:
+    """`math.hypot`, without its slow guard against overflow."""
+    return math.sqrt(x * x + y * y)
+
+
 @kernel_no_alloc
 def _measure(points: Floats32, pieces: Ints, feet: Ints, plane: Floats, stats: Floats) -> None:
     for k in range(len(stats)):
@@ -46,7 +52,7 @@ def _measure(points: Floats32, pieces: Ints, feet: Ints, plane: Floats, stats: F
         row[X], row[Y], row[XX], row[XY], row[YY] = sum_x, sum_y, xx, xy, yy
         row[POINTS] += stop - start
     for row in stats:
-        row[LENGTH] = math.hypot(row[EAST] - row[WEST], row[NORTH] - row[SOUTH])
+        row[LENGTH] = length_m(row[EAST] - row[WEST], row[NORTH] - row[SOUTH])
 
 
 @subroutine
@@ -63,7 +69,7 @@ def merge_stats(kept: Floats, other: Floats) -> None:
         kept[column] = max(kept[column], other[column])
     for column in range(POINTS, LENGTH):
         kept[column] += other[column]
-    kept[LENGTH] = math.hypot(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
+    kept[LENGTH] = length_m(kept[EAST] - kept[WEST], kept[NORTH] - kept[SOUTH])
 
 
 @subroutine
@@ -72,7 +78,7 @@ def off_axis_m(line: Floats, other: Floats) -> float:
     x, y = line[X] / line[POINTS], line[Y] / line[POINTS]
     xx, xy, yy = line[XX] / line[POINTS] - x * x, line[XY] / line[POINTS] - x * y, line[YY] / line[POINTS] - y * y
     yaw = math.atan2(2 * xy, xx - yy) / 2
-    spread = math.sqrt(max((xx + yy) / 2 - math.hypot((xx - yy) / 2, xy), 0.0))
+    spread = math.sqrt(max((xx + yy) / 2 - length_m((xx - yy) / 2, xy), 0.0))
     aside: float = (other[Y] / other[POINTS] - y) * math.cos(yaw) - (other[X] / other[POINTS] - x) * math.sin(yaw)
     return abs(aside) - min(spread, 1.5)
 
@@ -81,7 +87,7 @@ def off_axis_m(line: Floats, other: Floats) -> float:
 def bounds_gap_m(a: Floats, b: Floats) -> float:
     east_west = max(max(a[WEST] - b[EAST], b[WEST] - a[EAST]), 0.0)
     north_south = max(max(a[SOUTH] - b[NORTH], b[SOUTH] - a[NORTH]), 0.0)
-    return math.sqrt(east_west * east_west + north_south * north_south)
+    return length_m(east_west, north_south)
 
 
 @subroutine

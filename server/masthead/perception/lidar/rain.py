@@ -41,7 +41,7 @@ class RainFilter:
             is_raining = reach_m > SPRAY_RANGE_M or len(near) > _SHOWER
             is_kept = np.ones(len(lone), np.bool_)
             is_kept[near] = recurrences >= (_SCANS if is_raining else _CLEAR_RECURRENCES)
-            lone = lone[is_kept]
+            lone = lone.compress(is_kept)
         small = np.empty(_MAX_POINTS, np.int32)
         small = small[: _find_small(ranges_m, pieces, reach_m, np.zeros(count + 1, np.int32), small)]
         self._recent.append((time_s, scanner_m, gather(points_m, small)))
@@ -63,7 +63,8 @@ def _reach(heights: Floats32, ranges: Floats32, lone: Ints, top: float, bands: I
 def _find_small(ranges: Floats32, pieces: Ints, reach: float, sizes: Ints, small: Ints) -> int:
     """Lists the returns within reach that are lone or in a small piece, while there is room. Returns their number."""
     for piece in pieces:
-        sizes[u32(piece + 1)] += 1
+        if sizes[u32(piece + 1)] < _SMALL_POINTS:  # Counting on would make each return wait for the last.
+            sizes[u32(piece + 1)] += 1
     sizes[0], count = 0, 0
     for i in range(len(pieces)):
         small[u32(count)] = i

@@ -43,10 +43,9 @@ class Sampler:
         points_m, cells = table.points_m, self._grid.cells(table.points_m)
         rows, nearest = np.empty((len(labels), 5)), np.empty(len(labels), np.int64)
         owners, of_return = np.empty((2, len(labels)), np.int32)
-        size = _sample(points_m, labels, cells, self._grid.scratch, water_plane, nearest, rows, owners, of_return)
-        _add_decks(
-            points_m[2], table.ranges_m, labels, table.cells, table.cell_of_return, down * table.width,
-            table.spacing.horizontal_rad, of_return, rows,
+        size = _sample(
+            points_m, table.ranges_m, labels, cells, self._grid.scratch, water_plane, table.cells, table.cell_of_return,
+            down * table.width, table.spacing.horizontal_rad, nearest, rows, owners, of_return,
         )  # fmt: skip
         starts, order = np.zeros(count + 2, np.int32), np.empty(size, np.int32)
         _group(owners[:size], starts, order)
@@ -56,10 +55,15 @@ class Sampler:
 @kernel_no_alloc
 def _sample(
     points: Floats32,
+    ranges: Floats32,
     labels: Ints,
     cells: Ints,
     sample_of_cell: Ints,
     plane: Floats,
+    table: Ints,
+    table_cells: Ints,
+    step_down: int,
+    beam_rad: float,
     nearest: Ints,
     samples: Floats,
     owners: Ints,
@@ -70,6 +74,11 @@ def _sample(
     for i in range(len(labels)):
         if labels[i] < 0:
             continue
+        # A deck is the level area between a return and that of the beam below.
+        beneath = table[u32(table_cells[i] + step_down)]
+        j = u32(at_least_0(beneath))
+        is_deck = (beneath >= 0) & (labels[j] == labels[i]) & (abs(points[2, i] - points[2, j]) < _LEVEL_M)
+        deck = is_deck * abs(ranges[i] - ranges[j]) * ranges[i] * beam_rad
         x, y, found = points[0, i], points[1, i], sample_of_cell[u32(cells[i])]
         k, range2 = u32(found - 1), x * x + y * y
         if not found or owners[k] != labels[i]:
@@ -79,31 +88,11 @@ def _sample(
             owners[k], sample_of_cell[u32(cells[i])] = labels[i], size
         sample_of_point[i], nearest[k] = k, min(nearest[k], extreme_keys(range2, i)[0])
         samples[k, TOP] = max(samples[k, TOP], points[2, i] - slope_x * x - slope_y * y - depth)
+        samples[k, DECK] += deck
     for number in range(size):
         j = index_of(nearest[number])
         samples[number, X], samples[number, Y], sample_of_cell[u32(cells[j])] = points[0, j], points[1, j], 0
     return size
-
-
-@kernel_no_alloc
-def _add_decks(
-    heights: Floats32,
-    ranges: Floats32,
-    labels: Ints,
-    table: Ints,
-    cells: Ints,
-    step_down: int,
-    beam_rad: float,
-    sample_of_point: Ints,
-    samples: Floats,
-) -> None:
-    """Adds to each return's sample the area of level deck between it and the return of the beam below."""
-    for i in range(len(labels)):
-        beneath = table[u32(cells[i] + step_down)]
-        j = u32(at_least_0(beneath))
-        if labels[i] >= 0:
-            is_deck = (beneath >= 0) & (labels[j] == labels[i]) & (abs(heights[i] - heights[j]) < _LEVEL_M)
-            samples[u32(sample_of_point[i]), DECK] += is_deck * abs(ranges[i] - ranges[j]) * ranges[i] * beam_rad
 
 
 @kernel_no_alloc

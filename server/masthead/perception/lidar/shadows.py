@@ -57,10 +57,8 @@ def _cast(
             slots[i], steps[i] = sector + SECTORS * solid[i], sector * SKYLINE_STEPS + step
         for i in range(len(clutter)):
             if not clutter[i]:
-                nearest[slots[i]], skyline[steps[i]] = (
-                    min(nearest[slots[i]], ranges[i]),
-                    max(skyline[steps[i]], rises[i]),
-                )
+                slot, cell = slots[i], steps[i]
+                nearest[slot], skyline[cell] = min(nearest[slot], ranges[i]), max(skyline[cell], rises[i])
 
 
 @kernel_no_alloc

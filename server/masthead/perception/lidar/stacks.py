@@ -51,8 +51,8 @@ def stack(scan: LevelledScan) -> StackedScan:
     size = len(scan.states)
     square_of_point, runs = np.empty(size + 1, np.int16), np.empty((size, 3), np.int32)
     _find_squares(scan.points_m, scan.states, x0, y0, square_of_point)
-    numbers, rows = np.full(_SIDE**2, -1, np.int32), np.empty((_SIDE**2, 5), f32)
-    squares, lowest_runs = np.empty((2, _SIDE**2), np.int32)
+    numbers, rows = np.full(_SIDE**2, -1, np.int32), np.empty((_SIDE**2 + 1, 5), f32)
+    squares, lowest_runs = np.empty((2, _SIDE**2 + 1), np.int32)
     count, run_count = _stack(scan.points_m, square_of_point, numbers, squares, lowest_runs, rows, runs)
     return StackedScan(Stacks(numbers.reshape(_SIDE, _SIDE), *rows[:count].T.copy()), squares[:count], runs[:run_count])
 
@@ -93,11 +93,10 @@ def _stack(
             low, high, stop = min(low, zs[stop]), max(high, zs[stop]), u32(stop + u32(1))
         if square == _OUTSIDE:
             continue
-        if numbers[square] < 0:
-            numbers[square], squares[count] = count, square
-            rows[count, _LOW], rows[count, _HIGH], rows[count, _COUNT] = np.inf, -np.inf, 0
-            count += 1
-        k, run = u32(numbers[square]), u32(run_count)
+        new, run = u32(count), u32(run_count)  # The next free row is made ready each time, to spare a branch.
+        squares[new], rows[new, _LOW], rows[new, _HIGH], rows[new, _COUNT] = square, np.inf, -np.inf, 0
+        k = numbers[square] = min(u32(numbers[square]), new)
+        count += k == new
         lowest_runs[k] += (low < rows[k, _LOW]) * (start - lowest_runs[k])
         rows[k, _LOW], rows[k, _HIGH] = min(rows[k, _LOW], low), max(rows[k, _HIGH], high)
         rows[k, _COUNT] += f32(np.int32(stop - start))

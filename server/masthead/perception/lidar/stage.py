@@ -22,7 +22,7 @@ from masthead.perception.lidar.rain import SPRAY_RANGE_M
 from masthead.perception.lidar.returns import Returns, gather, select
 from masthead.perception.lidar.stacks import find_doubtful
 from masthead.perception.lidar.sweep import SweepCheck
-from masthead.perception.lidar.water import Water, above_water, find_water, split_overhead
+from masthead.perception.lidar.water import Water, above_water, find_water, mirrored_up, split_overhead
 from masthead.perception.measurements import Measurements, SensorOutput, Shape, Viewpoint, observe
 from masthead.perception.ownship import Motion
 from masthead.perception.shapes import Shapes, fit_shapes
@@ -109,10 +109,8 @@ class LidarStage:
         beams, limit = self._coverage.beams(
             levelled, water, returns, labels < 0, is_solid[: len(labels)], np.concatenate((shoal, sunken)), is_unswept
         )
+        raised_m = mirrored_up(gather(scan.points_m, sunken), water)
         if len(sunken):  # They occupy the grid, but are too doubtful to make objects.
-            raised_m = gather(scan.points_m, sunken)  # A bridge's mirror image must not make it stand in the water.
-            surface_m = water.height_at(raised_m[0], raised_m[1])
-            raised_m[2] = surface_m + np.abs(raised_m[2] - surface_m)
             points_m = np.concatenate((points_m, raised_m), axis=1)
             labels = np.concatenate((labels, np.full(len(sunken), -1, np.int32)))
         return SensorOutput(

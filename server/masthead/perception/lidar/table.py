@@ -55,13 +55,18 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
     _cells(returns.hull_polar[0], returns.hull_polar[1], lowest_rad, rows_per_rad, columns, hull_cells)
     flat = cells.ravel()
     for looseness in _LOOSENESS:
-        flat.fill(-1)
+        clear_cells(flat)
         count = _fill(flat, all_cells, hull_cells, ranges_m, looseness, representative, kept, kept_cells, kept_ranges_m)
         if count <= _MAX_REPRESENTATIVES:
             break
     wrap_columns(cells)
     points_m = gather(returns.points_m, kept[:count])
     return Table(points_m, kept_ranges_m[:count], representative, flat, kept_cells[:count], cells.shape[1], spacing)
+
+
+def clear_cells(cells: Ints) -> None:
+    """Fills in -1. NumPy fills bytes several times as fast as integers."""
+    cells.view(np.int8).fill(-1)
 
 
 def wrap_columns(cells: Ints) -> None:

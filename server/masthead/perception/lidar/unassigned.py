@@ -13,6 +13,7 @@ from masthead.perception.proximity import ProximityGrid
 
 _MAX_COSINE = 0.5  # to the surface's normal
 _NEIGHBOURS = 11
+_LOWEST_BIT = np.array([max((bits & -bits).bit_length() - 1, 0) for bits in range(2**_NEIGHBOURS)], np.uint8)
 _TOUCHING_M = 0.3  # closer than this, the direction between two points is mostly noise
 _SPOT_PER_M = 0.027
 _REACH_M, _REACH_PER_M = 0.5, 0.03
@@ -103,13 +104,13 @@ def _assign_by_plane(
     for index in unassigned:
         i = u32(index)
         best2, reach = _MAX_COSINE**2, f32(_REACH_M + _REACH_PER_M * ranges[i])
-        count, cell, own_range, x, y, z = 0, cells[i], ranges[i], xs[i], ys[i], zs[i]
+        valid, cell, own_range, x, y, z = 0, cells[i], ranges[i], xs[i], ys[i], zs[i]
         for k in range(_NEIGHBOURS):  # branch-free: in foliage, half of the branches would be mispredicted
             other = table[u32(cell + steps[k])]
-            near[u32(count)] = j = u32(at_least_0(other))
-            count += ((other | pieces[j]) >= 0) & (abs(own_range - ranges[j]) <= reach)
-        for k in range(count):
-            j = u32(near[k])
+            near[k] = j = u32(at_least_0(other))
+            valid |= (((other | pieces[j]) >= 0) & (abs(own_range - ranges[j]) <= reach)) << k
+        while valid:
+            j, valid = u32(near[_LOWEST_BIT[u32(valid)]]), valid & valid - 1
             dx, dy, dz = x - xs[j], y - ys[j], z - zs[j]
             if dx * dx + dy * dy < _TOUCHING_M**2:
                 pieces[i] = pieces[j]
@@ -137,14 +138,14 @@ def _assign_by_position(
         if pieces[i] >= 0:
             continue
         spot = _SPOT_PER_M * ranges[i]
-        least2 = spot * spot
+        least2, best = spot * spot, i
         for step in (0, 1, -1, side, -side):
-            found = point_of_cell[u32(cells[i] + step)]
-            if found:
-                j = u32(found - 1)
-                dx, dy = points[0, i] - points[0, j], points[1, i] - points[1, j]
-                if (dx * dx + dy * dy < least2) & (abs(points[2, i] - points[2, j]) < HEADROOM_M + spot):
-                    least2, pieces[i] = dx * dx + dy * dy, pieces[j]
+            found = point_of_cell[u32(cells[i] + step)] - 1
+            j = u32(at_least_0(found))
+            dx, dy, dz = points[0, i] - points[0, j], points[1, i] - points[1, j], points[2, i] - points[2, j]
+            if (found >= 0) & (dx * dx + dy * dy < least2) & (abs(dz) < HEADROOM_M + spot):
+                least2, best = dx * dx + dy * dy, j
+        pieces[i] = pieces[best]
         unassigned[u32(remaining)] = index
         remaining += pieces[i] < 0
     point_of_cell[0] = 0

@@ -51,11 +51,6 @@ class Water:
     swell_m: Floats32 = field(default_factory=lambda: np.zeros(SIDE**2, f32))
     """What `follow_surface` found, where returns confirmed the plane."""
 
-    def height_at(self, x_m: Floats, y_m: Floats) -> Floats:
-        """The surface's z from the scanner."""
-        z_m: Floats = self.plane[0] * x_m + self.plane[1] * y_m + self.plane[2]
-        return z_m
-
 
 def find_water(scan: LevelledScan, height_known: bool, attitude_sigma_rad: float) -> Water:
     height_m = float(scan.scanner_m[2])
@@ -96,6 +91,12 @@ def split_overhead(scan: LevelledScan, water: Water, indices: Ints, height_m: fl
     low, high = np.empty((2, len(indices) + 1), np.int32)
     count = _split(scan.points_m, indices, water.plane, height_m, 2 * water.sigma_rad, water.measured_to_m, low, high)
     return low[: len(indices) - count], high[:count]
+
+
+def mirrored_up(points_m: Floats32, water: Water) -> Floats32:
+    """Mirrors those of the points (3, n) that are under the water, in place. A bridge's image must not stand in it."""
+    _mirror_up(points_m, water.plane)
+    return points_m
 
 
 def _candidates(scan: LevelledScan, lowest_m: float, highest_m: float, max_slope: float) -> Floats:
@@ -271,6 +272,13 @@ def _above(
             shoal[u32(shoal_count)] = start + i
             shoal_count += is_shoal[i]
     return above_count, shoal_count
+
+
+@kernel_no_alloc
+def _mirror_up(points: Floats32, plane: Floats) -> None:
+    for i in range(points.shape[1]):
+        surface = plane[0] * points[0, i] + plane[1] * points[1, i] + plane[2]
+        points[2, i] = surface + abs(points[2, i] - surface)
 
 
 @kernel_no_alloc
