@@ -2,5 +2,5 @@
 
 
 def printable(text: str) -> str:
-    """Replace unprintable characters, so that the text cannot send control codes to a terminal."""
+    """Replaces unprintable characters, which could control a terminal or end a ROS string."""
     return "".join(character if character.isprintable() else "?" for character in text)

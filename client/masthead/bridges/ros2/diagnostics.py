@@ -4,7 +4,7 @@ from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray, DiagnosticStatus, KeyValue
 
-from masthead.bridges.ros2.messages import plain
+from masthead.client.text import printable
 from masthead.messages import Scene, SensorHealth, SensorState, Status
 
 _LEVELS = {Status.OK: DiagnosticStatus.OK, Status.DEGRADED: DiagnosticStatus.WARN, Status.BLIND: DiagnosticStatus.ERROR}
@@ -32,5 +32,5 @@ def _sensor_status(health: SensorHealth) -> Any:
 
 
 def _status(name: str, level: bytes, *words: str) -> Any:
-    message = plain(": ".join(filter(None, words)))
-    return DiagnosticStatus(name=plain(name), level=level, message=message, hardware_id="masthead")
+    message = printable(": ".join(filter(None, words)))
+    return DiagnosticStatus(name=printable(name), level=level, message=message, hardware_id="masthead")

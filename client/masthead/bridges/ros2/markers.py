@@ -10,7 +10,8 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from masthead.bridges.ros2.cells import centers_m
-from masthead.bridges.ros2.messages import plain, point
+from masthead.bridges.ros2.messages import point
+from masthead.client.text import printable
 from masthead.geometry import Flags
 from masthead.messages import RiskLevel, Scene, Track, by_risk
 
@@ -51,7 +52,7 @@ def _track_markers(header: Any, track: Track) -> Iterator[Any]:
     if not track.shore:
         label = _marker(header, "labels", number, Marker.TEXT_VIEW_FACING, colour, 1.0)
         label.pose.position = point(track.position_m[0], track.position_m[1], 2.0)
-        label.text = plain(f"{track.id} {track.name or track.mmsi or track.label}".strip())
+        label.text = printable(f"{track.id} {track.name or track.mmsi or track.label}".strip())
         yield label
 
 

@@ -14,6 +14,7 @@ from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
 from masthead.bridges.ros2.cells import centers_m, in_body_m
+from masthead.client.text import printable
 from masthead.geometry import Flags, Floats, quaternion_from_rotation
 from masthead.messages import Grid, OwnShip, Scene, Track, by_risk
 
@@ -42,11 +43,6 @@ def header_at(stamp_ns: int, frame: str) -> Any:
 
 def point(x_m: float, y_m: float, z_m: float = 0.0) -> Any:
     return Point(x=float(x_m), y=float(y_m), z=float(z_m))
-
-
-def plain(text: str) -> str:
-    """Text without control codes. A NUL would end a ROS string, and others reach the terminal of whoever echoes it."""
-    return "".join(character if character.isprintable() else "?" for character in text)
 
 
 def occupancy_grid(header: Any, grid: Grid, free: Flags) -> Any:
@@ -107,7 +103,7 @@ def _track_row(track: Track) -> tuple[object, ...]:
 
 def _utf8(text: str, size: int) -> bytes:
     """Whole characters, with room for the NUL that ends a string in C."""
-    return plain(text).encode()[: size - 1].decode(errors="ignore").encode()
+    return printable(text).encode()[: size - 1].decode(errors="ignore").encode()
 
 
 def _cloud(header: Any, points: NDArray[Any]) -> Any:
