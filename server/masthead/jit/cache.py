@@ -56,6 +56,11 @@ def cache_folder(function: Callable[..., Any]) -> Path | None:
     return _module_folder(f"{function.__module__}-{source_key(function)}")
 
 
+def count_kernels(numba_folder: str) -> int:
+    """Numba writes one index for each compiled kernel."""
+    return len(list(Path(numba_folder).glob("*.nbi")))
+
+
 def save_kernels() -> None:
     """Saves the modules that have newly compiled kernels, wherever that is possible."""
     for folder, saved in list(_saved.items()):

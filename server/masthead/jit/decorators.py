@@ -1,12 +1,11 @@
 """Decorators for kernels. All are serial, because Numba's parallel kernels abort when two threads call them."""
 
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 
-from masthead.jit.cache import cache_folder, source_key
+from masthead.jit.cache import cache_folder, count_kernels, source_key
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -50,6 +49,16 @@ def inlined(function: _Function) -> _Function:
     return cast(_Function, numba.njit(inline="always", nogil=True, **_OPTIONS)(function))
 
 
+def subroutine(function: _Function) -> _Function:
+    """Compiles a helper that allocates nothing, for LLVM to inline. Only a kernel may call it, never Python.
+
+    A large helper compiles much faster this way than with `inlined`.
+    """
+    source_key(function)
+    options = {"forceinline": True, "_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return cast(_Function, numba.njit(**options, **_OPTIONS)(function))
+
+
 def all_kernels() -> list[Any]:
     """The kernels that have been imported."""
     return _kernels
@@ -59,7 +68,6 @@ def compile_progress() -> tuple[int, int] | None:
     """How many of the imported kernels are ready, and how many there are. None if none had to be compiled."""
     if not any(compiled.stats.cache_misses for compiled in _kernels):
         return None
-    # Children may be compiling, so files are counted. Numba writes one index for each kernel.
-    if folders := {Path(path) for compiled in _kernels if (path := compiled.stats.cache_path)}:
-        return sum(len(list(folder.glob("*.nbi"))) for folder in folders), len(_kernels)
+    if folders := {compiled.stats.cache_path for compiled in _kernels} - {None}:  # Children may be compiling.
+        return sum(map(count_kernels, folders)), len(_kernels)
     return sum(bool(compiled.signatures) for compiled in _kernels), len(_kernels)
