@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from masthead.engines.detector import Detector
@@ -10,7 +10,6 @@ from masthead.engines.ran import Rans
 from masthead.messages import (
     LOOKOUT_KINDS,
     CameraImage,
-    Detection,
     Frame,
     Grid,
     InputError,
@@ -19,7 +18,6 @@ from masthead.messages import (
     Sample,
     Scene,
     Status,
-    Track,
 )
 from masthead.perception.checks import HealthMonitor, Odometer, SensorTiming, with_remarks
 from masthead.perception.config import USUAL_VALID_FOR_S, PerceptionConfig
@@ -29,8 +27,6 @@ from masthead.perception.sensing import SensorStages
 from masthead.perception.stages import Finished, Runner, Stage, StageName
 from masthead.perception.tracking import Tracker, TrackerInput
 from masthead.perception.world import GridMaker, MapInput, WorldMap, relearning_s
-
-ObjectsHandler = Callable[[tuple[Detection, ...], tuple[Track, ...]], object]
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,13 +79,10 @@ class Pipeline:
         self._map = Stage(StageName.MAP, lambda: WorldMap(rig, config).update, essential=True)
         self._grid = Stage(StageName.GRID, lambda: GridMaker(valid_for_s).make, essential=True)
 
-    def step(
-        self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner, on_objects: ObjectsHandler | None = None
-    ) -> PipelineOutput:
+    def step(self, frame: Frame, timing: Mapping[str, SensorTiming], runner: Runner) -> PipelineOutput:
         """`frame` and `timing` come from ingest. A stage that fails costs only what it would have made.
 
         Two frames may be in here at once. The runner's two calls keep the later one to the sensors' stages.
-        `on_objects` gets the scene's detections and tracks, if it has any, while the grid is still being made.
         """
         decoding = self._sensors.decode(frame, runner)
 
@@ -145,8 +138,6 @@ class Pipeline:
         # The scene to publish. Its detections are described while the grid is made.
         track_ids = tracked.track_ids if tracked else {}
         detections = report_detections(fused, boxes, contours.result(), track_ids, motion) if fused else ()
-        if on_objects:
-            on_objects(detections, tracked.tracks if tracked else ())
         if (mapped := drawing.result()) is None:  # The obstacles are forgotten, until each sensor has looked again.
             self._map.reset()
             self._grid.reset()

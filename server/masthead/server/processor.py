@@ -5,10 +5,9 @@ import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from masthead.messages import CameraImage, Detection, Fault, Grid, Scene, Source, StageFailure, Status, Track
+from masthead.messages import CameraImage, Fault, Grid, Scene, Source, StageFailure, Status
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
-from masthead.messages.codec.objects import add_detections, add_tracks
 from masthead.perception.stages import Runner, StageName
 from masthead.server.ingest import Arrival, Dropped
 from masthead.server.runtime.runner import describe
@@ -66,8 +65,7 @@ def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arr
         epoch = session.epoch_of(admitted)
         runner.seconds.update(queue=began_s - arrival.received_s, decode=steady_s() - began_s)
 
-        encoder = _SceneEncoder()
-        output = epoch.perceive(admitted, runner, encoder.add_objects)
+        output = epoch.perceive(admitted, runner)
         runner.end_frame(blind=output.scene.status is Status.BLIND)
         runner.wait_for_earlier_frame()
         if epoch is session.failed_epoch:
@@ -75,7 +73,7 @@ def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arr
         refused = output.refused
         faults += [refused[each].fault_in(place, each.sensor) for each, place in fields.items() if each in refused]
         return Outcome(
-            encoder.finish(output.scene, session.source, epoch, runner.seconds),
+            _encode(output.scene, session.source, epoch, runner.seconds),
             tuple(faults),
             epoch=epoch,
             arrival_age_s=admitted.age_s,
@@ -92,22 +90,8 @@ def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arr
         runner.wait_for_earlier_frame()
 
 
-class _SceneEncoder:
-    """Encodes a scene in two steps. The first takes most of the time, and can run beside the grid's stage."""
-
-    def __init__(self) -> None:
-        self._message, self._seconds = scene_pb2.Scene(), 0.0
-
-    def add_objects(self, detections: tuple[Detection, ...], tracks: tuple[Track, ...]) -> None:
-        began_s = steady_s()
-        add_detections(self._message, detections)
-        add_tracks(self._message, tracks)
-        self._seconds = steady_s() - began_s
-
-    def finish(self, scene: Scene, source: Source, epoch: Epoch, spans_s: dict[str, float]) -> scene_pb2.Scene:
-        began_s, grid = steady_s(), replace(scene.grid, reasons=None, sensors=None)
-        rest = replace(scene, detections=(), tracks=(), grid=grid, source=source, epoch_cause=epoch.cause)
-        self._message.MergeFrom(encode_scene(rest))
-        encode_s = self._seconds + steady_s() - began_s
-        self._message.stage_seconds.update(dict.fromkeys(TIMED_SPANS, 0.0) | spans_s | {"encode": encode_s})
-        return self._message
+def _encode(scene: Scene, source: Source, epoch: Epoch, spans_s: dict[str, float]) -> scene_pb2.Scene:
+    began_s, grid = steady_s(), replace(scene.grid, reasons=None, sensors=None)
+    message = encode_scene(replace(scene, grid=grid, source=source, epoch_cause=epoch.cause))
+    message.stage_seconds.update(dict.fromkeys(TIMED_SPANS, 0.0) | spans_s | {"encode": steady_s() - began_s})
+    return message

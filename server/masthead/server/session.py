@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from masthead.engines.detector import Detector
 from masthead.messages import Frame, LatLon, MastheadError, Rig, Source
 from masthead.perception import InlineRunner, Pipeline, PipelineOutput
-from masthead.perception.pipeline import ObjectsHandler
 from masthead.perception.stages import Runner
 from masthead.server.ingest import Admitted, Dropped, Ingest, Reset
 from masthead.server.runtime.toolkit import Toolkit
@@ -18,9 +17,9 @@ class Epoch:
     cause: str
     pipeline: Pipeline
 
-    def perceive(self, admitted: Admitted, runner: Runner, on_objects: ObjectsHandler | None = None) -> PipelineOutput:
+    def perceive(self, admitted: Admitted, runner: Runner) -> PipelineOutput:
         """The output's `refused` covers the whole frame, by the samples that were given to ingest."""
-        output = self.pipeline.step(admitted.frame, admitted.timing, runner, on_objects)
+        output = self.pipeline.step(admitted.frame, admitted.timing, runner)
         undecodable = {admitted.originals[image]: error for image, error in output.refused.items()}
         return replace(output, refused={**admitted.refused, **undecodable})
 
