@@ -22,7 +22,7 @@ _MAX_BEAM_OFFSET_RAD = math.radians(15)  # The beams of one column point up to 1
 def swept_arcs_rad(xyz_m: Floats32, times: NDArray[Any]) -> Floats32 | None:
     """The arcs (k, 2) that were received, or None if the cloud shows no loss. `times` may be in any unit."""
     is_timed = times != 0
-    untimed_count = len(times) - np.count_nonzero(is_timed)
+    untimed_count = len(times) - int(np.count_nonzero(is_timed))
     if not len(times) / 2000 < untimed_count < len(times) or _is_one_column(untimed_count, times):
         return None
     returned = np.isfinite(xyz_m[:, 0]) & ((xyz_m[:, 0] != 0) | (xyz_m[:, 1] != 0))
