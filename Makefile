@@ -16,7 +16,7 @@ QUICK := tests/geometry tests/messages tests/perception tests/client/test_rig_fi
 ARM ?= build/arm
 # The tests that hold kernels, and ONNX Runtime, against a reference.
 ARM_TESTS ?= tests/geometry $(wildcard tests/*/test_*kernels.py) tests/perception/test_filter.py \
-	tests/world/test_raster.py tests/engines/test_inputs_and_outputs.py tests/engines/test_cpu_graph.py
+	tests/world/test_raster.py tests/world/test_cells.py tests/engines/test_inputs_and_outputs.py tests/engines/test_cpu_graph.py
 
 .PHONY: demo counterparts test quick test-subset test-bounds test-training test-tensorrt test-arm test-arm-kernels \
 	test-arm-scenes jetson-check lint proto proto-check benchmark

@@ -3,6 +3,7 @@
 import platform
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import onnxruntime
 import pytest
@@ -69,22 +70,22 @@ def test_a_call_that_hangs_on_the_cpu_blocks_neither_later_calls_nor_close(monke
         model.detect(RGB, NO_RADAR)
 
 
-def test_a_third_call_waits_for_two_others_but_not_for_ever(monkeypatch):
+def test_a_call_waits_for_another_but_not_for_ever(monkeypatch):
     monkeypatch.setattr(onnx_runtime, "MAX_QUEUE_S", 0.01)
-    model, everyone, had_place = Model(BUNDLE, "onnxruntime"), threading.Barrier(3), []
-    places, run = model._runner._places, onnxruntime.InferenceSession.run
+    model, everyone, had_turn = Model(BUNDLE, "onnxruntime"), threading.Barrier(3), []
+    turn, run = model._runner._turn, onnxruntime.InferenceSession.run
 
-    def acquire(timeout, acquire=places.acquire):
-        had_place.append(found := acquire(timeout=timeout))
+    def acquire(timeout):
+        had_turn.append(found := turn.acquire(timeout=timeout))
         return found
 
     def run_once_all_have_begun(*arguments):
         everyone.wait(120)
         return run(*arguments)
 
-    monkeypatch.setattr(places, "acquire", acquire)
+    monkeypatch.setattr(model._runner, "_turn", SimpleNamespace(acquire=acquire, release=turn.release))
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", run_once_all_have_begun)
     with ThreadPoolExecutor(3) as pool:
         for _ in range(2):
             list(pool.map(model.detect, [RGB] * 3, [NO_RADAR] * 3))
-    assert sorted(had_place) == [False] * 2 + [True] * 4
+    assert sorted(had_turn) == [False] * 4 + [True] * 2

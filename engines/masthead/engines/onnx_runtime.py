@@ -14,7 +14,6 @@ from masthead.engines.runner import INPUT_NAME, Tensors
 from masthead.geometry import Bytes
 
 _ERRORS_ONLY = 3
-_RUNS_AT_ONCE = 2  # Two keep the cores busy, and each further one would keep 27 MB of buffers.
 MAX_QUEUE_S = 1.0  # A run then starts anyway, since those before it may have hung.
 # It moves transposes to places where they cannot be merged with a change of layout.
 _DISABLED_OPTIMIZERS = ["TransposeOptimizer", "TransposeOptimizer_CPUExecutionProvider"]
@@ -40,19 +39,19 @@ class OnnxRunner:
         except Exception as error:  # Its errors have no narrower base class.
             raise EngineError(f"ONNX Runtime cannot load the graph: {error}") from None
         self._names = [output.name for output in self._session.get_outputs()]
-        self._places = threading.Semaphore(_RUNS_AT_ONCE)
+        self._turn = threading.Lock()  # One run uses all cores, and each further one would keep its own buffers.
 
     def run(self, pixels: Bytes) -> Tensors:
         if (session := self._session) is None:
             raise EngineError("the model is closed")
-        has_place = self._places.acquire(timeout=MAX_QUEUE_S)
+        has_turn = self._turn.acquire(timeout=MAX_QUEUE_S)
         try:
             return dict(zip(self._names, session.run(None, {INPUT_NAME: pixels[None]}), strict=True))
         except Exception as error:
             raise EngineError(f"ONNX Runtime cannot run the graph: {error}") from None
         finally:
-            if has_place:
-                self._places.release()
+            if has_turn:
+                self._turn.release()
 
     def close(self) -> None:
         """Drops the session. A run in progress keeps it alive until that run returns."""
