@@ -1,6 +1,7 @@
 """Stages and frames overlap in the daemon. That changes no scene, and the planner waits only for what it steers by."""
 
 import itertools
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,7 +9,11 @@ import pytest
 from masthead.client import Client
 from masthead.messages import Source, Status
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
+from masthead.perception.stages import Stage, StageName
 from masthead.server import DaemonConfig
+from masthead.server.runtime import stage_threads
+from masthead.server.runtime.runner import ThreadRunner
+from masthead.server.runtime.worker import Turn
 from masthead.server.session import Session
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import frame_pb2
@@ -88,6 +93,22 @@ def test_a_frame_that_fails_takes_with_it_the_one_that_had_begun_on_its_state(fa
         assert "as ordered" in first.result().faults[0].cause
         assert "the frame before it failed" in second.result().faults[0].cause
         assert (third.result().scene.status, third.result().scene.epoch) == (Status.OK, before.epoch + 1)
+
+
+def test_a_frame_that_begins_after_a_suspension_does_not_reset_the_map_under_the_one_before(monkeypatch):
+    threads, resumed = stage_threads.StageThreads(timeout_s=120, slow_s=1), threading.Event()
+    stage, earlier = (
+        Stage(StageName.MAP, lambda: resumed.wait, essential=True),
+        ThreadRunner(threads, Turn(), live=True),
+    )
+    built = stage.function
+    task, later_s = earlier.start(stage), stage_threads.steady_s() + 1000
+    monkeypatch.setattr(stage_threads, "steady_s", lambda: later_s)
+    ThreadRunner(threads, Turn(), live=True)
+    resumed.set()
+    assert (task.result(), earlier.failures) == (True, [])
+    assert stage.function is built
+    threads.close()
 
 
 def test_with_no_model_the_tracker_does_not_wait_for_an_image(faulty, client):

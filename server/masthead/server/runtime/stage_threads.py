@@ -96,8 +96,9 @@ class StageThreads:
         return job
 
     def settle_all(self) -> None:
+        """Leaves out the essential stages. The frame before may still wait for one, and must report any reset of it."""
         with self._lock:
-            for job in list(self._running.values()):
+            for job in [job for job in self._running.values() if not job.stage.essential]:
                 self.settle(job)
             self._hung = [job for job in self._hung if not job.is_done]
 
