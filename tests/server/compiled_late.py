@@ -1,10 +1,11 @@
-"""Prints the kernels that real frames compile, or load, after the warm-up."""
+"""Prints the kernels that real frames compile, or load, after the warm-up: first with no model, and then with one."""
 
 import sys
 
+import numpy as np
 from numba.extending import is_jitted
 
-from masthead.messages import codec
+from masthead.messages import Contact, ContactScan, codec
 from masthead.recordings import open_recording
 from masthead.server import DaemonConfig
 from masthead.server.runtime.warmup import warm_up
@@ -30,6 +31,13 @@ def run(rig, frames):
         session.step(codec.decode_frame(message).frame)
 
 
+toolkit = DaemonConfig(model=None).open_toolkit()
+warm_up(toolkit, None)
+warm = signatures()
+sized = Contact(np.array([30.0, 0.0]), length_m=20.0, width_m=5.0)
+run(boat_rig(plots={"kind": "contacts"}), [level_frame(0, None, ContactScan("plots", 0, contacts=(sized,)))])
+late = signatures() - warm
+
 toolkit = DaemonConfig().open_toolkit()
 warm_up(toolkit, toolkit.model.bundle)
 warm = signatures()
@@ -45,4 +53,4 @@ run(boat_rig(LIDAR), [level_frame(count, scan_boxes([(9, 10, -1, 1, 0, 1)])[:cou
 for name in ("kitti-object", "waterscenes-raw", "autoferry/scenario2") if DATA.is_dir() else ():
     take = next(open_recording(DATA / name).takes)
     run(take.rig, [take.frame])
-print(sorted(signatures() - warm))
+print(sorted(late | (signatures() - warm)))

@@ -69,6 +69,7 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
     Image.linear_gradient("L").save(jpeg, "JPEG")
 
     vessel = Contact(np.array([0.0, 80.0]), velocity_mps=np.ones(2), length_m=9.0, width_m=3.0, mmsi=1)
+    barge = Contact(np.array([-40.0, 40.0]), length_m=9.0, width_m=3.0)  # With no MMSI, its hull marks the map.
     detector = _ReferenceDetector(bundle) if bundle else None
     session = Session(Rig.from_dict(_RIG), toolkit, detector=detector)
     left_out = session.rig.of_kind(*set(LOOKOUT_KINDS).difference(lookouts))
@@ -83,7 +84,7 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
             RadarScan("radar", stamp_ns, echoes_m[step::100], *np.zeros((2, len(echoes_m) // 100), np.float32)),
             ImuSample("imu", stamp_ns, np.array([0.0, 0.0, 0.0, 1.0])),
             NavigationFix("gnss", stamp_ns, LatLon(60.0 + 5e-6 * step, 10.0), heading_rad=0.0),
-            ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel,)),
+            ContactScan("contacts", stamp_ns, np.array([[50, 0]], np.float32), contacts=(vessel, barge)),
         ]
         message = frame_pb2.Frame()
         encode_frame(Frame.of(stamp_ns, (each for each in samples if each.sensor not in left_out)), message)
