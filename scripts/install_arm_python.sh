@@ -35,7 +35,7 @@ for minor in $(seq 17 "$glibc_minor"); do
   platforms+=(--platform "manylinux_2_${minor}_aarch64")
 done
 "$pip" install --quiet --only-binary :all: --python-version "$python" "${platforms[@]}" --target "$wheels" \
-  '.[server]' pytest
+  '.[server]' pytest filterpy
 rm -r "$wheels/masthead"  # The tests put the checkout on the path.
 
 # The wrapper is the interpreter of a virtual environment. It is therefore sys.executable, and children are emulated too.
