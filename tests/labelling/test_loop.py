@@ -13,6 +13,7 @@ import yaml
 from masthead.client import Client
 from masthead.engines.outputs import overlaps
 from masthead.messages import Source
+from masthead.recordings.black_box import BlackBox
 from masthead.sim import Camera, Gnss, Imu, Lidar, Simulator, scenarios
 from masthead.sim.camera import WATER
 from tests.support import masthead, running_daemon
@@ -113,7 +114,9 @@ def test_a_second_pick_adds_nothing_that_would_be_both_learned_and_held_out(loop
     shutil.copytree(loop.labelled, copy := tmp_path / "labelled")
     for path in sorted(copy.glob("train/labels/*"))[::2]:  # The first pick chose other images.
         path.unlink()
-    assert masthead("pick", loop.box, "--out", tmp_path / "picked", "--duration", 8).returncode == 0
+    # A black box's time is the wall clock's, so the voyage's middle is found by its frames.
+    times_s = [entry.time_s for entry in BlackBox(loop.box).entries(("/frames",))]
+    assert masthead("pick", loop.box, "--out", tmp_path / "picked", "--duration", np.median(times_s)).returncode == 0
     assert "are left out" in masthead("label", tmp_path / "picked", "--out", copy, "--no-teacher").stdout
     train, valid = ([stamp_ms(p) for p in copy.glob(f"{split}/labels/*")] for split in ("train", "valid"))
     assert np.abs(np.subtract.outer(train, valid)).min() >= 5000
