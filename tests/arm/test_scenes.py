@@ -9,6 +9,8 @@ import numpy as np
 import pytest
 
 from masthead.client import Client
+from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.geometry import Lens
 from masthead.messages import Source, Status
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from tests.support import MASTHEAD, firm, running_daemon
@@ -23,7 +25,10 @@ TIMEOUT_S = 600  # the most that a stage can be given
 
 @pytest.fixture(scope="module")
 def voyage():
-    simulator = Simulator(scenarios.harbour(), [Lidar(columns=1024), Radar(), Camera(), Imu(), Gnss()])
+    """The images have the network's own size. On ARM, OpenCV's resizing can round a pixel the other way."""
+    width_px, height_px = Bundle.open(BUNDLED).manifest.input_px
+    camera = Camera(lens=Lens(width_px, height_px, 400, 400, width_px / 2, height_px / 2))
+    simulator = Simulator(scenarios.harbour(), [Lidar(columns=1024), Radar(), camera, Imu(), Gnss()])
     return simulator.rig, list(simulator.frames(DURATION_S))
 
 

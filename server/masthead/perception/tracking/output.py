@@ -54,6 +54,7 @@ def report_targets(targets: Targets, vessels: list[Vessel], motion: Motion, risk
     covariances, is_shore = np.empty((len(targets), 4, 4)), summaries["is_shore"] & own.position_valid
     own_m = complex(*own.position_m.tolist())
     _estimate(targets.filters, summaries, targets.outlines, own_m, own.position_valid, velocities_mps, covariances)
+    velocities_mps += 0  # This turns the -0.0 of a track at rest into 0.0.
     columns = (
         lifecycles["id"].tolist(),
         lifecycles["state"].tolist(),
