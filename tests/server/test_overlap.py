@@ -5,6 +5,7 @@ import threading
 from dataclasses import replace
 
 import pytest
+from threadpoolctl import threadpool_limits
 
 from masthead.client import Client
 from masthead.messages import Source, Status
@@ -59,8 +60,9 @@ def test_frames_sent_back_to_back_give_the_scenes_of_one_thread(model):
         replies = [reply.result() for reply in [feeder.post(frame) for frame in frames]]
     session = Session(simulator.rig, DaemonConfig(**options).open_toolkit())
     assert any(len(found.image_contour_px) for reply in replies for found in reply.scene.detections)
-    for frame, reply in zip(frames, replies, strict=True):
-        assert content(reply.scene) == content(session.step(as_sent(frame)).scene)
+    with threadpool_limits(1, "blas"):  # As in the daemon. The number of threads can change a sum's last bit.
+        for frame, reply in zip(frames, replies, strict=True):
+            assert content(reply.scene) == content(session.step(as_sent(frame)).scene)
 
 
 def test_the_next_frame_s_lidar_starts_while_this_one_s_grid_is_made_and_answers_keep_their_order(faulty, client):
