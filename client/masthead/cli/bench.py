@@ -19,9 +19,9 @@ from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import err, out
 from masthead.client import Client
 from masthead.client.text import printable
+from masthead.engines.cores import usable_cores
 from masthead.evaluation.hardware import describe_hardware
 from masthead.evaluation.timing import CLIENT_TO_CLIENT, NOT_NETWORK, WARM_UP_FRAMES, measure_throughput, time_frames
-from masthead.server.runtime.process import usable_cores
 from masthead.sim.workload import IMAGE_PX, LIDAR_POINTS, RADAR_POINTS, Workload
 
 _SUMS = {"total": "Receipt to publish", NOT_NETWORK: "  without the network", CLIENT_TO_CLIENT: "Client to client"}

@@ -9,6 +9,7 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import onnxruntime
 import psutil
 
+from masthead.engines.cores import usable_cores
 from masthead.engines.errors import EngineError
 from masthead.engines.runner import INPUT_NAME, Tensors
 from masthead.geometry import Bytes
@@ -29,7 +30,7 @@ class OnnxRunner:
         options.log_severity_level = _ERRORS_ONLY
         options.add_session_config_entry("session.force_spinning_stop", "1")  # Other stages need the cores.
         # Left to choose, it would pin its threads to cores, where they must wait for any other stage that runs there.
-        options.intra_op_num_threads = thread_count or _usable_cores()
+        options.intra_op_num_threads = thread_count or _physical_cores()
         # Planning the buffers ahead takes twice the memory of handing them out as they are needed, and is no faster.
         options.enable_mem_pattern = options.enable_mem_reuse = False
         try:
@@ -58,7 +59,7 @@ class OnnxRunner:
         self._session = None
 
 
-def _usable_cores() -> int:
+def _physical_cores() -> int:
     """Counts physical cores, since the two threads of one core share its vector units."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    allowed = len(usable_cores())
     return min(allowed, psutil.cpu_count(logical=False) or allowed)

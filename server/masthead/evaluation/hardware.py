@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from masthead.server.runtime.process import usable_cores
+from masthead.engines.cores import usable_cores
 
 
 def describe_hardware() -> dict[str, str | int | float]:

@@ -3,10 +3,10 @@
 import sys
 
 from masthead.engines.bundle import BUNDLED, Bundle
+from masthead.engines.cores import usable_cores
 from masthead.engines.ran_file import load_rans
 from masthead.jit.parallel import NotCompiledError, compile_in_children, join_parent, only_from_cache
 from masthead.messages import SensorKind
-from masthead.server.runtime.process import usable_cores
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.runtime.warmup import warm_up
 

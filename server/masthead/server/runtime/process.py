@@ -2,7 +2,6 @@
 
 import ctypes
 import gc
-import os
 import platform
 import sys
 
@@ -10,11 +9,6 @@ import cv2
 from threadpoolctl import threadpool_limits
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_MMAP_MAX, _M_ARENA_MAX = -1, -3, -4, -8
-
-
-def usable_cores() -> list[int]:
-    """The numbers of the cores that this process may run on."""
-    return sorted(os.sched_getaffinity(0) if sys.platform == "linux" else range(os.cpu_count() or 1))
 
 
 def tune_process() -> None:
