@@ -12,6 +12,8 @@ import pytest
 from masthead.client import Client, DaemonError
 from masthead.messages import Status
 from masthead.messages.clock import steady_s
+from masthead.messages.codec import encode_rig
+from masthead.recordings import open_recording
 from masthead.recordings.black_box import BlackBox
 from masthead.server.black_box import Recorder
 from masthead.server.black_box.events import EventFinder
@@ -19,7 +21,7 @@ from masthead.server.black_box.writer import FileWriter
 from masthead.v1 import black_box_pb2 as pb
 from masthead.v1 import frame_pb2, scene_pb2
 from tests.black_box.voyage import harbour, sail
-from tests.support import eventually, masthead, running_daemon, scrape
+from tests.support import boat_rig, eventually, masthead, running_daemon, scrape
 
 HEADER = pb.BlackBoxHeader(format=1)
 
@@ -34,6 +36,16 @@ def write_seconds(writer, began_s, seconds):
 
 def seconds_in(folder):
     return [entry.message.frame.stamp_ns for entry in BlackBox(folder).entries(["/frames"])]
+
+
+def test_progress_does_not_depend_on_the_pace_of_recording(tmp_path):
+    writer, began_s = FileWriter(tmp_path, 5_000_000, HEADER), steady_s()
+    feed = pb.RecordedFeed(start={"rig": encode_rig(boat_rig())})
+    for number, at_s in enumerate([0.0, 0.1, 0.2, 1.5, 3.0]):
+        frame = pb.RecordedFrame(frame={"stamp_ns": number + 1}, index_in_feed=number + 1)
+        writer.write("/frames", frame.SerializeToString(), began_s + at_s, feed)
+    writer.end_file()
+    assert [each.progress for each in open_recording(tmp_path).takes] == [0, 0.25, 0.5, 0.75, 1]
 
 
 def test_it_keeps_to_its_budget_and_keeps_the_minute_round_an_event_and_other_files(tmp_path):

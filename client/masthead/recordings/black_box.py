@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from masthead.messages import Frame, InputError, Rig, Scene
 from masthead.messages.black_box import FILE_NAME, FORMAT, TOPICS, is_black_box_file, kept_path
 from masthead.messages.codec import decode_frame, decode_rig, decode_scene
@@ -62,7 +64,7 @@ class BlackBox:
         self._files: list[_File] = []
         self._index = lru_cache(maxsize=8)(self._read_index)
         self.events: list[Event] = []
-        self._first_frame_s, self._last_frame_s = math.inf, 0.0
+        self._frame_times_s: list[float] = []
         time_s, end_ns, stretch = 0.0, 0, 0
         for path in _paths(source):
             if not (spans := self._index(path).spans):
@@ -74,9 +76,8 @@ class BlackBox:
             self._files.append(
                 file := _File(path, time_s, start_ns, time_s := time_s + (end_ns - start_ns) / 1e9, stretch)
             )
-            if frames := self._spans(file, {"/frames"}):
-                self._first_frame_s = min(self._first_frame_s, _time_s(file, frames[0].start_ns))
-                self._last_frame_s = _time_s(file, frames[-1].end_ns)
+            for span in self._spans(file, {"/frames"}):
+                self._frame_times_s += [_time_s(file, ns) for ns in sorted({span.start_ns, span.end_ns})]
             for entry in self._read(file, ("/header", "/events")):
                 if entry.topic == "/events":
                     self.events.append(Event(entry.time_s, entry.wall_ns, _kind(entry.message), entry.message.text))
@@ -118,8 +119,8 @@ class BlackBox:
 
     def _frames(self, rig: Rig | None, window: TimeWindow) -> Iterator[RecordedFrame]:
         own_rig, last = None, (-1, 0)
-        # A daemon also records blind scenes before its sensors start and after they stop.
-        first_s, last_s = max(window.start_s, self._first_frame_s), min(window.stop_s, self._last_frame_s)
+        # Progress counts frames, since a daemon also records while it is blind, and a simulation has no fixed pace.
+        times_s = np.sort([time_s for time_s in self._frame_times_s if window.start_s <= time_s < window.stop_s])
         for entry in self.entries(("/feeds", "/frames"), window.start_s, window.stop_s):
             if entry.topic == "/feeds":
                 own_rig = decode_rig(entry.message.start.rig)
@@ -127,7 +128,7 @@ class BlackBox:
                 frame: Frame = decode_frame(entry.message.frame).frame
                 is_new = entry.stretch != last[0] or entry.message.index_in_feed <= last[1]
                 last = entry.stretch, entry.message.index_in_feed
-                progress = (entry.time_s - first_s) / max(last_s - first_s, 1e-9)
+                progress = float(np.searchsorted(times_s, entry.time_s)) / max(len(times_s) - 1, 1)
                 yield RecordedFrame(rig or own_rig, replace(frame, fresh_start=frame.fresh_start or is_new), progress)
 
     def _read(
