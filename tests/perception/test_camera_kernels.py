@@ -18,6 +18,7 @@ from masthead.perception.camera.image_points import ImagePoints, by_vision, samp
 from masthead.perception.camera.maps import water_mask
 from masthead.perception.camera.panorama import COLUMNS, Sectors
 from masthead.perception.camera.saliency import salient_contours
+from masthead.perception.camera.tiles import TILE_PX, smooth_lab_tiles
 from masthead.perception.coverage import FAN_FREE, FAN_LIKELY, FAN_OCCUPIED
 from masthead.perception.fusion import FusedObject, fuse, image_boxes
 from masthead.perception.fusion.matching import match_boxes
@@ -234,3 +235,18 @@ def test_an_object_grows_to_hold_each_part_that_an_equal_sensor_adds():
     )
     assert [each.existence for each in objects] == pytest.approx([0.99, 0.95, 0.96])
     assert [each.sensors for each in objects] == [("lidar", "other"), ("lidar", "other"), ("lidar", "radar")]
+
+
+def test_tiles_are_opencvs_shrunk_and_blurred_regions(rng):
+    rgb = rng.integers(0, 256, (200, 300, 3), np.uint8)
+    starts_px = np.vstack([[0, 0], [298, 198], rng.integers(0, 100, (8, 2))])
+    stops_px = np.vstack([[300, 200], [300, 200], starts_px[2:] + rng.integers(2, (200, 100), (8, 2))])
+    sizes = np.minimum(stops_px - starts_px, TILE_PX)
+    tiles = smooth_lab_tiles(rgb, starts_px, stops_px, sizes)
+    for tile, (left, top), (right, bottom), (width, height) in zip(tiles, starts_px, stops_px, sizes, strict=True):
+        shrunk = cv2.resize(rgb[top:bottom, left:right], (width, height), interpolation=cv2.INTER_AREA)
+        errors = tile[:height, :width] - cv2.GaussianBlur(cv2.cvtColor(shrunk, cv2.COLOR_RGB2Lab), (3, 3), 0.6).astype(
+            int
+        )
+        assert np.abs(errors).max() <= 2 and np.abs(errors).mean() < 0.1
+        assert not tile[height:].any() and not tile[:, width:].any()

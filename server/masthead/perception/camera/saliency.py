@@ -9,6 +9,7 @@ All of an image's regions are stacked as the tiles of one picture, so that most 
 
 import math
 from functools import cache
+from itertools import accumulate
 from typing import NamedTuple
 
 import cv2
@@ -16,19 +17,18 @@ import numpy as np
 
 from masthead.geometry import Bytes, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
+from masthead.perception.camera.tiles import TILE_PX, smooth_lab_tiles
 from masthead.perception.kernels import f32, fast_min, u32
 
 _WIDEN = 0.15  # of the box, to each side: the border from which the background is taken
 _MIN_BORDER_PX = 3
 _MIN_SIDE_PX = 4
-_WORKING_PX = 64  # a larger region is shrunk to this, which bounds the cost
-_BLUR_SIGMA_PX = 0.6
 _MIN_CONTRAST = 4.0  # in Lab, 0 to 255
 _MIN_SHARE = 0.15  # of the box; a smaller region is a glint, or a lamp at night
 _MIN_PART = 0.1  # of the largest region
 _THRESHOLD = 0.35  # of Otsu's threshold, which by itself would split a hull from its cabin
 _CLOSING = np.ones((5, 5), np.uint8)
-_TILE_ROWS = _WORKING_PX + len(_CLOSING) // 2  # The gap keeps one tile's closing out of the next.
+_TILE_ROWS = TILE_PX + len(_CLOSING) // 2  # The gap keeps one tile's closing out of the next.
 _TOLERANCE_PX = 0.7
 
 
@@ -49,7 +49,7 @@ class _Regions(NamedTuple):
         border_px = np.maximum(_WIDEN * (high_px - low_px), _MIN_BORDER_PX)
         start_px = np.maximum(low_px - border_px, 0).astype(np.int64)
         stop_px = np.minimum(np.ceil(high_px + border_px).astype(np.int64) + 1, rgb.shape[1::-1])
-        size = np.minimum(stop_px - start_px, _WORKING_PX)
+        size = np.minimum(stop_px - start_px, TILE_PX)
         scale = size / (stop_px - start_px)
         first, last = np.rint((np.array([low_px, high_px]) - start_px + 0.5) * scale).astype(np.int64)
         return _Regions(start_px, stop_px, size, scale, np.maximum(first, 0), np.minimum(last, size))
@@ -66,49 +66,37 @@ def salient_contours(rgb: Bytes, boxes_px: Floats, waterlines_px: Floats | None 
     if not len(large):
         return contours_px
     regions = _Regions.around(boxes_px[large, :2], boxes_px[large, 2:], rgb)
-    dry_rows = np.full(len(large), float(_WORKING_PX))
+    dry_rows = np.full(len(large), float(TILE_PX))
     if waterlines_px is not None:
         dry_rows = np.rint((waterlines_px[large] - regions.start_px[:, 1] + 0.5) * regions.scale[:, 1])
-    masks = _salient_masks(_smooth_lab(rgb, regions), regions, dry_rows)
+    lab = smooth_lab_tiles(rgb, regions.start_px, regions.stop_px, regions.size)
+    masks = _salient_masks(lab, regions, dry_rows)
 
     least_areas = (_MIN_SHARE * (regions.last - regions.first).prod(axis=1)).tolist()
-    origins_px = regions.start_px - 0.5
-    for tile, outline in _main_outlines(masks).items():
-        if cv2.contourArea(outline) >= least_areas[tile]:
+    origins_px, outlines = regions.start_px - 0.5, _main_outlines(masks)
+    for (tile, outline), area in zip(outlines.items(), _areas(list(outlines.values())), strict=True):
+        if area >= least_areas[tile]:
             in_region = outline[:, 0] + (0.5, 0.5 - tile * _TILE_ROWS)
             contours_px[large[tile]] = in_region / regions.scale[tile] + origins_px[tile]
     return contours_px
 
 
-def _smooth_lab(rgb: Bytes, regions: _Regions) -> Bytes:
-    """The shrunk regions in Lab, blurred, each at the top left of its tile (n, rows, columns, 3)."""
-    tiles, sizes = np.zeros((len(regions.size), _WORKING_PX, _WORKING_PX, 3), np.uint8), regions.size.tolist()
-    shrunk = [tile[:height, :width] for tile, (width, height) in zip(tiles, sizes, strict=True)]
-    spans = zip(shrunk, sizes, regions.start_px.tolist(), regions.stop_px.tolist(), strict=True)
-    for region, size, (left, top), (right, bottom) in spans:
-        cv2.resize(rgb[top:bottom, left:right], size, region, interpolation=cv2.INTER_AREA)
-    cv2.cvtColor(line := tiles.reshape(1, -1, 3), cv2.COLOR_RGB2Lab, line)
-    for region in shrunk:
-        cv2.GaussianBlur(region, (3, 3), _BLUR_SIGMA_PX, region)
-    return tiles
-
-
 def _salient_masks(lab: Bytes, regions: _Regions, dry_rows: Floats) -> Bytes:
     """The tiles' salient pixels, closed, one tile below another."""
-    masks, within = np.zeros((2, len(lab), _TILE_ROWS, _WORKING_PX), np.uint8)
-    borders = np.full((len(lab), _WORKING_PX + 2, 2, 3), np.inf, f32)
+    masks, within = np.zeros((2, len(lab), _TILE_ROWS, TILE_PX), np.uint8)
+    borders = np.full((len(lab), TILE_PX + 2, 2, 3), np.inf, f32)
     _average_borders(lab, regions.size, regions.first, regions.last, borders)
-    counts, line = np.zeros((len(lab), 256), np.int64), np.empty((4, _WORKING_PX), f32)
+    counts, line = np.zeros((len(lab), 256), np.int64), np.empty((4, TILE_PX), f32)
     _measure_saliency(lab, borders, regions.size, regions.first, regions.last, _tapers(), masks, counts, line)
     _threshold(masks, counts, regions.size, dry_rows, within)
-    grown = cv2.bitwise_and(cv2.dilate(masks.reshape(-1, _WORKING_PX), _CLOSING), within.reshape(-1, _WORKING_PX))
+    grown = cv2.bitwise_and(cv2.dilate(masks.reshape(-1, TILE_PX), _CLOSING), within.reshape(-1, TILE_PX))
     return np.asarray(cv2.erode(grown, _CLOSING, borderType=cv2.BORDER_CONSTANT, borderValue=(0,)))
 
 
 @cache
 def _tapers() -> Floats:
     """For each length, a row of weights that fall towards both ends."""
-    tapers: Floats = np.sin(np.pi * (np.arange(_WORKING_PX) + 0.5) / np.arange(_WORKING_PX + 1).clip(1)[:, None])
+    tapers: Floats = np.sin(np.pi * (np.arange(TILE_PX) + 0.5) / np.arange(TILE_PX + 1).clip(1)[:, None])
     return tapers
 
 
@@ -173,22 +161,32 @@ def _threshold(saliency: Bytes, counts: Ints, sizes: Ints, dry_rows: Floats, wit
         least = np.uint8(max(_THRESHOLD * otsu, _MIN_CONTRAST))
         for row in range(sizes[tile, 1]):
             is_dry, width = row < dry_rows[tile], sizes[tile, 0]
-            for column in range(_WORKING_PX):
+            for column in range(TILE_PX):
                 saliency[tile, row, column] = (saliency[tile, row, column] > least) & is_dry
                 within[tile, row, column] = column < width
 
 
 def _main_outlines(masks: Bytes) -> dict[int, Ints]:
     """For each tile, the outline of its largest region, joined with other large ones. Windows split a white boat."""
-    found: dict[int, list[Ints]] = {}
-    for contour in cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
-        found.setdefault(int(contour.item(1)) // _TILE_ROWS, []).append(np.asarray(contour))
+    contours = list(map(np.asarray, cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
+    found: dict[int, list[tuple[Ints, float]]] = {}
+    for contour, area in zip(contours, _areas(contours), strict=True):
+        found.setdefault(int(contour.item(1)) // _TILE_ROWS, []).append((contour, area))
     outlines = {}
-    for tile, parts in found.items():
-        if len(parts) > 1:
-            areas = list(map(cv2.contourArea, parts))
-            least_area = _MIN_PART * max(areas)
-            parts = [part for part, area in zip(parts, areas, strict=True) if area >= least_area]
+    for tile, regions in found.items():
+        least_area = _MIN_PART * max(area for _, area in regions)
+        parts = [contour for contour, area in regions if area >= least_area]
         outline = parts[0] if len(parts) == 1 else cv2.convexHull(np.concatenate(parts))
         outlines[tile] = np.asarray(cv2.approxPolyDP(outline, _TOLERANCE_PX, closed=True), np.int32)
     return outlines
+
+
+def _areas(polygons: list[Ints]) -> list[float]:
+    """The area of each of OpenCV's polygons (n, 1, 2), by the shoelace formula."""
+    if not polygons:
+        return []
+    (x, y), starts = np.concatenate(polygons)[:, 0].T, np.array([0, *accumulate(map(len, polygons))])
+    following = np.arange(1, len(x) + 1)
+    following[starts[1:] - 1] = starts[:-1]
+    areas: list[float] = (np.abs(np.add.reduceat(x * y[following] - y * x[following], starts[:-1])) / 2).tolist()
+    return areas
