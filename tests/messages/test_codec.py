@@ -3,6 +3,7 @@ import json
 
 import numpy as np
 import pytest
+from google.protobuf.json_format import ParseDict
 
 from masthead import messages as m
 from masthead.geometry import Pose, rotation_from_rpy
@@ -120,6 +121,56 @@ def full_scene():
 @pytest.mark.parametrize("scene", [m.Scene(), full_scene()])
 def test_a_scene_survives_the_wire_with_absent_told_from_zero(scene):
     assert_same(scene, codec.decode_scene(scene_pb2.Scene.FromString(codec.encode_scene(scene).SerializeToString())))
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_detections_and_tracks_are_what_protobuf_would_build(seed):
+    rng = np.random.default_rng(seed)
+
+    def maybe(value, absent=None):
+        return value if rng.random() < 0.6 else absent
+
+    def number():
+        return maybe(rng.normal(), 0.0)
+
+    def some(kind, count, *more):
+        return maybe(kind(*(number() for _ in range(count)), *more))
+
+    def points():
+        return rng.normal(size=(rng.choice([0, 1, 5, 900]), 2))
+
+    def as_json(value):
+        if dataclasses.is_dataclass(value):
+            names = {"position_m": "position", "velocity_mps": "velocity", "outline_m": "outline", "center_m": "center"}
+            return {names.get(name, name): as_json(each) for name, each in vars(value).items()}
+        if isinstance(value, np.ndarray):
+            if value.shape == (4, 4):
+                return value[~np.isnan(value)].tolist()
+            return dict(zip("xy", value.tolist(), strict=True)) if value.ndim == 1 else list(map(as_json, value))
+        return list(value) if isinstance(value, tuple) else getattr(value, "value", value)
+
+    detections = [
+        m.Detection(
+            maybe(rng.normal(size=2)), number(), maybe(("a", "b"), ()), points(),
+            maybe(m.OrientedBox(rng.normal(size=2), number(), number(), number())), maybe("bøye", ""), number(),
+            some(m.ImageBox, 4, maybe("c", "")), *(maybe(number()) for _ in range(4)), maybe(True, False),
+            maybe(2**63, 0), points(), maybe(-(2**62), 0),
+        )
+        for _ in range(seed)
+    ]  # fmt: skip
+    tracks = [
+        m.Track(
+            maybe(2**40, 1), m.TrackState(rng.integers(1, 4)), *rng.normal(size=(2, 2)),
+            maybe(rng.normal(size=(4, 4)).T, np.full((4, 4), np.nan)), points(), number(), maybe(("a",), ()), number(),
+            maybe("ship", ""), *(maybe(number()) for _ in range(3)), some(m.LatLon, 2), some(m.ClosestApproach, 4),
+            maybe(True, False), maybe(maybe(257_000_000, 0)), maybe("Ægir", ""),
+            m.Risk(m.RiskLevel(rng.integers(4)), number(), number(), number()), maybe(number()), maybe(number()),
+        )
+        for _ in range(seed)
+    ]  # fmt: skip
+    found = codec.encode_scene(m.Scene(detections=tuple(detections), tracks=tuple(tracks)))
+    assert list(found.detections) == [ParseDict(as_json(each), scene_pb2.Detection()) for each in detections]
+    assert list(found.tracks) == [ParseDict(as_json(each), scene_pb2.Track()) for each in tracks]
 
 
 def test_json_has_the_fixed_names():

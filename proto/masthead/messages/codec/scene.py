@@ -7,7 +7,7 @@ import numpy as np
 from google.protobuf import json_format
 
 from masthead.geometry import Bytes, Pose, quaternion_from_rotation, rotation_from_quaternion
-from masthead.messages.codec import objects, values
+from masthead.messages.codec import objects, values, wire
 from masthead.messages.grid import Grid
 from masthead.messages.scene import (
     DepthMap,
@@ -35,6 +35,7 @@ _LAYER_OF_FIELD = {
     "depth_maps": perception_pb2.LAYER_CAMERA,
     "water_masks": perception_pb2.LAYER_CAMERA,
 }
+_HORIZONS = wire.points(pb.Horizon, "points_px")
 
 
 def encode_scene(scene: Scene) -> pb.Scene:
@@ -47,7 +48,6 @@ def encode_scene(scene: Scene) -> pb.Scene:
         valid_for_s=scene.valid_for_s,
         own_ship=_encode_own_ship(scene.own_ship),
         sensors=map(encode_health, scene.sensors),
-        grid=encode_grid(scene.grid),
         water_masks=[pb.WaterMask(**vars(mask)) for mask in scene.water_masks],
         depth_maps=[pb.DepthMap(**vars(depth)) for depth in scene.depth_maps],
         stage_seconds=scene.stage_seconds,
@@ -58,10 +58,12 @@ def encode_scene(scene: Scene) -> pb.Scene:
         black_box=None if scene.black_box_fault is None else pb.BlackBoxHealth(fault=scene.black_box_fault),
         **enums,
     )
+    if scene.grid.cells.size:
+        _fill_grid(message.grid, scene.grid)
     objects.add_detections(message, scene.detections)
     objects.add_tracks(message, scene.tracks)
-    lines = [message.horizons.add(sensor=horizon.sensor, seen=horizon.seen) for horizon in scene.horizons]
-    values.add_points(lines, "points_px", [horizon.points_px for horizon in scene.horizons])
+    for horizon, points in zip(scene.horizons, _HORIZONS([each.points_px for each in scene.horizons]), strict=True):
+        message.horizons.add(sensor=horizon.sensor, seen=horizon.seen).MergeFromString(points)
     return message
 
 
@@ -157,17 +159,19 @@ def _decode_own_ship(message: pb.OwnShip) -> OwnShip:
 
 
 def encode_grid(grid: Grid) -> pb.Grid | None:
-    if not grid.cells.size:
-        return None
-    return pb.Grid(
-        origin=values.encode_vector(grid.origin_m),
-        resolution_m=grid.resolution_m,
-        height=grid.cells.shape[0],
-        width=grid.cells.shape[1],
-        cells=grid.cells.tobytes(),
-        reasons=None if grid.reasons is None else grid.reasons.tobytes(),
-        sensors=None if grid.sensors is None else grid.sensors.tobytes(),
-    )
+    return _fill_grid(pb.Grid(), grid) if grid.cells.size else None
+
+
+def _fill_grid(message: pb.Grid, grid: Grid) -> pb.Grid:
+    """Fills `message` in place, since a parent's constructor would copy the cells again."""
+    message.origin.x, message.origin.y = map(float, grid.origin_m)
+    message.resolution_m, (message.height, message.width) = grid.resolution_m, grid.cells.shape
+    message.cells = grid.cells.tobytes()
+    if grid.reasons is not None:
+        message.reasons = grid.reasons.tobytes()
+    if grid.sensors is not None:
+        message.sensors = grid.sensors.tobytes()
+    return message
 
 
 def decode_grid(message: pb.Grid) -> Grid:

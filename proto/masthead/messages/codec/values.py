@@ -1,6 +1,6 @@
 """Encodes and decodes the small values that messages are made of."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -11,10 +11,6 @@ from masthead.messages.errors import InputError
 from masthead.messages.frame import LatLon
 from masthead.messages.rig import SensorKind
 from masthead.v1 import geometry_pb2, rig_pb2
-
-# One Vector2 in protobuf's wire format. The head is the repeated field's tag, the length, and the tag of x.
-_POINT_RECORD = np.dtype([("head", "S3"), ("x", "<f8"), ("y_tag", "u1"), ("y", "<f8")])
-_LENGTH_DELIMITED, _X_TAG, _Y_TAG = 2, 0x09, 0x11
 
 
 def present(message: Message, name: str) -> Any:
@@ -35,29 +31,6 @@ def encode_vector(vector: Floats | None, axes: str = "xy") -> Any:
 def decode_vector(message: Message, name: str, axes: str = "xy") -> Floats | None:
     vector = present(message, name)
     return None if vector is None else np.array([getattr(vector, axis) for axis in axes])
-
-
-def add_points(messages: Sequence[Message], field: str, points: Sequence[Floats]) -> None:
-    """Appends one array of shape (n, 2) to a repeated Vector2 field of each message.
-
-    A scene has over a thousand points. Protobuf parses them ten times as fast as it adds them one by one.
-    """
-    if not messages:
-        return
-    xy = np.concatenate(points)
-    records = np.empty(len(xy), _POINT_RECORD)
-    records["head"], records["y_tag"] = _point_head(messages[0].DESCRIPTOR.fields_by_name[field].number), _Y_TAG
-    records["x"], records["y"] = xy.T
-    data, start = records.tobytes(), 0
-    for message, each in zip(messages, points, strict=True):
-        if size := len(each) * _POINT_RECORD.itemsize:
-            message.MergeFromString(data[start : start + size])
-            start += size
-
-
-def _point_head(field_number: int) -> bytes:
-    assert field_number < 16  # so that its tag takes one byte
-    return bytes([field_number << 3 | _LENGTH_DELIMITED, _POINT_RECORD.itemsize - 2, _X_TAG])
 
 
 def decode_points(points: Iterable[geometry_pb2.Vector2]) -> Floats:
