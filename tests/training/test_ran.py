@@ -1,22 +1,23 @@
 import numpy as np
 import torch
 
-from masthead.engines.ran import blank_memory
 from masthead.engines.ran_file import load_rans
+from masthead.perception.tracking.recurrent import Memories
 from masthead.training.ran import TrainableRan
 from tests.support import masthead
 
 
-def test_numpy_gives_what_pytorch_does():
+def test_the_tracker_gives_what_pytorch_does():
     torch.manual_seed(0)
     rng, network = np.random.default_rng(0), TrainableRan().double()
     values, (steps_s, noise) = rng.normal(size=(5, 12, 3)), rng.uniform(0.05, 2, (2, 5, 12))
+    steps_s[:, 0] = 1.0  # as the tracker takes it for a first value
     means, variances = (part.detach().numpy() for part in network(*map(torch.from_numpy, (values, steps_s, noise))))
-    ran, memory = network.frozen(1.0), blank_memory(values[:, 0])
+    memories, times_s = Memories(network.frozen(1.0), 3, 5), steps_s.cumsum(axis=1)
     for index in range(11):
-        memory = ran.learn(memory, values[:, index], steps_s[:, index], noise[:, index])
-        np.testing.assert_allclose(memory.mean, means[:, index])
-        np.testing.assert_allclose(memory.variance(steps_s[:, index + 1]), variances[:, index])
+        memories.learn(np.arange(5), *(each[:, index].copy() for each in (values, noise, times_s)))
+        np.testing.assert_allclose(memories.means, means[:, index])
+        np.testing.assert_allclose(memories.variances(steps_s[:, index + 1]), variances[:, index])
 
 
 def test_the_command_trains_all_three(tmp_path):

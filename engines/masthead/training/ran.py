@@ -15,7 +15,7 @@ _LEARNING_RATE = 0.01
 
 
 class TrainableRan(nn.Module):
-    """engines/ran.py in PyTorch, over whole sequences."""
+    """perception/tracking/recurrent.py in PyTorch, over whole sequences."""
 
     def __init__(self) -> None:
         super().__init__()

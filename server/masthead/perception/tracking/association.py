@@ -39,46 +39,43 @@ def gate(targets: Targets, objects: Objects, indices: Ints) -> tuple[Pairs, Floa
     median_lead_s = (leads_s.item(len(indices) // 2) + leads_s.item((len(indices) - 1) // 2)) / 2
     predicted_m = targets.filters["position_m"] + median_lead_s * targets.filters["velocity_mps"]
     near = indices[nearest_points(objects.rows["center_m"][indices], predicted_m, min(_NEIGHBOURS, len(indices)))]
-    costs, spreads_m2 = np.full(near.shape, math.inf), np.empty((len(objects.rows), 3))
-    _gate(targets.filters, targets.extents, predicted_m, objects.rows, near, spreads_m2, costs)
-    is_inside = costs < math.inf
-    return Pairs(is_inside.ravel().nonzero()[0] // near.shape[1], near[is_inside]), costs[is_inside]
-
-
-def assign_in_turn(candidates: Pairs, costs: Floats, waits: Flags) -> Pairs:
-    """As `assign`, but a pair that `waits` is made only if its target and its object are both left over."""
-    if not waits.any():
-        return assign(candidates, costs)
-    first = assign(candidates, np.where(waits, math.inf, costs))
-    matches, is_free = np.full(candidates.rows[-1] + 1, -1), np.ones(candidates.indices.max() + 1, np.bool_)
-    matches[first.rows], is_free[first.indices] = first.indices, False
-    is_open = waits & (matches[candidates.rows] < 0) & is_free[candidates.indices]
-    second = assign(candidates.where(is_open), costs[is_open])
-    matches[second.rows] = second.indices
-    rows = (matches >= 0).nonzero()[0]
-    return Pairs(rows, matches[rows])
+    found, costs = np.empty((2, near.size), np.int64), np.empty(near.size)
+    spreads_m2 = np.empty((len(objects.rows), 3))
+    count = _gate(targets.filters, targets.extents, predicted_m, objects.rows, near, spreads_m2, found, costs)
+    return Pairs(found[0, :count], found[1, :count]), costs[:count]
 
 
 def assign(candidates: Pairs, costs: Floats) -> Pairs:
     """The pairs with the lowest total cost, where each target that is left out costs UNMATCHED_COST."""
+    return assign_in_turn(candidates, costs, np.zeros(len(costs), np.bool_))
+
+
+def assign_in_turn(candidates: Pairs, costs: Floats, waits: Flags) -> Pairs:
+    """As `assign`, but a pair that `waits` is made only if its target and its object are both left over."""
     if not len(costs):
         return NO_PAIRS
-    row_count, object_count = candidates.rows.item(-1) + 1, int(candidates.indices.max()) + 1
-    starts, matches = candidates.rows.searchsorted(np.arange(row_count + 1)), np.full(row_count, -1)
-    row_of_column, reached_in, reached_from, reached = np.full((4, object_count + row_count), -1)
-    prices, distances, row_prices = np.zeros((3, object_count + row_count))
-    _augment(
-        starts, candidates.indices, costs, matches, row_of_column, reached_in, reached_from, reached, prices, distances,
-        row_prices,
-    )  # fmt: skip
+    row_count, object_count = candidates.rows.item(-1) + 1, candidates.indices.item(candidates.indices.argmax()) + 1
+    starts, matches = candidates.rows.searchsorted(np.arange(row_count + 1)), np.arange(row_count) + object_count
+    links, lengths = np.empty((5, object_count + row_count), np.int64), np.empty((3, object_count + row_count))
+    for is_open in (~waits, waits) if np.count_nonzero(waits) else (~waits,):
+        _augment(starts, candidates.indices, costs, is_open, matches, links, lengths)
     rows = (matches < object_count).nonzero()[0]
     return Pairs(rows, matches[rows])
 
 
 @kernel_no_alloc
 def _gate(
-    filters: Rows, extents: Rows, predicted: Vectors, measured: Rows, near: Ints, spreads: Floats, costs: Floats
-) -> None:
+    filters: Rows,
+    extents: Rows,
+    predicted: Vectors,
+    measured: Rows,
+    near: Ints,
+    spreads: Floats,
+    found: Ints,
+    costs: Floats,
+) -> int:
+    """Lists the row, the index and the cost of each `near` pair that is inside the gate. Returns how many there are."""
+    count = 0
     for index in range(len(measured)):
         seen: Measurement = measured[index]
         share = 0.0 if seen.is_report else 1.0  # A report states its centre.
@@ -94,36 +91,38 @@ def _gate(
             xy, dx, dy = covariance[0, 1] + box[1] + spread[1], error.real, error.imag
             squared = (yy * dx * dx - 2 * xy * dx * dy + xx * dy * dy) / (xx * yy - xy * xy)
             if squared < _GATE:
-                costs[row, rank] = (squared + math.log(xx * yy - xy * xy)) / 2
+                found[0, count], found[1, count] = row, near[row, rank]
+                costs[count], count = (squared + math.log(xx * yy - xy * xy)) / 2, count + 1
+    return count
 
 
 @kernel_no_alloc
 def _augment(
-    starts: Ints,
-    columns: Ints,
-    costs: Floats,
-    column_of_row: Ints,
-    row_of_column: Ints,
-    reached_in: Ints,
-    reached_from: Ints,
-    reached: Ints,
-    prices: Floats,
-    distances: Floats,
-    row_prices: Floats,
+    starts: Ints, columns: Ints, costs: Floats, is_open: Flags, column_of_row: Ints, links: Ints, lengths: Floats
 ) -> None:
     """Jonker and Volgenant's shortest augmenting paths, on a sparse graph. The last columns mean "left out".
 
+    It matches the rows that are left out so far with the columns that are not taken, along the open edges.
     `reached` lists the columns that one search has come to, and the first `settled` of them have their final distance.
     """
+    row_of_column, reached_in, reached_from, reached, is_taken = links[0], links[1], links[2], links[3], links[4]
+    prices, distances, row_prices = lengths[0], lengths[1], lengths[2]
     first_spare = len(prices) - len(column_of_row)
+    for k in range(len(prices)):
+        row_of_column[k], reached_in[k], is_taken[k], prices[k], row_prices[k] = -1, -1, 0, 0.0, 0.0
+    for k in range(len(column_of_row)):
+        is_taken[column_of_row[k]] = column_of_row[k] < first_spare
     for start in range(len(column_of_row)):
+        if column_of_row[start] < first_spare:
+            continue
+        column_of_row[start] = -1
         row, column, distance, settled, count = start, -1, 0.0, 0, 0
         while row >= 0:
             floor = distance if settled else -math.inf  # Rounding must not reopen a settled column.
             for edge in range(starts[row], starts[row + 1] + 1):
                 is_spare = edge == starts[row + 1]
                 to, cost = (first_spare + row, UNMATCHED_COST) if is_spare else (columns[edge], costs[edge])
-                if not cost <= UNMATCHED_COST:
+                if not (is_spare or (is_open[edge] and cost <= UNMATCHED_COST)) or is_taken[to]:
                     continue
                 if reached_in[to] != start:
                     reached_in[to], distances[to], reached[count], count = start, math.inf, to, count + 1

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Ints
+from masthead.geometry import Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.measurements import SHORE_LENGTH_M
 from masthead.perception.records import Rows
 from masthead.perception.tracking.association import Pairs
-from masthead.perception.tracking.filter import doppler_error_sigmas
+from masthead.perception.tracking.filter import Filter, doppler_error_sigmas
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import OUTLINE, POINT, Measurement, Objects
 from masthead.perception.tracking.targets import Targets
@@ -22,43 +22,44 @@ _SIZE_COST, _COARSE_SIZE_COST = 5.0, 2.0  # for each factor of e in length: of a
 _ON_M, _ON_SHARE = 1.0, 0.25  # how far a part's centre may lie outside the whole: this, or this share of its length
 
 
-def doppler_disagrees(targets: Targets, rows: Ints, measured: Rows) -> Flags:
-    return doppler_error_sigmas(targets.filters, rows, measured) > _MAX_DOPPLER_ERROR_SIGMAS
+@kernel_no_alloc
+def doppler_disagrees(ekf: Filter, seen: Measurement) -> bool:
+    return doppler_error_sigmas(ekf, seen) > _MAX_DOPPLER_ERROR_SIGMAS
 
 
 def extra_costs(targets: Targets, objects: Objects, candidates: Pairs) -> Floats:
     """For each pair, the costs of the target's age and of their sizes and places. An impossible pair's is infinite."""
-    measured, costs = objects.rows.take(candidates.indices), np.empty(len(candidates.rows))
-    disagrees = doppler_disagrees(targets, candidates.rows, measured)
-    stands = targets.evidence["stands"][candidates.rows]
-    _extra_costs(targets.lifecycles, targets.boxes, objects.boxes, *candidates, measured, stands, disagrees, costs)
+    costs, records = np.empty(len(candidates.rows)), (targets.filters, targets.lifecycles, targets.evidence)
+    _extra_costs(*records, targets.boxes, objects.rows, objects.boxes, *candidates, costs)
     return costs
 
 
 @kernel_no_alloc
 def _extra_costs(
+    filters: Rows,
     lifecycles: Rows,
+    evidences: Rows,
     target_boxes: Floats,
+    measured: Rows,
     object_boxes: Floats,
     rows: Ints,
     indices: Ints,
-    measured: Rows,
-    stands: Flags,
-    disagrees: Flags,
     costs: Floats,
 ) -> None:
     for k in range(len(rows)):
         life: Lifecycle = lifecycles[rows[k]]
-        seen: Measurement = measured[k]
+        seen: Measurement = measured[indices[k]]
         # A target prefers an object of its own size. A long target's gate contains everything that floats near it, so
         # a much shorter object whose Doppler disagrees is refused.
         length = target_boxes[rows[k], 2]
         cost = _SIZE_COST * abs(math.log((length + 1) / (seen.length_m + 1))) if seen.shape == OUTLINE else 0.0
         if length > SHORE_LENGTH_M and seen.shape != POINT:
             shorter = math.log(length / (seen.length_m + 2))
-            cost = math.inf if shorter > 1 and disagrees[k] else max(cost, _COARSE_SIZE_COST * shorter)
+            is_refused = shorter > 1 and doppler_disagrees(filters[rows[k]], seen)
+            cost = math.inf if is_refused else max(cost, _COARSE_SIZE_COST * shorter)
         # A target that stands can only be an outline at its own place. Then a quay cannot take the boat beside it.
-        if stands[k] and seen.shape == OUTLINE and not _overlap(target_boxes[rows[k]], object_boxes[indices[k]]):
+        is_bound = evidences[rows[k]].stands and seen.shape == OUTLINE
+        if is_bound and not _overlap(target_boxes[rows[k]], object_boxes[indices[k]]):
             cost = math.inf
         # This falls with a track's age, so that a new track does not take an old track's object.
         age_cost = _YOUNG_COST * math.exp((life.created_s - life.last_hit_s) / _YOUNG_S)

@@ -5,13 +5,16 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from masthead.geometry import Ints
+from masthead.geometry import Flags, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Observation, Shape
 from masthead.perception.records import Rows
+from masthead.perception.tracking.boxes import ON_M, find_under, under_point
 from masthead.perception.tracking.evidence import SPECK_M
-from masthead.perception.tracking.measuring import CLUSTER, POINT, WIDTH, centers_of
-from masthead.perception.tracking.merging import ON_M, find_under
+from masthead.perception.tracking.lifecycle import Lifecycle, delay_confirmation
+from masthead.perception.tracking.measuring import CLUSTER, POINT, WIDTH
+from masthead.perception.tracking.outlines import Outline
 from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.visibility import is_cut_off
 
@@ -50,30 +53,42 @@ def _lone_m(seen: Observation, *, stands: bool) -> float:
     return min(_LONE_M, _LONE_PER_M * math.dist(seen.box[:2].tolist(), seen.viewpoint.position_m.tolist()))
 
 
-def ghosts(targets: Targets, new: Ints, time_s: float) -> Ints:
-    """Those of the tentative targets that are probably multipath echoes.
+def hold_back_echoes(targets: Targets, time_s: float, confirming_score: float) -> None:
+    """Delays the confirmation of the tentative targets that are probably echoes of confirmed ones.
 
-    Such a target is on a confirmed target's bearing at twice its range. Only one sensor detects it, as a weak cluster
-    or as a plot with no shape.
+    A multipath ghost is on a confirmed target's bearing at twice its range. Only one sensor detects it, as a weak
+    cluster or as a plot with no shape. An extra cluster is a radar's or a camera's, and lies on a confirmed hull.
     """
-    lifecycles, shapes = targets.lifecycles.take(new), targets.outlines["shape"][new]
-    is_faint = ((shapes == CLUSTER) & lifecycles["is_weak"]) | (shapes == POINT)
-    is_faint &= time_s - lifecycles["created_s"] < _MAX_GHOST_AGE_S
-    has_one_sensor = lifecycles["sensor_bits"] & (lifecycles["sensor_bits"] - 1) == 0
-    new = new.compress(is_faint & has_one_sensor)
-    if not len(new):
-        return new
-    views = [targets.details[row].observation.viewpoint for row in new.tolist()]
-    halfway = centers_of(targets.boxes[new])
-    halfway[:, :2] = (halfway[:, :2] + [view.position_m for view in views]) / 2
-    reach_m = np.array([_GHOST_RADIUS_M + view.range_sigma_m for view in views])
-    known = (targets.lifecycles["is_confirmed"] & targets.summaries["is_slender"]).nonzero()[0]
-    return new.compress(find_under(halfway, reach_m, targets.boxes, known) >= 0)
+    records, flags = (targets.lifecycles, targets.outlines, targets.summaries), np.empty((2, len(targets)), np.bool_)
+    _hold_back(*records, targets.boxes, time_s, float(confirming_score), flags[0], flags[1])
 
 
-def extra_clusters(targets: Targets, new: Ints) -> Ints:
-    """Those of the tentative targets that are a radar's or a camera's, and lie on a confirmed hull."""
-    shapes = targets.outlines["shape"][new]
-    new = new.compress((shapes == CLUSTER) | (shapes == WIDTH))
-    hulls = (targets.lifecycles["is_confirmed"] & targets.summaries["is_hull"]).nonzero()[0]
-    return new.compress(find_under(centers_of(targets.boxes.take(new, axis=0)), ON_M, targets.boxes, hulls) >= 0)
+@kernel_no_alloc
+def _hold_back(
+    lifecycles: Rows,
+    outlines: Rows,
+    summaries: Rows,
+    boxes: Floats,
+    now: float,
+    confirming_score: float,
+    may_reflect: Flags,
+    is_hull: Flags,
+) -> None:
+    for row in range(len(lifecycles)):
+        may_reflect[row] = lifecycles[row].is_confirmed & summaries[row].is_slender
+        is_hull[row] = lifecycles[row].is_confirmed & summaries[row].is_hull
+    for row in range(len(lifecycles)):
+        life: Lifecycle = lifecycles[row]
+        outline: Outline = outlines[row]
+        if life.is_confirmed:
+            continue
+        center, is_echo = complex(boxes[row, 0], boxes[row, 1]), False
+        is_faint = (outline.shape == CLUSTER) & life.is_weak | (outline.shape == POINT)
+        has_one_sensor = life.sensor_bits & (life.sensor_bits - 1) == 0
+        if is_faint & has_one_sensor & (now - life.created_s < _MAX_GHOST_AGE_S):
+            halfway, reach = 0.5 * (center + outline.sensor_m), _GHOST_RADIUS_M + outline.range_sigma_m
+            is_echo = under_point(halfway, reach, boxes, may_reflect) >= 0
+        if (outline.shape == CLUSTER) | (outline.shape == WIDTH):
+            is_echo |= under_point(center, ON_M, boxes, is_hull) >= 0
+        if is_echo:
+            delay_confirmation(life, confirming_score)

@@ -1,13 +1,18 @@
 """Finds targets that are one object. Each function gives (kept, other) pairs of rows, and leaves out lost targets."""
 
+import math
+
 import numpy as np
 
 from masthead.geometry import Flags, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.perception.measurements import SHORE_LENGTH_M
-from masthead.perception.tracking.filter import position_variances_m2, velocity_variances
-from masthead.perception.tracking.lifecycle import LOST
+from masthead.perception.records import Rows
+from masthead.perception.shapes import with_axes
+from masthead.perception.tracking.boxes import ON_M, find_under, under_box
+from masthead.perception.tracking.filter import velocity_variances
+from masthead.perception.tracking.lifecycle import LOST, Lifecycle
 from masthead.perception.tracking.measuring import POINT, centers_of
-from masthead.perception.tracking.merging import ON_M, find_under
 from masthead.perception.tracking.neighbours import nearest_points
 from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.vessel_limits import CRUISING_MPS
@@ -26,23 +31,20 @@ _MAX_LEEWAY_SINE = 0.35
 
 def duplicates(targets: Targets, time_s: float) -> list[tuple[int, int]]:
     """A missed target that lies on a detected one and has a similar velocity."""
-    last_hit_s, is_alive = targets.lifecycles["last_hit_s"], targets.lifecycles["state"] != LOST
-    # An older target waits longer, because its detection may only have merged with its neighbour's for a while.
-    wait_s = np.maximum(_WAIT_SHARE * (last_hit_s - targets.lifecycles["created_s"]), _DUPLICATE_AFTER_S)
-    if not len(missed := (is_alive & (time_s - last_hit_s > np.minimum(wait_s, _MAX_DUPLICATE_AFTER_S))).nonzero()[0]):
+    is_detected, found = np.empty(len(targets), np.bool_), np.empty((2, len(targets)), np.int64)
+    records = targets.filters, targets.lifecycles, targets.summaries
+    if not (count := _find_covered(*records, with_axes(targets.boxes), time_s, is_detected, found)):
         return []
-    detected = (is_alive & (last_hit_s == time_s) & targets.summaries["is_hull"]).nonzero()[0]
-    reach_m = np.minimum(np.sqrt(position_variances_m2(targets.filters)[missed]), _MAX_REACH_M)
-    kept = find_under(targets.boxes.take(missed, axis=0), reach_m, targets.boxes, detected)
-    return _pairs(kept, missed, (kept >= 0) & (_velocity_difference_sigmas(targets, kept, missed) < _DUPLICATE_SIGMAS))
+    kept, missed = found[0, :count], found[1, :count]
+    return _pairs(kept, missed, _velocity_difference_sigmas(targets, kept, missed) < _DUPLICATE_SIGMAS)
 
 
 def left_behind(targets: Targets, time_s: float) -> list[tuple[int, int]]:
     """A missed target whose last outline lay on a hull that has since moved on."""
     traced_s, lifecycles = targets.outlines["last_traced_s"], targets.lifecycles
-    if not len(hulls := (traced_s == time_s).nonzero()[0]):
+    if not len(hulls := _cruising(targets)):
         return []
-    if not len(hulls := hulls[(_is_cruising(targets) & targets.summaries["is_hull"])[hulls]]):
+    if not len(hulls := hulls[(traced_s[hulls] == time_s) & targets.summaries["is_hull"][hulls]]):
         return []
     ages_s, pairs = time_s - traced_s, []
     is_missed = (ages_s > _REMNANT_AFTER_S) & (ages_s < _MAX_REMNANT_S) & (lifecycles["last_hit_s"] == traced_s)
@@ -56,7 +58,7 @@ def left_behind(targets: Targets, time_s: float) -> list[tuple[int, int]]:
 
 def same_hull_pairs(targets: Targets) -> list[tuple[int, int]]:
     """The two ends of one hull: they move at the same velocity, one close behind the other."""
-    if len(moving := _is_cruising(targets).nonzero()[0]) < 2:
+    if len(moving := _cruising(targets)) < 2:
         return []
     places_m, velocities_mps = targets.filters["position_m"], targets.filters["velocity_mps"]
     lengths_m, widths_m, yaws_rad = targets.boxes.T[2:]
@@ -89,9 +91,10 @@ def _pairs(kept: Ints, others: Ints, is_pair: Flags) -> list[tuple[int, int]]:
     return list(zip(kept[is_pair].tolist(), others[is_pair].tolist(), strict=True))
 
 
-def _is_cruising(targets: Targets) -> Flags:
-    is_firm: Flags = targets.lifecycles["is_confirmed"] & (targets.lifecycles["state"] != LOST)
-    return is_firm & (targets.summaries["speed_mps"] > CRUISING_MPS)
+def _cruising(targets: Targets) -> Ints:
+    rows: Ints = (targets.summaries["speed_mps"] > CRUISING_MPS).nonzero()[0]
+    lifecycles = targets.lifecycles
+    return rows[lifecycles["is_confirmed"][rows] & (lifecycles["state"][rows] != LOST)] if len(rows) else rows
 
 
 def _is_low(targets: Targets, row: int) -> bool:
@@ -106,3 +109,24 @@ def _velocity_difference_sigmas(targets: Targets, first: Ints, second: Ints) -> 
     differences_mps = np.abs(velocities_mps[first] - velocities_mps[second])
     sigmas: Floats = differences_mps / np.sqrt(_TURNING_M2PS2 + variances[first] + variances[second])
     return sigmas
+
+
+@kernel_no_alloc
+def _find_covered(
+    filters: Rows, lifecycles: Rows, summaries: Rows, boxes: Floats, now: float, is_detected: Flags, found: Ints
+) -> int:
+    """Lists the rows of a detected hull, and of a target on it that has been missed for a while. Returns how many."""
+    for row in range(len(lifecycles)):
+        is_detected[row] = (
+            (lifecycles[row].state != LOST) & (lifecycles[row].last_hit_s == now) & summaries[row].is_hull
+        )
+    count = 0
+    for row in range(len(lifecycles)):
+        life: Lifecycle = lifecycles[row]
+        # An older target waits longer, because its detection may only have merged with its neighbour's for a while.
+        wait = min(max(_WAIT_SHARE * (life.last_hit_s - life.created_s), _DUPLICATE_AFTER_S), _MAX_DUPLICATE_AFTER_S)
+        if (life.state != LOST) & (now - life.last_hit_s > wait):
+            reach = min(math.sqrt(filters[row].covariance[0, 0] + filters[row].covariance[1, 1]), _MAX_REACH_M)
+            found[0, count], found[1, count] = under_box(boxes, row, reach, boxes, is_detected), row
+            count += found[0, count] >= 0
+    return count

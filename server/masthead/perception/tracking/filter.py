@@ -70,13 +70,6 @@ def update_bearing(ekf: Filter, azimuth_rad: float, sigma_rad: float, sensor_m: 
     _correct(ekf, across, lead_s * across, error_rad, sigma_rad**2)
 
 
-def doppler_error_sigmas(filters: Rows, rows: Ints, measured: Rows) -> Floats:
-    """How many standard deviations each Doppler is from what the filter in that row expects. NaN with no Doppler."""
-    sigmas = np.empty(len(rows))
-    _doppler_error_sigmas(filters, rows, measured, sigmas)
-    return sigmas
-
-
 def velocity_error_sigmas(filters: Rows, measured: Rows) -> Floats:
     """How many standard deviations each reported velocity is from its filter's. NaN where none is reported."""
     error_mps = measured["velocity_mps"] - filters["velocity_mps"]
@@ -220,8 +213,7 @@ def _correct(ekf: Filter, by_position: complex, by_velocity: complex, error: flo
 
 
 @kernel_no_alloc
-def _doppler_error_sigmas(filters: Rows, rows: Ints, measured: Rows, sigmas: Floats) -> None:
-    for k in range(len(rows)):
-        error, by_position, by_velocity = _linearize_doppler(filters[rows[k]], measured[k])
-        variance = _spread(filters[rows[k]], by_position, by_velocity)[1] + DOPPLER_SIGMA_MPS * DOPPLER_SIGMA_MPS
-        sigmas[k] = abs(error) / math.sqrt(variance)
+def doppler_error_sigmas(ekf: Filter, seen: Measurement) -> float:
+    """How many standard deviations the Doppler is from what the filter expects. NaN with no Doppler."""
+    error, by_position, by_velocity = _linearize_doppler(ekf, seen)
+    return abs(error) / math.sqrt(_spread(ekf, by_position, by_velocity)[1] + DOPPLER_SIGMA_MPS * DOPPLER_SIGMA_MPS)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats, Ints
+from masthead.geometry import Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.messages import TrackState
 from masthead.messages.limits import MAX_SENSORS
@@ -43,20 +43,16 @@ class Lifecycle:
     missed_scans = np.zeros(MAX_SENSORS, np.int32)
 
 
-def delay_confirmation(lifecycles: Rows, rows: Ints, confirming_score: float) -> None:
-    """Keeps the tracks, but caps their scores and resets their streaks so that they are not confirmed yet."""
-    lifecycles["score"][rows] = np.minimum(lifecycles["score"][rows], confirming_score / 2)
-    lifecycles["streak"][rows] = 0
+@kernel_no_alloc
+def delay_confirmation(life: Lifecycle, confirming_score: float) -> None:
+    """Keeps the track, but caps its score and resets its streak so that it is not confirmed yet."""
+    life.score, life.streak = min(life.score, confirming_score / 2), 0
 
 
-def record_misses(lifecycles: Rows, rows: Ints, sensors: list[int], is_missed: Flags) -> None:
-    """`is_missed` is (sensors, rows): whether that sensor detected the target before, and just had a clear view."""
-    for sensor, by_sensor in zip(sensors, is_missed, strict=True):
-        lifecycles["missed_scans"][rows, sensor] += by_sensor
-    rows = rows[is_missed.any(axis=0)]
-    penalties = _WEAK_PENALTY_SHARE * lifecycles["existence_sum"][rows] / lifecycles["hits"][rows]
-    lifecycles["score"][rows] -= np.minimum(_MISS_PENALTY, penalties)
-    lifecycles["streak"][rows] = 0
+@kernel_no_alloc
+def record_miss(life: Lifecycle) -> None:
+    """Call it once for a frame, however many of its scans missed the track."""
+    life.score, life.streak = life.score - min(_MISS_PENALTY, _WEAK_PENALTY_SHARE * life.existence_sum / life.hits), 0
 
 
 @kernel_no_alloc

@@ -11,7 +11,7 @@ from masthead.jit import kernel_no_alloc
 from masthead.messages import limits
 from masthead.perception.fusion import FusedObject, joined
 from masthead.perception.fusion.objects import stacked_boxes
-from masthead.perception.measurements import Shape, Viewpoint
+from masthead.perception.measurements import Observation, Shape, Viewpoint
 from masthead.perception.records import Rows, appended, new_rows
 from masthead.perception.vectors import Vectors, as_vectors, ellipse, norm
 
@@ -50,9 +50,9 @@ class Measurement:
     """The second is that of the observation that gave its shape."""
 
     sensor = 0
-    """The number of the sensor that gave its shape. `sensor_m` and `time_s` are that one's too."""
+    """The number of the sensor that gave its shape. The next three fields are that one's too."""
     sensor_m = 0j
-    time_s = 0.0
+    time_s = range_sigma_m = 0.0
     sensor_bits = 0
     newest_s = 0.0
     least_travel_m = 0.0
@@ -120,36 +120,36 @@ def _tabulate(
     rows = new_rows(Measurement, len(objects))
     if not objects:
         return rows, np.empty((0, 5)), np.empty(0, np.complex128)
-    firsts, outlines_m = [fused.parts[0] for fused in objects], [fused.outline_m for fused in objects]
-    rows["shape"] = bytearray([first.shape for first in firsts])
-    rows["whole_length_m"] = [first.whole_length_m for first in firsts]
-    rows["vertex_count"] = list(map(len, outlines_m))
-    rows["existence"] = [fused.existence for fused in objects]
-    rows["first_existence"] = [first.existence for first in firsts]
-    rows["newest_s"] = [fused.newest_s for fused in objects]
-    rows["sensor_bits"] = [sensors.bits(fused.sensors) for fused in objects]
-    bottoms_m, tops_m = rows["bottom_m"], rows["top_m"]
-    for index, fused in enumerate(objects):
-        if z_range_m := fused.z_range_m:
-            bottoms_m[index], tops_m[index] = z_range_m
-        if part := fused.doppler_part:
-            seen: Measurement = rows[index]
-            seen.radial_speed_mps, seen.doppler_existence = part.radial_speed_mps or 0.0, part.existence
-            seen.from_radar_m = complex(*(part.box[:2] - part.viewpoint.position_m).tolist())
-        if firsts[index].is_report:
-            rows[index].is_report = True
-            if fused.velocity_mps is not None:
-                rows[index].velocity_mps = complex(*fused.velocity_mps.tolist())
-
     view_numbers: dict[Viewpoint, int] = {}
-    view_of = np.array([view_numbers.setdefault(first.viewpoint, len(view_numbers)) for first in firsts])
-    views = np.array([_view_numbers(view, sensors) for view in view_numbers], np.float64)
-    boxes = stacked_boxes(objects)
-    _measure(rows, boxes, views, view_of, float(time_s), first_vertex)
-    return rows, boxes, as_vectors(np.concatenate(outlines_m))
+    numbers: list[float] = []
+    for index, fused in enumerate(objects):
+        first, part, (bottom_m, top_m) = fused.parts[0], fused.doppler_part, fused.z_range_m or _NO_Z_RANGE
+        view = view_numbers.setdefault(first.viewpoint, len(view_numbers))
+        numbers += (
+            view, first.shape, first.whole_length_m, len(fused.outline_m), fused.existence, first.existence,
+            fused.newest_s, sensors.bits(fused.sensors), bottom_m, top_m,
+        )  # fmt: skip
+        numbers += _doppler_numbers(part) if part else _NO_DOPPLER
+        if first.is_report:
+            rows[index].is_report = True
+            if first.velocity_mps is not None:
+                rows[index].velocity_mps = complex(*first.velocity_mps.tolist())
+    table = np.fromiter(numbers, np.float64, len(numbers)).reshape(len(objects), -1)
+    views, boxes = np.array([_view_numbers(view, sensors) for view in view_numbers], np.float64), stacked_boxes(objects)
+    _measure(rows, table, boxes, views, float(time_s), first_vertex)
+    return rows, boxes, as_vectors(np.concatenate([fused.outline_m for fused in objects]))
 
 
-_SENSOR, _TIME, _X, _Y, _RANGE_SIGMA, _BEARING_SIGMA, _CROSS_RANGE_SIGMA, _LEAST_TRAVEL = range(8)
+# The columns of the objects' numbers, and of their viewpoints'.
+_VIEW, _SHAPE, _WHOLE_LENGTH, _VERTICES, _EXISTENCE, _FIRST_EXISTENCE, _NEWEST, _BITS, _BOTTOM, _TOP = range(10)
+_RADIAL_SPEED, _DOPPLER_EXISTENCE, _FROM_RADAR_X, _FROM_RADAR_Y = range(10, 14)
+_SENSOR, _TIME, _X, _Y, _STATED_SIGMA, _RANGE_SIGMA, _BEARING_SIGMA, _CROSS_RANGE_SIGMA, _LEAST_TRAVEL = range(9)
+_NO_Z_RANGE, _NO_DOPPLER = (math.nan, math.nan), (math.nan, 0.0, 0.0, 0.0)
+
+
+def _doppler_numbers(part: Observation) -> tuple[float, ...]:
+    box, radar_m = part.box, part.viewpoint.position_m
+    return part.radial_speed_mps or 0.0, part.existence, box.item(0) - radar_m.item(0), box.item(1) - radar_m.item(1)
 
 
 def _view_numbers(view: Viewpoint, sensors: SensorNumbers) -> tuple[float, ...]:
@@ -158,6 +158,7 @@ def _view_numbers(view: Viewpoint, sensors: SensorNumbers) -> tuple[float, ...]:
         sensors.number(view.sensor),
         view.time_s,
         *view.position_m.tolist(),
+        view.range_sigma_m,
         view.range_sigma_m * (_PERSISTENT_ERROR_FACTOR if persists else 1),
         math.hypot(view.bearing_sigma_rad, _HEADING_SIGMA_RAD),
         view.cross_range_sigma_m,
@@ -166,10 +167,15 @@ def _view_numbers(view: Viewpoint, sensors: SensorNumbers) -> tuple[float, ...]:
 
 
 @kernel_no_alloc
-def _measure(rows: Rows, boxes: Floats, views: Floats, view_of: Ints, now: float, first_vertex: int) -> None:
+def _measure(rows: Rows, table: Floats, boxes: Floats, views: Floats, now: float, first_vertex: int) -> None:
     for k in range(len(rows)):
         seen: Measurement = rows[k]
-        view = views[view_of[k]]
+        given, view = table[k], views[int(table[k, _VIEW])]
+        seen.shape, seen.vertex_count, seen.sensor_bits = int(given[_SHAPE]), int(given[_VERTICES]), int(given[_BITS])
+        seen.whole_length_m, seen.bottom_m, seen.top_m = given[_WHOLE_LENGTH], given[_BOTTOM], given[_TOP]
+        seen.existence, seen.first_existence, seen.newest_s = given[_EXISTENCE], given[_FIRST_EXISTENCE], given[_NEWEST]
+        seen.radial_speed_mps, seen.doppler_existence = given[_RADIAL_SPEED], given[_DOPPLER_EXISTENCE]
+        seen.from_radar_m, seen.range_sigma_m = complex(given[_FROM_RADAR_X], given[_FROM_RADAR_Y]), view[_STATED_SIGMA]
         seen.center_m = seen.position_m = complex(boxes[k, 0], boxes[k, 1])
         seen.length_m, seen.width_m, seen.yaw_rad = boxes[k, 2], boxes[k, 3], boxes[k, 4]
         seen.sensor, seen.sensor_m, seen.time_s = int(view[_SENSOR]), complex(view[_X], view[_Y]), view[_TIME]

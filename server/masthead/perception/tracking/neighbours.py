@@ -11,10 +11,9 @@ from masthead.perception.vectors import Vectors, dot
 
 def nearest_points(points_m: Vectors, places_m: Vectors, count: int) -> Ints:
     """For each place, the indices of its `count` nearest points, nearest first. There must be that many points."""
-    order = points_m.real.argsort(kind="stable")
-    sorted_m, nearest = points_m[order], np.zeros((len(places_m), count), np.int64)
-    starts = sorted_m.real.searchsorted(places_m.real)
-    _sweep(sorted_m, places_m.copy(), starts, nearest, np.full(nearest.shape, math.inf))
+    order, shape = points_m.real.argsort(kind="stable"), (len(places_m), count)
+    sorted_m, nearest = points_m[order], np.zeros(shape, np.int64)
+    _sweep(sorted_m, places_m.copy(), sorted_m.real.searchsorted(places_m.real), nearest, np.empty(shape))
     return order[nearest]
 
 
@@ -23,6 +22,8 @@ def _sweep(points: Vectors, places: Vectors, starts: Ints, nearest: Ints, square
     """Goes east and west from each place through points that are sorted by x, until x alone is too far."""
     last = nearest.shape[1] - 1
     for k in range(len(places)):
+        for rank in range(last + 1):
+            squares[k, rank] = math.inf
         for step in range(-1, 2, 2):
             point = starts[k] - (step < 0)
             while 0 <= point < len(points):

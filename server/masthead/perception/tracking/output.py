@@ -2,12 +2,12 @@
 
 import itertools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from masthead.geometry import Flags, Floats
+from masthead.geometry import Flags, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.messages import ClosestApproach, LatLon, OwnShip, Risk, RiskLevel, Track, TrackState
 from masthead.perception.ownship import Motion
@@ -16,12 +16,12 @@ from masthead.perception.tracking.ais import Vessel
 from masthead.perception.tracking.approach import approaches_to_shore, closest_approaches
 from masthead.perception.tracking.filter import Filter, rest_probability
 from masthead.perception.tracking.geodetic import latitudes_and_longitudes_deg
-from masthead.perception.tracking.lifecycle import TENTATIVE
+from masthead.perception.tracking.lifecycle import COASTING, CONFIRMED, TENTATIVE
 from masthead.perception.tracking.measuring import POINT
 from masthead.perception.tracking.outlines import Polygons
-from masthead.perception.tracking.risk import LevelMemory, RiskAssessor
+from masthead.perception.tracking.risk import LevelMemory, RiskAssessor, Risks
 from masthead.perception.tracking.targets import Summary, Targets
-from masthead.perception.vectors import Vectors, as_pairs, as_vectors, ellipse
+from masthead.perception.vectors import Vectors, as_pairs, as_vectors, ellipse, norm
 
 _SIGNIFICANT_SIGMAS = 2.0
 # Errors that more scans do not average away: the far side is always hidden, and Doppler is quantized.
@@ -30,20 +30,26 @@ _HIDDEN_SIDE_M, _HIDDEN_SIDE_SHARE = 0.15, 0.08
 _SPEED_FLOOR_MPS = 0.03
 _STATES, _LEVELS = {state.value: state for state in TrackState}, {level.value: level for level in RiskLevel}
 _NO_FIELDS = dict.fromkeys(Track.__dataclass_fields__)
+_RANGE, _BEARING, _SPEED, _COURSE = range(4)
 
 _Message = TypeVar("_Message")
+_new, _set = object.__new__, object.__setattr__
 
 
 class _Estimates(NamedTuple):
     """A row for each track."""
 
+    ids: list[int]
+    states: Ints
+    unseen_s: list[float]
+    texts: list[tuple[tuple[str, ...], str, str]]
+    """The sensors, the label and the name."""
     positions_m: Vectors
     velocities_mps: Vectors
     covariances: Floats
     outlines: Polygons
     """From the positions."""
     levels: Rows
-    is_firm: Flags
     is_shore: Flags
 
 
@@ -55,113 +61,111 @@ def report_targets(targets: Targets, vessels: list[Vessel], motion: Motion, risk
     own_m = complex(*own.position_m.tolist())
     _estimate(targets.filters, summaries, targets.outlines, own_m, own.position_valid, velocities_mps, covariances)
     velocities_mps += 0  # This turns the -0.0 of a track at rest into 0.0.
-    columns = (
-        lifecycles["id"].tolist(),
-        lifecycles["state"].tolist(),
-        (motion.time_s - lifecycles["measured_s"]).tolist(),
-    )
-    fields = [
-        _fields(track_id, _STATES[state], details.sensors, unseen_s, details.label, details.name)
-        for track_id, state, unseen_s, details in zip(*columns, targets.details, strict=True)
-    ]
     outlines, partners = targets.pack_outlines(), {vessel.target: vessel for vessel in vessels if vessel.target}
-    if partners:
+    paired = [(row, partners[each]) for row, each in enumerate(targets.details) if each in partners] if partners else []
+    if paired:
         outlines_m = [targets.outline_m(row) for row in range(len(targets))]
-        for row, details in enumerate(targets.details):
-            if vessel := partners.get(details):
-                sensors = tuple(dict.fromkeys([*details.sensors, vessel.report.sensor]))
-                fields[row], is_shore[row] = fields[row] | _identity(vessel) | {"sensors": sensors}, False
-                if targets.outlines["shape"][row] == POINT:  # A plot has no size of its own.
-                    outlines_m[row] = as_vectors(vessel.hull_holding(positions_m.item(row), motion.time_s))
+        for row, vessel in paired:
+            is_shore[row] = False
+            if targets.outlines["shape"][row] == POINT:  # A plot has no size of its own.
+                outlines_m[row] = as_vectors(vessel.hull_holding(positions_m.item(row), motion.time_s))
         outlines = Polygons.of(outlines_m)
-    is_firm = lifecycles["state"] != TENTATIVE
-    estimates = _Estimates(positions_m, velocities_mps, covariances, outlines, targets.levels, is_firm, is_shore)
-    return _tracks(estimates, fields, motion, risks)
+    estimates = _Estimates(
+        lifecycles["id"].tolist(),
+        lifecycles["state"],
+        (motion.time_s - lifecycles["measured_s"]).tolist(),
+        [(details.sensors, details.label, details.name) for details in targets.details],
+        positions_m,
+        velocities_mps,
+        covariances,
+        outlines,
+        targets.levels,
+        is_shore,
+    )
+    tracks = _tracks(estimates, motion, risks)
+    for row, vessel in paired:
+        tracks[row] = _identified(tracks[row], vessel)
+    return tracks
 
 
 def report_vessels(vessels: list[Vessel], motion: Motion, risks: RiskAssessor) -> list[Track]:
     """The tracks of the AIS vessels that have no target."""
     if not (vessels := [vessel for vessel in vessels if vessel.target is None]):
         return []
-    time_s, levels, fields = motion.time_s, new_rows(LevelMemory, len(vessels)), []
+    time_s, levels = motion.time_s, new_rows(LevelMemory, len(vessels))
     for row, vessel in enumerate(vessels):
-        state = TrackState.CONFIRMED if vessel.is_fresh(time_s) else TrackState.COASTING
-        unseen_s, levels[row] = max(time_s - vessel.placed_s, 0.0), vessel.level
-        fields.append(_fields(vessel.id, state, (vessel.report.sensor,), unseen_s, "", "") | _identity(vessel))
+        levels[row] = vessel.level
     estimates = _Estimates(
+        [vessel.id for vessel in vessels],
+        np.array([CONFIRMED if vessel.is_fresh(time_s) else COASTING for vessel in vessels]),
+        [max(time_s - vessel.placed_s, 0.0) for vessel in vessels],
+        [((), "", "")] * len(vessels),
         np.array([vessel.position_at(time_s) for vessel in vessels]),
         np.array([vessel.velocity_mps for vessel in vessels]),
         np.square([vessel.sigmas_at(time_s) for vessel in vessels]).repeat(2, axis=1)[:, None] * np.eye(4),
         Polygons.of([as_vectors(vessel.hull_m) for vessel in vessels]),
         levels,
-        is_firm=np.ones(len(vessels), np.bool_),
         is_shore=np.zeros(len(vessels), np.bool_),
     )
-    tracks = _tracks(estimates, fields, motion, risks)
+    tracks = list(map(_identified, _tracks(estimates, motion, risks), vessels))
     for vessel, level in zip(vessels, levels.tolist(), strict=True):
         vessel.level = level
     return tracks
 
 
-def _fields(
-    track_id: int, state: TrackState, sensors: tuple[str, ...], unseen_s: float, label: str, name: str
-) -> dict[str, Any]:
-    """All of a track's fields. Those that `_tracks` sets are None."""
-    fields = _NO_FIELDS.copy()
-    fields["id"], fields["state"], fields["sensors"] = track_id, state, sensors
-    fields["unseen_s"], fields["label"], fields["name"] = unseen_s, label, name
-    return fields
+def _identified(track: Track, vessel: Vessel) -> Track:
+    contact, sensors = vessel.report.contact, tuple(dict.fromkeys([*track.sensors, vessel.report.sensor]))
+    identity = {"mmsi": contact.mmsi, "name": contact.name, "length_m": contact.length_m, "width_m": contact.width_m}
+    return _frozen(Track, {**vars(track), **identity, "sensors": sensors})
 
 
-def _identity(vessel: Vessel) -> dict[str, Any]:
-    contact = vessel.report.contact
-    return {"mmsi": contact.mmsi, "name": contact.name, "length_m": contact.length_m, "width_m": contact.width_m}
-
-
-def _tracks(estimates: _Estimates, fields: list[dict[str, Any]], motion: Motion, risks: RiskAssessor) -> list[Track]:
-    """Completes each track's `fields` from the estimates."""
-    if not fields:
+def _tracks(estimates: _Estimates, motion: Motion, risks: RiskAssessor) -> list[Track]:
+    if not estimates.ids:
         return []
-    own, (positions_m, velocities_mps, covariances, *_) = motion.own_ship, estimates
+    own, positions_m, velocities_mps = motion.own_ship, estimates.positions_m, estimates.velocities_mps
     offsets_m, outlines = positions_m - complex(*own.position_m.tolist()), estimates.outlines.moved(positions_m)
-    vertices_m = as_pairs(outlines.vertices_m)
-    assessed = risks.assess(outlines, velocities_mps, estimates.levels, estimates.is_firm)
-    columns: dict[str, Any] = {
-        "position_m": as_pairs(positions_m),
-        "velocity_mps": as_pairs(velocities_mps),
-        "covariance": covariances,
-        "outline_m": [vertices_m[start:stop] for start, stop in itertools.pairwise(outlines.starts.tolist())],
-        "range_m": np.abs(offsets_m).tolist(),
-        "shore": estimates.is_shore.tolist(),
-        "closest_approach": _approaches(estimates, outlines, offsets_m, own),
-        "risk": [
-            _frozen(Risk, {"level": _LEVELS[level], "clearance_m": clearance_m, "time_s": time_s, "urgency": urgency})
-            for level, clearance_m, time_s, urgency in zip(*(column.tolist() for column in assessed), strict=True)
-        ],
-    }
-    if own.heading_valid or not motion.north_up:
-        turns_rad = own.world_from_body.yaw_rad - np.arctan2(offsets_m.imag, offsets_m.real)
-        columns["bearing_rad"] = (math.pi - (math.pi - turns_rad) % math.tau).tolist()
-    if own.position_valid:
-        columns["speed_over_ground_mps"] = np.abs(velocities_mps).tolist()
-        columns["course_over_ground_rad"] = _courses_rad(velocities_mps, covariances)
-    if own.origin is not None:
-        columns["geodetic"] = _geodetics(positions_m, own.origin)
-    for name, column in columns.items():
-        for each, value in zip(fields, column, strict=True):
-            each[name] = value
-    return [_frozen(Track, each) for each in fields]
+    assessed = risks.assess(outlines, velocities_mps, estimates.levels, estimates.states != TENTATIVE)
+    polar, vertices_m = np.empty((len(offsets_m), 4)), as_pairs(outlines.vertices_m)
+    _to_polar(offsets_m, velocities_mps, estimates.covariances, float(own.world_from_body.yaw_rad), polar)
+    has_bearing, over_ground = own.heading_valid or not motion.north_up, own.position_valid
+    spans = itertools.pairwise(outlines.starts.tolist())
+    columns = (
+        zip(estimates.ids, estimates.states.tolist(), estimates.unseen_s, estimates.is_shore.tolist(), strict=True),
+        estimates.texts,
+        zip(as_pairs(positions_m), as_pairs(velocities_mps), estimates.covariances, spans, strict=True),
+        polar.tolist(),
+        _geodetics(positions_m, own.origin),
+        _approaches(estimates, outlines, offsets_m, own),
+        _risks(assessed),
+    )
+    tracks = []
+    for life, texts, arrays, found, geodetic, approach, risk in zip(*columns, strict=True):
+        fields = _NO_FIELDS.copy()
+        fields["id"], state, fields["unseen_s"], fields["shore"] = life
+        fields["sensors"], fields["label"], fields["name"] = texts
+        fields["position_m"], fields["velocity_mps"], fields["covariance"], (start, stop) = arrays
+        fields["range_m"], bearing_rad, speed_mps, course_rad = found
+        fields["state"], fields["outline_m"] = _STATES[state], vertices_m[start:stop]
+        fields["geodetic"], fields["closest_approach"], fields["risk"] = geodetic, approach, risk
+        if has_bearing:
+            fields["bearing_rad"] = bearing_rad
+        if over_ground:
+            fields["speed_over_ground_mps"] = speed_mps
+            fields["course_over_ground_rad"] = None if math.isnan(course_rad) else course_rad
+        tracks.append(_frozen(Track, fields))
+    return tracks
 
 
-def _courses_rad(velocities_mps: Vectors, covariances: Floats) -> list[float | None]:
-    """Compass courses. A speed that is within its error has none."""
-    sigmas_mps = np.sqrt(np.maximum(covariances[:, 2, 2], covariances[:, 3, 3]))
-    has_course = (np.abs(velocities_mps) > _SIGNIFICANT_SIGMAS * sigmas_mps).tolist()
-    courses_rad = (np.arctan2(velocities_mps.real, velocities_mps.imag) % math.tau).tolist()
-    return [course_rad if has else None for course_rad, has in zip(courses_rad, has_course, strict=True)]
+def _risks(assessed: Risks) -> list[Risk]:
+    return [
+        _frozen(Risk, {"level": _LEVELS[level], "clearance_m": clearance_m, "time_s": time_s, "urgency": urgency})
+        for level, clearance_m, time_s, urgency in zip(*[column.tolist() for column in assessed], strict=True)
+    ]
 
 
-def _geodetics(positions_m: Vectors, origin: LatLon) -> list[LatLon]:
+def _geodetics(positions_m: Vectors, origin: LatLon | None) -> Iterable[LatLon | None]:
+    if origin is None:
+        return [None] * len(positions_m)
     latitudes_deg, longitudes_deg = latitudes_and_longitudes_deg(positions_m, origin)
     places = zip(latitudes_deg.tolist(), longitudes_deg.tolist(), strict=True)
     return [_frozen(LatLon, {"latitude_deg": north, "longitude_deg": east}) for north, east in places]
@@ -169,7 +173,7 @@ def _geodetics(positions_m: Vectors, origin: LatLon) -> list[LatLon]:
 
 def _approaches(
     estimates: _Estimates, outlines: Polygons, offsets_m: Vectors, own: OwnShip
-) -> Sequence[ClosestApproach | None]:
+) -> Iterable[ClosestApproach | None]:
     if own.velocity_mps is None and own.position_valid:
         return [None] * len(offsets_m)
     own_mps = 0j if own.velocity_mps is None else complex(*own.velocity_mps.tolist())
@@ -189,9 +193,20 @@ def _approaches(
 
 def _frozen(message: type[_Message], fields: dict[str, Any]) -> _Message:
     """A frozen dataclass with all its fields. Its `__init__` would take several times as long."""
-    built = object.__new__(message)
-    object.__setattr__(built, "__dict__", fields)
+    built = _new(message)
+    _set(built, "__dict__", fields)
     return built
+
+
+@kernel_no_alloc
+def _to_polar(offsets: Vectors, velocities: Vectors, covariances: Floats, own_yaw: float, polar: Floats) -> None:
+    """Ranges, bearings from the bow, speeds and compass courses. A speed that is within its error has no course."""
+    for k in range(len(offsets)):
+        turn, speed = own_yaw - math.atan2(offsets[k].imag, offsets[k].real), norm(velocities[k])
+        polar[k, _RANGE], polar[k, _BEARING] = norm(offsets[k]), math.pi - (math.pi - turn) % math.tau
+        polar[k, _SPEED], polar[k, _COURSE] = speed, math.nan
+        if speed > _SIGNIFICANT_SIGMAS * math.sqrt(max(covariances[k, 2, 2], covariances[k, 3, 3])):
+            polar[k, _COURSE] = math.atan2(velocities[k].real, velocities[k].imag) % math.tau
 
 
 @kernel_no_alloc

@@ -7,7 +7,7 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
-from masthead.perception.kernels import f32, fast_atan2, u32
+from masthead.perception.kernels import f32, fast_atan2, fast_max, fast_min, u32
 from masthead.perception.measurements import Measurements
 from masthead.perception.records import Rows, new_rows
 from masthead.perception.tracking.measuring import SensorNumbers
@@ -31,12 +31,11 @@ def find_shadows(scans: Sequence[Measurements], sensors: SensorNumbers) -> Rows:
     """A `Shadow` for each sensor's last dense scan."""
     last = {scan.viewpoint.sensor: scan for scan in scans if scan.dense}
     shadows = new_rows(Shadow, len(last))
-    for shadow, (name, scan) in zip(shadows, last.items(), strict=True):
-        squares, sectors = np.full(_SECTORS + 2, np.inf, f32), np.empty(len(scan.is_clutter), u32)
-        shadow.furthest_m = _find_nearest(scan.returns_m, scan.is_clutter, sectors, squares)
-        squares[0], squares[-1] = squares[-2], squares[1]
-        np.sqrt(np.minimum(squares[1:-1], np.minimum(squares[:-2], squares[2:])), out=shadow.nearest_m)
-        shadow.sensor, shadow.sensor_m = sensors.number(name), complex(*scan.viewpoint.position_m.tolist())
+    for row, (name, scan) in enumerate(last.items()):
+        sectors, squares = np.empty(len(scan.is_clutter), u32), np.empty(len(scan.is_clutter), f32)
+        least = np.empty(_SECTORS + 1, f32)
+        _find_nearest(scan.returns_m, scan.is_clutter, sectors, squares, squares.view(u32), least, least.view(u32))
+        _cast(shadows, row, sensors.number(name), complex(*scan.viewpoint.position_m.tolist()), least)
     return shadows
 
 
@@ -68,13 +67,30 @@ def _mark_hidden(shadows: Rows, places: Vectors, radii: Floats, is_hidden: Flags
 
 
 @kernel_no_alloc
-def _find_nearest(points: Floats32, is_clutter: Flags, sectors: Ints, squares: Floats32) -> float:
-    """Lowers each sector's square of range, leaving a spare one at each end. Returns the greatest range."""
+def _find_nearest(
+    points: Floats32, is_clutter: Flags, sectors: Ints, squares: Floats32, bits: Ints, least: Floats32, least_bits: Ints
+) -> None:
+    """Fills in each sector's least square of range, and then the greatest of all.
+
+    Positive numbers are in the same order as their bits, which are quicker to compare.
+    """
     for i in range(len(sectors)):  # separate from the filling, so that it vectorizes
-        sectors[i] = _sector(points[0, i], points[1, i]) + 1
-    furthest = f32(0)
+        x, y = points[0, i], points[1, i]
+        sectors[i], squares[i] = _sector(x, y), f32(np.inf) if is_clutter[i] else x * x + y * y
+    for sector in range(_SECTORS):
+        least[sector] = np.inf
+    no_return, greatest = least_bits[0], u32(0)
     for i in range(len(sectors)):
-        if not is_clutter[i]:
-            square, least = points[0, i] * points[0, i] + points[1, i] * points[1, i], squares[sectors[i]]
-            squares[sectors[i]], furthest = square if square < least else least, max(furthest, square)
-    return math.sqrt(np.float64(furthest))
+        greatest = fast_max(greatest, u32(bits[i] * (bits[i] < no_return)))
+    for i in range(len(sectors)):
+        least_bits[sectors[i]] = fast_min(least_bits[sectors[i]], bits[i])
+    least_bits[_SECTORS] = greatest
+
+
+@kernel_no_alloc
+def _cast(shadows: Rows, row: int, sensor: int, sensor_m: complex, least: Floats32) -> None:
+    shadow: Shadow = shadows[row]
+    shadow.sensor, shadow.sensor_m, shadow.furthest_m = sensor, sensor_m, math.sqrt(np.float64(least[_SECTORS]))
+    for sector in range(_SECTORS):
+        before, after = least[sector - 1 if sector else _SECTORS - 1], least[sector + 1 if sector < _SECTORS - 1 else 0]
+        shadow.nearest_m[sector] = np.sqrt(fast_min(least[sector], fast_min(before, after)))

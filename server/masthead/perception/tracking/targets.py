@@ -12,11 +12,11 @@ from masthead.jit import kernel_no_alloc
 from masthead.perception.measurements import SHORE_LENGTH_M, Observation
 from masthead.perception.motion import Columns, ScanHistory
 from masthead.perception.ownship import WorldChange
-from masthead.perception.records import Rows, appended, new_rows
+from masthead.perception.records import Rows, new_rows
 from masthead.perception.tracking.extent import Extent, is_slender, size_m
 from masthead.perception.tracking.filter import Filter, change_world, predict, rest_probability
 from masthead.perception.tracking.lifecycle import Lifecycle
-from masthead.perception.tracking.outlines import Outline, Polygons
+from masthead.perception.tracking.outlines import Outline, Polygons, pack
 from masthead.perception.tracking.risk import LevelMemory
 from masthead.perception.tracking.travel import Travel, forget_outlines
 from masthead.perception.vectors import Vectors, norm
@@ -25,6 +25,7 @@ _MIN_LABEL_SCORE = 0.6
 _VESSELS = ("ship", "boat", "vessel")
 _DRIFT_M2PS, _DRIFT_PER_S = 0.002, 2e-4  # the second is multiplied by the square of the length
 _SURELY_MOVING = 0.01  # a probability of rest
+_SPARE_ROWS = 12  # Most frames start fewer targets, and so copy no table to add them.
 
 
 class Evidence:
@@ -87,6 +88,8 @@ class Targets:
         self.evidence = new_rows(Evidence, 0)
         self.travels = new_rows(Travel, 0)
         self.levels, self.summaries = new_rows(LevelMemory, 0), new_rows(Summary, 0)
+        self._stores = {name: new_rows(record, 1) for name, record in _RECORDS.items()}
+        """Each table is the start of its store. The other rows there are blank, and there is at least one."""
         self.details: list[Details] = []
         self.boxes = np.empty((0, 5))
         """Centre x and y, length, width and yaw, as of the last `summarize`."""
@@ -98,16 +101,27 @@ class Targets:
 
     def add(self, details: list[Details]) -> Ints:
         """Adds blank targets, and returns their rows."""
-        for name, record in _RECORDS.items():
-            setattr(self, name, appended(getattr(self, name), new_rows(record, len(details))))
-        self.details += details
-        return np.arange(len(self) - len(details), len(self))
+        first, self.details = len(self), self.details + details
+        if len(self) >= len(self._stores["filters"]):
+            self._renew_stores(list(range(first)))
+        self._cut_tables()
+        return np.arange(first, len(self))
 
     def keep(self, rows: Ints) -> None:
         """Deletes all other targets."""
-        for name in _RECORDS:
-            setattr(self, name, getattr(self, name).take(rows))
-        self.details, self.boxes = [self.details[row] for row in rows.tolist()], self.boxes.take(rows, axis=0)
+        kept = rows.tolist()
+        self.details, self.boxes = [self.details[row] for row in kept], self.boxes.take(rows, axis=0)
+        self._renew_stores(kept)
+        self._cut_tables()
+
+    def _renew_stores(self, kept: list[int]) -> None:
+        rows = np.array(kept + [-1] * (len(self) + _SPARE_ROWS - len(kept)))
+        self._stores = {name: store.take(rows) for name, store in self._stores.items()}
+
+    def _cut_tables(self) -> None:
+        count = len(self)
+        for name, store in self._stores.items():
+            setattr(self, name, store[:count])
 
     def predict(self, step_s: float, change: WorldChange | None) -> None:
         if change is not None:
@@ -144,8 +158,8 @@ class Targets:
 
     def pack_outlines(self) -> Polygons:
         """Drops the vertices that no target uses, and returns the outlines in the targets' order."""
-        packed = Polygons.gathered(self.vertices_m, self.outlines["first_vertex"], self.outlines["vertex_count"])
-        self.vertices_m, self.outlines["first_vertex"] = packed.vertices_m, packed.starts[:-1]
+        packed = pack(self.outlines, self.vertices_m)
+        self.vertices_m = packed.vertices_m
         return packed
 
 

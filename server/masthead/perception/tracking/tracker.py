@@ -30,7 +30,7 @@ from masthead.perception.tracking.ends import EndWatcher, MovingHull
 from masthead.perception.tracking.evidence import accept_travel
 from masthead.perception.tracking.hulls import find_hull_targets, owners_of_hull_parts
 from masthead.perception.tracking.learned import LearnedAssociation
-from masthead.perception.tracking.lifecycle import LOST, delay_confirmation, record_misses, update_states
+from masthead.perception.tracking.lifecycle import LOST, update_states
 from masthead.perception.tracking.measuring import OUTLINE, Objects, SensorNumbers
 from masthead.perception.tracking.output import report_targets, report_vessels
 from masthead.perception.tracking.reports import is_of_same_scan, match_reports
@@ -38,7 +38,7 @@ from masthead.perception.tracking.risk import OwnHull, RiskAssessor
 from masthead.perception.tracking.shadows import find_shadows
 from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.updating import Updater, absorb, follow_end
-from masthead.perception.tracking.visibility import find_misses
+from masthead.perception.tracking.visibility import record_misses
 from masthead.perception.vectors import as_pairs
 
 MAX_TRACKS = 2000
@@ -193,11 +193,7 @@ class Tracker:
 
     def _update(self, objects: Objects, matches: _Matches, shadows: Rows, inputs: TrackerInput) -> None:
         targets, pairs, time_s = self._targets, matches.pairs, self._time_s
-        is_missed, is_shared = targets.lifecycles["last_hit_s"] < time_s, np.zeros(len(objects.fused), np.bool_)
-        is_missed[pairs.rows] = False
-        if len(missed := is_missed.nonzero()[0]):
-            merged = merging.find_merged(targets, objects, missed, pairs)
-            is_shared[merged[merged >= 0]], missed = True, missed[merged < 0]
+        missed, is_shared = merging.find_missed(targets, objects, pairs, time_s)
         if len(pairs.rows):
             wholes = merging.join_parts(targets, objects, pairs, matches.parts)
             self._updater.hit(wholes, objects, shadows, is_shared[pairs.indices], time_s)
@@ -206,13 +202,8 @@ class Tracker:
                 accept_travel(targets.evidence[row], targets.filters[row], time_s)
             targets.summarize()
         if len(missed) and inputs.coverage:
-            sensors = [self._sensors.number(scan.sensor) for scan in inputs.coverage]
-            record_misses(
-                targets.lifecycles, missed, sensors, find_misses(targets, missed, inputs.coverage, sensors, shadows)
-            )
-        if len(new := (~targets.lifecycles["is_confirmed"]).nonzero()[0]):
-            echoes = np.concatenate([doubts.ghosts(targets, new, time_s), doubts.extra_clusters(targets, new)])
-            delay_confirmation(targets.lifecycles, echoes, self._config.confirming_detections)
+            record_misses(targets, missed, inputs.coverage, self._sensors, shadows)
+        doubts.hold_back_echoes(targets, time_s, self._config.confirming_detections)
         for scan in inputs.measurements:
             if len(scan.bearings_rad):
                 apply_bearings(targets, scan, time_s)

@@ -66,9 +66,7 @@ class Updater:
     def hit(self, pairs: Pairs, objects: Objects, shadows: Rows, is_shared: Flags, time_s: float) -> None:
         """A shared object contains another target too."""
         targets, (rows, indices), measured = self._targets, pairs, objects.rows.take(pairs.indices)
-        centred = measured.copy()
-        # Such a Doppler is from nearby clutter, or from a flag.
-        centred["radial_speed_mps"][doppler_disagrees(targets, rows, measured)] = math.nan
+        centred = objects.rows.take(indices)
         records = targets.filters, targets.extents, targets.outlines, targets.summaries, rows
         stands, is_renewed = targets.evidence["stands"][rows], np.zeros(len(rows), np.bool_)
         align(targets.extents, targets.filters, rows, measured, is_shared)
@@ -84,7 +82,7 @@ class Updater:
 
     def _make_room(self, measured: Rows) -> int:
         """Adds room for an outline or a box from each measurement. Returns where that room begins."""
-        used_m, count = self._targets.vertices_m, measured["vertex_count"].sum() + 4 * len(measured)
+        used_m, count = self._targets.vertices_m, sum(measured["vertex_count"].tolist()) + 4 * len(measured)
         self._targets.vertices_m = np.concatenate([used_m, np.zeros(count, np.complex128)])
         return len(used_m)
 
@@ -149,6 +147,12 @@ def _take_returns(
 
 
 @kernel_no_alloc
+def _note_source(outline: Outline, seen: Measurement) -> None:
+    outline.shape, outline.whole_length_m = seen.shape, seen.whole_length_m
+    outline.sensor_m, outline.range_sigma_m = seen.sensor_m, seen.range_sigma_m
+
+
+@kernel_no_alloc
 def _start(
     filters: Rows,
     extents: Rows,
@@ -168,8 +172,7 @@ def _start(
         add_spread(seen, extents[rows[k]], _FIRST_SHARE)
         room = _take_returns(outline, seen, vertices, seen.center_m, kept, room)
         outline.is_from_returns = seen.shape == OUTLINE
-        outline.shape = seen.shape
-        outline.whole_length_m = seen.whole_length_m
+        _note_source(outline, seen)
         outline.last_traced_s = now if seen.shape == OUTLINE else -math.inf
 
 
@@ -194,6 +197,8 @@ def _find_centers(
         extent: Extent = extents[rows[k]]
         outline: Outline = outlines[rows[k]]
         seen: Measurement = measured[k]
+        if doppler_disagrees(ekf, seen):  # Such a Doppler is from nearby clutter, or from a flag.
+            seen.radial_speed_mps = math.nan
         if seen.shape != OUTLINE:
             add_spread(seen, extent, _COARSE_SHARE * (seen.shape != BOX))  # A box's centre is reported.
             continue
@@ -260,4 +265,5 @@ def _renew_outlines(
             for corner in range(4):
                 kept[room + corner] = corner_m(extent, corner)
             outline.first_vertex, outline.vertex_count, outline.is_from_returns, room = room, 4, False, room + 4
-        outline.shape, outline.whole_length_m, is_renewed[k] = seen.shape, seen.whole_length_m, True
+        _note_source(outline, seen)
+        is_renewed[k] = True
