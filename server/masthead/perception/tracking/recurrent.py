@@ -29,9 +29,9 @@ class Memories:
     """One network's state for each target's row. A value is a vector of `size` numbers."""
 
     def __init__(self, ran: Ran, size: int, count: int) -> None:
-        self._weights = [
+        self._from_input, self._from_hidden, self._to_output = (
             np.array(each, np.float64, order="C") for each in (ran.from_input, ran.from_hidden, ran.to_output)
-        ]
+        )
         self._stranger_variance, self._size = float(ran.stranger_variance), size
         self._states = np.full((count, _MEAN + (1 + HISTORY) * size), math.nan)
         self._scratch = np.empty((4, 3 * HIDDEN))
@@ -55,7 +55,8 @@ class Memories:
 
     def learn(self, rows: Ints, values: Floats, noise: Floats, times_s: Floats) -> None:
         """Updates the state in each row with its value. `noise` is the variance that the sensor reports for each."""
-        _learn(self._states, rows, values, noise, times_s, *self._weights, self._scratch)
+        weights = self._from_input, self._from_hidden, self._to_output
+        _learn(self._states, rows, values, noise, times_s, *weights, self._scratch)
 
     def surprise(self, rows: Ints, values: Floats, times_s: Floats) -> Surprise:
         found = np.empty((3, len(rows)))

@@ -4,16 +4,20 @@ import numpy as np
 
 from masthead.perception.motion import Columns, ScanHistory
 from masthead.perception.records import new_rows
+from masthead.perception.tracking import merging
 from masthead.perception.tracking.approach import approaches_to_shore
+from masthead.perception.tracking.association import NO_PAIRS
 from masthead.perception.tracking.extent import Extent, corners_m, is_slender, reset_extent, size_m
 from masthead.perception.tracking.filter import Filter, set_velocity, update_bearing
+from masthead.perception.tracking.measuring import Objects, SensorNumbers
 from masthead.perception.tracking.outlines import Polygons
 from masthead.perception.tracking.shadows import Shadow, are_hidden
+from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.vessel_limits import max_beam_m
 
 
 def warm_up_rare_kernels() -> None:
-    """These run only once a thing has stood for a while, has got under way, or is long."""
+    """These run only once a thing has stood for a while, has got under way, is long, or is split."""
     history, columns = ScanHistory(), Columns(np.ones((1, 4)), 0, -1.0)
     history.time_s = columns.time_s
     history.has_entered(columns, 1 + 0j)
@@ -25,3 +29,6 @@ def warm_up_rare_kernels() -> None:
     is_slender(*size_m(extent))
     approaches_to_shore(Polygons.of([corners_m(extent)]), np.zeros(1, np.int64), 0j, 1 + 0j)
     are_hidden(new_rows(Shadow, 1), corners_m(extent), np.zeros(4))
+    nothing = Targets(), Objects([], 0.0, SensorNumbers()), NO_PAIRS.indices, NO_PAIRS
+    merging.owners_of_parts(*nothing)
+    merging.owners_at_rest(*nothing, 0.0)
