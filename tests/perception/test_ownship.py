@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -27,6 +28,24 @@ def test_attitude_and_position_are_interpolated_to_a_sample_s_time():
     pose = Navigator(boat_rig()).update(Frame.of(0, samples)).pose_at(0.05)
     np.testing.assert_allclose(np.degrees(rpy_from_rotation(pose.rotation)), [2, 3, 0], atol=1e-6)
     np.testing.assert_allclose(pose.translation_m, [100.25, 200, 0])
+
+
+@pytest.mark.parametrize(("period_ticks", "delay_ticks"), [(1, 0), (10, 0), (10, 8)])
+def test_a_position_is_adrift_only_once_a_fix_is_overdue(period_ticks, delay_ticks):
+    navigator, adrift_ticks = Navigator(boat_rig()), []
+    for tick in range(delay_ticks, 80):
+        taken = tick - delay_ticks
+        fixes = [fix(taken, taken / 5, 0, 90)] * (taken % period_ticks == 0 and taken <= 50)
+        adrift_ticks += [tick] * navigator.update(Frame.of(tick * TICK_NS, fixes)).is_adrift
+    assert adrift_ticks[0] - (50 + period_ticks + delay_ticks) in (5, 6)
+
+
+def test_a_second_receiver_takes_over_before_the_position_is_adrift():
+    navigator = Navigator(boat_rig(spare={"kind": "navigation"}))
+    for tick in range(40):
+        first = fix(tick, tick / 5, 0, 90)
+        fixes = [first] * (tick < 10) + [replace(first, sensor="spare")]
+        assert navigator.update(Frame.of(tick * TICK_NS, fixes)).is_anchored
 
 
 def test_heading_is_interpolated_through_north():

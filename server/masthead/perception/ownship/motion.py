@@ -71,8 +71,15 @@ class Motion:
     """It rises whenever the receiver's position jumps."""
     needs_odometry: bool
     is_dead_reckoning: bool
+    is_adrift: bool
+    """The position is still valid, but only the last velocity carries it on."""
     findings: Mapping[str, Sequence[Finding]]
     """For each IMU and receiver."""
+
+    @property
+    def is_anchored(self) -> bool:
+        """Whether the boat's motion is measured, so that what was seen earlier keeps its place in world."""
+        return self.antenna_at is not None and not self.is_adrift
 
     def seconds(self, stamp_ns: int) -> float:
         return (stamp_ns - self.start_ns) * 1e-9

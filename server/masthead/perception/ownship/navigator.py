@@ -52,6 +52,7 @@ class Navigator:
             self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)
         for fix in frame.fixes:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
+            self._receivers[fix.sensor].delay_s = max((frame.stamp_ns - fix.stamp_ns) * 1e-9, 0.0)
         return self._motion(start_ns, time_s)
 
     def _add_fix(self, time_s: float, fix: NavigationFix) -> None:
@@ -103,7 +104,8 @@ class Navigator:
         north_up = heading_valid or not self._needs_heading
         # With no heading, what the sensors see cannot be placed on a chart, so a position is of no use.
         current = [each for each in self._receivers.values() if north_up and each.position.covers(time_s)]
-        self._in_use = receiver = min(current, key=lambda each: each.is_dead_reckoning, default=None)
+        receiver = min(current, key=lambda each: (each.is_adrift(time_s), each.is_dead_reckoning), default=None)
+        self._in_use = receiver
         velocity_mps = receiver.velocity_at(time_s) if receiver else None
         onward_mps = velocity_mps
         if receiver and imu and velocity_mps is not None and receiver.needs_odometry(time_s):
@@ -132,6 +134,7 @@ class Navigator:
             jump_count=receiver.jump_count if receiver else 0,
             needs_odometry=bool(receiver and receiver.needs_odometry(time_s)),
             is_dead_reckoning=bool(receiver and receiver.is_dead_reckoning),
+            is_adrift=bool(receiver and receiver.is_adrift(time_s)),
             findings=self._findings(time_s),
         )
 

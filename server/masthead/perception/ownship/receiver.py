@@ -20,6 +20,8 @@ _RATE_WINDOW_S, _SAME_MOTION_S = 1.0, 3.0
 UNDER_WAY_MPS, _LEFT_BEHIND_M = 0.5, 1.0
 _STOPPED_M = 0.35
 _FROZEN_S = 1.2  # Some drivers repeat a 1 Hz fix at their own rate.
+_ADRIFT_S = 0.5  # A boat that brakes at 1.5 m/s² is then 0.2 m short of where its last velocity would put it.
+_KEPT_PERIODS = 4  # Fixes can come in bursts, so the longest of a few periods counts.
 _HOPS, _HOP_SIGMAS = 9, 1.67  # the median length of the difference of two errors
 _EXACT_M, _NAMED_SCATTER_M = 0.08, 0.2
 _VELOCITY_SIGMA_MPS, _WRONG_VELOCITY_MPS, _LEAST_TRACK_GAIN = 0.1, 1.0, 0.3
@@ -37,6 +39,8 @@ class Receiver:
         self.datum: LatLon | str = name
         self.antenna_in_body_m = sensor.body_from_housing.translation_m
         self.jump_count = 0
+        self.delay_s = 0.0
+        """How old its last fix was in the frame that brought it."""
         self._jump = _Fix(-math.inf, 0j)
         self.forget()
 
@@ -47,6 +51,7 @@ class Receiver:
         self._last = _Fix(-math.inf, complex("nan"))  # the last fix that was no repeat
         self._used_s = self._repeated_s = -math.inf
         self._period_s, self._step_mps = 1.0, math.inf
+        self._periods_s = deque([self._period_s], maxlen=_KEPT_PERIODS)
         self._wild: _Fix | None = None
         self._hops_m: deque[float] = deque([0.0] * (_HOPS // 2), maxlen=_HOPS)
         self._velocity_errors_mps: deque[complex] = deque(maxlen=_HOPS)
@@ -71,12 +76,18 @@ class Receiver:
         is_late = 2 * self._period_s + 0.1 < time_s - self._used_s < DEAD_RECKONING_S
         return self.position.covers(time_s) and (is_late or self._repeated_s > self._last.time_s)
 
+    def is_adrift(self, time_s: float) -> bool:
+        """Whether a fix is overdue and odometry has not taken its place, so that a turn or a stop would go unseen."""
+        due_s = max(self._last.time_s, self.position.last_s) + self.delay_s + max(self._periods_s)
+        return time_s > due_s + _ADRIFT_S
+
     def add_position(self, time_s: float, place_m: complex, turn_radps: float) -> None:
         last, is_repeat = self._last, place_m == self._last.place_m
         if is_repeat:
             self._repeated_s = time_s
         else:
             self._last, self._period_s = _Fix(time_s, place_m), min(time_s - last.time_s, 1.0)
+            self._periods_s.append(self._period_s)
             self._step_mps = abs(place_m - last.place_m) / max(self._period_s, 0.01)
         if not self.position.covers(time_s):
             if not (is_repeat and self._is_left_behind()):

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+
 from masthead.messages import Rig
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.coverage import Coverage
@@ -37,13 +39,13 @@ class WorldMap:
     def __init__(self, rig: Rig, config: PerceptionConfig) -> None:
         self._rig, self._config = rig, config
         self._anchored = Memory(rig, config)
-        self._last_anchored: Motion | None = None
-        self._was_anchored = False
+        self._last_placed: Motion | None = None  # the last that had a position
+        self._was_placed = False
         self._scatter = PositionScatter()
 
     def update(self, inputs: MapInput) -> UpdatedMap:
         motion, own = inputs.motion, inputs.motion.own_ship
-        scatter_m = self._scatter.update(motion, continues=self._was_anchored and not inputs.change)
+        scatter_m = self._scatter.update(motion, continues=self._was_placed and not inputs.change)
         memory = self._memory_for(motion, inputs.change)
         memory.update(
             own.position_m,
@@ -60,17 +62,24 @@ class WorldMap:
         return Memory(self._rig, self._config)
 
     def _memory_for(self, motion: Motion, change: WorldChange | None) -> Memory:
-        """With no position, the boat's own motion is unknown, so each frame starts afresh. The map is set aside."""
-        was_anchored, self._was_anchored = self._was_anchored, motion.own_ship.position_valid
-        if not motion.own_ship.position_valid:
-            self._adrift.forget()
-            return self._adrift
-        if was_anchored and change:
-            self._anchored.carry(change)
-        elif self._last_anchored and self._last_anchored.datum != motion.datum:
-            self._anchored.forget()
-        self._last_anchored = motion
-        return self._anchored
+        """While the boat's own motion is not measured, each frame starts afresh. The map is set aside."""
+        was_placed, self._was_placed = self._was_placed, motion.own_ship.position_valid
+        if motion.own_ship.position_valid:
+            last, self._last_placed = self._last_placed or motion, motion
+            if was_placed and change and not _ends_drift(last, motion, change):
+                self._anchored.carry(change)
+            elif last.datum != motion.datum:
+                self._anchored.forget()
+        if motion.is_anchored:
+            return self._anchored
+        self._adrift.forget()
+        return self._adrift
+
+
+def _ends_drift(last: Motion, motion: Motion, change: WorldChange) -> bool:
+    """Whether a change only takes back the error of a position that was adrift. The map never had that error."""
+    is_same_world = (last.datum, last.jump_count) == (motion.datum, motion.jump_count)
+    return last.is_adrift and is_same_world and np.array_equal(change.rotation, np.eye(2))
 
 
 def relearning_s(periods_s: Iterable[float]) -> float:
