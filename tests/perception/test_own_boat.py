@@ -73,6 +73,30 @@ def test_a_buoy_under_a_rail_is_not_hidden_though_the_water_there_is_calm():
     assert mask[100, 60] and not mask[78:96, 87:105].any()
 
 
+def test_a_craft_that_casts_off_from_the_bow_leaves_no_mask_to_hide_a_buoy():
+    finder, rng, found = OwnBoatFinder(), np.random.default_rng(0), []
+    for step in range(22):
+        rgb, wet = np.full((180, 320, 3), 90, np.uint8), np.ones((180, 320), np.float32)
+        rgb[:90], wet[:90] = rng.integers(255, size=(90, 32, 1)).repeat(10, axis=1), 0
+        if step < 20:
+            rgb[150:, 195:245], wet[150:, 195:245] = 170, 0
+        if step == 21:
+            rgb[155:172, 222:240], wet[155:172, 222:240] = 200, 0
+        rgb[BOW], wet[BOW] = 225, 0
+        yaw_rad = 0.2 * abs(min(step, 19) - 9)
+        pose = Pose(rotation_from_rpy(0, 0, yaw_rad), np.zeros(3)) @ Camera().describe().body_from_sensor
+        found.append(finder.update(View("camera", step, rgb, LENS, pose, 0.005), cv2.resize(wet, (192, 108))))
+    craft = np.s_[92:104, 133:146]
+    assert found[19][craft].all() and not found[20][craft].any() and not found[21][craft].any()
+    assert overlap(found[21])[0] > 0.98
+
+
+def test_a_bow_stays_masked_when_the_network_begins_to_call_it_water():
+    finder, world, camera = OwnBoatFinder(), turning(*BANKS), BowCamera(lens=LENS)
+    masks(world, camera, range(22), finder=finder)
+    assert overlap(masks(world, camera, [21.1], fooled=True, finder=finder)[0])[0] > 0.98
+
+
 def test_a_part_that_has_gone_hides_nothing_from_the_next_image_on():
     finder = OwnBoatFinder()
     assert masks(turning(*BANKS), BowCamera(lens=LENS), range(22), finder=finder)[-1].any()

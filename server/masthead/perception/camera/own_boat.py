@@ -2,7 +2,8 @@
 
 Real things can stay in place too: a quay beside a berth, a vessel on a collision course, a canal's wall through a
 long bend. So only images with different views count, a part must stay through turns to both sides, and it hides
-nothing in an image that does not show its edges.
+nothing in an image that does not show its edges. A craft that is tied alongside passes all these tests, so a region
+that loses its edges and turns to water is forgotten.
 """
 
 import math
@@ -27,6 +28,7 @@ _MAX_FLICKER = 0.1
 _MIN_BACKGROUND_EDGES = 20
 _MIN_PART_SHARE, _MAX_PART_SHARE = 0.002, 0.5  # of the image
 _SQUARE = np.ones((3, 3), np.uint8)
+_WIDER_THAN_MARGIN = np.ones((5, 5), np.uint8)  # A part has a margin of up to four cells of water.
 
 _Edges = NDArray[np.complex64]
 """For each cell, the gradient scaled to a length from 0 to 1. Its sign matters, since far ripples all lie level."""
@@ -74,8 +76,9 @@ class OwnBoatFinder:
             groups = [self._to_port, self._to_starboard] if has_attitude else [keyframes]
             if all(len(group) == group.maxlen for group in groups):
                 self._parts = _learn(groups)
-        for part in self._parts:
-            if _likeness(part.edges, latest.edges.flat[part.edge_indices]) > 0.5:
+        for index, known in enumerate(self._parts):
+            if _likeness(known.edges, latest.edges.flat[known.edge_indices]) > 0.5:
+                self._parts[index] = part = _without_departed(known, latest)
                 found[upright] |= part.cells
                 if part.doubtful.any():  # Anything that shows there may be afloat.
                     shows = ~latest.wet | (np.abs(latest.edges) > _FIXED_EDGE)
@@ -90,6 +93,21 @@ class OwnBoatFinder:
         keyframes = self._to_port if turn_rad > 0 else self._to_starboard
         turns_rad = turn_rad, *(wrap_rad(yaw_rad - each.yaw_rad) for each in keyframes)
         return keyframes if min(map(abs, turns_rad)) > _MIN_TURN_RAD else None
+
+
+def _without_departed(part: _Part, latest: _Keyframe) -> _Part:
+    """The part without each region that has turned to water and lost its edges, as where a craft has cast off.
+
+    Water alone is not enough, since the network may call a deck water.
+    """
+    is_wet = part.cells & latest.wet & ~part.doubtful
+    cores = cv2.erode(is_wet.view(np.uint8), _WIDER_THAN_MARGIN) > 0
+    for core in _regions(_grown(_grown(cores))) if cores.any() else ():
+        gone = _grown(_grown(core)) & latest.wet
+        is_its = gone.flat[part.edge_indices]
+        if is_its.any() and _likeness(part.edges[is_its], latest.edges.flat[part.edge_indices[is_its]]) < 0.5:
+            part = _Part(part.cells & ~gone, part.doubtful & ~gone, part.edge_indices[~is_its], part.edges[~is_its])
+    return part
 
 
 def _background_has_changed(last: _Keyframe, latest: _Keyframe) -> bool:
