@@ -8,9 +8,10 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 from masthead.client import Client
-from masthead.messages import Source, Status
+from masthead.messages import LatLon, NavigationFix, Source, Status
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
 from masthead.perception.stages import Stage, StageName
+from masthead.recordings.black_box import BlackBox
 from masthead.server import DaemonConfig
 from masthead.server.runtime import stage_threads
 from masthead.server.runtime.runner import ThreadRunner
@@ -19,7 +20,7 @@ from masthead.server.session import Session
 from masthead.sim import Camera, Gnss, Imu, Lidar, Radar, Simulator, scenarios
 from masthead.v1 import frame_pb2
 from tests.server.test_failing_stages import BUOY, CAMERA, faulty_daemon, image
-from tests.support import boat_rig, eventually, level_frame, running_daemon
+from tests.support import TICK_NS, boat_rig, eventually, level_frame, running_daemon
 
 
 @pytest.fixture(scope="module")
@@ -95,6 +96,30 @@ def test_a_frame_that_fails_takes_with_it_the_one_that_had_begun_on_its_state(fa
         assert "as ordered" in first.result().faults[0].cause
         assert "the frame before it failed" in second.result().faults[0].cause
         assert (third.result().scene.status, third.result().scene.epoch) == (Status.OK, before.epoch + 1)
+
+
+def test_the_black_box_has_each_frame_s_own_origin_though_the_next_frame_has_moved_it(tmp_path):
+    def frame_at(tick, place):
+        fix = NavigationFix("gnss", tick * TICK_NS, place, heading_rad=0.0)
+        return replace(level_frame(tick, BUOY), fixes=(fix,), fresh_start=True)
+
+    places = LatLon(60.0, 10.0), LatLon(-30.0, 20.0)
+    with (
+        faulty_daemon(tmp_path, "--record", tmp_path / "box", timeout_s=120) as daemon,
+        Client(daemon.address, allow_replay=True) as client,
+        client.feed(boat_rig(), Source.REPLAY) as feeder,
+    ):
+        (daemon.orders / "grid").write_text("hang")
+        first = feeder.post(frame_at(0, places[0]))
+        eventually((daemon.orders / "grid.reached").exists)
+        (daemon.orders / "lidar").write_text("hang")
+        second = feeder.post(frame_at(1, places[1]))
+        eventually((daemon.orders / "lidar.reached").exists)
+        for part in ("grid", "lidar"):
+            (daemon.orders / part).unlink()
+        assert (first.result().scene.own_ship.origin, second.result().scene.own_ship.origin) == places
+    records = [entry.message for entry in BlackBox(tmp_path / "box").entries(["/frames"])]
+    assert [record.origin.latitude_deg for record in records] == [60, -30]
 
 
 def test_a_frame_that_begins_after_a_suspension_does_not_reset_the_map_under_the_one_before(monkeypatch):

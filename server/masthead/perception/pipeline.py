@@ -38,6 +38,8 @@ class PipelineOutput:
     """The images that could not be decoded."""
     tracker_input: TrackerInput | None = None
     """For training and comparing trackers."""
+    origin: LatLon | None = None
+    """World's origin after this frame. The scene has it only while the position is valid."""
 
 
 class Pipeline:
@@ -94,7 +96,8 @@ class Pipeline:
             for task in decoding.values():
                 task.result()  # The next frame must find the decoders free.
             _, health = self._health.check(frame, timing, (), {}, {}, runner.failures)
-            return PipelineOutput(Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures)))
+            scene = Scene(frame.stamp_ns, Status.BLIND, sensors=health, failures=tuple(runner.failures))
+            return PipelineOutput(scene, origin=self.world.origin)
         waiting, last = self.world.is_waiting(motion), self.world.last_motion or motion
         change = None if waiting else self.world.advance(motion)
         if waiting or (last.own_ship.position_valid and last.own_ship.velocity_mps is None):
@@ -156,4 +159,4 @@ class Pipeline:
             horizons=horizons,
             failures=tuple(runner.failures),
         )
-        return PipelineOutput(scene, pictures.images, pictures.refused, tracker_input)
+        return PipelineOutput(scene, pictures.images, pictures.refused, tracker_input, motion.origin)

@@ -87,7 +87,7 @@ class FeedHandler:
         outcome = process(session, runner, frame, arrival)
         if self.frame_log is None:
             return outcome
-        return replace(outcome, frame_number=self.frame_log.add(session, frame, arrival, runner.calls, outcome))
+        return replace(outcome, frame_number=self.frame_log.add(frame, arrival, runner.calls, outcome))
 
     def _session_for(self, start: pb.FeedStart, may_resume: bool) -> Session:
         rig, source, last = decode_rig(start.rig), Source(start.source), self.session

@@ -5,7 +5,7 @@ import math
 from dataclasses import dataclass, replace
 from typing import Protocol
 
-from masthead.messages import CameraImage, Fault, Grid, Scene, Source, StageFailure, Status
+from masthead.messages import CameraImage, Fault, Grid, LatLon, Scene, Source, StageFailure, Status
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_frame, encode_scene
 from masthead.perception.stages import Runner, StageName
@@ -43,6 +43,8 @@ class Outcome:
     images: tuple[CameraImage, ...] = ()
     explained_grid: Grid | None = None
     """The grid with its reasons, which `scene` leaves out since few readers ask for them."""
+    origin: LatLon | None = None
+    """World's origin as this frame left it. The session's may already be the next frame's."""
     frame_number: int = 0
     """In the black box."""
 
@@ -53,23 +55,24 @@ class Outcome:
 
 def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arrival: Arrival) -> Outcome:
     """Returns after the frame before has, even if this one is dropped."""
-    epoch = None
+    epoch, origin = None, session.origin
     try:
         live, began_s = session.source is Source.LIVE, steady_s()
         frame, faults, fields = decode_frame(message)
         admitted = session.ingest.admit(frame, faults, arrival if live else None)
         if isinstance(admitted, Dropped):
-            return Outcome(dropped=admitted)
+            return Outcome(dropped=admitted, origin=origin)
         if live and admitted.reset and admitted.reset.keeps_origin:
             _log.warning("State was cleared: %s", admitted.reset.cause)
         epoch = session.epoch_of(admitted)
         runner.seconds.update(queue=began_s - arrival.received_s, decode=steady_s() - began_s)
 
         output = epoch.perceive(admitted, runner)
+        origin = output.origin
         runner.end_frame(blind=output.scene.status is Status.BLIND)
         runner.wait_for_earlier_frame()
         if epoch is session.failed_epoch:
-            return Outcome(failure=StageFailure("total", "the frame before it failed"))
+            return Outcome(failure=StageFailure("total", "the frame before it failed"), origin=origin)
         refused = output.refused
         faults += [refused[each].fault_in(place, each.sensor) for each, place in fields.items() if each in refused]
         return Outcome(
@@ -80,12 +83,13 @@ def process(session: Session, runner: FrameRunner, message: frame_pb2.Frame, arr
             patience_s=admitted.patience_s if live else math.inf,
             images=output.images,
             explained_grid=output.scene.grid if output.scene.grid.cells.size else None,
+            origin=origin,
         )
     except Exception as error:
         _log.exception("A frame failed, so state was cleared")
         runner.wait_for_earlier_frame()
         session.fail(epoch or session.epoch)
-        return Outcome(failure=StageFailure("total", describe(error)))
+        return Outcome(failure=StageFailure("total", describe(error)), origin=origin)
     finally:
         runner.wait_for_earlier_frame()
 

@@ -5,7 +5,6 @@ from masthead.server.black_box.recorder import Recorder
 from masthead.server.ingest import Arrival
 from masthead.server.processor import Outcome
 from masthead.server.runtime.runner import StageCall
-from masthead.server.session import Session
 from masthead.v1 import black_box_pb2 as pb
 from masthead.v1 import frame_pb2, perception_pb2
 
@@ -22,9 +21,7 @@ class FrameLog:
         if not resumed:
             self._feed, self._index = pb.RecordedFeed(start=start), 0
 
-    def add(
-        self, session: Session, frame: frame_pb2.Frame, arrival: Arrival, calls: list[StageCall], outcome: Outcome
-    ) -> int:
+    def add(self, frame: frame_pb2.Frame, arrival: Arrival, calls: list[StageCall], outcome: Outcome) -> int:
         """Returns the frame's number."""
         record = pb.RecordedFrame(
             index_in_feed=self._index,
@@ -34,7 +31,7 @@ class FrameLog:
             received_wall_ns=arrival.received_wall_ns,
             stage_calls=[pb.StageCall(**vars(call)) for call in calls if call.fresh or call.failure or call.skipped],
             failed=outcome.failure is not None,
-            origin=encode_lat_lon(session.origin),
+            origin=encode_lat_lon(outcome.origin),
         )
         self._index, self._reconnected = self._index + 1, False
         return self._recorder.add_frame(record, frame, self._feed)
