@@ -1,20 +1,40 @@
-"""The chart reads blind sectors from the checks' words, so the two must stay in step."""
+"""What a check finds of a sensor's view reaches the chart."""
 
 import numpy as np
 import pytest
 
-from masthead.messages import Finding, FindingKind, SensorHealth, SensorKind, SensorState
-from masthead.perception.arcs import describe_arcs
-from masthead.viewer.coverage import blind_sectors_rad
+from masthead.geometry import rotation_from_rpy
+from masthead.messages import Finding, FindingKind, Scene, SensorHealth, SensorKind, SensorState, Status
+from masthead.messages.codec import decode_scene, encode_scene
+from masthead.perception.arcs import blind_sectors, describe_sectors
+from masthead.viewer.coverage import coverages
+from tests.support import boat_rig
 
 AZIMUTHS_DEG = np.arange(-179.5, 180)
 
 
-@pytest.mark.parametrize("arcs_deg", [[(-45, 90)], [(0, 30), (150, 60)], [(-180, 20)], [(-180, 360)]])
-def test_a_finding_s_words_give_back_its_sectors(arcs_deg):
-    def covered(arcs):
-        return np.any([(AZIMUTHS_DEG - start) % 360 < width for start, width in arcs], axis=0)
+def covered(arcs_deg):
+    return np.any([(AZIMUTHS_DEG - start) % 360 < width for start, width in arcs_deg], axis=0)
 
-    finding = Finding(FindingKind.BLIND_SECTOR, f"no returns {describe_arcs(covered(arcs_deg), np.eye(3))}, where")
+
+def charted(finding):
     health = SensorHealth("lidar", SensorKind.LIDAR, SensorState.OK, findings=(finding,))
-    assert (covered(np.degrees(list(blind_sectors_rad(health)))) == covered(arcs_deg)).all()
+    return next(coverages(decode_scene(encode_scene(Scene(0, Status.DEGRADED, sensors=(health,)))), boat_rig()))
+
+
+@pytest.mark.parametrize("arcs_deg", [[(-45, 90)], [(0, 30), (150, 60)], [(-180, 20)], [(-180, 360)]])
+@pytest.mark.parametrize("upside_down", [False, True])
+def test_the_chart_has_a_finding_s_sectors(arcs_deg, upside_down):
+    sectors = blind_sectors(covered(arcs_deg), rotation_from_rpy(np.pi * upside_down, 0, np.pi / 2))
+    drawn_deg = np.degrees(charted(Finding(FindingKind.BLIND_SECTOR, "", blind_sectors=sectors)).blind_rad)
+    assert (covered(drawn_deg) == np.roll(covered(arcs_deg)[:: -1 if upside_down else 1], 90)).all()
+
+
+def test_the_words_run_clockwise_from_the_widest_sector():
+    words = describe_sectors(blind_sectors(covered([(0, 30), (120, 60), (-80, 40)]), np.eye(3)))
+    assert words == "from the stern to 120 port and from 40 starboard to 80 starboard and from 30 port to the bow"
+
+
+@pytest.mark.parametrize("range_m", [0.0, 15.0])
+def test_the_chart_has_a_finding_s_range(range_m):
+    assert charted(Finding(FindingKind.SHORT_RANGE, "", range_m=range_m)).range_m == range_m

@@ -1,19 +1,14 @@
 """Where each sensor looks, how far, and where it is blind. Angles are anticlockwise from world's x."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
-from masthead.messages import CellReason, FindingKind, Grid, Rig, Scene, Sensor, SensorHealth, SensorKind
+from masthead.messages import CellReason, Grid, Rig, Scene, Sensor, SensorKind
 from masthead.messages.lidar_models import LIDAR_MODELS
 
-# Findings give their sectors and ranges only in words.
-_SIDE = r"(the bow|the stern|\d+ port|\d+ starboard)"
-_ARC = re.compile(f"from {_SIDE} to {_SIDE}")
-_SHORT_RANGE = re.compile(r"sees only (\d+) m|sees nothing")
 _RANGE_STEP_M = 5
 
 
@@ -44,27 +39,11 @@ def coverages(scene: Scene, rig: Rig) -> Iterator[Coverage]:
         if range_m is None and sensor.kind is SensorKind.LIDAR:
             range_m = _watched_range_m(scene.grid, index, x, y)
         for finding in health.findings:
-            if finding.kind is FindingKind.SHORT_RANGE and (found := _SHORT_RANGE.search(finding.text)):
-                range_m = min(range_m or math.inf, float(found[1] or 0))
-        blind_rad = [(world_from_body.yaw_rad + start, width) for start, width in blind_sectors_rad(health)]
+            if finding.range_m is not None:
+                range_m = min(range_m or math.inf, float(round(finding.range_m)))
+        sectors = (sector for finding in health.findings for sector in finding.blind_sectors)
+        blind_rad = [(world_from_body.yaw_rad + sector.start_rad, sector.width_rad) for sector in sectors]
         yield Coverage(health.name, health.state.delivers, x, y, axis_rad, _fov_rad(sensor), range_m, blind_rad)
-
-
-def blind_sectors_rad(health: SensorHealth) -> Iterator[tuple[float, float]]:
-    """Each one's start and width, anticlockwise from the bow."""
-    for finding in health.findings:
-        if finding.kind is FindingKind.BLIND_SECTOR:
-            if "all round" in finding.text:
-                yield 0.0, math.tau
-            for first, last in _ARC.findall(finding.text):  # The words run clockwise.
-                yield _port_rad(last), (_port_rad(first) - _port_rad(last)) % math.tau
-
-
-def _port_rad(side: str) -> float:
-    number, name = side.split()
-    if number == "the":
-        return 0.0 if name == "bow" else math.pi
-    return math.radians(int(number)) * (1 if name == "port" else -1)
 
 
 def _fov_rad(sensor: Sensor) -> float | None:

@@ -17,6 +17,7 @@ from masthead.messages.grid import CellReason, Grid
 from masthead.messages.replies import DaemonStatus, DropReason, Reply, Role
 from masthead.messages.rig import LOOKOUT_KINDS, RANGING_KINDS, HullBox, Rig, Sensor, SensorKind
 from masthead.messages.scene import (
+    BlindSector,
     ClosestApproach,
     DepthMap,
     Detection,
@@ -45,6 +46,7 @@ from masthead.messages.scene import (
 __all__ = [
     "LOOKOUT_KINDS",
     "RANGING_KINDS",
+    "BlindSector",
     "CameraImage",
     "CellReason",
     "ClosestApproach",

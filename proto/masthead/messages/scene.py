@@ -90,6 +90,14 @@ class OwnShip:
 
 
 @dataclass(frozen=True)
+class BlindSector:
+    """Directions in body, anticlockwise from the bow."""
+
+    start_rad: float
+    width_rad: float
+
+
+@dataclass(frozen=True)
 class Finding:
     kind: FindingKind
     text: str
@@ -97,6 +105,8 @@ class Finding:
     rpy_deg: tuple[float, ...] = ()
     position_m: tuple[float, ...] = ()
     clock_offset_s: float | None = None
+    blind_sectors: tuple[BlindSector, ...] = ()
+    range_m: float | None = None
 
 
 @dataclass(frozen=True)

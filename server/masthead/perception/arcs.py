@@ -1,11 +1,13 @@
 """Sets of azimuths in a scanner's housing, as one flag for each degree from -180."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.ndimage import label
 
-from masthead.geometry import Flags, Floats, Floats32, Ints
+from masthead.geometry import Flags, Floats, Floats32, Ints, wrap_rad
+from masthead.messages import BlindSector
 
 _MOST_NAMED = 3
 
@@ -26,22 +28,29 @@ def least_around(values: Floats32, steps: int) -> Floats32:
     return least
 
 
-def describe_arcs(flags: Flags, body_from_housing: Floats) -> str:
-    """Such as "from 45 port to 45 starboard", in degrees from the bow. Each arc runs clockwise."""
+def blind_sectors(flags: Flags, body_from_housing: Floats) -> tuple[BlindSector, ...]:
+    """The flagged arcs in body, widest first. At least one flag must be set."""
     if flags.all():
-        return "all round"
+        return (BlindSector(0.0, math.tau),)
     firsts, lasts = np.flatnonzero(flags & ~np.roll(flags, 1)), np.flatnonzero(flags & ~np.roll(flags, -1)) + 1
-    arcs = list(zip(firsts.tolist(), np.roll(lasts, -int(lasts[0] <= firsts[0])).tolist(), strict=True))
-    clockwise = -1 if body_from_housing[2, 2] > 0 else 1
-    widest = sorted(arcs, key=lambda arc: -((arc[1] - arc[0]) % 360))[:_MOST_NAMED]
+    edges_rad = np.radians(np.array([firsts, np.roll(lasts, -int(lasts[0] <= firsts[0]))]) - 180)
+    x, y = np.tensordot(body_from_housing[:2, :2], [np.cos(edges_rad), np.sin(edges_rad)], 1)
+    starts_rad, stops_rad = np.arctan2(y, x)[:: 1 if body_from_housing[2, 2] > 0 else -1]
+    sectors = map(BlindSector, starts_rad.tolist(), ((stops_rad - starts_rad) % math.tau).tolist())
+    return tuple(sorted(sectors, key=lambda sector: -sector.width_rad))
+
+
+def describe_sectors(sectors: Sequence[BlindSector]) -> str:
+    """Such as "from 45 port to 45 starboard", in degrees from the bow. The words run clockwise."""
+    if sectors[0].width_rad == math.tau:
+        return "all round"
     return " and ".join(
-        "from {} to {}".format(*(_side(edge - 180, body_from_housing) for edge in arc[::clockwise])) for arc in widest
+        f"from {_side(each.start_rad + each.width_rad)} to {_side(each.start_rad)}" for each in sectors[:_MOST_NAMED]
     )
 
 
-def _side(azimuth_deg: float, body_from_housing: Floats) -> str:
-    x, y, _ = body_from_housing @ (math.cos(math.radians(azimuth_deg)), math.sin(math.radians(azimuth_deg)), 0)
-    port_deg = round(math.degrees(math.atan2(y, x)))
+def _side(azimuth_rad: float) -> str:
+    port_deg = round(math.degrees(wrap_rad(azimuth_rad)))
     return {0: "the bow", 180: "the stern"}.get(
         abs(port_deg), f"{abs(port_deg)} {'port' if port_deg > 0 else 'starboard'}"
     )

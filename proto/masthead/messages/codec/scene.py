@@ -10,6 +10,7 @@ from masthead.geometry import Bytes, Pose, quaternion_from_rotation, rotation_fr
 from masthead.messages.codec import objects, values, wire
 from masthead.messages.grid import Grid
 from masthead.messages.scene import (
+    BlindSector,
     DepthMap,
     Finding,
     FindingKind,
@@ -112,7 +113,7 @@ def scene_to_json(scene: Scene) -> str:
 
 
 def encode_health(health: SensorHealth) -> pb.SensorHealth:
-    findings = [pb.Finding(**{**vars(finding), "kind": finding.kind.value}) for finding in health.findings]
+    findings = list(map(_encode_finding, health.findings))
     changed = {"kind": values.encode_kind(health.kind), "state": health.state.value, "findings": findings}
     return pb.SensorHealth(**{**vars(health), **changed})
 
@@ -126,9 +127,16 @@ def decode_health(message: pb.SensorHealth) -> SensorHealth:
     return SensorHealth(message.name, kind, state, message.detail, silent_s, message.clutter_count, offset_s, findings)
 
 
+def _encode_finding(finding: Finding) -> pb.Finding:
+    changed = {"kind": finding.kind.value, "blind_sectors": list(map(vars, finding.blind_sectors))}
+    return pb.Finding(**{**vars(finding), **changed})
+
+
 def _decode_finding(message: pb.Finding) -> Finding:
     rig_keys = tuple(message.rpy_deg), tuple(message.position_m), values.present(message, "clock_offset_s")
-    return Finding(FindingKind(message.kind), message.text, message.degrades, *rig_keys)
+    sectors = tuple(BlindSector(each.start_rad, each.width_rad) for each in message.blind_sectors)
+    range_m = values.present(message, "range_m")
+    return Finding(FindingKind(message.kind), message.text, message.degrades, *rig_keys, sectors, range_m)
 
 
 def _encode_own_ship(own: OwnShip) -> pb.OwnShip:

@@ -14,7 +14,7 @@ from scipy.ndimage import convolve1d, minimum_filter1d
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.jit import kernel_no_alloc
 from masthead.messages import Finding, FindingKind, Sensor
-from masthead.perception.arcs import describe_arcs, number_arcs
+from masthead.perception.arcs import blind_sectors, describe_sectors, number_arcs
 from masthead.perception.checks import witnesses as table
 from masthead.perception.checks.dimming import Dimming
 from masthead.perception.checks.ripples import Ripples
@@ -173,11 +173,13 @@ class VisibilityCheck:
         findings = []
         if in_fog:
             text = f"sees only {shown_m:.0f} m" if shown_m else "sees nothing"
-            findings.append(Finding(FindingKind.SHORT_RANGE, f"{text}: things further off have stopped returning"))
+            text += ": things further off have stopped returning"
+            findings.append(Finding(FindingKind.SHORT_RANGE, text, range_m=float(shown_m)))
         may_be_blind = shown_m and np.count_nonzero(self._blind) >= _NAMED_DEG
         if may_be_blind and (blind := self._blind & beams.layout.open_directions.any(axis=0)).sum() >= _NAMED_DEG:
-            text = f"no returns {describe_arcs(blind, self._body_from_housing)}, where things were"
-            findings.append(Finding(FindingKind.BLIND_SECTOR, text))
+            sectors = blind_sectors(blind, self._body_from_housing)
+            text = f"no returns {describe_sectors(sectors)}, where things were"
+            findings.append(Finding(FindingKind.BLIND_SECTOR, text, blind_sectors=sectors))
         return findings
 
 

@@ -8,7 +8,7 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d
 from masthead.geometry import Flags, Floats, Floats32
 from masthead.geometry.sweep import swept_arcs_rad
 from masthead.messages import Finding, FindingKind, LidarScan, Sensor
-from masthead.perception.arcs import describe_arcs
+from masthead.perception.arcs import blind_sectors, describe_sectors
 from masthead.perception.lidar.pattern import Pattern
 
 _EDGES_RAD = np.radians(np.arange(-180, 181))
@@ -40,8 +40,9 @@ class SweepCheck:
             is_wide = maximum_filter1d(is_wide, _NAMED_WINDOW_DEG, mode="wrap") if is_wide.any() else None
         self._time_s, self._clean_s = time_s, time_s if is_wide is None else min(self._clean_s, time_s)
         if is_wide is not None and time_s - self._clean_s > _NAMED_WINDOW_S:
-            text = f"something on its window stops its beams {describe_arcs(is_wide, self._body_from_housing)}"
-            findings.append(Finding(FindingKind.BLIND_SECTOR, f"{text}; clean it, or add that part to the hull"))
+            sectors, advice = blind_sectors(is_wide, self._body_from_housing), "clean it, or add that part to the hull"
+            text = f"something on its window stops its beams {describe_sectors(sectors)}; {advice}"
+            findings.append(Finding(FindingKind.BLIND_SECTOR, text, blind_sectors=sectors))
         return is_unswept, findings
 
     def _swept_rad(self, raw: LidarScan) -> Floats32 | None:
