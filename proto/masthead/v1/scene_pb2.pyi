@@ -601,18 +601,26 @@ class Finding(google.protobuf.message.Message):
     RPY_DEG_FIELD_NUMBER: builtins.int
     POSITION_M_FIELD_NUMBER: builtins.int
     CLOCK_OFFSET_S_FIELD_NUMBER: builtins.int
+    BLIND_SECTORS_FIELD_NUMBER: builtins.int
+    RANGE_M_FIELD_NUMBER: builtins.int
     kind: global___FindingKind.ValueType
     text: builtins.str
     """For a person."""
     degrades: builtins.bool
     """It makes the scene's status DEGRADED."""
     clock_offset_s: builtins.float
+    range_m: builtins.float
+    """With FINDING_KIND_SHORT_RANGE: how far the sensor still sees."""
     @property
     def rpy_deg(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """What to write in the rig for this sensor. Each is empty unless it was measured and differs from the rig's."""
 
     @property
     def position_m(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]: ...
+    @property
+    def blind_sectors(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___BlindSector]:
+        """With FINDING_KIND_BLIND_SECTOR: the directions in which the sensor is blind, widest first."""
+
     def __init__(
         self,
         *,
@@ -622,12 +630,39 @@ class Finding(google.protobuf.message.Message):
         rpy_deg: collections.abc.Iterable[builtins.float] | None = ...,
         position_m: collections.abc.Iterable[builtins.float] | None = ...,
         clock_offset_s: builtins.float | None = ...,
+        blind_sectors: collections.abc.Iterable[global___BlindSector] | None = ...,
+        range_m: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "clock_offset_s", b"clock_offset_s"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "clock_offset_s", b"clock_offset_s", "degrades", b"degrades", "kind", b"kind", "position_m", b"position_m", "rpy_deg", b"rpy_deg", "text", b"text"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_range_m", b"_range_m", "clock_offset_s", b"clock_offset_s", "range_m", b"range_m"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_clock_offset_s", b"_clock_offset_s", "_range_m", b"_range_m", "blind_sectors", b"blind_sectors", "clock_offset_s", b"clock_offset_s", "degrades", b"degrades", "kind", b"kind", "position_m", b"position_m", "range_m", b"range_m", "rpy_deg", b"rpy_deg", "text", b"text"]) -> None: ...
+    @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_range_m", b"_range_m"]) -> typing.Literal["range_m"] | None: ...
 
 global___Finding = Finding
+
+@typing.final
+class BlindSector(google.protobuf.message.Message):
+    """Directions from a sensor, in body. They run anticlockwise from start_rad."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    START_RAD_FIELD_NUMBER: builtins.int
+    WIDTH_RAD_FIELD_NUMBER: builtins.int
+    start_rad: builtins.float
+    """Anticlockwise from the bow, from -pi to pi."""
+    width_rad: builtins.float
+    """Up to 2 pi, which is all round."""
+    def __init__(
+        self,
+        *,
+        start_rad: builtins.float = ...,
+        width_rad: builtins.float = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["start_rad", b"start_rad", "width_rad", b"width_rad"]) -> None: ...
+
+global___BlindSector = BlindSector
 
 @typing.final
 class OrientedBox(google.protobuf.message.Message):
