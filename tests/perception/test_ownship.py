@@ -45,7 +45,7 @@ def test_a_second_receiver_takes_over_before_the_position_is_adrift():
     for tick in range(40):
         first = fix(tick, tick / 5, 0, 90)
         fixes = [first] * (tick < 10) + [replace(first, sensor="spare")]
-        assert navigator.update(Frame.of(tick * TICK_NS, fixes)).is_anchored
+        assert navigator.update(Frame.of(tick * TICK_NS, fixes)).position_is_measured
 
 
 def test_heading_is_interpolated_through_north():

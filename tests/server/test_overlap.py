@@ -105,7 +105,7 @@ def test_the_black_box_has_each_frame_s_own_origin_though_the_next_frame_has_mov
 
     places = LatLon(60.0, 10.0), LatLon(-30.0, 20.0)
     with (
-        faulty_daemon(tmp_path, "--record", tmp_path / "box", timeout_s=120) as daemon,
+        faulty_daemon(tmp_path, timeout_s=120, MASTHEAD_RECORD=str(tmp_path / "box")) as daemon,
         Client(daemon.address, allow_replay=True) as client,
         client.feed(boat_rig(), Source.REPLAY) as feeder,
     ):

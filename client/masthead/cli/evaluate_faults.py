@@ -1,6 +1,5 @@
 """`masthead evaluate --fault`."""
 
-import os
 import statistics
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import asdict
@@ -11,6 +10,7 @@ from pathlib import Path
 from masthead.cli.names import fault_names
 from masthead.cli.outputs import check_outputs, write_json
 from masthead.cli.terminal import out, table_of_figures, with_progress
+from masthead.engines.cores import usable_cores
 from masthead.evaluation.faults import DURATION_S, FIRST_UNSEEN_SEED, FaultyRun, run_with_faults
 
 _MAX_JOBS = 4
@@ -20,7 +20,7 @@ _IN_TIME_S = 2.0
 def run(faults: list[str], count: int, seed: int | None, out_path: Path | None) -> None:
     check_outputs({"--out": out_path})
     names, first_seed = fault_names(faults), FIRST_UNSEEN_SEED if seed is None else seed
-    with ProcessPoolExecutor(min(os.cpu_count() or 1, _MAX_JOBS, count), get_context("spawn")) as pool:
+    with ProcessPoolExecutor(min(len(usable_cores()), _MAX_JOBS, count), get_context("spawn")) as pool:
         results = pool.map(partial(run_with_faults, names=names), range(first_seed, first_seed + count))
         runs = list(with_progress(results, "Sailing", total=count))
     if out_path:

@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import os
 import statistics
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -18,6 +17,7 @@ from masthead.cli.outputs import write_json
 from masthead.cli.own_daemon import own_daemon
 from masthead.cli.terminal import out, table_of_figures, with_progress
 from masthead.client import Client
+from masthead.engines.cores import usable_cores
 from masthead.evaluation.trial import plan
 from masthead.evaluation.trial.judge import Ending, sail
 from masthead.evaluation.trial.picture import save_picture
@@ -81,7 +81,7 @@ def _rig_name(typed: str) -> str:
 
 def _sail_all(runs: list[plan.Run], config: Path | None, model: str | None, folder: Path) -> Iterator[Row]:
     """Each process has a daemon of its own, and the two take turns on one core."""
-    jobs, context = min(os.cpu_count() or 1, _MAX_JOBS, len(runs)), get_context("spawn")
+    jobs, context = min(len(usable_cores()), _MAX_JOBS, len(runs)), get_context("spawn")
     with ExitStack() as stack:
         addresses = context.SimpleQueue()
         for _ in range(jobs):

@@ -101,8 +101,7 @@ class Planner:
     def _note_blind_ring(self, grid: Grid) -> None:
         """Water that no sensor has seen stays unknown. The person at the launch vouches for this part of it."""
         assert grid.reasons is not None
-        rows, columns = np.nonzero(grid.reasons == CellReason.BLIND_RING)
-        ring_m = complex(*grid.origin_m) + (columns + 0.5 + 1j * (rows + 0.5)) * grid.resolution_m
+        ring_m = grid.centers_m(grid.reasons == CellReason.BLIND_RING) @ np.array([1, 1j])
         ring_m = np.setdiff1d(ring_m, self._checked_m)
         is_safe = np.abs(ring_m[:, None] - self._hazards_m).min(axis=1, initial=np.inf) > 0.75 * grid.resolution_m
         self._checked_m = np.append(self._checked_m, ring_m[is_safe])

@@ -59,8 +59,8 @@ def _watched_range_m(grid: Grid, index: int, x: float, y: float) -> float | None
     """How far the grid shows a sensor to watch the water. It is rounded, so that it does not flicker."""
     if grid.sensors is None or grid.reasons is None:
         return None
-    rows, columns = np.nonzero((grid.sensors == index) & ~grid.occupied & (grid.reasons != CellReason.CLUTTER))
-    if not len(rows):
+    watched = (grid.sensors == index) & ~grid.occupied & (grid.reasons != CellReason.CLUTTER)
+    if not watched.any():
         return None
-    east_m, north_m = (grid.origin_m - (x, y) + (np.column_stack([columns, rows]) + 0.5) * grid.resolution_m).T
+    east_m, north_m = (grid.centers_m(watched) - (x, y)).T
     return float(_RANGE_STEP_M * round(np.hypot(east_m, north_m).max() / _RANGE_STEP_M))

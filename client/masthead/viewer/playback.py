@@ -14,11 +14,12 @@ from PIL import Image
 
 from masthead.messages import InputError, MastheadError, Rig, Scene, SensorKind, Thumbnail
 from masthead.messages.codec import decode_frame, decode_rig
+from masthead.messages.scene import THUMBNAIL_LIFE_NS
 from masthead.recordings.black_box import BlackBox, Entry
 from masthead.viewer.pixels import rgb_pixels
 from masthead.viewer.snapshot import Snapshot, report_json
 
-_PICTURE_LIFE_NS, _PICTURE_PX = 1_000_000_000, 960
+_PICTURE_PX = 960
 _LOOK_BACK_SCENES = 120  # Blind scenes come once a second, so this is two minutes of an outage.
 _FRAME_LEADS_S = (0.02, 1.0)  # A frame is recorded just before its scene, unless the daemon stalls in between.
 _INSTANT_S = 1e-6
@@ -93,7 +94,7 @@ class Playback:
         """Adds each camera's newest picture, with that picture's own boxes and horizon, as a daemon does."""
         wanted = {health.name for health in scene.sensors if health.kind is SensorKind.CAMERA and health.state.delivers}
         for source, pictured in self._back_from(entry, scene):
-            if not wanted or entry.wall_ns - source.wall_ns > _PICTURE_LIFE_NS:
+            if not wanted or entry.wall_ns - source.wall_ns > THUMBNAIL_LIFE_NS:
                 break
             # Each image that the daemon used has a horizon.
             for horizon in (horizon for horizon in pictured.horizons if horizon.sensor in wanted):

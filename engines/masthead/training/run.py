@@ -14,6 +14,7 @@ import torch
 from torch.utils.data import DataLoader
 
 from masthead.engines.bundle import Bundle
+from masthead.engines.cores import usable_cores
 from masthead.engines.detector import run_network
 from masthead.messages import InputError
 from masthead.training.augment import Augmenter
@@ -125,7 +126,7 @@ def _process_group() -> Iterator[tuple[torch.device, int]]:
 
 def _worker_count(device: torch.device) -> int:
     """Return the number of data loader workers. A GPU needs every spare core; on a CPU they would slow the training."""
-    return min((os.cpu_count() or 1) // torch.cuda.device_count(), 12) if device.type == "cuda" else 0
+    return min(len(usable_cores()) // torch.cuda.device_count(), 12) if device.type == "cuda" else 0
 
 
 def _score(trained: Trained, sources: list[Source]) -> dict[str, float]:

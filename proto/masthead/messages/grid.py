@@ -78,6 +78,12 @@ class Grid:
         """Whether the cell at a point is occupied. False does not mean free: use `is_free` for that."""
         return MIN_OCCUPIED <= self.value_at(x_m, y_m) <= MAX_OCCUPIED
 
+    def centers_m(self, flags: Flags) -> Floats:
+        """The centres (n, 2) in world of the flagged cells, as in `grid.centers_m(grid.occupied)`."""
+        rows, columns = np.divmod(np.flatnonzero(flags), max(flags.shape[1], 1))
+        points_m: Floats = self.origin_m + (np.column_stack([columns, rows]) + 0.5) * self.resolution_m
+        return points_m
+
     def coarsened(self, factor: int) -> "Grid":
         """The grid with cells `factor` times as wide.
 

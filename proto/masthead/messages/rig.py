@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
-from masthead.geometry import Lens, Pose, rotation_from_axes, rotation_from_rpy
+from masthead.geometry import Floats, Lens, Pose, rotation_from_axes, rotation_from_rpy
 from masthead.messages import limits
 from masthead.messages.errors import explain
 from masthead.messages.lidar_models import model_name
@@ -186,6 +186,14 @@ class Rig(Settings):
         """Whether world can be north-up only with a heading. It needs none if all lookouts report from north."""
         lookouts = (sensor for sensor in self.sensors.values() if sensor.is_lookout)
         return not all(sensor.kind is SensorKind.CONTACTS and sensor.north_referenced for sensor in lookouts)
+
+    @property
+    def extent_m(self) -> Floats:
+        """The lowest and the highest corner (2, 3) of the box round the hull, the sensors and the body's origin."""
+        corners_m = [corner for box in self.hull for corner in (box.min_m, box.max_m)]
+        places_m = [sensor.position_m for sensor in self.sensors.values() if sensor.position_m]
+        points_m = np.array([(0.0, 0.0, 0.0), *corners_m, *places_m])
+        return np.array([points_m.min(axis=0), points_m.max(axis=0)])
 
     def of_kind(self, *kinds: SensorKind) -> dict[str, Sensor]:
         return {name: sensor for name, sensor in self.sensors.items() if sensor.kind in kinds}

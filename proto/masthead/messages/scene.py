@@ -6,13 +6,15 @@ from enum import Enum
 
 import numpy as np
 
-from masthead.geometry import Floats, Pose
+from masthead.geometry import Floats, Pose, planar_rotation
 from masthead.messages.frame import LatLon
 from masthead.messages.grid import Grid
 from masthead.messages.rig import SensorKind
 
 BLIND_PERIOD_S = 1.0
 """How often a daemon with no input says so."""
+THUMBNAIL_LIFE_NS = 1_000_000_000
+"""For how long a camera's last image is shown with later scenes."""
 
 
 class Source(Enum):
@@ -87,6 +89,10 @@ class OwnShip:
     @property
     def position_m(self) -> Floats:
         return self.world_from_body.translation_m[:2]
+
+    def in_body_m(self, points_m: Floats) -> Floats:
+        """Points (n, 2) in world as metres ahead and to port, as if the boat were level."""
+        return (points_m - self.position_m) @ planar_rotation(self.world_from_body.yaw_rad)
 
 
 @dataclass(frozen=True)

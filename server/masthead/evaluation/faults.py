@@ -79,6 +79,6 @@ def health_warnings(scene: Scene) -> list[str]:
 
 def free_share(scene: Scene) -> float:
     grid = scene.grid
-    places_m = (np.argwhere(grid.free)[:, ::-1] + 0.5) * grid.resolution_m + grid.origin_m
+    places_m = grid.centers_m(grid.free)
     count = np.count_nonzero(np.linalg.norm(places_m - scene.own_ship.position_m, axis=1) < _RANGE_M)
     return float(count * grid.resolution_m**2 / (math.pi * _RANGE_M**2))

@@ -89,10 +89,8 @@ def _window(grid: Grid, position_m: Floats, range_m: float) -> Grid:
 
 def _under_boat(cells_m: np.ndarray, rig: Rig | None, resolution_m: float) -> Flags:
     """The cells that touch the box round the rig's hull and sensors."""
-    corners = [corner for box in rig.hull for corner in (box.min_m, box.max_m)] if rig else []
-    places = [sensor.position_m for sensor in rig.sensors.values() if sensor.position_m] if rig else []
-    points_m = np.array([(0.0, 0.0, 0.0), *corners, *places])
-    low_m, high_m = points_m.min(axis=0) - resolution_m, points_m.max(axis=0) + resolution_m
+    extent_m = rig.extent_m if rig else np.zeros((2, 3))
+    low_m, high_m = extent_m[0] - resolution_m, extent_m[1] + resolution_m
     forward_m, port_m = cells_m.real, cells_m.imag
     under: Flags = (low_m[0] < forward_m) & (forward_m < high_m[0]) & (low_m[1] < port_m) & (port_m < high_m[1])
     return under

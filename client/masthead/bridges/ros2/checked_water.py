@@ -7,7 +7,6 @@ import cv2
 import numpy as np
 
 from masthead.bridges.blind_ring import in_blind_ring, is_being_entered
-from masthead.bridges.ros2.cells import centers_m, in_body_m
 from masthead.geometry import Flags, Floats
 from masthead.messages import CellReason, InputError, Scene, Status
 
@@ -40,11 +39,11 @@ class CheckedWater:
                 raise InputError("checked_water", "the boat must lie still")
             if len(polygon_m) in (1, 2) or len(polygon_m) > _MAX_CORNERS or not np.isfinite(polygon_m).all():
                 raise InputError("checked_water", f"give no points, or 3 to {_MAX_CORNERS} finite ones")
-            cells_m = centers_m(self._scene.grid, in_blind_ring(self._scene.grid))
+            cells_m = self._scene.grid.centers_m(in_blind_ring(self._scene.grid))
             if len(polygon_m):
                 corners_m, margin_m = polygon_m.astype(np.float32), self._scene.grid.resolution_m / 2
                 depths_m = [
-                    cv2.pointPolygonTest(corners_m, xy, True) for xy in in_body_m(self._scene, cells_m).tolist()
+                    cv2.pointPolygonTest(corners_m, xy, True) for xy in self._scene.own_ship.in_body_m(cells_m).tolist()
                 ]
                 cells_m = cells_m[np.array(depths_m) >= margin_m]
             self._cells_m, self._until_s = cells_m, now_s + LASTS_S

@@ -9,7 +9,6 @@ from geometry_msgs.msg import Vector3
 from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
-from masthead.bridges.ros2.cells import centers_m
 from masthead.bridges.ros2.messages import point
 from masthead.client.text import printable
 from masthead.geometry import Flags
@@ -25,7 +24,7 @@ _MAX_TRACKS, _MAX_RING_CELLS = 100, 4000  # rclpy builds each point in Python.
 def scene_markers(header: Any, scene: Scene, unchecked_ring: Flags) -> Any:
     markers = [Marker(header=header, action=Marker.DELETEALL)]
     markers += [marker for track in by_risk(scene.tracks)[:_MAX_TRACKS] for marker in _track_markers(header, track)]
-    if len(cells_m := centers_m(scene.grid, unchecked_ring)):
+    if len(cells_m := scene.grid.centers_m(unchecked_ring)):
         ring = _marker(header, "blind_ring", 0, Marker.POINTS, _BLUE, 0.8 * scene.grid.resolution_m)
         ring.points = [point(*cell_m) for cell_m in cells_m[:: math.ceil(len(cells_m) / _MAX_RING_CELLS)].tolist()]
         markers.append(ring)

@@ -13,7 +13,6 @@ from sensor_msgs.msg import PointCloud2, PointField
 from std_msgs.msg import Header
 from tf2_msgs.msg import TFMessage
 
-from masthead.bridges.ros2.cells import centers_m, in_body_m
 from masthead.client.text import printable
 from masthead.geometry import Flags, Floats, quaternion_from_rotation
 from masthead.messages import Grid, OwnShip, Scene, Track, by_risk
@@ -57,7 +56,7 @@ def occupancy_grid(header: Any, grid: Grid, free: Flags) -> Any:
 
 def obstacle_cloud(header: Any, scene: Scene) -> Any:
     """The centre of each occupied cell, in the boat's frame."""
-    ahead_m, port_m = in_body_m(scene, centers_m(scene.grid, scene.grid.occupied)).T
+    ahead_m, port_m = scene.own_ship.in_body_m(scene.grid.centers_m(scene.grid.occupied)).T
     points = np.empty(len(ahead_m), [(axis, "<f4") for axis in "xyz"])
     points["x"], points["y"], points["z"] = ahead_m, port_m, _POINT_HEIGHT_M
     return _cloud(header, points)

@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 
+from masthead.engines.cores import usable_cores
 from masthead.messages import InputError
 from masthead.training.data.example import Entry, Example, Source
 from masthead.training.data.generated import open_generated
@@ -34,7 +35,7 @@ def _cached(source: Source) -> Source:
 def _rendered(source: Source) -> Source:
     """Render every frame now, on this process's share of the cores. Otherwise each loader's worker would repeat it."""
     examples = [source.train[0].load()]  # compiles the kernels once
-    cores = max((os.cpu_count() or 1) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
+    cores = max(len(usable_cores()) // int(os.environ.get("LOCAL_WORLD_SIZE", "1")), 1)
     with ProcessPoolExecutor(min(cores, len(source.train))) as pool:
         examples += pool.map(_load, source.train[1:], chunksize=8)
     entries = [Entry(tuple(obj.label for obj in example.objects), partial(_same, example)) for example in examples]

@@ -77,7 +77,7 @@ class Motion:
     """For each IMU and receiver."""
 
     @property
-    def is_anchored(self) -> bool:
+    def position_is_measured(self) -> bool:
         """Whether the boat's motion is measured, so that what was seen earlier keeps its place in world."""
         return self.antenna_at is not None and not self.is_adrift
 

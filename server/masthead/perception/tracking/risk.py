@@ -35,10 +35,7 @@ class OwnHull:
     @staticmethod
     def of(rig: Rig | None) -> "OwnHull":
         """It holds the rig's hull boxes and its sensors."""
-        corners = [corner for box in rig.hull for corner in (box.min_m, box.max_m)] if rig else []
-        places = [sensor.position_m for sensor in rig.sensors.values() if sensor.position_m] if rig else []
-        points_m = np.array([(0.0, 0.0, 0.0), *corners, *places])[:, :2]
-        (stern_m, right_m), (bow_m, left_m) = points_m.min(axis=0), points_m.max(axis=0)
+        (stern_m, right_m, _), (bow_m, left_m, _) = rig.extent_m if rig else np.zeros((2, 3))
         keel_m = np.array([[stern_m, (right_m + left_m) / 2], [bow_m, (right_m + left_m) / 2]])
         return OwnHull(keel_m, max((left_m - right_m) / 2, _MIN_HALF_BEAM_M))
 

@@ -57,7 +57,7 @@ class GridMaker:
         self._limits |= {each.sensor: (each.limit, each.beams is not None) for each in inputs.coverage}
         if (shortage := _shortage_ahead(canvas.grid, own)) is None:
             return GridOutput(canvas.grid, {})
-        cause = shortage if inputs.motion.is_anchored else _NO_MEMORY
+        cause = shortage if inputs.motion.position_is_measured else _NO_MEMORY
         limits = {name: limit or cause * has_beams for name, (limit, has_beams) in self._limits.items()}
         return GridOutput(canvas.grid, limits | dict.fromkeys(memory.blinded, _BLINDED))
 

@@ -70,7 +70,7 @@ class WorldMap:
                 self._anchored.carry(change)
             elif last.datum != motion.datum:
                 self._anchored.forget()
-        if motion.is_anchored:
+        if motion.position_is_measured:
             return self._anchored
         self._adrift.forget()
         return self._adrift

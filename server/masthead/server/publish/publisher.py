@@ -10,7 +10,7 @@ from dataclasses import replace
 from masthead.messages import Scene, SensorState, Source, StageFailure
 from masthead.messages.clock import steady_s
 from masthead.messages.codec import decode_scene, encode_scene
-from masthead.messages.scene import BLIND_PERIOD_S
+from masthead.messages.scene import BLIND_PERIOD_S, THUMBNAIL_LIFE_NS
 from masthead.server.black_box import Recorder
 from masthead.server.processor import Outcome
 from masthead.server.publish.downsampling import NO_EXTRAS, Extras, Picture
@@ -18,7 +18,6 @@ from masthead.server.publish.encodings import Published
 from masthead.server.session import Epoch
 from masthead.v1 import scene_pb2
 
-_PICTURE_LIFE_NS = 1_000_000_000
 _GRACE_S = 0.1  # After a slow frame, the next needs this long to come out of the feeder's queue.
 
 
@@ -48,7 +47,7 @@ class Publisher:
             # Live epochs must differ across restarts too. A replay's must not depend on the clock.
             live = scene.source == Source.LIVE.value
             scene.epoch, self._pictures = max(scene.epoch + 1, time.time_ns() // 1_000_000 if live else 0), {}
-        recent = {n: p for n, p in self._pictures.items() if scene.stamp_ns - p.image.stamp_ns <= _PICTURE_LIFE_NS}
+        recent = {n: p for n, p in self._pictures.items() if scene.stamp_ns - p.image.stamp_ns <= THUMBNAIL_LIFE_NS}
         self._pictures = recent | {image.sensor: Picture(image, scene) for image in outcome.images}
         self._next_due_s, self._stamp_frozen, self._blind = received_s + outcome.patience_s, False, False
         scene.stage_seconds["total"] = steady_s() - received_s
