@@ -110,23 +110,23 @@ def test_the_underside_of_a_bridge_does_not_hold_the_position_back():
     assert max(position_error_m(scene, world) for scene in passage.scenes if scene.own_ship.position_valid) < 0.5
 
 
-def braking_beside_a_buoy():
-    """The buoy is in the blind ring, and nothing else in sight can give the motion. The boat brakes from 7 s."""
+def braking_beside_a_crate():
+    """The crate is in the blind ring, and nothing else in sight can give the motion. The boat brakes from 7 s."""
     course = SteeredCourse(Course())
     course.steer(3, 0, 7)
     course.steer(0, 0, 14)
-    return World((Body(fleet.quay(300), Course(0, -20)), Body(fleet.buoy(0.9), Course(19.5, 2.2))), OwnBoat(course, 1))
+    return World((Body(fleet.quay(300), Course(0, -20)), Body(fleet.crate(1, 1, 0.6), Course(18, 2.5))), OwnBoat(course, 1))
 
 
 @pytest.mark.parametrize("stop_s", [9.2, 10.5])
 def test_a_boat_that_brakes_with_no_fix_and_no_odometry_has_no_false_clear_and_gets_its_map_back(stop_s):
-    world = braking_beside_a_buoy()
+    world = braking_beside_a_crate()
     passage = sail(world, faults.LostFix(start_s=7, stop_s=stop_s), lidar=lidar("VLP-16", 1.8), duration_s=14)
     assert passage.cells["false_clear"] == 0
     assert passage.scenes[65].grid.is_free(*passage.scenes[65].own_ship.position_m)
     assert passage.scenes[85].own_ship.position_valid
     assert not passage.scenes[85].grid.is_free(*passage.scenes[85].own_ship.position_m)
-    assert passage.last.grid.is_free(*passage.last.own_ship.position_m) and passage.last.grid.is_occupied(19.3, 2.2)
+    assert passage.last.grid.is_free(*passage.last.own_ship.position_m) and passage.last.grid.is_occupied(17.6, 2.2)
 
 
 def test_doppler_carries_the_position_on():
