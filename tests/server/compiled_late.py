@@ -1,6 +1,7 @@
 """Prints the kernels that real frames compile, or load, after the warm-up: first with no model, and then with one."""
 
 import sys
+from dataclasses import replace
 
 import numpy as np
 from numba.extending import is_jitted
@@ -39,7 +40,8 @@ run(boat_rig(plots={"kind": "contacts"}), [level_frame(0, None, ContactScan("plo
 late = signatures() - warm
 
 toolkit = DaemonConfig().open_toolkit()
-warm_up(toolkit, toolkit.model.bundle)
+blank = {name: np.zeros_like(tensor) for name, tensor in toolkit.model.bundle.reference_output.items()}
+warm_up(toolkit, replace(toolkit.model.bundle, reference_output=blank))  # A user's bundle may have no box in it.
 warm = signatures()
 for seed, lidar in enumerate(["16", "rosette", "64"]):
     simulator = Simulator(

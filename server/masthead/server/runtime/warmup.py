@@ -51,10 +51,14 @@ class _ReferenceDetector:
     """Answers with the bundle's reference output, so that the cameras' kernels are warmed even while a GPU is down."""
 
     def __init__(self, bundle: Bundle) -> None:
-        self.classes, self._bundle = bundle.manifest.classes, bundle
+        self.classes, self._input_px = bundle.manifest.classes, bundle.manifest.input_px
+        self._tensors = {name: tensor.copy() for name, tensor in bundle.reference_output.items()}
+        # Some kernels run only for a box, and a reference may have none.
+        self._tensors["existence"][0, 0] = 1
+        self._tensors["boxes"][0, 0] = np.multiply([0.2, 0.4, 0.3, 0.6], self._input_px * 2)
 
     def detect(self, rgb: Bytes, returns: Floats) -> NetworkOutput:
-        return run_network(lambda _: self._bundle.reference_output, self._bundle.manifest.input_px, rgb, returns)
+        return run_network(lambda _: self._tensors, self._input_px, rgb, returns)
 
 
 def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[SensorKind] = LOOKOUT_KINDS) -> None:
