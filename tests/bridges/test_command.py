@@ -3,12 +3,16 @@
 import socket
 import subprocess
 import sys
+import threading
+from types import SimpleNamespace
 
 import pytest
 
 from masthead.bridges import Bridge, OutputOptions
-from masthead.client import Client
-from masthead.messages import InputError, SensorState
+from masthead.bridges.inlet import Inlet
+from masthead.bridges.output import Output
+from masthead.client import Client, DaemonError
+from masthead.messages import InputError, Scene, SensorState, Status
 from tests.bridges.support import free_port, running_bridge, scene_where, state_of
 from tests.bridges.test_nmea import udp_device
 from tests.support import eventually, rig_of, running_daemon
@@ -55,6 +59,24 @@ def test_a_missing_extra_is_named_and_outputs_need_no_other(module, output, extr
     assert f"install masthead[{extra}]" in run([module], "from masthead.cli import main; main()").stderr
     make = "from masthead.bridges import *; Bridge(None, sys.argv[-1:], OutputOptions())"
     assert run(["numba", "cv2", "scipy", "rosbags", "av"], make).stderr == ""
+
+
+def test_a_link_that_reads_well_does_not_say_that_its_failing_output_works(caplog):
+    inlet, answers = Inlet("boat", SimpleNamespace(put=lambda _: None), threading.Event()), iter([False] * 3 + [True])
+
+    def watch(_):
+        inlet.put(None)
+        if not next(answers):
+            raise DaemonError("no daemon")
+        inlet.stopping.set()
+        return [Scene(status=Status.OK)]
+
+    link = SimpleNamespace(LAYERS=(), MAX_RATE_HZ=0, output=OutputOptions(), write=lambda *_: None)
+    client = SimpleNamespace(watch=watch, status=lambda: SimpleNamespace(rig=None), as_of_now=lambda scene: scene)
+    inlet.stopping.wait = lambda _: inlet.stopping.is_set()
+    with caplog.at_level("INFO", "masthead.bridge"):
+        Output(link, client, inlet).run()
+    assert caplog.messages == ["boat: no daemon; trying again", "boat: it works again"]
 
 
 def test_it_waits_for_a_daemon_and_outlives_its_restart():

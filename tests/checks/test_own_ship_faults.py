@@ -115,7 +115,9 @@ def braking_beside_a_crate():
     course = SteeredCourse(Course())
     course.steer(3, 0, 7)
     course.steer(0, 0, 14)
-    return World((Body(fleet.quay(300), Course(0, -20)), Body(fleet.crate(1, 1, 0.6), Course(18, 2.5))), OwnBoat(course, 1))
+    return World(
+        (Body(fleet.quay(300), Course(0, -20)), Body(fleet.crate(1, 1, 0.6), Course(18, 2.5))), OwnBoat(course, 1)
+    )
 
 
 @pytest.mark.parametrize("stop_s", [9.2, 10.5])

@@ -22,7 +22,8 @@ class Inlet:
         self.counts: Counter[str] = Counter()
         """How many "samples" it has read, and how much it has "skipped"."""
         self._feed = feed
-        self._fault, self._report_s = "", 0.0
+        self._faults = {False: "", True: ""}  # of its reading, and of its output
+        self._report_s = 0.0
 
     def put(self, sample: Sample) -> None:
         """Feeds a sample. Its stamp must be on this machine's wall clock. On a live feed this never waits."""
@@ -48,15 +49,15 @@ class Inlet:
         if self._feed is not None and self._feed.declare(source):
             self.warn(f"its data is from a {source.name.lower()}, so the scenes are marked as not live")
 
-    def note_fault(self, cause: object) -> None:
-        """Logs why the link does not work, once for each cause in a row."""
-        if (text := str(cause) or type(cause).__name__) != self._fault:
-            self._fault = text
+    def note_fault(self, cause: object, *, of_output: bool = False) -> None:
+        """Logs why the link does not work, once for each cause in a row. A sample does not end its output's fault."""
+        if (text := str(cause) or type(cause).__name__) != self._faults[of_output]:
+            self._faults[of_output] = text
             self.warn(f"{text}; trying again")
 
-    def note_working(self) -> None:
-        if self._fault:
-            self._fault = ""
+    def note_working(self, *, of_output: bool = False) -> None:
+        if self._faults[of_output]:
+            self._faults[of_output] = ""
             _log.info("%s: it works again", self.label)
 
     def warn(self, text: str) -> None:

@@ -29,7 +29,7 @@ class Output:
                     if self._inlet.stopping.wait(due_s - time.monotonic()):
                         return
             except DaemonError as error:
-                self._inlet.note_fault(error)
+                self._inlet.note_fault(error, of_output=True)
                 self._write(Scene())
                 self._inlet.stopping.wait(BLIND_PERIOD_S)
 
@@ -49,6 +49,8 @@ class Output:
         try:
             self._link.write(scene, self._rig)
         except Exception as error:  # Each library has errors of its own, and the next scene may go through.
-            self._inlet.note_fault(error)
+            self._inlet.note_fault(error, of_output=True)
         else:
             self._inlet.counts["scenes"] += 1
+            if scene.status is not Status.BLIND:  # A blind one is also written while there is no daemon.
+                self._inlet.note_working(of_output=True)
