@@ -168,7 +168,8 @@ def _threshold(saliency: Bytes, counts: Ints, sizes: Ints, dry_rows: Floats, wit
 
 def _main_outlines(masks: Bytes) -> dict[int, Ints]:
     """For each tile, the outline of its largest region, joined with other large ones. Windows split a white boat."""
-    contours = list(map(np.asarray, cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]))
+    traced, _ = cv2.findContours(masks, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    contours: list[Ints] = [np.asarray(contour, np.int32) for contour in traced]
     found: dict[int, list[tuple[Ints, float]]] = {}
     for contour, area in zip(contours, _areas(contours), strict=True):
         found.setdefault(int(contour.item(1)) // _TILE_ROWS, []).append((contour, area))
