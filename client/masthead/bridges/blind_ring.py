@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from masthead.geometry import Flags
-from masthead.messages import CellReason, Grid, Scene, TrackState
+from masthead.messages import CellReason, Grid, Scene
 
 _UNDER_WAY_MPS, _AHEAD_S = 0.3, np.arange(0.0, 3.1, 0.5)
 
@@ -21,7 +21,7 @@ def is_being_entered(scene: Scene) -> bool:
     """Whether a track is heading into the ring, where it will vanish. A person's check then no longer holds."""
     if scene.grid.reasons is None:
         return False
-    near = (track for track in scene.tracks if track.state is not TrackState.TENTATIVE and track.range_m < 100)
+    near = (track for track in scene.tracks if not track.is_tentative and track.range_m < 100)
     return any(
         scene.grid.reason_at(*point_m)[0] is CellReason.BLIND_RING
         for track in near

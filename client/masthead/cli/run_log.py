@@ -10,7 +10,7 @@ from typing import TextIO
 from masthead.cli.finding_log import FindingLog
 from masthead.cli.outputs import check_outputs
 from masthead.cli.terminal import note, out
-from masthead.messages import Frame, MastheadError, Reply, TrackState
+from masthead.messages import Frame, MastheadError, Reply
 from masthead.messages.codec import scene_to_json
 from masthead.viewer.picture import Picture
 
@@ -47,7 +47,7 @@ class RunLog(ExitStack):
         self._statuses[scene.status.name.lower()] += 1
         self._counts["detections"] += len(scene.detections)
         self._total_s.append(scene.stage_seconds["total"])
-        ids = {(scene.epoch, track.id) for track in scene.tracks if track.state is not TrackState.TENTATIVE}
+        ids = {(scene.epoch, track.id) for track in scene.tracks if not track.is_tentative}
         self._track_count, self._track_ids = self._track_count + len(ids - self._track_ids), ids
         self._picture.add(frame, scene)
         self._findings.add(scene)

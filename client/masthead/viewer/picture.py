@@ -38,9 +38,7 @@ class Picture:
         if self.scene is not None and scene.epoch != self.scene.epoch:
             self.scene = self._image = None
             self._trails.clear()
-        live = {0: scene.own_ship.position_m} | {
-            t.id: t.position_m for t in scene.tracks if t.state is not TrackState.TENTATIVE
-        }
+        live = {0: scene.own_ship.position_m} | {t.id: t.position_m for t in scene.tracks if not t.is_tentative}
         for lost in self._trails.keys() - live.keys():
             del self._trails[lost]
         for track_id, position_m in live.items() if scene.own_ship.position_valid else ():
@@ -108,9 +106,7 @@ def _draw_chart(axes: Axes, scene: Scene, trails_m: list[Floats]) -> None:
     far_m = grid.origin_m + grid.resolution_m * np.array(grid.cells.shape[::-1])
     axes.imshow(palette[grid.cells], origin="lower", extent=(grid.origin_m[0], far_m[0], grid.origin_m[1], far_m[1]))
 
-    tracks = sorted(
-        (track for track in scene.tracks if track.state is not TrackState.TENTATIVE), key=lambda t: t.range_m
-    )
+    tracks = sorted((track for track in scene.tracks if not track.is_tentative), key=lambda t: t.range_m)
     ranges_m = [math.dist(d.position_m, own_m) for d in scene.detections if d.position_m is not None]
     ranges_m += [track.range_m for track in tracks]
     reach_m = max(1.15 * float(np.percentile(ranges_m, 90)), 20.0) if ranges_m else 50.0

@@ -222,10 +222,15 @@ class Track:
     length_m: float | None = None
     width_m: float | None = None
 
+    @property
+    def is_tentative(self) -> bool:
+        """Whether it is new, and perhaps clutter. Any other track is confirmed or coasting."""
+        return self.state is TrackState.TENTATIVE
+
 
 def by_risk(tracks: Iterable[Track]) -> list[Track]:
     """The tracks that are not tentative, riskiest first."""
-    firm = (track for track in tracks if track.state is not TrackState.TENTATIVE)
+    firm = (track for track in tracks if not track.is_tentative)
     return sorted(firm, key=lambda track: (-track.risk.level.value, -track.risk.urgency, track.range_m))
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from masthead.messages import Grid, RiskLevel, Scene, TrackState
+from masthead.messages import Grid, RiskLevel, Scene
 from masthead.messages.codec import decode_scene
 from masthead.messages.grid import UNKNOWN
 from masthead.v1 import scene_pb2 as pb
@@ -52,8 +52,7 @@ class Differences:
     def _add_tracks(self, before: Scene, after: Scene) -> None:
         """By position, since a replay that starts in mid-voyage gives other IDs."""
         old_m, new_m = (
-            np.array([complex(*t.position_m) for t in scene.tracks if t.state is not TrackState.TENTATIVE])
-            for scene in (before, after)
+            np.array([complex(*t.position_m) for t in scene.tracks if not t.is_tentative]) for scene in (before, after)
         )
         is_near = np.abs(np.subtract.outer(old_m, new_m)) <= _SAME_TRACK_M
         matched = int(is_near[linear_sum_assignment(is_near, maximize=True)].sum())

@@ -11,7 +11,7 @@ import numpy as np
 import psutil
 
 from masthead.client import Client, Feeder
-from masthead.messages import Frame, MastheadError, Reply, Rig, Scene, Source, TrackState
+from masthead.messages import Frame, MastheadError, Reply, Rig, Scene, Source
 from masthead.server.runtime.worker import FRAMES_AT_ONCE
 
 CLIENT_TO_CLIENT, NOT_NETWORK = "client_to_client", "total_less_network"
@@ -58,8 +58,8 @@ def time_frames(address: str, rig: Rig, frames: Iterator[Frame], count: int, on_
         for name, spans_s in seconds.items()
         if any(spans_s)
     }
-    tentative = sum(track.state is TrackState.TENTATIVE for track in scene.tracks)
-    shore = sum(track.shore and track.state is not TrackState.TENTATIVE for track in scene.tracks)
+    tentative = sum(track.is_tentative for track in scene.tracks)
+    shore = sum(track.shore and not track.is_tentative for track in scene.tracks)
     return Timing(milliseconds, len(scene.tracks) - tentative, tentative, shore)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from masthead.geometry import Floats
 from masthead.labelling.evidence import Box
 from masthead.labelling.labels import share_inside
-from masthead.messages import Scene, Track, TrackState
+from masthead.messages import Scene, Track
 from masthead.perception.camera import View
 from masthead.perception.fusion.image_boxes import ASSUMED_HEIGHT_M, EDGE_SHARE, MIN_HALF_WIDTH_M, RADAR_HALF_WIDTH_M
 from masthead.perception.measurements import UNDER_WAY_MPS
@@ -37,7 +37,7 @@ class TrackBoxes:
 
     def update(self, scene: Scene, step: TrackerInput) -> None:
         self._time_s = step.motion.time_s
-        firm = (track for track in scene.tracks if track.state is not TrackState.TENTATIVE)
+        firm = (track for track in scene.tracks if not track.is_tentative)
         self._tracks = sorted((track for track in firm if track.unseen_s <= _MAX_UNSEEN_S), key=lambda t: t.range_m)
         self._returns = {track.id: self._returns.get(track.id, {}) for track in scene.tracks}
         self._tops_m = {track.id: self._tops_m.get(track.id, deque()) for track in scene.tracks}

@@ -33,7 +33,7 @@ def boxes(scene: Scene) -> Drawing:
 def tracks(scene: Scene) -> Drawing:
     drawing = Drawing()
     for track in scene.tracks:
-        is_confirmed = track.state is not TrackState.TENTATIVE
+        is_confirmed = not track.is_tentative
         rgb = _RISK_COLOURS.get(track.risk.level, GREEN if is_confirmed else _PALE_GREEN)
         outline_m = track.outline_m if len(track.outline_m) > 1 else track.position_m + _MARK_M * _SQUARE[:4]
         drawing.lines.append(Line(_at_height(np.concatenate([outline_m, outline_m[:1]])), rgb))
