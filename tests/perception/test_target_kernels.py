@@ -12,7 +12,7 @@ from masthead.perception.records import new_rows
 from masthead.perception.shapes import nearest_boxes, with_axes
 from masthead.perception.tracking import doubts, duplicates, merging
 from masthead.perception.tracking.association import Pairs
-from masthead.perception.tracking.boxes import ON_M, find_under, under_box, under_point
+from masthead.perception.tracking.boxes import ON_M, under_box, under_point
 from masthead.perception.tracking.lifecycle import LOST
 from masthead.perception.tracking.measuring import Objects, SensorNumbers, centers_of
 from masthead.perception.tracking.shadows import Shadow
@@ -26,6 +26,10 @@ COUNT, VIEW = 40, Viewpoint("lidar", 0.0, np.zeros(2), 2.0, 0.3, 0.01)
 
 def random_boxes(rng):
     return rng.uniform([0, 0, 2, 0, -1.5], [25, 25, 8, 2, 1.5], (COUNT, 5))
+
+
+def find_under(boxes, reach_m, others, among):
+    return np.append(among, -1)[nearest_boxes(boxes, np.zeros(len(boxes)) + reach_m, others[among])]
 
 
 def crowd(seed):
@@ -48,11 +52,10 @@ def crowd(seed):
 def test_the_box_under_a_box_or_a_point_is_the_nearest_candidate(seed):
     rng = np.random.default_rng(seed)
     boxes, others, is_candidate = random_boxes(rng), random_boxes(rng), rng.random(COUNT) < 0.5
-    rows, reach_m = np.append(is_candidate.nonzero()[0], -1), np.full(COUNT, 0.8)
     found = [under_box(with_axes(boxes), k, 0.8, with_axes(others), is_candidate) for k in range(COUNT)]
-    assert found == rows[nearest_boxes(boxes, reach_m, others[is_candidate])].tolist()
+    assert found == find_under(boxes, 0.8, others, is_candidate.nonzero()[0]).tolist()
     found = [under_point(complex(*box[:2]), 0.8, others, is_candidate) for box in boxes]
-    assert found == rows[nearest_boxes(centers_of(boxes), reach_m, others[is_candidate])].tolist()
+    assert found == find_under(centers_of(boxes), 0.8, others, is_candidate.nonzero()[0]).tolist()
 
 
 def test_a_part_lies_on_a_confirmed_target_that_is_no_smaller(seed):

@@ -1,25 +1,13 @@
 """Finds the box that a point or another box lies on. A box is its centre's x and y, its length, width and yaw."""
 
-import numpy as np
-
-from masthead.geometry import Flags, Floats, Ints
+from masthead.geometry import Flags, Floats
 from masthead.jit import kernel_no_alloc
-from masthead.perception.shapes import box_gap_m, nearest_boxes
+from masthead.perception.shapes import box_gap_m
 from masthead.perception.vectors import cross, dot, unit
 
 ON_M = 0.3
 """A point this near to a box lies on it."""
 _CORNER_SHARE = 0.71  # of a box's length: no corner is further than this from the centre
-
-
-def find_under(boxes: Floats, reach_m: Floats | float, others: Floats, among: Ints) -> Ints:
-    """For each box, the nearest of `others` within its reach, or -1. Only the rows `among` them are looked at."""
-    if not len(boxes) or not len(among):
-        return np.full(len(boxes), -1)
-    nearest = nearest_boxes(boxes, np.zeros(len(boxes)) + reach_m, others.take(among, axis=0))
-    found: Ints = among.take(nearest)
-    found[nearest < 0] = -1
-    return found
 
 
 @kernel_no_alloc

@@ -10,7 +10,8 @@ from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Observation, Shape
 from masthead.perception.records import Rows
-from masthead.perception.tracking.boxes import ON_M, find_under, under_point
+from masthead.perception.shapes import with_axes
+from masthead.perception.tracking.boxes import ON_M, under_box, under_point
 from masthead.perception.tracking.evidence import SPECK_M
 from masthead.perception.tracking.lifecycle import Lifecycle, delay_confirmation
 from masthead.perception.tracking.measuring import CLUSTER, POINT, WIDTH
@@ -36,15 +37,19 @@ def lone_travellers(
     travels, speeds_mps = targets.evidence["travel_mps"] != 0, targets.summaries["speed_mps"]
     if not len(found := detected[travels[detected]]):
         return []
-    is_still = targets.lifecycles["is_confirmed"] & ~travels & (speeds_mps == 0)
-    still = (is_still & (targets.lifecycles["last_hit_s"] > time_s - _LATELY_S)).nonzero()[0]
-    lone_m = [
-        _lone_m(targets.details[row].observation, stands=targets.evidence["stands"][row]) for row in found.tolist()
-    ]
-    lone = found[find_under(targets.boxes[found], np.array(lone_m), targets.boxes, still) < 0].tolist()
-    return [
-        row for row in lone if speeds_mps[row] or not is_cut_off(targets.details[row].observation, coverage, shadows)
-    ]
+    is_recent = targets.lifecycles["last_hit_s"] > time_s - _LATELY_S
+    is_still, boxes = (
+        targets.lifecycles["is_confirmed"] & is_recent & ~travels & (speeds_mps == 0),
+        with_axes(targets.boxes),
+    )
+    lone = []
+    for row in found.tolist():
+        seen = targets.details[row].observation
+        if under_box(boxes, row, _lone_m(seen, stands=targets.evidence["stands"].item(row)), boxes, is_still) >= 0:
+            continue
+        if speeds_mps[row] or not is_cut_off(seen, coverage, shadows):
+            lone.append(row)
+    return lone
 
 
 def _lone_m(seen: Observation, *, stands: bool) -> float:

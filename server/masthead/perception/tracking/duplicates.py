@@ -9,10 +9,10 @@ from masthead.jit import kernel_no_alloc
 from masthead.perception.measurements import SHORE_LENGTH_M
 from masthead.perception.records import Rows
 from masthead.perception.shapes import with_axes
-from masthead.perception.tracking.boxes import ON_M, find_under, under_box
+from masthead.perception.tracking.boxes import ON_M, under_box, under_point
 from masthead.perception.tracking.filter import velocity_variances
 from masthead.perception.tracking.lifecycle import LOST, Lifecycle
-from masthead.perception.tracking.measuring import POINT, centers_of
+from masthead.perception.tracking.measuring import POINT
 from masthead.perception.tracking.neighbours import nearest_points
 from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.vessel_limits import CRUISING_MPS
@@ -46,12 +46,13 @@ def left_behind(targets: Targets, time_s: float) -> list[tuple[int, int]]:
         return []
     if not len(hulls := hulls[(traced_s[hulls] == time_s) & targets.summaries["is_hull"][hulls]]):
         return []
-    ages_s, pairs = time_s - traced_s, []
+    ages_s, is_hull, pairs = time_s - traced_s, np.zeros(len(targets), np.bool_), []
+    is_hull[hulls] = True
     is_missed = (ages_s > _REMNANT_AFTER_S) & (ages_s < _MAX_REMNANT_S) & (lifecycles["last_hit_s"] == traced_s)
     for row in (is_missed & (lifecycles["state"] != LOST)).nonzero()[0].tolist():
         boxes_then = targets.boxes.copy()
         boxes_then[:, :2] -= as_pairs(targets.filters["velocity_mps"] * ages_s[row])
-        hull = find_under(centers_of(targets.details[row].observation.box[None]), ON_M, boxes_then, hulls).item()
+        hull = under_point(complex(*targets.details[row].observation.box[:2]), ON_M, boxes_then, is_hull)
         pairs += [(hull, row)] if hull >= 0 else []
     return pairs
 

@@ -33,7 +33,9 @@ def find_hull_targets(targets: Targets, moving: Sequence[MovingHull], pairs: Pai
     """By row. Of the confirmed targets that are matched with a hull's parts, the longest stands for it."""
     found = {}
     for hull in moving:
-        rows = pairs.rows[np.isin(pairs.indices, hull.parts) & targets.lifecycles["is_confirmed"][pairs.rows]]
+        rows = pairs.rows[
+            (pairs.indices[:, None] == hull.parts).any(axis=1) & targets.lifecycles["is_confirmed"][pairs.rows]
+        ]
         if len(rows):
             found[rows.item(targets.summaries["length_m"][rows].argmax())] = hull
     return found
@@ -74,16 +76,21 @@ def _apart(targets: Targets, objects: Objects, pairs: Pairs, hulls: list[int], t
     is_small = lifecycles["is_confirmed"] & targets.evidence["stands"] & (summaries["length_m"] < END_ON_BEAM_M)
     is_known = (time_s - lifecycles["created_s"] > _KNOWN_S) | (summaries["speed_mps"] > 0)
     is_apart = is_known[pairs.rows] & (objects.rows["whole_length_m"][pairs.indices] == 0)
-    for k in (is_small[pairs.rows] & ~is_apart).nonzero()[0].tolist():
-        center_m = objects.rows["center_m"].item(pairs.indices[k])
-        is_apart[k] = not any(_is_on_or_astern(center_m, targets, hull) for hull in hulls)
+    small = (is_small[pairs.rows] & ~is_apart).nonzero()[0]
+    is_apart[small], centers_m = True, objects.rows["center_m"][pairs.indices[small]]
+    for hull in hulls if len(small) else ():
+        is_apart[small] &= ~_are_on_or_astern(centers_m, targets, hull)
     return set(pairs.indices[is_apart].tolist())
 
 
-def _is_on_or_astern(place_m: complex, targets: Targets, hull: int) -> bool:
+def _are_on_or_astern(places_m: Vectors, targets: Targets, hull: int) -> Flags:
     """A scrap of a side that slides seems to stand too."""
-    outline_m = targets.outline_m(hull) + (targets.summaries["position_m"][hull] - place_m)
-    return _holds_origin(outline_m) or bool((outline_m * targets.filters["velocity_mps"][hull].conj()).real.min() > 0)
+    outline_m, offsets_m = targets.outline_m(hull), places_m - targets.summaries["position_m"].item(hull)
+    turn = targets.filters["velocity_mps"].item(hull).conjugate()
+    found: Flags = (offsets_m * turn).real < (outline_m * turn).real.min()
+    for k in (~found & (np.abs(offsets_m) < np.abs(outline_m).max() + _MARGIN_M)).nonzero()[0].tolist():
+        found[k] = _holds_origin(outline_m - offsets_m[k])
+    return found
 
 
 def _holds_origin(outline_m: Vectors) -> bool:
@@ -136,7 +143,8 @@ class _Bounds(NamedTuple):
     @staticmethod
     def of(offsets_m: Vectors, course: complex) -> "_Bounds":
         places_m = offsets_m / course
-        return _Bounds(places_m.real.min(), places_m.real.max(), places_m.imag.min(), places_m.imag.max())
+        along_m, across_m = places_m.real.tolist(), places_m.imag.tolist()
+        return _Bounds(min(along_m), max(along_m), min(across_m), max(across_m))
 
     @property
     def length_m(self) -> float:

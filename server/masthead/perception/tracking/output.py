@@ -33,7 +33,6 @@ _NO_FIELDS = dict.fromkeys(Track.__dataclass_fields__)
 _RANGE, _BEARING, _SPEED, _COURSE = range(4)
 
 _Message = TypeVar("_Message")
-_new, _set = object.__new__, object.__setattr__
 
 
 class _Estimates(NamedTuple):
@@ -116,7 +115,7 @@ def report_vessels(vessels: list[Vessel], motion: Motion, risks: RiskAssessor) -
 def _identified(track: Track, vessel: Vessel) -> Track:
     contact, sensors = vessel.report.contact, tuple(dict.fromkeys([*track.sensors, vessel.report.sensor]))
     identity = {"mmsi": contact.mmsi, "name": contact.name, "length_m": contact.length_m, "width_m": contact.width_m}
-    return _frozen(Track, {**vars(track), **identity, "sensors": sensors})
+    return _frozen(Track, [{**vars(track), **identity, "sensors": sensors}])[0]
 
 
 def _tracks(estimates: _Estimates, motion: Motion, risks: RiskAssessor) -> list[Track]:
@@ -152,15 +151,16 @@ def _tracks(estimates: _Estimates, motion: Motion, risks: RiskAssessor) -> list[
         if over_ground:
             fields["speed_over_ground_mps"] = speed_mps
             fields["course_over_ground_rad"] = None if math.isnan(course_rad) else course_rad
-        tracks.append(_frozen(Track, fields))
-    return tracks
+        tracks.append(fields)
+    return _frozen(Track, tracks)
 
 
 def _risks(assessed: Risks) -> list[Risk]:
-    return [
-        _frozen(Risk, {"level": _LEVELS[level], "clearance_m": clearance_m, "time_s": time_s, "urgency": urgency})
+    fields = [
+        {"level": _LEVELS[level], "clearance_m": clearance_m, "time_s": time_s, "urgency": urgency}
         for level, clearance_m, time_s, urgency in zip(*[column.tolist() for column in assessed], strict=True)
     ]
+    return _frozen(Risk, fields)
 
 
 def _geodetics(positions_m: Vectors, origin: LatLon | None) -> Iterable[LatLon | None]:
@@ -168,33 +168,34 @@ def _geodetics(positions_m: Vectors, origin: LatLon | None) -> Iterable[LatLon |
         return [None] * len(positions_m)
     latitudes_deg, longitudes_deg = latitudes_and_longitudes_deg(positions_m, origin)
     places = zip(latitudes_deg.tolist(), longitudes_deg.tolist(), strict=True)
-    return [_frozen(LatLon, {"latitude_deg": north, "longitude_deg": east}) for north, east in places]
+    return _frozen(LatLon, [{"latitude_deg": north, "longitude_deg": east} for north, east in places])
 
 
 def _approaches(
     estimates: _Estimates, outlines: Polygons, offsets_m: Vectors, own: OwnShip
 ) -> Iterable[ClosestApproach | None]:
+    approaches: list[ClosestApproach | None] = [None] * len(offsets_m)
     if own.velocity_mps is None and own.position_valid:
-        return [None] * len(offsets_m)
+        return approaches
     own_mps = 0j if own.velocity_mps is None else complex(*own.velocity_mps.tolist())
     found = closest_approaches(offsets_m, estimates.velocities_mps - own_mps, estimates.covariances)
     if len(shores := estimates.is_shore.nonzero()[0]):
         found[shores] = approaches_to_shore(outlines, shores, complex(*own.position_m.tolist()), own_mps)
-    return [
-        None
-        if math.isnan(time_s)
-        else _frozen(
-            ClosestApproach,
-            {"distance_m": distance_m, "time_s": time_s, "distance_sigma_m": sigma_m, "time_sigma_s": sigma_s},
-        )
-        for distance_m, time_s, sigma_m, sigma_s in found.tolist()
+    closing = (~np.isnan(found[:, 1])).nonzero()[0]
+    fields = [
+        {"distance_m": distance_m, "time_s": time_s, "distance_sigma_m": sigma_m, "time_sigma_s": sigma_s}
+        for distance_m, time_s, sigma_m, sigma_s in found.take(closing, axis=0).tolist()
     ]
+    for row, approach in zip(closing.tolist(), _frozen(ClosestApproach, fields), strict=True):
+        approaches[row] = approach
+    return approaches
 
 
-def _frozen(message: type[_Message], fields: dict[str, Any]) -> _Message:
-    """A frozen dataclass with all its fields. Its `__init__` would take several times as long."""
-    built = _new(message)
-    _set(built, "__dict__", fields)
+def _frozen(message: type[_Message], fields: list[dict[str, Any]]) -> list[_Message]:
+    """Frozen dataclasses, each from all its fields. Their `__init__` would take several times as long."""
+    built, set_fields = list(map(object.__new__, [message] * len(fields))), vars(message)["__dict__"].__set__
+    for each, values in zip(built, fields, strict=True):
+        set_fields(each, values)
     return built
 
 
