@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from masthead.geometry import Flags, Floats
-from masthead.messages import CellReason, FindingKind, Grid, Layer, Scene, SensorKind, Status, TrackState
+from masthead.messages import CellReason, FindingKind, Grid, Layer, Scene, SensorKind, Status
 
 _LAUNCH_S = 3.0  # The boat lies still for this long, while the sensors' beams add up.
 _DELAY_S = 0.4  # from a scan to the thrusters
@@ -146,7 +146,7 @@ class Planner:
 
 def _movers(scene: Scene) -> list[tuple[np.ndarray, complex]]:
     """The outline and velocity of each track that is under way."""
-    tracks = [track for track in scene.tracks if track.state is not TrackState.TENTATIVE and not track.shore]
+    tracks = [track for track in scene.tracks if not track.is_tentative and not track.shore]
     moving = [track for track in tracks if math.hypot(*track.velocity_mps) > _UNDER_WAY_MPS]
     return [(track.outline_m @ np.array([1, 1j]), complex(*track.velocity_mps)) for track in moving]
 
