@@ -1,9 +1,13 @@
 """The LiDAR stage's kernels against slow, obvious versions."""
 
+import math
+from itertools import pairwise
+
 import numba
 import numpy as np
 import pytest
 from scipy.ndimage import minimum_filter1d
+from scipy.sparse.csgraph import connected_components
 from scipy.spatial import ConvexHull
 
 from masthead.geometry import Pose
@@ -13,12 +17,16 @@ from masthead.perception.checks import witnesses
 from masthead.perception.checks.dimming import Dimming
 from masthead.perception.coverage import SECTORS, SKYLINE_STEP_M, SKYLINE_STEPS, STACK_HALF_SIDE
 from masthead.perception.extremes import extreme_keys
-from masthead.perception.lidar import piece_stats, rims, swell
+from masthead.perception.lanes import MAX_RUN, find_runs, flagged, run_extremes
+from masthead.perception.lidar import links, piece_stats, rims, swell
 from masthead.perception.lidar.leveller import Smear
 from masthead.perception.lidar.levelling import HULL, MISSING, RETURN, Correction, LevelledScan, level
+from masthead.perception.lidar.pattern import Spacing
 from masthead.perception.lidar.pieces import relabel
-from masthead.perception.lidar.shadows import cast_shadows
+from masthead.perception.lidar.returns import select
+from masthead.perception.lidar.shadows import PendingShadows, cast_shadows
 from masthead.perception.lidar.stacks import find_doubtful, stack
+from masthead.perception.lidar.table import BORDER, build_table
 from masthead.perception.lidar.water import Water, above_water, find_water, split_overhead
 from masthead.perception.lidar.waterline import fit_waterline
 from masthead.perception.ownship import Navigator
@@ -52,6 +60,27 @@ def test_the_least_key_names_the_first_extreme_value(seed):
     keys_of = numba.njit(lambda value, index: extreme_keys(value, index))
     least, greatest = np.min([keys_of(value, index) for index, value in enumerate(values)], axis=0) % 2**32
     assert (least, greatest) == (values.argmin(), values.argmax())
+
+
+def test_flags_are_listed_at_every_length_and_density(seed):
+    rng = np.random.default_rng(seed)
+    for size in range(70):
+        for share in (0, 0.1, 0.9, 1):
+            flags = rng.random(size) < share
+            assert flagged(flags).tolist() == np.flatnonzero(flags).tolist()
+
+
+def test_runs_and_their_extremes(seed):
+    rng = np.random.default_rng(seed)
+    extremes_of = numba.njit(lambda values, start, stop: run_extremes(values, start, stop))
+    for size in (0, 1, MAX_RUN - 1, MAX_RUN, MAX_RUN + 1, 500):
+        keys = np.repeat(np.arange(size, dtype=np.int32), rng.geometric(0.1, size))[:size]
+        starts, values = find_runs(keys).tolist(), rng.normal(size=size).astype(np.float32)
+        assert starts == sorted({*range(0, size, MAX_RUN), *np.flatnonzero(np.diff(keys)) + 1, size})
+        for start, stop in pairwise(starts):
+            alone = np.full(size, np.nan, np.float32)  # What lies beside a run must not count.
+            alone[start:stop] = run = values[start:stop]
+            assert extremes_of(alone, start, stop) == (run.min(), run.max())
 
 
 def test_least_around(seed):
@@ -148,6 +177,67 @@ def test_shadows(seed):
     steps = np.minimum(ranges_m // SKYLINE_STEP_M, SKYLINE_STEPS - 1).astype(int)
     np.maximum.at(skyline, (sectors[which], steps[which]), rises[which])
     np.testing.assert_allclose(shadows.skyline, np.maximum.accumulate(skyline, axis=1), atol=1e-5)
+
+
+def test_pending_shadows_are_cast_once_and_only_when_asked_for(seed):
+    points_m, flags, calls = np.full((3, 1), 5.0 + seed, np.float32), np.zeros(1, bool), []
+
+    def cast():
+        calls.append(cast_shadows(points_m, flags, flags, points_m[:, :0], Smear(0.0, 0.0)))
+        return calls[-1]
+
+    pending = PendingShadows(cast)
+    assert not calls
+    assert pending() is pending() is calls[0] and len(calls) == 1
+
+
+def plain_links(table, clusters, noise_m):
+    """Yields each pair of linked returns."""
+    ranges_m, masks = table.ranges_m.astype(float), links._masks(table.spacing, table.width)
+
+    def continues(*three):
+        first, middle, last = ranges_m[list(three)]
+        step_m, off_m = abs(last - middle), abs(middle - 2 / (1 / first + 1 / last))
+        return min(three) >= 0 and step_m < 8 and off_m < min(noise_m, 0.15 * step_m) + 0.01 * step_m
+
+    for i, cell in enumerate(table.cell_of_return):
+        for mask in masks:
+            found = table.cells[cell + mask.steps]
+            if (j := found[k := (found >= 0).argmax()]) < 0:
+                continue
+            apart_m, along_m = math.dist(*table.points_m.T[[i, j]]), abs(ranges_m[i] - ranges_m[j])
+            radius_m = min(mask.reaches[k] * ranges_m[i], max(0.4, 0.02 * ranges_m[i])) + noise_m
+            is_steep = max(along_m - noise_m, 0) ** 2 * mask.least_tangent2 <= abs(apart_m**2 - along_m**2)
+            if apart_m <= radius_m and is_steep and clusters[i] == clusters[j]:
+                yield i, j
+                if k == 0 and cell % 8:
+                    break
+            elif mask is masks[0] and k == 0:
+                before, after = table.cells[[cell - 1, cell + 2]]
+                if continues(before, i, j) and continues(i, j, after):
+                    yield from ((i, before), (i, j), (i, after))
+
+
+def test_pieces_are_the_connected_sets_of_the_links(seed):
+    rng, step_rad = np.random.default_rng(seed), np.radians(0.5)
+    rows, columns = np.mgrid[:8, 300:420].reshape(2, -1)  # across the seam astern
+    # Patches of surface, some of them at a grazing angle, with holes and stray returns
+    slopes = np.repeat(rng.choice([0, 0.0002, 0.002], 96), 10)
+    ranges_m = 1 / (np.repeat(rng.choice([0.05, 0.052], 96), 10) + slopes * (columns % 10))
+    ranges_m += rng.normal(0, 0.01, 960) + (rng.random(960) < 0.1)
+    places_m = ranges_m * np.cos(rows * step_rad) * np.exp(1j * columns * step_rad)
+    points_m = np.array([places_m.real, places_m.imag, ranges_m * np.sin(rows * step_rad)])
+    chosen = rng.integers(0, 960, 1500).astype(np.int32)
+    table = build_table(select(levelled(points_m), chosen, np.eye(3)), Spacing(step_rad, step_rad))
+    cells = table.cells.reshape(-1, table.width)
+    np.testing.assert_array_equal(cells, np.pad(cells[:, BORDER:-BORDER], ((0, 0), (BORDER, BORDER)), "wrap"))
+
+    clusters = (table.points_m[1] > 4).astype(np.int32)
+    is_linked = np.zeros((len(clusters), len(clusters)), bool)
+    is_linked[tuple(np.transpose(list(plain_links(table, clusters, 0.09))))] = True
+    pieces, count = links.link(table, clusters, 0.09)
+    expected_count, expected = connected_components(is_linked, directed=False)
+    assert count == expected_count and pieces.tolist() == expected.tolist()
 
 
 def test_pieces_are_relabelled_and_measured(seed):

@@ -1,6 +1,7 @@
 """Coverage: where a sensor looked in one sample, and so where its silence means something. All is in world."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -79,7 +80,7 @@ class Beams:
 
     housing_from_world: Floats  # (3, 3)
     layout: BeamLayout
-    shadows: Shadows
+    find_shadows: Callable[[], Shadows]
     surface: Surface
     range_m: float
     """In clear air, it surely sees a dark thing this far."""
@@ -96,6 +97,11 @@ class Beams:
     """It has lately had returns from this far. Beyond, it is as if it were silent."""
     sees_m: Floats32 = field(default_factory=lambda: np.full(SECTORS, np.inf, np.float32))
     """By sector. Beyond this it has no returns, or has lost things that it saw, so its beams empty nothing."""
+
+    @property
+    def shadows(self) -> Shadows:
+        """They are found at their first use. That is usually the map's, which runs beside the tracker."""
+        return self.find_shadows()
 
 
 @dataclass(frozen=True, eq=False)

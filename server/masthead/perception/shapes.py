@@ -9,12 +9,12 @@ from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel, kernel_no_alloc, subroutine
 from masthead.perception.extremes import NO_KEY, extreme_keys, index_of
 from masthead.perception.kernels import f32, u32
+from masthead.perception.lanes import find_runs, run_extremes
 
 # An outline is the hull of each strip's outermost points, so it misses a point by at most a strip's width.
 _STRIP_M = 0.05
 _MAX_STRIPS = 256
 _SIDE_NOISE_M = 0.05
-_BLOCK = 256  # points, whose intermediate values stay in the fastest cache
 _LOW, _HIGH, _STRIPS_PER_M = range(3)  # an object's span along its long axis
 _AXIS, _FIRST, _LAST = range(3)  # that axis, and the numbers of the strips at its ends
 
@@ -35,31 +35,30 @@ class Shapes:
 
 def fit_shapes(points_m: Floats32, labels: Ints, count: int) -> Shapes:
     """Fit shapes to points (3, n). Each label below `count` needs a point; negative labels are ignored."""
+    points_m = np.ascontiguousarray(points_m)
     point_count, bounds = np.zeros(count, np.int32), np.empty((count, 6), f32)
-    _bound(points_m, labels, point_count, bounds)
+    runs = find_runs(labels)
+    _bound(points_m, labels, runs, point_count, bounds)
     spans, strips = np.empty((count, 3), f32), np.empty((count, 3), u32)
     rims = np.empty((_lay_strips(point_count, bounds, spans, strips), 2), np.int64)
-    _find_rims(points_m, labels, spans, strips, np.empty(_BLOCK, u32), np.empty((2, _BLOCK), np.int64), rims)
+    _find_rims(points_m, labels, runs, spans, strips, rims)
     vertices_m, starts, boxes = np.empty((2 * len(rims), 2)), np.zeros(count + 1, np.int32), np.empty((count, 5))
     _hulls_and_boxes(points_m, strips, rims, np.empty((2 * _MAX_STRIPS + 5, 2)), vertices_m, starts, boxes)
     return Shapes(point_count, bounds[:, 4:].astype(np.float64), boxes, vertices_m[: starts[-1]].copy(), starts)
 
 
 @kernel_no_alloc
-def _bound(points: Floats32, labels: Ints, sizes: Ints, bounds: Floats32) -> None:
+def _bound(points: Floats32, labels: Ints, runs: Ints, sizes: Ints, bounds: Floats32) -> None:
     """Fills in each object's size, and its lowest and highest x, y and z."""
     for k in range(len(bounds)):
         for axis in range(3):
             bounds[k, 2 * axis], bounds[k, 2 * axis + 1] = np.inf, -np.inf
-    x, y, z, stop = points[0], points[1], points[2], u32(0)
-    while stop < len(labels):  # a run of one label at a time, so that its bounds stay in registers
-        start, label = stop, labels[stop]
-        west, east, south, north, bottom, top = x[start], x[start], y[start], y[start], z[start], z[start]
-        while stop < len(labels) and labels[stop] == label:
-            west, south, bottom = min(west, x[stop]), min(south, y[stop]), min(bottom, z[stop])
-            east, north, top = max(east, x[stop]), max(north, y[stop]), max(top, z[stop])
-            stop = u32(stop + u32(1))
+    x, y, z = points[0], points[1], points[2]
+    for run in range(len(runs) - 1):
+        start, stop, label = runs[run], runs[run + 1], labels[u32(runs[run])]
         if label >= 0:
+            (west, east), (south, north) = run_extremes(x, start, stop), run_extremes(y, start, stop)
+            bottom, top = run_extremes(z, start, stop)
             sizes[u32(label)] += stop - start
             box = bounds[u32(label)]
             box[0], box[2], box[4] = min(box[0], west), min(box[2], south), min(box[4], bottom)
@@ -85,30 +84,24 @@ def _lay_strips(sizes: Ints, bounds: Floats32, spans: Floats32, strips: Ints) ->
 
 
 @kernel_no_alloc
-def _find_rims(
-    points: Floats32, labels: Ints, spans: Floats32, strips: Ints, places: Ints, keys: Ints, rims: Ints
-) -> None:
+def _find_rims(points: Floats32, labels: Ints, runs: Ints, spans: Floats32, strips: Ints, rims: Ints) -> None:
     """Fills in the keys of each strip's lowest and highest point, across the long axis."""
     for strip in range(len(rims)):
         rims[strip, 0] = rims[strip, 1] = NO_KEY
-    lowest, highest, stop = keys[0], keys[1], 0
-    while stop < len(labels):  # a run of one label at a time, so that the arithmetic vectorizes
-        start, label, limit = stop, labels[u32(stop)], min(stop + _BLOCK, len(labels))
-        while stop < limit and labels[u32(stop)] == label:
-            stop += 1
+    for run in range(len(runs) - 1):
+        start, stop, label = runs[run], runs[run + 1], labels[u32(runs[run])]
         if label < 0:
             continue
         k = u32(label)
         axis, first, last = strips[k, _AXIS], strips[k, _FIRST], strips[k, _LAST]
         low, high, strips_per_m = spans[k, _LOW], spans[k, _HIGH], spans[k, _STRIPS_PER_M]
-        along, across = points[axis, start:stop], points[axis ^ u32(1), start:stop]
-        for i in range(len(along)):
-            inner = u32(first + 1 + np.int32((along[i] - low) * strips_per_m))
-            places[i] = first if along[i] <= low else last if along[i] >= high else inner
-            lowest[i], highest[i] = extreme_keys(across[i], start + i)
-        for i in range(len(along)):
-            at = places[i]
-            rims[at, 0], rims[at, 1] = min(rims[at, 0], lowest[i]), min(rims[at, 1], highest[i])
+        while start < stop:
+            along, across = points[axis, u32(start)], points[axis ^ u32(1), u32(start)]
+            at = u32(first + 1 + np.int32((along - low) * strips_per_m))
+            if along <= low or along >= high:
+                at = first if along <= low else last
+            lowest, highest = extreme_keys(across, start)
+            rims[at, 0], rims[at, 1], start = min(rims[at, 0], lowest), min(rims[at, 1], highest), start + 1
 
 
 @kernel_no_alloc

@@ -5,6 +5,7 @@ water decisively says otherwise.
 """
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -37,8 +38,7 @@ class Alignment:
 
     @property
     def correction(self) -> Correction:
-        about_x_rad, about_y_rad, up_m, clock_offset_s = self._applied.tolist()
-        return Correction(_turn(about_x_rad, about_y_rad), up_m, clock_offset_s)
+        return _correction(*self._applied.tolist())
 
     @property
     def clock_sigma_s(self) -> float:
@@ -156,6 +156,11 @@ def _follows(plane: Floats, per_s: Floats) -> bool:
     """Whether a clock's error could give this tilt."""
     offset_s = complex(*plane[:2]) / (complex(*per_s[:2]) or 1e-9)
     return bool(abs(offset_s) < _LIMITS[3] and abs(offset_s.imag) < abs(offset_s.real) / 3)
+
+
+@lru_cache(maxsize=16)  # A LiDAR's correction seldom changes.
+def _correction(about_x_rad: float, about_y_rad: float, up_m: float, clock_offset_s: float) -> Correction:
+    return Correction(_turn(about_x_rad, about_y_rad), up_m, clock_offset_s)
 
 
 def _turn(about_x_rad: float, about_y_rad: float) -> Floats:

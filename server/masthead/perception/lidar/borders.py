@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from masthead.geometry import Bytes, Floats, Floats32, Ints
+from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc, subroutine
 from masthead.perception.kernels import at_least_0, f32, u32
+from masthead.perception.lanes import flagged
 from masthead.perception.lidar.table import BORDER, OWN_HULL, Table, clear_cells, wrap_columns
 from masthead.perception.proximity import ProximityGrid
 
@@ -43,7 +44,9 @@ def find_borders(
     edges = _edges(piece_table, width, down)
     _walk(points_m, ranges_m, table.cells, piece_table, edges, width, down, borders, slots, feet)
     firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
-    _from_above(points_m, ranges_m, pieces, cells, grid.scratch, grid.side, firsts, borders, slots)
+    _from_above(
+        points_m, ranges_m, pieces, _entries(pieces, cells), cells, grid.scratch, grid.side, firsts, borders, slots
+    )
     found = borders[: slots[-1]]
     centimetres = np.empty(len(found), np.int16)  # NumPy sorts this type by counting.
     _rank(found, centimetres)
@@ -52,10 +55,23 @@ def find_borders(
 
 def _edges(piece_table: Ints, width: int, down: int) -> Ints:
     """The cells in which a piece may end, along its row or beneath."""
-    first, count = BORDER * width, len(piece_table) - 2 * BORDER * width
-    flags, edges = np.zeros((count + 7) // 8 * 8, np.uint8), np.empty(count + 1, np.int32)
-    _flag_edges(piece_table[first:], piece_table[first + down * width :], width, flags[:count])
-    return edges[: _list_flagged(flags, flags.view(np.uint64), first, edges)]
+    first, is_edge = BORDER * width, np.zeros(len(piece_table) - BORDER * width, np.bool_)
+    _flag_edges(piece_table[first:], piece_table[first + down * width :], width, is_edge[first:])
+    return flagged(is_edge)
+
+
+def _entries(pieces: Ints, cells: Ints) -> Ints:
+    """The returns with a piece that differ from the one before, in their piece or in their cell."""
+    is_entry = np.empty(len(pieces), np.bool_)
+    _flag_entries(pieces, cells, is_entry)
+    return flagged(is_entry)
+
+
+@kernel_no_alloc
+def _flag_entries(pieces: Ints, cells: Ints, is_entry: Flags) -> None:
+    is_entry[0] = pieces[0] >= 0
+    for i in range(len(pieces) - 1):
+        is_entry[i + 1] = (pieces[i + 1] >= 0) & ((pieces[i + 1] != pieces[i]) | (cells[i + 1] != cells[i]))
 
 
 @kernel_no_alloc
@@ -73,25 +89,13 @@ def _scatter(pieces: Ints, cells: Ints, piece_table: Ints) -> None:
 
 
 @kernel_no_alloc
-def _flag_edges(own: Ints, beneath: Ints, width: int, flags: Bytes) -> None:
+def _flag_edges(own: Ints, beneath: Ints, width: int, flags: Flags) -> None:
     beside, beyond = own[1:], own[2:]
     for k in range(len(flags)):
         flags[k] = (own[k] >= 0) & (((beside[k] != own[k]) & (beyond[k] != own[k])) | (beneath[k] != own[k]))
     for row in range(0, len(flags), width):
         for k in range(BORDER):
-            flags[row + k] = flags[row + width - 1 - k] = 0
-
-
-@kernel_no_alloc
-def _list_flagged(flags: Bytes, words: Ints, first: int, indices: Ints) -> int:
-    """Few flags are set, so they are skipped eight at a time."""
-    count = 0
-    for word in range(len(words)):
-        if words[word]:
-            for k in range(8):
-                indices[u32(count)] = first + 8 * word + k
-                count += flags[u32(8 * word + k)]
-    return count
+            flags[row + k] = flags[row + width - 1 - k] = False
 
 
 @kernel_no_alloc
@@ -141,6 +145,7 @@ def _along_row(
 ) -> None:
     i, own = table[u32(row_start + column)], pieces[u32(row_start + column)]
     own_range = ranges[u32(i)]
+    nearer_than = f32(own_range - _NEARER_M)
     beam_m = own_range * math.tau / (width - 2 * BORDER)
     max_hidden = min(_MAX_HIDDEN_M / beam_m, _MAX_HIDDEN_BEAMS)
     open_beams, hidden_beams, last = 0, 0, own
@@ -149,7 +154,7 @@ def _along_row(
         j, other = table[u32(row_start + column)], pieces[u32(row_start + column)]
         if other == own:
             return
-        nearer = j == OWN_HULL or (j >= 0 and ranges[u32(j)] < own_range - _NEARER_M)
+        nearer = j == OWN_HULL or (j >= 0 and ranges[u32(j)] < nearer_than)
         if other >= 0 and other != last:
             last = other
             if _horizontal_distance(points, i, j) < min(_REACH_M + 2 * hidden_beams * beam_m, _MAX_HIDDEN_M):
@@ -160,6 +165,12 @@ def _along_row(
                     return
         hidden_beams += nearer
         open_beams += not nearer
+        if nearer and other == last:  # The rest of a piece in front is passed over quickly.
+            cell, row_stop = u32(row_start + column + 1), u32(row_start + width - BORDER)
+            while cell < row_stop and pieces[cell] == last and ranges[u32(table[cell])] < nearer_than:
+                cell = u32(cell + u32(1))
+            passed = np.int64(cell) - (row_start + column + 1)
+            column, hidden_beams = column + passed, hidden_beams + passed
 
 
 @kernel_no_alloc
@@ -167,6 +178,7 @@ def _from_above(
     points: Floats32,
     ranges: Floats32,
     pieces: Ints,
+    entries: Ints,
     cells: Ints,
     point_of_cell: Ints,
     side: int,
@@ -176,16 +188,16 @@ def _from_above(
 ) -> None:
     """Add borders between pieces in nearby cells of stage one's grid, even if they are not adjacent in the table."""
     count, last_cell, last_piece = 0, np.int32(-1), np.int32(-1)
-    for i in range(len(cells)):
-        if pieces[i] < 0 or (cells[i] == last_cell and pieces[i] == last_piece):
+    for i in entries:
+        if (cells[u32(i)] == last_cell) & (pieces[u32(i)] == last_piece):
             continue
-        last_cell, last_piece = cells[i], pieces[i]
+        last_cell, last_piece = cells[u32(i)], pieces[u32(i)]
         j = np.int32(point_of_cell[u32(last_cell)] - 1)
         if j < 0:
             point_of_cell[u32(last_cell)], firsts[count] = i + 1, i
             count += 1
         elif pieces[u32(j)] != last_piece:
-            _record_border(points, ranges, np.int32(i), j, last_piece, pieces[u32(j)], borders, slots)
+            _record_border(points, ranges, i, j, last_piece, pieces[u32(j)], borders, slots)
     for i in firsts[:count]:
         found, own = 0, pieces[u32(i)]
         for row in range(_PLAN_CELLS + 1):

@@ -2,6 +2,7 @@
 
 import math
 from collections import deque
+from functools import partial
 
 import cv2
 import numpy as np
@@ -15,7 +16,7 @@ from masthead.perception.lidar.layout import directions_into, lay_out
 from masthead.perception.lidar.leveller import Levelled
 from masthead.perception.lidar.pattern import Pattern
 from masthead.perception.lidar.returns import Returns, gather
-from masthead.perception.lidar.shadows import cast_shadows
+from masthead.perception.lidar.shadows import PendingShadows, cast_shadows
 from masthead.perception.lidar.water import Water
 
 _SCATTERED_RANGE_M = 30.0  # A Mid-360 sees a white wall much further than this, but not a dark buoy.
@@ -70,10 +71,11 @@ class BeamCoverage:
         if not sees:
             limit = "nothing is in range, so its water is only likely; it is free where a camera or radar agrees"
         housing_from_world = self._body_from_housing.rotation.T.dot(scan.world_from_body.rotation.T)
+        shoal_m = gather(scan.points_m, shoal)
         beams = Beams(
             housing_from_world,
             layout,
-            cast_shadows(returns.points_m, is_clutter, is_solid, gather(scan.points_m, shoal), levelled.smear),
+            PendingShadows(partial(cast_shadows, returns.points_m, is_clutter, is_solid, shoal_m, levelled.smear)),
             Surface(water.plane, float(water.margin_m), 2 * water.sigma_rad, float(water.measured_to_m)),
             pattern.sheet.range_m or (_SCATTERED_RANGE_M if layout.scattered else DEFAULT_RANGE_M),
             reach_m,

@@ -7,6 +7,7 @@ import numpy as np
 from masthead.geometry import Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.kernels import f32, fast_atan2, u32
+from masthead.perception.lanes import assume_no_overlap
 from masthead.perception.lidar.levelling import LevelledScan
 
 
@@ -35,7 +36,7 @@ def to_polar(xyz_m: Floats32, indices: Ints, rotation: Floats) -> Floats32:
     """The azimuth, elevation and range (3, k) of some of the points (n, 3), after a rotation."""
     polar = np.empty((3, len(indices)), f32)
     if len(indices):
-        _to_polar(xyz_m, indices, rotation.astype(f32).ravel(), polar)
+        _to_polar(xyz_m.reshape(-1), indices, rotation.astype(f32).ravel(), *polar)
     return polar
 
 
@@ -47,18 +48,18 @@ def gather(points_m: Floats32, indices: Ints) -> Floats32:
 
 
 @kernel_no_alloc
-def _to_polar(xyz: Floats32, indices: Ints, rotation: Floats32, polar: Floats32) -> None:
-    a, b, c = polar[0], polar[1], polar[2]
-    for k in range(len(indices)):  # separate from the arithmetic, so that that vectorizes
-        i = u32(indices[k])
-        a[k], b[k], c[k] = xyz[i, 0], xyz[i, 1], xyz[i, 2]
+def _to_polar(
+    flat_xyz: Floats32, indices: Ints, rotation: Floats32, azimuths: Floats32, elevations: Floats32, ranges: Floats32
+) -> None:
+    assume_no_overlap()
     xx, xy, xz, yx, yy, yz, zx, zy, zz = rotation
     for k in range(len(indices)):
-        x = xx * a[k] + xy * b[k] + xz * c[k]
-        y = yx * a[k] + yy * b[k] + yz * c[k]
-        z = zx * a[k] + zy * b[k] + zz * c[k]
+        i = np.uint64(u32(indices[k])) * np.uint64(3)
+        a, b, c = flat_xyz[i], flat_xyz[i + np.uint64(1)], flat_xyz[i + np.uint64(2)]
+        x, y, z = xx * a + xy * b + xz * c, yx * a + yy * b + yz * c, zx * a + zy * b + zz * c
         level2 = x * x + y * y
-        a[k], b[k], c[k] = fast_atan2(y, x), fast_atan2(z, np.sqrt(level2)), np.sqrt(level2 + z * z)
+        azimuths[k], elevations[k] = fast_atan2(y, x), fast_atan2(z, np.sqrt(level2))
+        ranges[k] = np.sqrt(level2 + z * z)
 
 
 @kernel_no_alloc

@@ -1,6 +1,7 @@
 """Finds what stands in the way of a scan's beams, in each sector of azimuth in world."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,6 +13,18 @@ from masthead.perception.kernels import f32, fast_atan2, u32
 from masthead.perception.lidar.leveller import Smear
 
 _BLOCK = 1024  # points, whose intermediate values stay in the fastest cache
+
+
+class PendingShadows:
+    """Calls `cast` when it is first called, and from then on keeps only the shadows."""
+
+    def __init__(self, cast: Callable[[], Shadows]) -> None:
+        self._held: Shadows | Callable[[], Shadows] = cast
+
+    def __call__(self) -> Shadows:
+        held = self._held
+        self._held = shadows = held if isinstance(held, Shadows) else held()
+        return shadows
 
 
 def cast_shadows(points_m: Floats32, is_clutter: Flags, is_solid: Flags, shoal_m: Floats32, smear: Smear) -> Shadows:

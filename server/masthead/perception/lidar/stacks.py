@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
+from masthead.geometry import Bytes, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import STACK_HALF_SIDE, Stacks
+from masthead.perception.extremes import NO_KEY, extreme_keys, index_of
 from masthead.perception.kernels import f32, u32
+from masthead.perception.lanes import find_runs, run_extremes
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.water import Water
 
 _SIDE = 2 * STACK_HALF_SIDE
 _OUTSIDE = _SIDE**2  # the square of a point that is in no stack
 _X, _Y, _LOW, _HIGH, _COUNT = range(5)
-_START, _STOP, _STACK = range(3)
+_RIPPLE, _SUNKEN = 1, 2
 _MIN_RANGE_M = 1.0
 _MIN_RETURNS = 3
 _SUNKEN_M, _UPRIGHT_M = 0.3, 0.5
@@ -28,8 +30,10 @@ class StackedScan(NamedTuple):
     stacks: Stacks
     squares: Ints
     """For each stack, its place in `stacks.numbers`, flat."""
-    runs: Ints
-    """(k, 3): the start, the stop and the stack of each run of consecutive points that are in one stack."""
+    run_starts: Ints
+    """Where each run of consecutive points in one square starts, and then where the last one stops."""
+    run_stacks: Ints
+    """The stack of each run, or -1."""
 
 
 class DoubtfulReturns(NamedTuple):
@@ -48,25 +52,27 @@ class DoubtfulReturns(NamedTuple):
 def stack(scan: LevelledScan) -> StackedScan:
     """The squares are fixed in world, so that a thing stays in the same ones as the boat moves."""
     x0, y0 = (each % 1 + STACK_HALF_SIDE for each in scan.scanner_m[:2].tolist())
-    size = len(scan.states)
-    square_of_point, runs = np.empty(size + 1, np.int16), np.empty((size, 3), np.int32)
+    square_of_point = np.empty(len(scan.states), np.int16)
     _find_squares(scan.points_m, scan.states, x0, y0, square_of_point)
-    numbers, rows = np.full(_SIDE**2, -1, np.int32), np.empty((_SIDE**2 + 1, 5), f32)
-    squares, lowest_runs = np.empty((2, _SIDE**2 + 1), np.int32)
-    count, run_count = _stack(scan.points_m, square_of_point, numbers, squares, lowest_runs, rows, runs)
-    return StackedScan(Stacks(numbers.reshape(_SIDE, _SIDE), *rows[:count].T.copy()), squares[:count], runs[:run_count])
+    starts = find_runs(square_of_point)
+    numbers, run_stacks = np.full(_SIDE**2, -1, np.int32), np.empty(len(starts) - 1, np.int32)
+    squares = np.empty(_SIDE**2 + 1, np.int32)
+    count = _number(square_of_point, starts, numbers, squares, run_stacks)
+    columns = np.empty((5, count), f32)
+    _sum_up(scan.points_m, starts, run_stacks, np.empty(count + 1, np.int64), np.empty((count + 1, 2), f32), columns)
+    return StackedScan(Stacks(numbers.reshape(_SIDE, _SIDE), *columns), squares[:count], starts, run_stacks)
 
 
 def find_doubtful(scan: LevelledScan, stacked: StackedScan, water: Water, max_depth_m: float) -> DoubtfulReturns:
     """A mirror image of something that is more than `max_depth_m` up does not count as sunken."""
-    is_ripple, is_sunken = np.empty((2, len(stacked.squares)), np.bool_)
+    verdicts = np.zeros(len(stacked.squares) + 1, np.uint8)  # It begins at stack -1.
     _judge(
         *stacked.stacks[1:], water.plane, water.margin_m, 2 * water.sigma_rad, water.measured_to_m, water.returns_to_m,
-        float(max_depth_m), is_ripple, is_sunken,
+        float(max_depth_m), verdicts[1:],
     )  # fmt: skip
-    ripples, sunken = np.empty((2, len(scan.states)), np.int32)
-    ripple_count, sunken_count = _list(stacked.runs, is_ripple, ripples), _list(stacked.runs, is_sunken, sunken)
-    return DoubtfulReturns(ripples[:ripple_count], sunken[:sunken_count])
+    indices = np.empty((2, len(scan.states)), np.int32)
+    ripple_count, sunken_count = _list(stacked.run_starts, stacked.run_stacks, verdicts, indices[0], indices[1])
+    return DoubtfulReturns(indices[0, :ripple_count], indices[1, :sunken_count])
 
 
 @kernel_no_alloc
@@ -77,36 +83,39 @@ def _find_squares(points: Floats32, states: Bytes, x0: float, y0: float, squares
         inside = (states[i] == RETURN) & (x >= f32(0)) & (x < edge) & (y >= f32(0)) & (y < edge)
         inside &= xs[i] * xs[i] + ys[i] * ys[i] > f32(_MIN_RANGE_M**2)
         squares[i] = np.int32(y) * np.int32(_SIDE) + np.int32(x) if inside else _OUTSIDE
-    squares[len(states)] = _OUTSIDE + 1  # It ends the last run.
 
 
 @kernel_no_alloc
-def _stack(
-    points: Floats32, square_of_point: Ints, numbers: Ints, squares: Ints, lowest_runs: Ints, rows: Floats32, runs: Ints
-) -> tuple[int, int]:
-    """Returns the number of stacks and of runs."""
-    zs, count, run_count, stop = points[2], 0, 0, u32(0)
-    while stop < len(zs):  # a run at a time, so that its extremes stay in registers
-        start, square, low, high = stop, np.uint16(square_of_point[stop]), zs[stop], zs[stop]
-        stop = u32(stop + u32(1))
-        while np.uint16(square_of_point[stop]) == square:
-            low, high, stop = min(low, zs[stop]), max(high, zs[stop]), u32(stop + u32(1))
-        if square == _OUTSIDE:
-            continue
-        new, run = u32(count), u32(run_count)  # The next free row is made ready each time, to spare a branch.
-        squares[new], rows[new, _LOW], rows[new, _HIGH], rows[new, _COUNT] = square, np.inf, -np.inf, 0
-        k = numbers[square] = min(u32(numbers[square]), new)
-        count += k == new
-        lowest_runs[k] += (low < rows[k, _LOW]) * (start - lowest_runs[k])
-        rows[k, _LOW], rows[k, _HIGH] = min(rows[k, _LOW], low), max(rows[k, _HIGH], high)
-        rows[k, _COUNT] += f32(np.int32(stop - start))
-        runs[run, _START], runs[run, _STOP], runs[run, _STACK], run_count = start, stop, k, run_count + 1
-    for number in range(count):
-        i = u32(lowest_runs[number])
-        while zs[i] > rows[number, _LOW]:
+def _number(square_of_point: Ints, starts: Ints, numbers: Ints, squares: Ints, run_stacks: Ints) -> int:
+    """Numbers the squares in the order in which they are first hit, and returns how many there are."""
+    count = 0
+    for run in range(len(run_stacks)):
+        square = np.uint16(square_of_point[u32(starts[run])])
+        run_stacks[run] = -1
+        if square != _OUTSIDE:  # Without its sign, the -1 of a square with no number is greater than any.
+            number = min(u32(numbers[square]), u32(count))
+            run_stacks[run], numbers[square], squares[u32(count)] = number, number, square
+            count += number == count
+    return count
+
+
+@kernel_no_alloc
+def _sum_up(points: Floats32, starts: Ints, run_stacks: Ints, lowest: Ints, sums: Floats32, columns: Floats32) -> None:
+    """`lowest` holds the key of each stack's lowest run, and `sums` its top and count. Both begin at stack -1."""
+    zs = points[2]
+    for number in range(len(lowest)):
+        lowest[number], sums[number, 0], sums[number, 1] = NO_KEY, -np.inf, 0
+    for run in range(len(run_stacks)):
+        start, stop, k = starts[run], starts[run + 1], u32(run_stacks[run] + 1)
+        low, high = run_extremes(zs, start, stop)
+        lowest[k] = min(lowest[k], extreme_keys(low, start)[0])
+        sums[k, 0], sums[k, 1] = max(sums[k, 0], high), sums[k, 1] + f32(stop - start)
+    for number in range(len(lowest) - 1):
+        i = index_of(lowest[number + 1])
+        while extreme_keys(zs[i], 0)[0] > lowest[number + 1]:
             i = u32(i + u32(1))
-        rows[number, _X], rows[number, _Y] = points[0, i], points[1, i]
-    return count, run_count
+        columns[_X, number], columns[_Y, number], columns[_LOW, number] = points[0, i], points[1, i], zs[i]
+        columns[_HIGH, number], columns[_COUNT, number] = sums[number + 1, 0], sums[number + 1, 1]
 
 
 @kernel_no_alloc
@@ -122,8 +131,7 @@ def _judge(
     measured_to: float,
     returns_to: float,
     max_depth: float,
-    is_ripple: Flags,
-    is_sunken: Flags,
+    verdicts: Bytes,
 ) -> None:
     slope_x, slope_y, depth = plane[0], plane[1], plane[2]
     for k in range(len(xs)):
@@ -142,17 +150,19 @@ def _judge(
             is_doubtful = (top < -_SUNKEN_M - error) | (-depth < _GRAZING_SLOPE * distance)
         # Water is flat, whatever its plane.
         is_doubtful |= (span > max(_UPRIGHT_M, _WAVE_IN_MARGINS * margin)) & (top - span > -max_depth)
-        is_sunken[k] = is_doubtful & (top <= margin - error) & (top > -max_depth) & (not is_sparse)
-        is_ripple[k] = (measured_to > 0) & is_sparse & (top <= margin - tilt_error * max(distance - returns_to, 0.0))
+        is_sunken = is_doubtful & (top <= margin - error) & (top > -max_depth) & (not is_sparse)
+        is_ripple = (measured_to > 0) & is_sparse & (top <= margin - tilt_error * max(distance - returns_to, 0.0))
+        verdicts[k] = _RIPPLE * is_ripple + _SUNKEN * is_sunken
 
 
 @kernel_no_alloc
-def _list(runs: Ints, is_wanted: Flags, indices: Ints) -> int:
-    """Lists the points of the wanted stacks, and returns their number."""
-    count = 0
-    for run in range(len(runs)):
-        if is_wanted[u32(runs[run, _STACK])]:
-            i = runs[run, _START]
-            while i < runs[run, _STOP]:
-                indices[u32(count)], count, i = i, count + 1, i + 1
-    return count
+def _list(starts: Ints, run_stacks: Ints, verdicts: Bytes, ripples: Ints, sunken: Ints) -> tuple[int, int]:
+    """Lists the points of the doubtful stacks, and returns their numbers."""
+    ripple_count = sunken_count = 0
+    for run in range(len(run_stacks)):
+        verdict, i = verdicts[u32(run_stacks[run] + 1)], starts[run]
+        while verdict and i < starts[run + 1]:
+            ripples[u32(ripple_count)], sunken[u32(sunken_count)], i = i, i, i + 1
+            ripple_count += verdict == _RIPPLE
+            sunken_count += verdict == _SUNKEN
+    return ripple_count, sunken_count

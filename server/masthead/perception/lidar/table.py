@@ -52,7 +52,8 @@ def build_table(returns: Returns, spacing: Spacing) -> Table:
     all_cells, representative, kept, kept_cells = np.empty((4, len(returns)), np.int32)
     hull_cells, kept_ranges_m = np.empty(returns.hull_polar.shape[1], np.int32), np.empty(len(returns), f32)
     _cells(azimuths_rad, elevations_rad, lowest_rad, rows_per_rad, columns, all_cells)
-    _cells(returns.hull_polar[0], returns.hull_polar[1], lowest_rad, rows_per_rad, columns, hull_cells)
+    if len(hull_cells):
+        _cells(returns.hull_polar[0], returns.hull_polar[1], lowest_rad, rows_per_rad, columns, hull_cells)
     flat = cells.ravel()
     for looseness in _LOOSENESS:
         clear_cells(flat)
@@ -69,9 +70,13 @@ def clear_cells(cells: Ints) -> None:
     cells.view(np.int8).fill(-1)
 
 
+@kernel_no_alloc
 def wrap_columns(cells: Ints) -> None:
     """Fills the border on each side of a table (rows, columns) from the other side."""
-    cells[:, :BORDER], cells[:, -BORDER:] = cells[:, -2 * BORDER : -BORDER], cells[:, BORDER : 2 * BORDER]
+    columns = cells.shape[1] - 2 * BORDER
+    for row in range(len(cells)):
+        for k in range(BORDER):
+            cells[row, k], cells[row, columns + BORDER + k] = cells[row, columns + k], cells[row, BORDER + k]
 
 
 @kernel_no_alloc

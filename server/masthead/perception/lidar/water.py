@@ -13,6 +13,7 @@ import numpy as np
 from masthead.geometry import Bytes, Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.kernels import f32, u32
+from masthead.perception.lanes import flagged
 from masthead.perception.lidar.levelling import RETURN, LevelledScan
 from masthead.perception.lidar.swell import CELL_M, HALF_SIDE, SIDE, follow_surface
 
@@ -34,7 +35,6 @@ _MAX_CANDIDATES = 600
 _SAMPLED_POINTS = 8000
 _TRIALS = 64
 _BLOCK = 256  # points, whose intermediate values stay in the fastest cache
-_RIPPLE = RETURN + 1
 
 
 @dataclass(eq=False)
@@ -76,14 +76,12 @@ def above_water(scan: LevelledScan, water: Water, ripples: Ints) -> tuple[Ints, 
     The first kind are all that are not surely water or a mirror image. The second kind could be a beach, so nothing
     behind them is marked free.
     """
-    states = scan.states.copy()
-    states[ripples] = _RIPPLE
-    above, shoal = np.empty((2, len(states) + 1), np.int32)
-    above_count, shoal_count = _above(
-        scan.points_m, states, water.plane, water.margin_m, 2 * water.sigma_rad, water.measured_to_m, water.swell_m,
-        np.empty((2, _BLOCK), f32), np.empty(_BLOCK, u32), np.empty((2, _BLOCK), np.bool_), above, shoal,
+    is_above, is_shoal = np.empty((2, len(scan.states)), np.bool_)
+    _above(
+        scan.points_m, scan.states, ripples, water.plane, water.margin_m, 2 * water.sigma_rad, water.measured_to_m,
+        water.swell_m, np.empty((2, _BLOCK), f32), np.empty(_BLOCK, u32), is_above, is_shoal,
     )  # fmt: skip
-    return above[:above_count], shoal[:shoal_count]
+    return flagged(is_above), flagged(is_shoal)
 
 
 def split_overhead(scan: LevelledScan, water: Water, indices: Ints, height_m: float) -> tuple[Ints, Ints]:
@@ -229,6 +227,7 @@ def _measure_inliers(points: Floats, plane: Floats, ranges: Floats) -> tuple[int
 def _above(
     points: Floats32,
     states: Bytes,
+    ripples: Ints,
     plane: Floats,
     margin: float,
     tilt_error: float,
@@ -236,42 +235,29 @@ def _above(
     swell: Floats32,
     heights: Floats32,
     cells: Ints,
-    flags: Flags,
-    above: Ints,
-    shoal: Ints,
-) -> tuple[int, int]:
+    is_above: Flags,
+    is_shoal: Flags,
+) -> None:
     slope_x, slope_y, lowest, edge = f32(plane[0]), f32(plane[1]), f32(plane[2]) + f32(margin), f32(HALF_SIDE)
-    clearances, levels, is_above, is_shoal, above_count, shoal_count = heights[0], heights[1], flags[0], flags[1], 0, 0
+    clearances, levels = heights[0], heights[1]
     for start in range(0, len(states), _BLOCK):
         x, y, z, block = points[0, start:], points[1, start:], points[2, start:], states[start : start + _BLOCK]
         for i in range(len(block)):  # Arithmetic is kept apart from look-ups, so that it vectorizes.
             # At long range a small tilt error puts a whole object under the plane, so the threshold is lowered there.
             slack = f32(tilt_error) * max(np.sqrt(x[i] * x[i] + y[i] * y[i]) - f32(measured_to), f32(0))
             clearance = z[i] + slack - slope_x * x[i] - slope_y * y[i] - lowest
-            row = np.int32(
-                min(edge, max(-edge, y[i] * f32(1 / CELL_M))) + edge + f32(0.5)
-            )  # In this order, NaN is -edge.
+            # In this order, NaN is -edge.
+            row = np.int32(min(edge, max(-edge, y[i] * f32(1 / CELL_M))) + edge + f32(0.5))
             column = np.int32(min(edge, max(-edge, x[i] * f32(1 / CELL_M))) + edge + f32(0.5))
-            clearances[i], cells[i] = clearance if block[i] >= RETURN else f32(-np.inf), row * np.int32(SIDE) + column
+            clearances[i], cells[i] = clearance if block[i] == RETURN else f32(-np.inf), row * np.int32(SIDE) + column
         for i in range(len(block)):
             levels[i] = swell[cells[i]]
-        has_above = has_shoal = False
+        above, shoal = is_above[start:], is_shoal[start:]
         for i in range(len(block)):
-            stands = (clearances[i] > levels[i]) & (block[i] == RETURN)
-            is_doubtful = (clearances[i] > min(f32(0), levels[i])) ^ stands
-            is_above[i], is_shoal[i], has_above, has_shoal = (
-                stands,
-                is_doubtful,
-                has_above | stands,
-                has_shoal | is_doubtful,
-            )
-        for i in range(len(block) * has_above):
-            above[u32(above_count)] = start + i
-            above_count += is_above[i]
-        for i in range(len(block) * has_shoal):
-            shoal[u32(shoal_count)] = start + i
-            shoal_count += is_shoal[i]
-    return above_count, shoal_count
+            stands = clearances[i] > levels[i]
+            above[i], shoal[i] = stands, (clearances[i] > f32(0)) & (not stands)
+    for ripple in ripples:
+        is_above[ripple], is_shoal[ripple] = False, is_shoal[ripple] | is_above[ripple]
 
 
 @kernel_no_alloc
