@@ -4,12 +4,12 @@ Neighbouring returns come in short runs, and a loop over each run would end with
 are LLVM's own, so they compile for any processor.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
+from numba import extending, types
 
 from masthead.geometry import Flags, Floats32, Ints
 from masthead.jit import kernel_no_alloc, subroutine
@@ -19,6 +19,7 @@ MAX_RUN = 16
 """`run_extremes` takes this many values at once."""
 _BYTE = 8
 _SET_BITS = np.array([sorted(range(_BYTE), key=lambda bit: not byte >> bit & 1) for byte in range(256)], np.int32)
+_intrinsic: Callable[[Callable[..., Any]], Any] = extending.intrinsic
 
 
 def flagged(flags: Flags) -> Ints:
@@ -66,7 +67,7 @@ def _list_flagged(flags: Flags, set_bits: Ints, indices: Ints) -> int:
     return count
 
 
-@intrinsic
+@_intrinsic
 def assume_no_overlap(_typing: Any) -> Any:
     """Promises that what the calling kernel writes through one argument, it reaches through no other.
 
@@ -99,10 +100,10 @@ def _broadcast(builder: Any, number: Any, lanes: int) -> Any:
     return builder.shuffle_vector(single, single, zeros)
 
 
-@intrinsic
+@_intrinsic
 def _extremes(_typing: Any, values: Any, start: Any, count: Any) -> Any:
     def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        window = builder.load(_address(context, builder, values, *arguments[:2], MAX_RUN), align=1)
+        window = builder.load(_address(context, builder, values, arguments[0], arguments[1], MAX_RUN), align=1)
         is_used = builder.icmp_signed("<", _lane_numbers(range(MAX_RUN)), _broadcast(builder, arguments[2], MAX_RUN))
         first = builder.shuffle_vector(window, window, _lane_numbers([0] * MAX_RUN))
         window, found = builder.select(is_used, window, first), []
@@ -117,17 +118,17 @@ def _extremes(_typing: Any, values: Any, start: Any, count: Any) -> Any:
     return types.UniTuple(values.dtype, 2)(values, types.int64, types.int64), lower
 
 
-@intrinsic
+@_intrinsic
 def _list_eight(_typing: Any, flags: Any, start: Any, set_bits: Any, indices: Any, count: Any) -> Any:
     """Writes eight indices from `count` on, of which the flagged ones come first. Returns how many those are."""
 
     def lower(context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
-        eight = builder.load(_address(context, builder, flags, *arguments[:2], _BYTE), align=1)
+        eight = builder.load(_address(context, builder, flags, arguments[0], arguments[1], _BYTE), align=1)
         bits = builder.bitcast(builder.icmp_unsigned("!=", eight, eight.type(None)), ir.IntType(_BYTE))
         byte = builder.zext(bits, ir.IntType(64))
         row = _address(context, builder, set_bits, arguments[2], builder.mul(byte, byte.type(_BYTE)), _BYTE)
         listed = builder.add(builder.load(row, align=1), _broadcast(builder, arguments[1], _BYTE))
-        builder.store(listed, _address(context, builder, indices, *arguments[3:], _BYTE), align=1)
+        builder.store(listed, _address(context, builder, indices, arguments[3], arguments[4], _BYTE), align=1)
         return builder.ctpop(byte)
 
     return types.int64(flags, types.int64, set_bits, indices, types.int64), lower

@@ -44,9 +44,8 @@ def find_borders(
     edges = _edges(piece_table, width, down)
     _walk(points_m, ranges_m, table.cells, piece_table, edges, width, down, borders, slots, feet)
     firsts = np.empty(len(cells) + (2 * _PLAN_CELLS + 1) ** 2, np.int32)
-    _from_above(
-        points_m, ranges_m, pieces, _entries(pieces, cells), cells, grid.scratch, grid.side, firsts, borders, slots
-    )
+    entries = _entries(pieces, cells)
+    _from_above(points_m, ranges_m, pieces, entries, cells, grid.scratch, grid.side, firsts, borders, slots)
     found = borders[: slots[-1]]
     centimetres = np.empty(len(found), np.int16)  # NumPy sorts this type by counting.
     _rank(found, centimetres)
@@ -169,7 +168,7 @@ def _along_row(
             cell, row_stop = u32(row_start + column + 1), u32(row_start + width - BORDER)
             while cell < row_stop and pieces[cell] == last and ranges[u32(table[cell])] < nearer_than:
                 cell = u32(cell + u32(1))
-            passed = np.int64(cell) - (row_start + column + 1)
+            passed = int(cell) - (row_start + column + 1)
             column, hidden_beams = column + passed, hidden_beams + passed
 
 

@@ -35,11 +35,15 @@ class _Mask(NamedTuple):
 
 
 def link(table: Table, clusters: Ints, noise_m: float) -> tuple[Ints, int]:
-    """Label pieces of surface. Links stay within stage one's clusters, except along a surface that continues."""
+    """Label pieces of surface. Links stay within stage one's clusters, except along a surface that continues.
+
+    The links beside make stretches of rows, which the links above then stitch together.
+    """
     (beside, above), size, noise = _masks(table.spacing, table.width), len(clusters), f32(noise_m)
     returns = table.points_m, table.ranges_m, clusters, table.cells, table.cell_of_return
     parent, others, verdicts = np.arange(size, dtype=np.int32), np.empty(size, np.int32), np.empty(size, np.uint8)
-    pairs, (is_unstitched, is_edge) = np.empty((4 * size + 1, 2), np.int32), np.empty((2, size), np.bool_)
+    pairs = np.empty((4 * size + 1, 2), np.int32)  # A return has at most three links beside it, and one above.
+    is_unstitched, is_edge = np.empty((2, size), np.bool_)
 
     _test(*returns, parent, *beside, noise, others, verdicts)
     count = _hook(others, verdicts, table.cell_of_return, parent, pairs, is_unstitched, is_edge)
