@@ -14,6 +14,7 @@ from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.beams import Optics
 from masthead.perception.world.clearing import sight_of_beams
+from masthead.perception.world.drifters import Drifters
 from masthead.perception.world.movers import Movers
 from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.radar_watch import clear_by_radar
@@ -54,7 +55,7 @@ class Memory:
         self._obstacles.forget()
         self._water.forget()
         self._likely: RollingLayers | None = None  # a camera's water: a timer, and the camera
-        self._movers, self._visitors = Movers(), Visitors()
+        self._movers, self._visitors, self._drifters = Movers(), Visitors(), Drifters()
         self._watched_until_s: dict[str, float] = {}
         self._watching: set[str] = set()
         self._falls_short: dict[str, bool] = {}  # whether a LiDAR is not shown to see as far as it reaches
@@ -64,6 +65,7 @@ class Memory:
     def carry(self, change: WorldChange) -> None:
         """Moves all into a changed world."""
         self.raster.carry(change.rotation, change.translation_m)
+        self._drifters.carry(change)
         if not np.array_equal(change.rotation, np.eye(2)):
             self._obstacles.turn(change.rotation)
             self._water.turn(change.rotation)
@@ -108,6 +110,7 @@ class Memory:
         self._visitors.update(self.raster, self._water, self._obstacles, self._entered, now_s)
         if self._visitors.any_in_sight:
             self._water.keep_ring()
+        self._drifters.update(self.raster, self._water, self._states, measurements, now_s)
 
     def follow_movers(self, tracks: Sequence[Track], now_s: float) -> None:
         """Puts threats round the tracks that enter open water, and stops remembering the cells under them."""

@@ -176,10 +176,13 @@ class WatchedWater:
 
     def end_loss(self, *, found: bool) -> None:
         """If the mover was not `found`, it may lie still wherever it could have gone."""
-        layers = self.layers
         if not found:
-            layers.cleared[layers.lost_threat > 0] = layers.confirmed[layers.lost_threat > 0] = 0
-        layers.lost_threat[:], self._has_lost = 0, False
+            self.unclear(self.layers.lost_threat > 0)
+        self.layers.lost_threat[:], self._has_lost = 0, False
+
+    def unclear(self, cells: Flags) -> None:
+        """Makes these cells unknown until beams clear them again."""
+        self.layers.cleared[cells] = self.layers.confirmed[cells] = 0
 
     def craft_reach(self) -> Layer:
         """Above 0 where any part of a craft could be."""
