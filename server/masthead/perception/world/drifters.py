@@ -21,7 +21,7 @@ from masthead.perception.world.raster import Raster, grow, intp
 from masthead.perception.world.water import WatchedWater
 
 _SURVEY_S = 0.45  # under the time for which a return is in sight
-_SAMPLES, _RECENT_SAMPLES = 60, 10
+_SAMPLES = 60
 _RANGE_M = 40.0
 _JOINED_M = 0.5  # Returns are widened by this before they are grouped.
 _MAX_LENGTH_M = 6.0  # Only a part of a longer thing goes under the beams at a time, and that part seems to travel.
@@ -35,6 +35,7 @@ _UNSEEN_S = 5.0  # Outside the ring, some beam hits a thing within this time.
 class _Thing:
     def __init__(self) -> None:
         self._samples: deque[tuple[float, ...]] = deque(maxlen=_SAMPLES)  # time, four sides, and the boat's x and y
+        self._part: list[float] | None = None  # the sides of the last box, if that was not whole
         self._drift: Drift | None = None
         self.center_m, self.seen_s, self.top_m = 0j, 0.0, 0.0
 
@@ -42,22 +43,21 @@ class _Thing:
         """In the ring, a box that has shrunk is only the part that the lowest beam still reaches."""
         west, south, east, north, top_m = box
         self.center_m, self.seen_s = complex(west + east, south + north) / 2, time_s
-        self.top_m = max(self.top_m, top_m)
+        self.top_m, self._part, self._drift = max(self.top_m, top_m), None, None
         if in_ring and len(self._samples) >= MIN_SAMPLES:
             lengths_m = sorted(math.dist(each[1:3], each[3:5]) for each in self._samples)
             if math.dist(box[:2], box[2:4]) < _WHOLE_SHARE * lengths_m[len(lengths_m) // 2]:
+                self._part = box[:4]
                 return
         self._samples.append((time_s, west, south, east, north, *own_m))
-        self._drift = None
 
     @property
     def drift(self) -> Drift | None:
         """None for what may be a crest or foam."""
         if self._drift is None and len(self._samples) >= MIN_SAMPLES and self.top_m > FOAM_M:
-            samples = np.array(self._samples)
-            recent, whole = (_fit(each) for each in (samples[-_RECENT_SAMPLES:], samples))
-            has_changed = recent.is_proven and math.dist(recent.velocity_mps, whole.velocity_mps) > recent.error_mps / 2
-            self._drift = recent if has_changed else whole
+            self._drift = fit_drift(np.array(self._samples))
+            if self._part:
+                self._drift = self._drift.with_part(self.seen_s, np.reshape(self._part, (2, 2)))
         return self._drift
 
     def expected_at(self, time_s: float) -> tuple[complex, float]:
@@ -74,12 +74,8 @@ class _Thing:
         halves_m = (samples[:, 3:5] - samples[:, 1:3]) / 2 @ abs(rotation.T)
         own_m = samples[:, 5:] @ rotation.T + change.translation_m
         carried = np.hstack([samples[:, :1], centers_m - halves_m, centers_m + halves_m, own_m])
-        self._samples, self._drift = deque(map(tuple, carried.tolist()), _SAMPLES), None
+        self._samples, self._part, self._drift = deque(map(tuple, carried.tolist()), _SAMPLES), None, None
         self.center_m = complex(*rotation @ (self.center_m.real, self.center_m.imag) + change.translation_m)
-
-
-def _fit(samples: Floats) -> Drift:
-    return fit_drift(samples[:, 0], samples[:, 1:5], math.hypot(*np.ptp(samples[:, 5:], axis=0)))
 
 
 class Drifters:
@@ -140,7 +136,7 @@ class Drifters:
             is_overdue, near_m = unseen_s > _UNSEEN_S, _MAX_LENGTH_M / 2 + _MAX_DRIFT_MPS * (unseen_s + _LEAD_S)
             drift = thing.drift if ring.touches(x_m - near_m, y_m - near_m, x_m + near_m, y_m + near_m) else None
             if drift and math.hypot(*drift.velocity_mps) < _MAX_DRIFT_MPS:
-                is_overdue &= now_s - drift.time_s > drift.lasts_s or not ring.touches(*drift.box_at(now_s).ravel())
+                is_overdue &= now_s - drift.time_s > drift.lasts_s or not ring.touches(*drift.expected_at(now_s).ravel())
                 (given_up if is_overdue else followed).append(Stroke(drift.reach_at(until_s)))
             if not is_overdue:
                 kept.append(thing)
