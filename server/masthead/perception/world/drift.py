@@ -70,17 +70,20 @@ class Drift:
         return replace(self, time_s=time_s, octagon_m=np.maximum(shifted_m, part_m))
 
 
-def fit_drift(samples: Floats) -> Drift:
-    """Needs MIN_SAMPLES rows. It uses the longest span that proves a drift, unless a shorter one shows a change."""
-    drift = _fit(samples)
+def fit_drift(samples: Floats, *, is_alone: bool) -> Drift:
+    """Uses the longest span of the samples that proves a drift, unless a shorter one shows a change.
+
+    It needs MIN_SAMPLES of them. A thing that is not alone may be a part of a structure.
+    """
+    drift = _fit(samples, is_alone)
     for count in _SHORTER_SPANS:
-        if count < len(samples) and (recent := _fit(samples[-count:])).is_proven:
+        if count < len(samples) and (recent := _fit(samples[-count:], is_alone)).is_proven:
             has_changed = math.dist(recent.velocity_mps, drift.velocity_mps) > recent.error_mps / 2
             drift = recent if has_changed or not drift.is_proven else drift
     return drift
 
 
-def _fit(samples: Floats) -> Drift:
+def _fit(samples: Floats, is_alone: bool) -> Drift:
     means_m, slopes_mps, weights = lines = np.empty((3, len(NORMALS)))
     since_mean_s = _fit_lines(samples, lines)
     high_mps, low_mps = slopes_mps[EAST_NORTH], -slopes_mps[WEST_SOUTH]
@@ -89,17 +92,29 @@ def _fit(samples: Floats) -> Drift:
     sigma_mps = math.sqrt(2 / min(total_weights.tolist()))  # Opposite sides share the errors of the boat's pose.
     octagon_m = np.maximum(means_m + NORMALS @ velocity_mps * since_mean_s, samples[-1, OCTAGON])
 
-    # As the view changes, one side of an octagon moves. Opposite sides move together only as the beams slide over the
-    # thing. They slide the way that the boat goes, and no further than the thing's length.
+    # As the view changes, one side of an octagon moves. Opposite sides move together only as the beams slide over it.
     pairs_mps = zip(high_mps.tolist(), low_mps.tolist(), strict=True)
     shared_mps = complex(*(min(high, low, key=abs) * (high * low > 0) for high, low in pairs_mps))
-    if is_proven := abs(shared_mps) > _SURE_SIGMAS * sigma_mps:
-        change = samples[-1] - samples[0]
-        slide_m = min((complex(*change[OWN]) / shared_mps).real * abs(shared_mps), float(lengths_of(octagon_m)))
-        is_proven = bool(abs(shared_mps) * change[TIME] > max(_LEAST_TRAVEL_M, slide_m))
+    is_proven = abs(shared_mps) > _SURE_SIGMAS * sigma_mps
+    if is_proven:
+        travel_m = abs(shared_mps) * (samples.item(-1, TIME) - samples.item(0, TIME))
+        direction = np.array([shared_mps.real, shared_mps.imag]) / abs(shared_mps)
+        is_proven = travel_m > max(_LEAST_TRAVEL_M, _slide_m(samples, direction, means_m, is_alone))
 
     error_mps = _SIGMAS * sigma_mps + _VEER_SHARE * math.hypot(*velocity_mps.tolist())
     return Drift(samples.item(-1, TIME), octagon_m, velocity_mps, error_mps, is_proven)
+
+
+def _slide_m(samples: Floats, direction: Floats, mean_octagon_m: Floats, is_alone: bool) -> float:
+    """How far the beams can slide in a direction over a still thing.
+
+    They go with the boat. If the thing is alone, they slide only over its unseen depth, which is under its length.
+    """
+    own_m = float((samples[-1, OWN] - samples[0, OWN]) @ direction)
+    if not is_alone:
+        return own_m
+    seen_m = float(np.ptp(vertices_of(mean_octagon_m) @ direction))
+    return min(own_m, float(lengths_of(samples[:, OCTAGON]).max()) - seen_m)
 
 
 @kernel_no_alloc

@@ -6,6 +6,7 @@ A slow drift takes many seconds to show. So a survey is made only twice a second
 import statistics
 from collections import deque
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -14,7 +15,7 @@ from masthead.geometry import Bytes, Flags, Floats
 from masthead.perception.measurements import Measurements
 from masthead.perception.ownship import WorldChange
 from masthead.perception.world.drift import MIN_SAMPLES, OCTAGON, OWN, Drift, fit_drift
-from masthead.perception.world.obstacle_layers import FOAM_M, IN_SIGHT
+from masthead.perception.world.obstacle_layers import FOAM_M, IN_SIGHT, REMEMBERED
 from masthead.perception.world.octagons import bound_groups, centers_of, lengths_of, octagon_round, vertices_of
 from masthead.perception.world.painting import Stroke, paint
 from masthead.perception.world.raster import Raster, grow
@@ -29,8 +30,20 @@ _MAX_DOUBTED_M = 6.0  # and so is one longer than this, unless it is proven to d
 _MAX_DRIFT_MPS = 1.0  # What is faster enters open water, so it is a visitor.
 _GATE_M = 1.0
 _WHOLE_SHARE = 0.8
+_MERGED_FACTOR = 2.0  # A group that is this much longer than a thing has another thing in it.
 _LEAD_S = 1.5  # until the next survey, and while that frame's scene is valid
 _UNSEEN_S = 5.0  # Outside the ring, some beam hits a thing within this time.
+
+
+class _Group(NamedTuple):
+    """The returns of one survey in cells that the map joins."""
+
+    octagon_m: list[float]
+    center_m: complex
+    length_m: float
+    top_m: float
+    is_alone: bool
+    """Those cells are too few for a structure."""
 
 
 class _Thing:
@@ -39,24 +52,35 @@ class _Thing:
         self._lengths_m: deque[float] = deque(maxlen=_SAMPLES)
         self._part_m: list[float] | None = None  # the last octagon, if that was not whole
         self._drift: Drift | None = None
-        self._top_m = 0.0
+        self._top_m, self._is_alone = 0.0, True
         self.center_m, self.length_m, self.seen_s = 0j, 0.0, 0.0
 
-    def add(self, sample: list[float], center_m: complex, length_m: float, top_m: float, ring: "_Ring") -> None:
+    def add(self, group: _Group, time_s: float, own_m: list[float], ring: "_Ring") -> None:
         """In the ring, a thing that has shrunk is only the part that the lowest beam still reaches."""
-        self.center_m, self.seen_s, self._top_m, self._drift = center_m, sample[0], max(self._top_m, top_m), None
-        has_shrunk = len(self._samples) >= MIN_SAMPLES and length_m < _WHOLE_SHARE * self.length_m
-        self._part_m = sample[OCTAGON] if has_shrunk and ring.is_within(center_m, length_m / 2) else None
-        if not self._part_m:
-            self._samples.append(sample)
-            self._lengths_m.append(length_m)
+        self.center_m, self.seen_s, self._is_alone = group.center_m, time_s, group.is_alone
+        self._top_m, self._part_m, self._drift = max(self._top_m, group.top_m), None, None
+        has_shrunk = len(self._samples) >= MIN_SAMPLES and group.length_m < _WHOLE_SHARE * self.length_m
+        if has_shrunk and ring.is_within(group.center_m, group.length_m / 2):
+            self._part_m = group.octagon_m
+        else:
+            self._samples.append([time_s, *own_m, *group.octagon_m])
+            self._lengths_m.append(group.length_m)
             self.length_m = statistics.median_high(self._lengths_m)
+
+    def could_be(self, group: _Group) -> bool:
+        return len(self._samples) < MIN_SAMPLES or group.length_m < _MERGED_FACTOR * self.length_m + _GATE_M
+
+    @property
+    def may_drift(self) -> bool:
+        if not (drift := self.drift) or drift.speed_mps > _MAX_DRIFT_MPS:
+            return False
+        return drift.is_proven or (self._is_alone and self.length_m < _MAX_DOUBTED_M)
 
     @property
     def drift(self) -> Drift | None:
         """None for what may be a crest or foam."""
         if self._drift is None and len(self._samples) >= MIN_SAMPLES and self._top_m > FOAM_M:
-            drift = fit_drift(np.array(self._samples))
+            drift = fit_drift(np.array(self._samples), is_alone=self._is_alone)
             self._drift = drift.with_part(self.seen_s, np.array(self._part_m)) if self._part_m else drift
         return self._drift
 
@@ -104,36 +128,33 @@ class Drifters:
         if not self._scans or now_s - self._surveyed_s < _SURVEY_S:
             return
         scans, self._scans, self._surveyed_s = self._scans, [], now_s
-        octagons_m, tops_m = _low_groups(raster, states, scans)
-        if len(tops_m) or self._things:
+        if (groups := _low_groups(raster, states, scans)) or self._things:
             ring = _Ring(raster, water)
-            self._follow(octagons_m, tops_m, scans, ring)
+            self._follow(groups, scans, ring)
             self._threaten(water, ring, now_s)
 
-    def _follow(self, octagons_m: Floats, tops_m: Floats, scans: Sequence[Measurements], ring: "_Ring") -> None:
-        """Gives each group of returns to the thing that it belongs to, or to a new one."""
-        time_s, own_m = statistics.fmean(each.viewpoint.time_s for each in scans), scans[-1].viewpoint.position_m
-        centers_m = centers_of(octagons_m) @ np.array([1, 1j])
-        owners, start = self._owners(centers_m, time_s), [time_s, *own_m.tolist()]
-        groups = octagons_m.tolist(), centers_m.tolist(), lengths_of(octagons_m).tolist(), tops_m.tolist()
-        for index, (octagon_m, center_m, length_m, top_m) in enumerate(zip(*groups, strict=True)):
+    def _follow(self, groups: Sequence[_Group], scans: Sequence[Measurements], ring: "_Ring") -> None:
+        """Gives each group to the thing that it belongs to, or to a new one."""
+        time_s = statistics.fmean(each.viewpoint.time_s for each in scans)
+        owners, own_m = self._owners(groups, time_s), scans[-1].viewpoint.position_m.tolist()
+        for index, group in enumerate(groups):
             if not (thing := owners.get(index)):
                 self._things.append(thing := _Thing())
-            thing.add(start + octagon_m, center_m, length_m, top_m, ring)
+            thing.add(group, time_s, own_m, ring)
 
-    def _owners(self, centers_m: np.ndarray, time_s: float) -> dict[int, _Thing]:
-        """Pairs centres with the things that can have come there, nearest first."""
-        if not (self._things and len(centers_m)):
+    def _owners(self, groups: Sequence[_Group], time_s: float) -> dict[int, _Thing]:
+        """Pairs the groups' indices with the things that can have come there, nearest first."""
+        if not (self._things and groups):
             return {}
         places_m, gates_m = zip(*(thing.expected_at(time_s) for thing in self._things), strict=True)
-        gaps_m = abs(centers_m[:, None] - places_m)
-        groups, things = np.nonzero(gaps_m < gates_m)
+        gaps_m = abs(np.subtract.outer([group.center_m for group in groups], places_m))
+        rows, columns = np.nonzero(gaps_m < gates_m)
         # With its gate as a handicap, a lost thing does not take the returns of one that lies in its way.
-        order = (gaps_m + gates_m)[groups, things].argsort(kind="stable")
+        order = (gaps_m + gates_m)[rows, columns].argsort(kind="stable")
         owners, unpaired = {}, dict(enumerate(self._things))
-        for group, thing in zip(groups[order].tolist(), things[order].tolist(), strict=True):
-            if thing in unpaired and group not in owners:
-                owners[group] = unpaired.pop(thing)
+        for row, column in zip(rows[order].tolist(), columns[order].tolist(), strict=True):
+            if column in unpaired and row not in owners and unpaired[column].could_be(groups[row]):
+                owners[row] = unpaired.pop(column)
         return owners
 
     def _threaten(self, water: WatchedWater, ring: "_Ring", now_s: float) -> None:
@@ -142,8 +163,7 @@ class Drifters:
         for thing in self._things:
             unseen_s = now_s - thing.seen_s
             is_overdue, reach_m = unseen_s > _UNSEEN_S, thing.length_m + _MAX_DRIFT_MPS * (unseen_s + _LEAD_S)
-            drift = thing.drift if ring.is_within(thing.center_m, reach_m) else None
-            if drift and drift.speed_mps < _MAX_DRIFT_MPS and (drift.is_proven or thing.length_m < _MAX_DOUBTED_M):
+            if ring.is_within(thing.center_m, reach_m) and thing.may_drift and (drift := thing.drift):
                 if is_overdue and now_s - drift.time_s < drift.lasts_s:
                     is_overdue = not ring.is_within(complex(*centers_of(drift.expected_at(now_s))), thing.length_m)
                 (given_up if is_overdue else followed).append(Stroke(drift.reach_at(now_s + _LEAD_S)))
@@ -173,14 +193,16 @@ class _Ring:
         return (paint(self._raster, strokes)[self._window] > 0) & (self._cells > 0)
 
 
-def _low_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> tuple[Floats, Floats]:
-    """The octagon and the top of each short group of returns that can go under the beams."""
+def _low_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> list[_Group]:
+    """The short groups of returns that can go under the beams."""
     rows, columns = raster.window(scans[-1].viewpoint.position_m, _RANGE_M)
-    in_sight = grow(states[rows, columns] & IN_SIGHT, round(_JOINED_M / raster.resolution_m))
-    count, groups = cv2.connectedComponents(in_sight)
+    mapped = grow(states[rows, columns] & (IN_SIGHT | REMEMBERED), round(_JOINED_M / raster.resolution_m))
+    count, numbers, boxes, _ = cv2.connectedComponentsWithStats(mapped)
     corner_m = np.array(raster.corner_m) + np.array([columns.start, rows.start]) * raster.resolution_m
-    octagons_m, tops_m = bound_groups(groups, count, corner_m, raster.resolution_m, scans)
-    is_kept = (tops_m > -np.inf) & (tops_m < min(scan.viewpoint.height_m for scan in scans))
-    is_kept &= lengths_of(octagons_m) < _MAX_LENGTH_M
+    octagons_m, tops_m = bound_groups(numbers, count, corner_m, raster.resolution_m, scans)
+    lengths_m, lowest_scanner_m = lengths_of(octagons_m), min(scan.viewpoint.height_m for scan in scans)
+    is_kept = (tops_m > -np.inf) & (tops_m < lowest_scanner_m) & (lengths_m < _MAX_LENGTH_M)
     is_kept[0] = False  # That is the background.
-    return octagons_m[is_kept], tops_m[is_kept]
+    octagons_m, is_alone = octagons_m[is_kept], np.hypot(*boxes[is_kept, 2:4].T) * raster.resolution_m < _MAX_LENGTH_M
+    fields = octagons_m, centers_of(octagons_m) @ np.array([1, 1j]), lengths_m[is_kept], tops_m[is_kept], is_alone
+    return list(map(_Group, *(each.tolist() for each in fields)))
