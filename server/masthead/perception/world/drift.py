@@ -14,7 +14,9 @@ TIME, OWN, OCTAGON = 0, slice(1, 3), slice(3, 11)
 """The columns of a sample: its time, the boat's place and the thing's octagon."""
 MIN_SAMPLES = 4
 _SHORTER_SPANS = 25, 10  # in samples
-_SIGMAS, _SURE_SIGMAS = 2.0, 3.0
+_SIGMAS = 2.0
+# Returns that hop between the parts of a marina can lie near a line for a few samples. A rigid thing keeps to its line.
+_SURE_SIGMAS, _SURE_SAMPLES = 8.0, 6
 _LEAST_SCATTER_M = 0.02  # a LiDAR's error in range
 _LEAST_SPREAD_S2 = 1e-6  # A frozen clock gives all samples one time.
 _LEAST_TRAVEL_M = 0.5  # Errors of heading and position move a still thing by less than this.
@@ -95,7 +97,7 @@ def _fit(samples: Floats, is_alone: bool) -> Drift:
     # As the view changes, one side of an octagon moves. Opposite sides move together only as the beams slide over it.
     pairs_mps = zip(high_mps.tolist(), low_mps.tolist(), strict=True)
     shared_mps = complex(*(min(high, low, key=abs) * (high * low > 0) for high, low in pairs_mps))
-    is_proven = abs(shared_mps) > _SURE_SIGMAS * sigma_mps
+    is_proven = len(samples) >= _SURE_SAMPLES and abs(shared_mps) > _SURE_SIGMAS * sigma_mps
     if is_proven:
         travel_m = abs(shared_mps) * (samples.item(-1, TIME) - samples.item(0, TIME))
         direction = np.array([shared_mps.real, shared_mps.imag]) / abs(shared_mps)

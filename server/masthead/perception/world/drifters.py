@@ -1,4 +1,4 @@
-"""Follows the low things that lie by themselves, since they go on drifting in the blind ring.
+"""Follows the things that lie by themselves, since they go on drifting under the lowest beam.
 
 A slow drift takes many seconds to show. So a survey is made only twice a second, of all the returns since the last.
 """
@@ -52,13 +52,13 @@ class _Thing:
         self._lengths_m: deque[float] = deque(maxlen=_SAMPLES)
         self._part_m: list[float] | None = None  # the last octagon, if that was not whole
         self._drift: Drift | None = None
-        self._top_m, self._is_alone = 0.0, True
-        self.center_m, self.length_m, self.seen_s = 0j, 0.0, 0.0
+        self._is_alone = True
+        self.center_m, self.length_m, self.top_m, self.seen_s = 0j, 0.0, 0.0, 0.0
 
     def add(self, group: _Group, time_s: float, own_m: list[float], ring: "_Ring") -> None:
         """In the ring, a thing that has shrunk is only the part that the lowest beam still reaches."""
         self.center_m, self.seen_s, self._is_alone = group.center_m, time_s, group.is_alone
-        self._top_m, self._part_m, self._drift = max(self._top_m, group.top_m), None, None
+        self.top_m, self._part_m, self._drift = max(self.top_m, group.top_m), None, None
         has_shrunk = len(self._samples) >= MIN_SAMPLES and group.length_m < _WHOLE_SHARE * self.length_m
         if has_shrunk and ring.is_within(group.center_m, group.length_m / 2):
             self._part_m = group.octagon_m
@@ -79,7 +79,7 @@ class _Thing:
     @property
     def drift(self) -> Drift | None:
         """None for what may be a crest or foam."""
-        if self._drift is None and len(self._samples) >= MIN_SAMPLES and self._top_m > FOAM_M:
+        if self._drift is None and len(self._samples) >= MIN_SAMPLES and self.top_m > FOAM_M:
             drift = fit_drift(np.array(self._samples), is_alone=self._is_alone)
             self._drift = drift.with_part(self.seen_s, np.array(self._part_m)) if self._part_m else drift
         return self._drift
@@ -128,9 +128,12 @@ class Drifters:
         if not self._scans or now_s - self._surveyed_s < _SURVEY_S:
             return
         scans, self._scans, self._surveyed_s = self._scans, [], now_s
-        if (groups := _low_groups(raster, states, scans)) or self._things:
+        if (groups := _short_groups(raster, states, scans)) or self._things:
             ring = _Ring(raster, water)
             self._follow(groups, scans, ring)
+            # What reaches above the scanner cannot go wholly under the beams. It has joined another group, or is hidden.
+            scanner_m = max(scan.viewpoint.height_m for scan in scans)
+            self._things = [each for each in self._things if each.top_m < scanner_m or now_s - each.seen_s < _LEAD_S]
             self._threaten(water, ring, now_s)
 
     def _follow(self, groups: Sequence[_Group], scans: Sequence[Measurements], ring: "_Ring") -> None:
@@ -186,22 +189,24 @@ class _Ring:
     def is_within(self, place_m: complex, distance_m: float) -> bool:
         """Whether any of it lies in the square that reaches this far from a place."""
         place, radius = (place_m - self._corner_m) / self._raster.resolution_m, distance_m / self._raster.resolution_m
-        rows, columns = (slice(max(int(at - radius), 0), max(int(at + radius + 1), 0)) for at in (place.imag, place.real))
+        rows, columns = (
+            slice(max(int(at - radius), 0), max(int(at + radius + 1), 0)) for at in (place.imag, place.real)
+        )
         return bool(self._cells[rows, columns].any())
 
     def under(self, strokes: Sequence[Stroke]) -> Flags:
         return (paint(self._raster, strokes)[self._window] > 0) & (self._cells > 0)
 
 
-def _low_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> list[_Group]:
-    """The short groups of returns that can go under the beams."""
+def _short_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> list[_Group]:
+    """The groups that are no longer than _MAX_LENGTH_M."""
     rows, columns = raster.window(scans[-1].viewpoint.position_m, _RANGE_M)
     mapped = grow(states[rows, columns] & (IN_SIGHT | REMEMBERED), round(_JOINED_M / raster.resolution_m))
     count, numbers, boxes, _ = cv2.connectedComponentsWithStats(mapped)
     corner_m = np.array(raster.corner_m) + np.array([columns.start, rows.start]) * raster.resolution_m
-    octagons_m, tops_m = bound_groups(numbers, count, corner_m, raster.resolution_m, scans)
-    lengths_m, lowest_scanner_m = lengths_of(octagons_m), min(scan.viewpoint.height_m for scan in scans)
-    is_kept = (tops_m > -np.inf) & (tops_m < lowest_scanner_m) & (lengths_m < _MAX_LENGTH_M)
+    octagons_m, tops_m = bound_groups(numbers, count, corner_m, raster.resolution_m, scans, _MAX_LENGTH_M)
+    lengths_m = lengths_of(octagons_m)
+    is_kept = (tops_m > -np.inf) & (lengths_m < _MAX_LENGTH_M)
     is_kept[0] = False  # That is the background.
     octagons_m, is_alone = octagons_m[is_kept], np.hypot(*boxes[is_kept, 2:4].T) * raster.resolution_m < _MAX_LENGTH_M
     fields = octagons_m, centers_of(octagons_m) @ np.array([1, 1j]), lengths_m[is_kept], tops_m[is_kept], is_alone

@@ -42,16 +42,16 @@ def lengths_of(octagons_m: Floats) -> Floats:
 
 
 def bound_groups(
-    groups: Ints, count: int, corner_m: Floats, resolution_m: float, scans: list[Measurements]
+    groups: Ints, count: int, corner_m: Floats, resolution_m: float, scans: list[Measurements], max_length_m: float
 ) -> tuple[Floats, Floats]:
     """The octagon round the returns of each group of cells, and the height of its top. Both are -inf if it has none.
 
-    `groups` numbers the cells, from `corner_m` on.
+    `groups` numbers the cells, from `corner_m` on. An octagon that has grown past `max_length_m` may lack some returns.
     """
     bounds_m = np.full((count, len(NORMALS) + 1), -np.inf)
     for scan in scans:
         scanner_m = (*(scan.viewpoint.position_m - corner_m).tolist(), float(scan.viewpoint.height_m))
-        _bound(bounds_m, groups, scan.returns_m, scan.is_clutter, scanner_m, 1 / resolution_m)
+        _bound(bounds_m, groups, scan.returns_m, scan.is_clutter, scanner_m, 1 / resolution_m, max_length_m)
     return bounds_m[:, :-1] + NORMALS @ corner_m, bounds_m[:, -1]
 
 
@@ -63,6 +63,7 @@ def _bound(
     is_clutter: Flags,
     scanner: tuple[float, float, float],
     cells_per_m: float,
+    max_length: float,
 ) -> None:
     """Widens each group's row to hold its returns. Places are in metres from the corner of `groups`."""
     for i in range(points.shape[1]):
@@ -70,6 +71,8 @@ def _bound(
         column, row = x * cells_per_m, y * cells_per_m
         if 0 <= column < groups.shape[1] and 0 <= row < groups.shape[0] and not is_clutter[i]:
             k, u, v = groups[intp(row), intp(column)], (x + y) * _HALF, (y - x) * _HALF
+            if max(bounds[k, 0] + bounds[k, 4], bounds[k, 1] + bounds[k, 5]) > max_length:
+                continue  # Most returns are from structures.
             reaches = x, y, u, v, -x, -y, -u, -v, scanner[2] + points[2, i]
             for side in range(9):
                 bounds[k, side] = max(bounds[k, side], reaches[side])

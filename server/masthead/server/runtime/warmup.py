@@ -27,6 +27,7 @@ from masthead.messages import (
 from masthead.messages.codec import decode_frame, encode_frame, encode_scene
 from masthead.perception.lidar.foot_history import TILT, FootHistory
 from masthead.perception.tracking.warmup import warm_up_rare_kernels
+from masthead.perception.world.drift import MIN_SAMPLES, OCTAGON, fit_drift
 from masthead.server.runtime.toolkit import Toolkit
 from masthead.server.session import Session
 from masthead.v1 import frame_pb2
@@ -95,5 +96,6 @@ def warm_up(toolkit: Toolkit, bundle: Bundle | None, lookouts: Collection[Sensor
         encode_scene(session.step(decode_frame(message).frame).scene)  # Arrays from a message are read-only.
 
     FootHistory().decides(np.zeros(4), np.zeros(4), TILT)  # This runs only once a LiDAR seems to be mounted wrongly.
+    fit_drift(np.zeros((MIN_SAMPLES, OCTAGON.stop)), is_alone=True)  # This runs only once a thing was seen for 2 s.
 
     warm_up_rare_kernels()
