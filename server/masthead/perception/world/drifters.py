@@ -131,7 +131,7 @@ class Drifters:
         if (groups := _short_groups(raster, states, scans)) or self._things:
             ring = _Ring(raster, water)
             self._follow(groups, scans, ring)
-            # What reaches above the scanner cannot go wholly under the beams. It has joined another group, or is hidden.
+            # What reaches above the scanner cannot go wholly under the beams. If it is gone, it is joined or hidden.
             scanner_m = max(scan.viewpoint.height_m for scan in scans)
             self._things = [each for each in self._things if each.top_m < scanner_m or now_s - each.seen_s < _LEAD_S]
             self._threaten(water, ring, now_s)
