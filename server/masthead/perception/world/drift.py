@@ -48,7 +48,8 @@ class Drift:
 
     def expected_at(self, time_s: float) -> Floats:
         """The thing's octagon, if it has kept this velocity."""
-        return self.octagon_m + NORMALS @ self.velocity_mps * min(time_s - self.time_s, self.lasts_s)
+        run_m: Floats = NORMALS @ self.velocity_mps * min(time_s - self.time_s, self.lasts_s)
+        return self.octagon_m + run_m
 
     def margin_at(self, time_s: float) -> float:
         """How far the thing can reach beyond its expected octagon."""
@@ -62,7 +63,8 @@ class Drift:
         later_m = self.expected_at(time_s) + self.margin_at(time_s)
         points_m = np.vstack([vertices_of(self.octagon_m), vertices_of(later_m)])
         hull = cv2.convexHull((points_m - points_m[0]).astype(np.float32), returnPoints=False)
-        return points_m[hull.ravel()]
+        outline_m: Floats = points_m[hull.ravel()]
+        return outline_m
 
     def with_part(self, time_s: float, part_m: Floats) -> "Drift":
         """The same drift, from the nearest place at which the thing's octagon holds a part that was seen later."""

@@ -162,7 +162,9 @@ class Drifters:
 
     def _threaten(self, water: WatchedWater, ring: "_Ring", now_s: float) -> None:
         """A thing that is not found again may lie still wherever it could have gone."""
-        kept, followed, given_up = [], [], []
+        kept: list[_Thing] = []
+        followed: list[Stroke] = []
+        given_up: list[Stroke] = []
         for thing in self._things:
             unseen_s = now_s - thing.seen_s
             is_overdue, reach_m = unseen_s > _UNSEEN_S, thing.length_m + _MAX_DRIFT_MPS * (unseen_s + _LEAD_S)
@@ -204,7 +206,8 @@ def _short_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> l
     mapped = grow(states[rows, columns] & (IN_SIGHT | REMEMBERED), round(_JOINED_M / raster.resolution_m))
     count, numbers, boxes, _ = cv2.connectedComponentsWithStats(mapped)
     corner_m = np.array(raster.corner_m) + np.array([columns.start, rows.start]) * raster.resolution_m
-    octagons_m, tops_m = bound_groups(numbers, count, corner_m, raster.resolution_m, scans, _MAX_LENGTH_M)
+    groups = np.asarray(numbers, np.int32)
+    octagons_m, tops_m = bound_groups(groups, count, corner_m, raster.resolution_m, scans, _MAX_LENGTH_M)
     lengths_m = lengths_of(octagons_m)
     is_kept = (tops_m > -np.inf) & (lengths_m < _MAX_LENGTH_M)
     is_kept[0] = False  # That is the background.

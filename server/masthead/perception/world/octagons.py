@@ -50,7 +50,8 @@ def bound_groups(
     """
     bounds_m = np.full((count, len(NORMALS) + 1), -np.inf)
     for scan in scans:
-        scanner_m = (*(scan.viewpoint.position_m - corner_m).tolist(), float(scan.viewpoint.height_m))
+        x_m, y_m = (scan.viewpoint.position_m - corner_m).tolist()
+        scanner_m = x_m, y_m, float(scan.viewpoint.height_m)
         _bound(bounds_m, groups, scan.returns_m, scan.is_clutter, scanner_m, 1 / resolution_m, max_length_m)
     return bounds_m[:, :-1] + NORMALS @ corner_m, bounds_m[:, -1]
 
