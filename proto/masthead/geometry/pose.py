@@ -82,8 +82,8 @@ def rotation_from_quaternion(xyzw: Sequence[float] | Floats) -> Floats:
 
 def quaternion_from_rotation(rotation: Floats) -> Floats:
     """Return the quaternion as x, y, z, w."""
-    half_rad = np.array(rpy_from_rotation(rotation)) / 2
-    (cr, cp, cy), (sr, sp, sy) = np.cos(half_rad), np.sin(half_rad)
+    halves_rad = [angle_rad / 2 for angle_rad in rpy_from_rotation(rotation)]
+    (cr, cp, cy), (sr, sp, sy) = map(math.cos, halves_rad), map(math.sin, halves_rad)
     return np.array(
         [
             sr * cp * cy - cr * sp * sy,

@@ -1,5 +1,6 @@
 """Encodes and decodes detections and tracks. A scene has hundreds, so they are written in the wire format."""
 
+import math
 from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
@@ -38,7 +39,7 @@ _GEODETIC = wire.doubles(pb.Track, "geodetic.latitude_deg", "geodetic.longitude_
 _APPROACH = wire.doubles(pb.Track, *(f"closest_approach.{name}" for name in ClosestApproach.__dataclass_fields__))
 _BEARING = wire.doubles(pb.Track, "bearing_rad")
 _SPEED, _COURSE = wire.doubles(pb.Track, "speed_over_ground_mps"), wire.doubles(pb.Track, "course_over_ground_rad")
-_COVARIANCES, _TRACKED_OUTLINES = wire.packed_doubles(pb.Track, "covariance", 16), wire.points(pb.Track, "outline")
+_COVARIANCE, _TRACKED_OUTLINES = wire.packed_doubles(pb.Track, "covariance", 16), wire.points(pb.Track, "outline")
 
 
 def add_detections(scene: pb.Scene, detections: Sequence[Detection]) -> None:
@@ -109,13 +110,12 @@ def decode_detection(message: pb.Detection) -> Detection:
 
 def add_tracks(scene: pb.Scene, tracks: Sequence[Track]) -> None:
     if tracks:
-        covariances = _COVARIANCES([each.covariance for each in tracks])
         outlines = _TRACKED_OUTLINES([each.outline_m for each in tracks])
-        wire.append_messages(scene, "tracks", map(_write_track, tracks), covariances, outlines)
+        wire.append_messages(scene, "tracks", map(_write_track, tracks), outlines)
 
 
 def _write_track(track: Track) -> bytes:
-    """All but its covariance and its outline."""
+    """All but its outline."""
     risk, place, closest = track.risk, track.geodetic, track.closest_approach
     (x_m, y_m), (x_mps, y_mps) = track.position_m.tolist(), track.velocity_mps.tolist()
     pieces = (
@@ -124,6 +124,7 @@ def _write_track(track: Track) -> bytes:
             track.mmsi, track.name, track.length_m, track.width_m,
         ),
         _ESTIMATE(x_m, y_m, x_mps, y_mps, track.range_m, track.unseen_s, risk.clearance_m, risk.time_s, risk.urgency),
+        b"" if math.isnan(track.covariance.item(0)) else _COVARIANCE(track.covariance),
         b"" if place is None else _GEODETIC(place.latitude_deg, place.longitude_deg),
         b""
         if closest is None

@@ -1,6 +1,7 @@
 """Encodes and decodes the small values that messages are made of."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,7 @@ def decode_lat_lon(message: Message, name: str) -> LatLon | None:
     return None if place is None else LatLon(place.latitude_deg, place.longitude_deg)
 
 
+@cache
 def encode_kind(kind: SensorKind) -> "rig_pb2.SensorKind.ValueType":
     return rig_pb2.SensorKind.Value(f"SENSOR_KIND_{kind.name}")
 

@@ -7,14 +7,14 @@ message, so fields may be joined in any order. Every tag is taken from what prot
 import itertools
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from functools import lru_cache, partial, reduce
+from functools import cache, lru_cache, partial, reduce
 
 import numpy as np
 from google.protobuf.message import Message
 
 from masthead.geometry import Floats
 
-_DOUBLE_BYTES = 8
+_DOUBLE, _DOUBLE_BYTES = np.dtype("<f8"), 8
 
 
 def doubles(kind: type[Message], *paths: str) -> Callable[..., bytes]:
@@ -33,21 +33,14 @@ def doubles(kind: type[Message], *paths: str) -> Callable[..., bytes]:
     return write
 
 
-def packed_doubles(kind: type[Message], field: str, count: int) -> Callable[[Sequence[Floats]], list[bytes]]:
-    """A function that writes each of some arrays of `count` numbers to a repeated field.
-
-    It leaves out an array that begins with NaN.
-    """
+def packed_doubles(kind: type[Message], field: str, count: int) -> Callable[[Floats], bytes]:
+    """A function that writes an array of `count` numbers to a repeated field."""
     head = kind(**{field: [1.0] * count}).SerializeToString()[: -count * _DOUBLE_BYTES]
-    record = np.dtype([("head", f"S{len(head)}"), ("values", "<f8", count)])
 
-    def write(arrays: Sequence[Floats]) -> list[bytes]:
-        records = np.empty(len(arrays), record)
-        records["head"], records["values"] = head, np.concatenate(arrays).reshape(len(arrays), count)
-        written: list[bytes] = records.view(f"V{record.itemsize}").tolist()
-        for index in np.isnan(records["values"][:, 0]).nonzero()[0].tolist():
-            written[index] = b""
-        return written
+    def write(array: Floats) -> bytes:
+        if array.size != count:
+            raise ValueError(f"{field} must have {count} numbers, not {array.size}")
+        return head + np.asarray(array, _DOUBLE).tobytes()
 
     return write
 
@@ -59,23 +52,28 @@ def points(kind: type[Message], field: str) -> Callable[[Sequence[Floats]], list
     blank = np.frombuffer(example, [("head", f"S{head_bytes}"), ("x", "<f8"), ("y_tag", "u1"), ("y", "<f8")])
 
     def write(arrays: Sequence[Floats]) -> list[bytes]:
-        sizes = [len(each) * len(example) for each in arrays]
-        if not any(sizes):
+        counts, size = list(map(len, arrays)), len(example)
+        if not any(counts):
             return [b""] * len(arrays)
-        xy = np.concatenate(arrays)
+        xy = np.concatenate(list(itertools.compress(arrays, counts)))
         records = blank.repeat(len(xy))
         records["x"], records["y"] = xy.T
-        data = records.tobytes()
-        return [data[start:stop] for start, stop in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+        data, spans = records.tobytes(), itertools.pairwise(itertools.accumulate(counts, initial=0))
+        return [data[start * size : stop * size] for start, stop in spans]
 
     return write
 
 
 def append_messages(parent: Message, field: str, *columns: Iterable[bytes]) -> None:
     """Appends messages to a repeated field. Each column has some of the written fields of every message."""
-    tag = type(parent)(**{field: [{}]}).SerializeToString()[:-1]
-    messages = map(b"".join, zip(*columns, strict=True))
-    parent.MergeFromString(b"".join([piece for each in messages for piece in (tag, _varint(len(each)), each)]))
+    tag, messages = _tag(type(parent), field), list(map(b"".join, zip(*columns, strict=True)))
+    pieces = zip(itertools.repeat(tag), map(_varint, map(len, messages)), messages)
+    parent.MergeFromString(b"".join(itertools.chain.from_iterable(pieces)))
+
+
+@cache
+def _tag(kind: type[Message], field: str) -> bytes:
+    return kind(**{field: [{}]}).SerializeToString()[:-1]
 
 
 def _head_of_double(kind: type[Message], path: str) -> bytes:
