@@ -1,11 +1,12 @@
-"""The recent scans of every LiDAR, kept for as long as the boat's position ties them together."""
+"""The recent scans of every LiDAR and radar, kept for as long as the boat's position ties them together."""
 
 from collections import defaultdict
 from collections.abc import Sequence
 
 from masthead.perception.coverage import Coverage
-from masthead.perception.measurements import Measurements, Observation
+from masthead.perception.measurements import Measurements, Observation, Shape
 from masthead.perception.motion.history import Columns, ScanHistory
+from masthead.perception.motion.radar_history import RadarHistory
 from masthead.perception.ownship import Motion
 from masthead.perception.ownship.scatter import PositionScatter
 
@@ -13,6 +14,8 @@ from masthead.perception.ownship.scatter import PositionScatter
 class RecentScans:
     def __init__(self) -> None:
         self._histories: dict[str, ScanHistory] = defaultdict(ScanHistory)
+        self.radars: dict[str, RadarHistory] = defaultdict(RadarHistory)
+        """Those that have no Doppler."""
         self._scatter = PositionScatter()
         self.is_anchored, self.own_mps, self.scatter_m = False, 0j, 0.0
 
@@ -25,10 +28,16 @@ class RecentScans:
         self.scatter_m = self._scatter.update(motion, continues=continues)
         for history in () if continues else self._histories.values():
             history.forget()
-        beams = {(each.sensor, each.time_s): each.beams for each in coverage}
+        if not continues:
+            self.radars.clear()
+        covered = {(each.sensor, each.time_s): each for each in coverage}
         for scan in scans if self.is_anchored else ():
-            if own_beams := beams.get((scan.viewpoint.sensor, scan.viewpoint.time_s)):
-                self._histories[scan.viewpoint.sensor].add(scan, own_beams, self.own_mps, self.scatter_m)
+            if not (searched := covered.get((scan.viewpoint.sensor, scan.viewpoint.time_s))):
+                continue
+            if searched.beams:
+                self._histories[searched.sensor].add(scan, searched.beams, self.own_mps, self.scatter_m)
+            elif _lacks_doppler(scan):
+                self.radars[searched.sensor].add(scan, searched.sector)
 
     def returns_of(self, parts: Sequence[Observation]) -> tuple[ScanHistory, Columns] | None:
         """The returns of an object's first sensor, if that is a LiDAR whose scan has just been added."""
@@ -37,3 +46,9 @@ class RecentScans:
         if history is None or history.time_s != view.time_s:
             return None
         return history, history.columns([part.label for part in parts if part.viewpoint is view])
+
+
+def _lacks_doppler(scan: Measurements) -> bool:
+    """Whether it is a radar's scan, and none of its clusters has a radial speed."""
+    clusters = scan.observations
+    return bool(clusters) and all(each.shape is Shape.CLUSTER and each.radial_speed_mps is None for each in clusters)

@@ -1,4 +1,4 @@
-"""Watches the ends of each long thing that a LiDAR sees. A side that slides along itself shows no motion.
+"""Watches the ends of each long thing that a LiDAR or a radar sees. A side that slides along itself shows no motion.
 
 This is apart from the targets, since a long thing may be cut into other parts in every scan.
 """
@@ -15,7 +15,8 @@ from masthead.geometry import Floats, Ints
 from masthead.perception.motion import RecentScans
 from masthead.perception.records import Rows, new_rows
 from masthead.perception.shapes import nearest_boxes
-from masthead.perception.tracking.measuring import OUTLINE, Objects, centers_of
+from masthead.perception.tracking.measuring import CLUSTER, OUTLINE, Objects, centers_of
+from masthead.perception.tracking.radar_hulls import RadarHullFinder
 from masthead.perception.tracking.travel import Travel, add_outlines
 from masthead.perception.tracking.vessel_limits import LONG_M, UNCUT_BEAM_M, max_beam_m
 
@@ -42,11 +43,27 @@ class _LongThing:
 class EndWatcher:
     def __init__(self) -> None:
         self._things: dict[str, list[_LongThing]] = defaultdict(list)
+        self._radars: dict[str, RadarHullFinder] = defaultdict(RadarHullFinder)
 
     def forget(self) -> None:
         self._things.clear()
 
     def find_moving(self, objects: Objects, indices: Ints, scans: RecentScans) -> list[MovingHull]:
+        found = self._find_by_lidar(objects, indices, scans)
+        return found + self._find_by_radar(objects, indices, scans) if scans.radars else found
+
+    def _find_by_radar(self, objects: Objects, indices: Ints, scans: RecentScans) -> list[MovingHull]:
+        """The long things whose two ends travel, each with those of a radar's clusters that no LiDAR sees."""
+        found, free = [], indices[objects.rows["shape"][indices] == CLUSTER]
+        for sensor, history in scans.radars.items():
+            for hull in self._radars[sensor].find(history.pools, scans.own_mps, scans.scatter_m):
+                is_part = hull.holds(objects.rows["center_m"][free], objects.rows["time_s"][free])
+                if is_part.any():
+                    found.append(MovingHull(free[is_part].tolist(), hull.velocity_mps))
+                    free = free[~is_part]
+        return found
+
+    def _find_by_lidar(self, objects: Objects, indices: Ints, scans: RecentScans) -> list[MovingHull]:
         """The long things that have a sharp end which travels, through water that the beams show to be empty."""
         found = []
         for sensor, groups in _long_groups(objects, indices).items():
