@@ -36,6 +36,7 @@ _END_SHARE = 0.1  # of its length: the part that gives an end's height
 _FAR_END_SHARE = 0.85  # of the range of its furthest return
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
 _MIN_SPEED_MPS = 0.2
+_WIDE_M = 10.0  # Across its course. A craft that is wider than this is also longer than it is wide.
 
 
 class Columns(NamedTuple):
@@ -133,10 +134,18 @@ class ScanHistory:
         return bool(score > gain * other_score)
 
     def _may_be_shore(self, recent: Sequence[Columns], states: Bytes, velocity_mps: complex) -> bool:
-        """A long shore seems to slide along itself where a boat passes close to it, and where its returns fade out."""
+        """A long shore seems to slide along itself where a boat passes close to it, and where its returns fade out.
+
+        A bridge seems to move sideways where a boat passes under it. What truly does so changes along all its width.
+        """
         places_m = as_vectors(np.concatenate([recent[-1].rows, recent[0].rows])) - self._scanner_m
-        along_m, is_changed = (places_m * abs(velocity_mps) / velocity_mps).real, states >= LEVEL
-        if np.ptp(along_m) < SHORE_LENGTH_M or not is_changed.any():
+        turned_m, is_changed = places_m * abs(velocity_mps) / velocity_mps, states >= LEVEL
+        if not is_changed.any():
+            return False
+        along_m, width_m = turned_m.real, np.ptp(turned_m.imag)
+        if width_m > max(_WIDE_M, np.ptp(along_m)) and np.ptp(turned_m.imag[is_changed]) < width_m / 2:
+            return True
+        if np.ptp(along_m) < SHORE_LENGTH_M:
             return False
         from_end_m = np.minimum(along_m - along_m.min(), along_m.max() - along_m)[is_changed]
         is_far = np.abs(places_m[is_changed]).min() > _FADING_FROM_M
