@@ -1,12 +1,18 @@
 """Vessels and shores that are too long to show their motion, or their lack of it, all at once."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from masthead.evaluation import harbour
-from masthead.evaluation.outlines import OpenWater, distance_m
+from masthead.evaluation.outlines import OpenWater, distance_m, solid_outlines_m
 from masthead.messages import RiskLevel
+from masthead.perception.coverage import Sector
+from masthead.perception.measurements import Viewpoint
+from masthead.perception.motion import Pool
 from masthead.perception.radar.parts import cut_bays
+from masthead.perception.tracking.radar_hulls import RadarHullFinder
 from masthead.sim import Body, Course, OwnBoat, Radar, World, fleet
 from masthead.sim.harbours import placed
 from tests.support import firm
@@ -47,6 +53,66 @@ def test_a_radar_leaves_the_fairway_of_a_basin_open():
         assert all(track.risk.level is not RiskLevel.ALARM for track in firm(scene))
         assert all(water.under_m2(track.outline_m) < 80 for track in firm(scene))
     assert distance_m(np.array([[x_m, 0] for x_m in range(50)]), [np.float32(t.outline_m) for t in firm(scene)]) > 6
+
+
+def test_a_radars_outlines_keep_out_of_a_distant_corner():
+    walls = [placed(fleet.quay(60, 4, 2), 70, y_m) for y_m in (-14, 14)] + [placed(fleet.quay(32, 4, 2), 102, 0, 90)]
+    solids_m, scenes = solid_outlines_m(walls, 0), list(voyage(walls, own(2), [Radar(rate_hz=10)], 10))[30:]
+    reaches_m = [max(distance_m(at_m[None], solids_m) for t in firm(s) for at_m in t.outline_m) for _, s in scenes]
+    assert np.median(reaches_m) < 3
+
+
+def without_doppler(frame, _):
+    return replace(frame, radar_scans=tuple(replace(scan, doppler_mps=None) for scan in frame.radar_scans))
+
+
+@pytest.mark.parametrize(
+    ("ship", "rate_hz"),
+    [
+        (placed(fleet.ship(60), 60, -35, 90, 3), 10),
+        (placed(fleet.ship(100), 150, -60, 90, 5), 10),
+        (placed(fleet.ship(60), 100, -50, 90, 4), 2),
+    ],
+    ids=["near", "far", "a slow radar"],
+)
+def test_a_ship_that_crosses_has_its_velocity_from_a_radar_with_no_doppler(ship, rate_hz):
+    for time_s, scene in voyage([ship], own(1), [Radar(rate_hz=rate_hz)], 7, change=without_doppler):
+        if time_s > 5:
+            (track,) = firm(scene)
+            assert track.velocity_mps == pytest.approx(ship.velocity_at(time_s)[:2], abs=0.8)
+
+
+def wall_in_view(start_m, speed_mps, own_mps=0j, half_width_rad=np.pi, nearer_m=()):
+    """The hulls found where 40 m of a line at x = 100 m gives returns, and that stretch goes north."""
+    pools = []
+    for time_s in np.arange(8) / 2:
+        places_m = 100 + 1j * (start_m + speed_mps * time_s + np.linspace(0, 40, 30))
+        view = Viewpoint("radar", time_s, np.zeros(2), 1.0, 0.3, np.radians(1))
+        pools.append(Pool(time_s, np.append(places_m, nearer_m), view, Sector(0.0, half_width_rad)))
+    return RadarHullFinder().find(pools, own_mps, 0.0)
+
+
+def test_a_stretch_of_wall_that_slides_is_not_taken_for_a_ship():
+    (hull,) = wall_in_view(-30.5, 3)
+    assert (hull.center_m, hull.velocity_mps) == pytest.approx((100, 3j))
+    assert not wall_in_view(-30.5, 3, own_mps=3j) and not wall_in_view(-30.5, 3, own_mps=-3j)
+    assert not wall_in_view(-30.5, 3, half_width_rad=0.19)
+    assert not wall_in_view(-30.5, 3, nearer_m=(50 - 10j, 50 + 10j))
+
+
+def test_a_bridge_stays_at_rest_while_a_boat_passes_close_under_it():
+    bodies = placed(fleet.motorboat(8), 34, 4, 180, 2), placed(fleet.bridge(24, 4.4), 25, 0, 90)
+    for time_s, scene in voyage(bodies, own(0), [lidar("OS1-64", 1.8, columns=1024)], 6):
+        moving = [track for track in firm(scene) if track.velocity_mps.any()]
+        assert all(np.ptp(track.outline_m[:, 1]) < 10 for track in moving)
+        assert time_s < 1.5 or [track.velocity_mps[0] for track in moving] == pytest.approx([-2], abs=0.5)
+
+
+@pytest.mark.parametrize(("model", "x_m"), [("VLP-16", 42), ("OS1-64", 27)])
+def test_the_mirror_image_of_a_high_bridge_raises_no_alarm(model, x_m):
+    bridge = placed(fleet.bridge(24, 4.5), x_m, 0, 90)
+    for _, scene in voyage([bridge], own(3), [lidar(model, 1.8, columns=1024)], 4, air_draught_m=2.5):
+        assert all(track.risk.level is not RiskLevel.ALARM for track in scene.tracks)
 
 
 @pytest.mark.parametrize("seed", range(5))

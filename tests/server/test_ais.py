@@ -7,11 +7,13 @@ import pytest
 
 from masthead.messages import Contact, ContactScan, Frame, ImuSample, LidarScan, NavigationFix, Source, Status
 from masthead.messages import TrackState as State
-from masthead.sim import Gnss, Imu, Lidar, OwnBoat, Simulator, World, fleet
+from masthead.sim import Course, Gnss, Imu, Lidar, OwnBoat, Simulator, World, fleet
+from masthead.sim.faults import LostFix
 from masthead.sim.harbours import placed
 from masthead.sim.world import seconds
 from tests.server.test_contacts import HOME, place
 from tests.support import DECLARED, TICK_NS, afresh, firm, post, rig_of, scan_boxes
+from tests.world.voyages import EAST, basin
 
 AIS = {"kind": "contacts", "ais": True}
 ALONE = rig_of(ais=AIS, gnss={"kind": "navigation"})
@@ -178,3 +180,17 @@ def test_a_lost_fix_is_named_though_the_compass_goes_on(client):
         "INVALID",
         [("it has given no position for 4 s", True)],
     )
+
+
+def test_a_vessel_stays_while_the_own_position_is_dead_reckoned(client):
+    sensors = [Lidar.preset("VLP-16", columns=512), Imu(), Gnss(origin=HOME)]
+    simulator = Simulator(World(basin(), OwnBoat(Course(0, 0, EAST, 1), 1)), sensors, faults=[LostFix(start_s=2)])
+    rig = rig_of(**simulator.rig.model_dump(exclude_defaults=True)["sensors"], ais=AIS)
+    with client.feed(rig, Source.REPLAY) as feeder:
+        for index, frame in enumerate(simulator.frames(7)):
+            north_m = 3 * seconds(frame.stamp_ns)
+            scan = ContactScan("ais", frame.stamp_ns, contacts=(vessel(500, north_m, (0, 3)),) * (index % 20 == 5))
+            scene = feeder.send(frame.with_samples([*frame.samples(), scan])).scene
+    assert "DEAD_RECKONING" in [finding.kind.name for sensor in scene.sensors for finding in sensor.findings]
+    (track,) = (track for track in scene.tracks if track.mmsi)
+    assert track.position_m == pytest.approx((500, north_m), abs=2)

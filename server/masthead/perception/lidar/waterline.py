@@ -15,6 +15,7 @@ from masthead.perception.lidar.feet import CREDIBLE, GAP, HIGH, LOW, MIN_FEET, S
 _HEAVE_SIGMA_M, _WIDE_SIGMA_RAD = 0.3, math.radians(5)
 SHARED_ERROR = 0.6  # of a foot's sigma
 _CLEAR_SHARE, _MOST_IN_A_ROW = 0.25, 9
+_BRIDGE_M = 2.0  # A lower thing may lie half under a wrong plane by chance.
 _TRIALS, _ROUNDS = 60, 6
 _DOUBTFUL, _DECISIVE, _MIN_DECISIVE_FEET = 7.0, 10.0, 5  # in log likelihood; any three feet lie on some plane
 
@@ -52,7 +53,8 @@ def fit_waterline(feet: Floats, tilt_sigma_rad: float) -> Waterline | None:
         return _score(feet, free, *wide, votes) - _score(feet, expected, *narrow, votes)
 
     doubt_rad, is_unexpected = 0.0, False
-    if len(feet) >= _MIN_DECISIVE_FEET and gain(np.ones(len(feet))) > _DOUBTFUL and _is_credible(feet, *free.tolist()):
+    is_better = len(feet) >= _MIN_DECISIVE_FEET and gain(np.ones(len(feet))) > _DOUBTFUL
+    if is_better and _is_credible(feet, *free.tolist()) and not _follows_mirror_image(feet, free):
         things = feet[:, THING].astype(int)  # Feet on one thing are wrong together.
         is_unexpected = gain(np.minimum(np.bincount(things)[things], _MOST_IN_A_ROW) ** -0.5) > _DECISIVE
         doubt_rad = math.hypot(*free[:2])
@@ -74,6 +76,18 @@ def height_bias_m(feet: Floats) -> float:
 def _is_credible(feet: Floats, slope_x: float, slope_y: float, height_m: float) -> bool:
     waters_m = slope_x * feet[:, X] + slope_y * feet[:, Y] + height_m
     return credibility(feet, waters_m, math.hypot(slope_x, slope_y)) >= CREDIBLE
+
+
+def _follows_mirror_image(feet: Floats, plane: Floats) -> bool:
+    """Whether the plane only runs through the image of a bridge's deck, which calm water shows as deep as it is high.
+
+    A wrong tilt would lower each foot by another amount, and would not put a tall thing's middle on the water.
+    """
+    tallest, errors_m = feet[:, HIGH].argmax(), feet[:, GAP] / 2 + 2 * feet[:, SIGMA]
+    is_image = np.abs(feet[:, LOW] + feet[tallest, HIGH]) < errors_m
+    is_lowered = np.maximum(feet[:, [X, Y]] @ plane[:2] + plane[2], feet[:, LOW]) < -errors_m
+    is_mirrored = feet[tallest, HIGH] > _BRIDGE_M and is_image[tallest]
+    return bool(is_mirrored and is_lowered.any() and is_image[is_lowered].all())
 
 
 @kernel_no_alloc

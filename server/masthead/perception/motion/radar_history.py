@@ -1,4 +1,4 @@
-"""The last seconds of returns of a radar that has no Doppler. One scan shows too little of a ship, so they are pooled."""
+"""The recent returns of a radar that has no Doppler. One scan shows too little of a ship, so scans are pooled."""
 
 import math
 from collections import deque

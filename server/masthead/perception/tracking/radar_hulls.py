@@ -18,6 +18,8 @@ from masthead.perception.tracking.vessel_limits import LONG_M, UNCUT_BEAM_M, max
 from masthead.perception.vectors import Vectors
 
 _MIN_POOLS = 6
+_MAX_AGE_S = 2.0  # A radar that has stopped leaves its last hulls behind.
+_GAP_M, _GAP_GROWTH_M = 4.0, 0.1  # Returns this close are one group: 5 m at a range of 100 m.
 _SLOPE_SIGMAS = 3.5  # for each end's speed, over its standard error
 _TRAVEL_SIGMAS = 2.0  # for the distance gone, over the error of one return
 _SAME_SPEED_SHARE = 0.4
@@ -38,14 +40,14 @@ class RadarHull(NamedTuple):
     def holds(self, places_m: Vectors, times_s: Floats) -> Flags:
         offsets_m = (places_m - self.center_m - self.velocity_mps * (times_s - self.time_s)) / self.along
         is_inside: Flags = (np.abs(offsets_m.real) < self.halves_m[0]) & (np.abs(offsets_m.imag) < self.halves_m[1])
-        return is_inside
+        return is_inside & (times_s - self.time_s < _MAX_AGE_S)
 
 
 class RadarHullFinder:
     """It serves one radar, and looks again only when there is a new pool."""
 
     def __init__(self) -> None:
-        self._grid = ProximityGrid(near_m=4.0, growth_m=0.1, max_range_m=MAX_RANGE_M)
+        self._grid = ProximityGrid(near_m=_GAP_M, growth_m=_GAP_GROWTH_M, max_range_m=MAX_RANGE_M)
         self._newest: Pool | None = None
         self._hulls: list[RadarHull] = []
 

@@ -33,7 +33,7 @@ from masthead.perception.tracking.lifecycle import LOST, Lifecycle, record_hits
 from masthead.perception.tracking.measuring import BOX, CLUSTER, OUTLINE, Measurement, Objects, SensorNumbers
 from masthead.perception.tracking.outlines import Outline
 from masthead.perception.tracking.targets import Details, Summary, Targets
-from masthead.perception.tracking.vessel_limits import LONG_M
+from masthead.perception.tracking.vessel_limits import LONG_M, TRACK_BEAM_M, max_beam_m
 from masthead.perception.vectors import Vectors, as_vectors
 
 _SHAPE_MEMORY_S = 2.0
@@ -256,8 +256,10 @@ def _renew_outlines(
                 reset_extent(extent, seen.length_m, seen.width_m, seen.yaw_rad)
             else:
                 span(extent, seen, vertices, center)
-            # A box round all that a radar has seen of a shore would reach far over the water.
-            takes_returns = (seen.shape == CLUSTER) & (size_m(extent)[0] > LONG_M) & (not target.may_move)
+            # A box round all that a radar has seen of a shore, or of its corner, would reach far over the water.
+            length, width = size_m(extent)
+            is_large = (length > LONG_M) | (width > max_beam_m(length, TRACK_BEAM_M))
+            takes_returns = (seen.shape == CLUSTER) & is_large & (not target.may_move)
             center = seen.center_m
         if takes_returns:
             room = _take_returns(outline, seen, vertices, center, kept, room)
