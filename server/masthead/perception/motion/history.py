@@ -26,6 +26,9 @@ from masthead.perception.motion.registration import SPAN_S, match, register
 from masthead.perception.records import new_rows
 from masthead.perception.vectors import Vectors, as_vectors
 
+WIDE_M = 10.0
+"""A craft that is wider than this, across its course, is also longer than it is wide."""
+
 _TOLERANCE_M, _TOLERANCE_PER_M = 0.08, 0.003  # how far a still thing's returns wander, by range noise and by heading
 _SAMPLES = 16
 _HALF_SWEEP_S = 0.05
@@ -36,7 +39,6 @@ _END_SHARE = 0.1  # of its length: the part that gives an end's height
 _FAR_END_SHARE = 0.85  # of the range of its furthest return
 _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hull show that it moves.
 _MIN_SPEED_MPS = 0.2
-_WIDE_M = 10.0  # Across its course. A craft that is wider than this is also longer than it is wide.
 
 
 class Columns(NamedTuple):
@@ -143,7 +145,7 @@ class ScanHistory:
         if not is_changed.any():
             return False
         along_m, width_m = turned_m.real, np.ptp(turned_m.imag)
-        if width_m > max(_WIDE_M, np.ptp(along_m)) and np.ptp(turned_m.imag[is_changed]) < width_m / 2:
+        if width_m > max(WIDE_M, np.ptp(along_m)) and np.ptp(turned_m.imag[is_changed]) < width_m / 2:
             return True
         if np.ptp(along_m) < SHORE_LENGTH_M:
             return False

@@ -7,14 +7,15 @@ import numpy as np
 from masthead.geometry import Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.measurements import SHORE_LENGTH_M
+from masthead.perception.motion import OVERHEAD_M, WIDE_M
 from masthead.perception.records import Rows
 from masthead.perception.tracking.association import Pairs
 from masthead.perception.tracking.filter import Filter, doppler_error_sigmas
 from masthead.perception.tracking.lifecycle import Lifecycle
 from masthead.perception.tracking.measuring import OUTLINE, POINT, Measurement, Objects
 from masthead.perception.tracking.targets import Targets
-from masthead.perception.tracking.vessel_limits import SMALL_CRAFT_BEAM_SHARE
-from masthead.perception.vectors import cross, dot, unit
+from masthead.perception.tracking.vessel_limits import CRUISING_MPS, SMALL_CRAFT_BEAM_SHARE
+from masthead.perception.vectors import cross, dot, norm, unit
 
 _MAX_DOPPLER_ERROR_SIGMAS = 4.0
 _TENTATIVE_COST, _YOUNG_COST, _YOUNG_S = 10.0, 4.0, 20.0
@@ -61,9 +62,19 @@ def _extra_costs(
         is_bound = evidences[rows[k]].stands and seen.shape == OUTLINE
         if is_bound and not _overlap(target_boxes[rows[k]], object_boxes[indices[k]]):
             cost = math.inf
+        if evidences[rows[k]].is_proven and _spans_course(seen, filters[rows[k]].velocity_mps, length):
+            cost = math.inf
         # This falls with a track's age, so that a new track does not take an old track's object.
         age_cost = _YOUNG_COST * math.exp((life.created_s - life.last_hit_s) / _YOUNG_S)
         costs[k] = cost + (age_cost if life.is_confirmed else _TENTATIVE_COST)
+
+
+@kernel_no_alloc
+def _spans_course(seen: Measurement, velocity_mps: complex, length_m: float) -> bool:
+    """Whether a high outline lies across the course of a vessel this long, as a bridge does. It is not that vessel."""
+    turned = velocity_mps * unit(-seen.yaw_rad)
+    is_athwart = abs(turned.imag) > abs(turned.real) and norm(velocity_mps) > CRUISING_MPS
+    return is_athwart and seen.top_m > OVERHEAD_M and seen.length_m > max(WIDE_M, length_m + _ON_M)
 
 
 @kernel_no_alloc
