@@ -7,7 +7,7 @@ message, so fields may be joined in any order. Every tag is taken from what prot
 import itertools
 import struct
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, lru_cache, partial, reduce
+from functools import lru_cache, partial, reduce
 
 import numpy as np
 from google.protobuf.message import Message
@@ -66,14 +66,10 @@ def points(kind: type[Message], field: str) -> Callable[[Sequence[Floats]], list
 
 def append_messages(parent: Message, field: str, *columns: Iterable[bytes]) -> None:
     """Appends messages to a repeated field. Each column has some of the written fields of every message."""
-    tag, messages = _tag(type(parent), field), list(map(b"".join, zip(*columns, strict=True)))
+    tag = type(parent)(**{field: [{}]}).SerializeToString()[:-1]
+    messages = list(map(b"".join, zip(*columns, strict=True)))
     pieces = zip(itertools.repeat(tag), map(_varint, map(len, messages)), messages)
     parent.MergeFromString(b"".join(itertools.chain.from_iterable(pieces)))
-
-
-@cache
-def _tag(kind: type[Message], field: str) -> bytes:
-    return kind(**{field: [{}]}).SerializeToString()[:-1]
 
 
 def _head_of_double(kind: type[Message], path: str) -> bytes:
