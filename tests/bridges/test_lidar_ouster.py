@@ -97,13 +97,14 @@ def test_a_scan_closes_with_its_last_packet_once_the_mode_is_confirmed():
 
 
 @pytest.mark.parametrize(
-    ("window", "kept", "last", "fov_deg"),
-    [([128, 383], range(8, 24), 23, 170), ([384, 127], [*range(8), *range(24, 32)], 31, 360)],
+    ("window", "kept", "last", "center_deg"),
+    [([128, 383], range(8, 24), 23, 0), ([384, 127], [*range(8), *range(24, 32)], 31, -180)],
 )
-def test_a_window_closes_with_its_last_packet(window, kept, last, fov_deg):
+def test_a_window_closes_with_its_last_packet(window, kept, last, center_deg):
     decoder = decoder_for(window=window)
     index, scan = closings(decoder, turns(2), lambda index: index in kept)[-1]
-    assert index == 32 + last and decoder.rig_keys["fov_deg"] == fov_deg
+    assert index == 32 + last
+    assert (decoder.rig_keys["fov_deg"], decoder.rig_keys["fov_center_deg"]) == (170, center_deg)
     assert is_swept(scan, [0, 84, 90, 96, 180]).tolist() == [last == 23] * 2 + [False] + [last == 31] * 2
 
 
@@ -197,3 +198,11 @@ def test_bad_metadata_is_refused_with_its_cause(changes, cause):
 def test_unevenly_spaced_beams_are_not_declared_as_even():
     content = json.loads(ouster_metadata(rows=8)) | {"beam_altitude_angles": [20, 5, 1, 0, -1, -2, -6, -20]}
     assert "vertical_fov_deg" not in parse_metadata(json.dumps(content), "test").rig_keys
+
+
+def test_an_extrinsic_does_not_move_the_points():
+    mounting = [0, -1, 0, 2, 1, 0, 0, 0, 0, 0, 1, 1.8, 0, 0, 0, 1]
+    content = json.loads(ouster_metadata()) | {"extrinsic": mounting, "ouster-sdk": {"extrinsic": mounting}}
+    mounted = OusterDecoder("lidar", parse_metadata(json.dumps(content), "test"))
+    plain_m, mounted_m = (decode_all(decoder, turns(2))[0][0].xyz_m for decoder in (decoder_for(), mounted))
+    assert np.array_equal(plain_m, mounted_m)

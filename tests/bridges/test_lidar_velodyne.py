@@ -118,7 +118,7 @@ def test_a_packet_that_leaps_over_the_outside_of_a_window_is_split(scan):
     assert all(found.time_offset_s.max() < 0.052 and found.xyz_m[:, 0].min() > -0.5 for found in scans)
     assert np.diff([found.stamp_ns for found in scans]) == pytest.approx([TICK_NS] * 3, abs=PACKET_NS)
     assert is_swept(scans[1], [-91, -89, 89, 91]).tolist() == [False, True, True, False]
-    assert decoder.rig_keys["fov_deg"] == 178
+    assert (decoder.rig_keys["fov_deg"], decoder.rig_keys["fov_center_deg"]) == (178, 0)
 
 
 def test_a_backlog_keeps_its_age(scan):

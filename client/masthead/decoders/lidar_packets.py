@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from masthead.decoders.device_clock import DeviceClock
 from masthead.geometry import Floats, Floats32
 from masthead.messages import InputError, Sample, Sensor
 
-BEAM_KEYS = ("fov_deg", "vertical_fov_deg", "resolution_deg", "range_m")
+BEAM_KEYS = ("fov_deg", "fov_center_deg", "vertical_fov_deg", "resolution_deg", "range_m")
 _REORDER_NS = 50_000_000
 _LEAP_NS = 1_000_000_000
 _CONFIRM_NS = 50_000_000
@@ -20,6 +20,16 @@ _EVEN_GAP_RATIO = 1.75
 
 class StaleMetadataError(InputError):
     """A packet does not fit what the decoder was told of its sensor."""
+
+
+class FieldOfView(NamedTuple):
+    """The azimuths that a LiDAR is set to sweep. The default is the whole turn."""
+
+    width_deg: int = 360
+    center_deg: float = 0.0
+
+    def difference_deg(self, other: "FieldOfView") -> float:
+        return max(abs(self.width_deg - other.width_deg), abs(math.remainder(self.center_deg - other.center_deg, 360)))
 
 
 class PacketDecoder(Protocol):
@@ -85,17 +95,19 @@ def swept_by_all_beams(starts_rad: Floats, width_rad: float, slack_rad: float, o
     return swept_rad
 
 
-def centred_fov_deg(start_rad: float, width_rad: float, offsets_rad: Floats) -> int:
-    """The narrowest field about x that holds all that the beams sweep of an azimuth window."""
-    first_deg = (math.degrees(start_rad + offsets_rad.max()) + 180) % 360 - 180
-    last_deg = first_deg + math.degrees(width_rad - np.ptp(offsets_rad))
-    return min(max(2 * math.floor(max(-first_deg, last_deg)), 1), 360)
+def window_fov(start_rad: float, width_rad: float, offsets_rad: Floats) -> FieldOfView:
+    """The whole degrees that every beam sweeps of an azimuth window, which runs anticlockwise from `start_rad`."""
+    first_deg = math.ceil(math.degrees(start_rad + offsets_rad.max()))
+    last_deg = math.floor(math.degrees(start_rad + width_rad + offsets_rad.min()))
+    return FieldOfView(max(last_deg - first_deg, 1), ((first_deg + last_deg) / 2 + 180) % 360 - 180)
 
 
-def beam_keys(elevations_deg: Floats, across_deg: float, fov_deg: int, range_m: float | None) -> dict[str, Any]:
+def beam_keys(elevations_deg: Floats, across_deg: float, fov: FieldOfView, range_m: float | None) -> dict[str, Any]:
     """The rig keys for a spinning LiDAR's beams. A rig cannot say where uneven rows are, so the daemon learns those."""
     gaps_deg = np.diff(np.sort(elevations_deg))
-    keys: dict[str, Any] = {"fov_deg": fov_deg}
+    keys: dict[str, Any] = {"fov_deg": fov.width_deg}
+    if fov.width_deg < 360:
+        keys["fov_center_deg"] = fov.center_deg
     if is_even := gaps_deg.max() < _EVEN_GAP_RATIO * gaps_deg.mean():
         keys["vertical_fov_deg"] = [round(float(elevations_deg.min()), 2), round(float(elevations_deg.max()), 2)]
     up_deg = float(gaps_deg.mean() if is_even else np.median(gaps_deg))
@@ -104,9 +116,9 @@ def beam_keys(elevations_deg: Floats, across_deg: float, fov_deg: int, range_m: 
 
 
 def unset_keys(sensor: Sensor, keys: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a device's keys that the rig leaves open. A named model has a range of its own."""
-    return {
-        key: value
-        for key, value in keys.items()
-        if getattr(sensor, key) is None and not (key == "range_m" and sensor.model)
-    }
+    """Those of a device's keys that the rig leaves open.
+
+    A named model has a range of its own, and the rig's `fov_deg` has a centre of its own.
+    """
+    implied = {"range_m": sensor.model, "fov_center_deg": sensor.fov_deg}
+    return {key: value for key, value in keys.items() if getattr(sensor, key) is None and not implied.get(key)}

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from masthead.decoders.lidar_packets import beam_keys, centred_fov_deg
+from masthead.decoders.lidar_packets import FieldOfView, beam_keys, window_fov
 from masthead.decoders.ouster_layouts import PROFILES
 from masthead.geometry import Floats, Floats32
 from masthead.messages import InputError
@@ -95,13 +95,13 @@ class OusterMetadata(BaseModel):
 
     @property
     def rig_keys(self) -> dict[str, Any]:
-        count, fov_deg = (self.window[1] - self.window[0]) % self.columns + 1, 360
+        count, fov = (self.window[1] - self.window[0]) % self.columns + 1, FieldOfView()
         if count < self.columns:
             width_rad = (count - 1) * math.tau / self.columns
-            fov_deg = centred_fov_deg(self.heads_rad[self.window[1]], width_rad, self.offsets_rad)
+            fov = window_fov(self.heads_rad[self.window[1]], width_rad, self.offsets_rad)
         line = re.match(r"OS-?(DOME|\d)", self.prod_line.upper())
         range_m = _RANGES_M.get(line[1]) if line else None
-        return beam_keys(np.array(self.beam_altitude_angles), 360 / self.columns, fov_deg, range_m)
+        return beam_keys(np.array(self.beam_altitude_angles), 360 / self.columns, fov, range_m)
 
     def rays(self) -> Rays:
         beam = self.beam_to_lidar_transform

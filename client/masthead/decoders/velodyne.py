@@ -11,7 +11,7 @@ import numpy as np
 import velodyne_decoder
 import yaml
 
-from masthead.decoders.lidar_packets import PacketClock, beam_keys, centred_fov_deg, swept_by_all_beams
+from masthead.decoders.lidar_packets import FieldOfView, PacketClock, beam_keys, swept_by_all_beams, window_fov
 from masthead.decoders.velodyne_packet import HOUR_NS, TURN, Packet, Product, parse_packet
 from masthead.messages import InputError, LidarScan
 
@@ -34,7 +34,7 @@ class VelodyneDecoder:
         self._cut_ns = 0  # when the latest turn ends
         self._shortfalls: deque[float] = deque(maxlen=_WINDOW_TURNS)  # from each turn's last packet to the cut
         self._leap: list[Packet] = []  # the parts of the last packet that showed both edges of a window
-        self._rate_hz = self._fov_deg = 0
+        self._rate_hz, self._fov = 0, FieldOfView()
 
     def check(self, packet: bytes) -> None:
         parse_packet(packet, 0)
@@ -115,11 +115,11 @@ class VelodyneDecoder:
         )
 
     def _note_beams(self, step: float, product: Product) -> None:
-        rate_hz, fov_deg = step / TURN / product.block_ns * 1e9, 360
+        rate_hz, fov = step / TURN / product.block_ns * 1e9, FieldOfView()
         if self._leap and self._time_ns - self._leap[0].time_ns < _LEAP_MEMORY_NS:
             end, start = self._leap[0].azimuths[-1], self._leap[1].azimuths[0]
-            fov_deg = centred_fov_deg(-end * _RAD, (end - start) % TURN * _RAD, self._offsets_rad)
-        if abs(rate_hz - self._rate_hz) > _RATE_CHANGE_HZ or abs(fov_deg - self._fov_deg) > _FOV_CHANGE_DEG:
-            self._rate_hz, self._fov_deg = round(rate_hz), fov_deg
+            fov = window_fov(-end * _RAD, (end - start) % TURN * _RAD, self._offsets_rad)
+        if abs(rate_hz - self._rate_hz) > _RATE_CHANGE_HZ or fov.difference_deg(self._fov) > _FOV_CHANGE_DEG:
+            self._rate_hz, self._fov = round(rate_hz), fov
         across_deg = 360 * self._rate_hz * product.block_ns * 1e-9 / product.firings_per_block
-        self.rig_keys = beam_keys(self._elevations_deg, across_deg, self._fov_deg, _RANGE_M)
+        self.rig_keys = beam_keys(self._elevations_deg, across_deg, self._fov, _RANGE_M)

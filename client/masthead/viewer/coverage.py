@@ -32,7 +32,7 @@ def coverages(scene: Scene, rig: Rig) -> Iterator[Coverage]:
         sensor = rig.sensors.get(health.name)
         if sensor is None or not sensor.is_lookout:
             continue
-        pose = world_from_body @ sensor.body_from_housing
+        pose = world_from_body @ sensor.body_from_fov
         x, y = pose.translation_m[:2].tolist()
         axis_rad = 0.0 if sensor.north_referenced else pose.yaw_rad  # as the daemon takes it
         range_m = sensor.range_m

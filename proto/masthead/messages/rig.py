@@ -1,5 +1,6 @@
 """The boat's sensors and hull. The rig file, `masthead.v1.Rig` and these classes share their keys."""
 
+import math
 from enum import Enum
 from typing import Annotated, Any, Literal
 
@@ -59,6 +60,7 @@ class Sensor(Settings):
     rate_hz: float | None = Field(default=None, ge=0.05, le=10_000)
     clock_offset_s: float = Field(default=0.0, ge=-4e9, le=4e9)
     fov_deg: float | None = Field(default=None, ge=1, le=360)
+    fov_center_deg: _Degrees | None = None
     range_m: float | None = Field(default=None, gt=0, le=100_000)
     vertical_fov_deg: tuple[_Elevation, _Elevation] | None = None
     resolution_deg: tuple[_BeamSpacing, _BeamSpacing] | None = None
@@ -98,6 +100,8 @@ class Sensor(Settings):
             raise ValueError("vertical_fov_deg must give the lowest beam first")
         if self.model and self.kind is not SensorKind.LIDAR:
             raise ValueError("model is for a LiDAR")
+        if self.fov_center_deg is not None and self.kind is not SensorKind.LIDAR:
+            raise ValueError("fov_center_deg is for a LiDAR; turn any other sensor with rpy_deg")
         if self.ais and self.kind is not SensorKind.CONTACTS:
             raise ValueError("ais is for a sensor of kind contacts")
         if self.vertical_fov_deg and not (self.resolution_deg or self.model):
@@ -139,6 +143,18 @@ class Sensor(Settings):
     @property
     def body_from_sensor(self) -> Pose:
         return self.body_from_housing @ self.housing_from_sensor
+
+    @property
+    def fov_yaw_rad(self) -> float:
+        """The middle of the field of view, anticlockwise from the housing's forward direction."""
+        if self.fov_center_deg is None:
+            return 0.0
+        return (self.housing_from_sensor @ Pose(rotation_from_rpy(0.0, 0.0, math.radians(self.fov_center_deg)))).yaw_rad
+
+    @property
+    def body_from_fov(self) -> Pose:
+        """The housing's pose, turned so that x is the middle of the field of view."""
+        return self.body_from_housing @ Pose(rotation_from_rpy(0.0, 0.0, self.fov_yaw_rad))
 
     def lens_for(self, width_px: int, height_px: int) -> Lens:
         """A camera's lens at an image size. Raises ValueError if its calibration has another shape."""

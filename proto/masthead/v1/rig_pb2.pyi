@@ -114,6 +114,7 @@ class Sensor(google.protobuf.message.Message):
     TOPIC_UNITS_FIELD_NUMBER: builtins.int
     MODEL_FIELD_NUMBER: builtins.int
     AIS_FIELD_NUMBER: builtins.int
+    FOV_CENTER_DEG_FIELD_NUMBER: builtins.int
     name: builtins.str
     kind: global___SensorKind.ValueType
     axes: builtins.str
@@ -127,7 +128,7 @@ class Sensor(google.protobuf.message.Message):
     clock_offset_s: builtins.float
     """Added to this sensor's stamps."""
     fov_deg: builtins.float
-    """Horizontal field of view, centred on the housing's forward direction."""
+    """Horizontal field of view, centred on fov_center_deg or else on the housing's forward direction."""
     range_m: builtins.float
     """How far the sensor can be trusted to see a small, dark obstacle."""
     range_sigma_m: builtins.float
@@ -146,6 +147,8 @@ class Sensor(google.protobuf.message.Message):
     """
     ais: builtins.bool
     """Contacts: they are AIS reports. Such a sensor is not a lookout, so with nothing else the scene is blind."""
+    fov_center_deg: builtins.float
+    """LiDAR: the middle of its azimuth window, from the data's x towards the data's y."""
     @property
     def position_m(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.float]:
         """x, y, z in body, so z is the height above calm water. A LiDAR without it never reports free water."""
@@ -205,9 +208,10 @@ class Sensor(google.protobuf.message.Message):
         topic_units: collections.abc.Iterable[builtins.str] | None = ...,
         model: builtins.str | None = ...,
         ais: builtins.bool | None = ...,
+        fov_center_deg: builtins.float | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["_ais", b"_ais", "_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_model", b"_model", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "ais", b"ais", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "clock_offset_s", b"clock_offset_s", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "lens", b"lens", "model", b"model", "north_referenced", b"north_referenced", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "topic", b"topic"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["_ais", b"_ais", "_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_model", b"_model", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "ais", b"ais", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "bow_mask", b"bow_mask", "clock_offset_s", b"clock_offset_s", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "kind", b"kind", "lens", b"lens", "model", b"model", "name", b"name", "north_referenced", b"north_referenced", "position_m", b"position_m", "position_xy_m", b"position_xy_m", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "resolution_deg", b"resolution_deg", "rpy_deg", b"rpy_deg", "topic", b"topic", "topic_units", b"topic_units", "vertical_fov_deg", b"vertical_fov_deg"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["_ais", b"_ais", "_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_center_deg", b"_fov_center_deg", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_model", b"_model", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "ais", b"ais", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "clock_offset_s", b"clock_offset_s", "fov_center_deg", b"fov_center_deg", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "lens", b"lens", "model", b"model", "north_referenced", b"north_referenced", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "topic", b"topic"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["_ais", b"_ais", "_angle_sigma_deg", b"_angle_sigma_deg", "_axes", b"_axes", "_clock_offset_s", b"_clock_offset_s", "_fov_center_deg", b"_fov_center_deg", "_fov_deg", b"_fov_deg", "_invert_doppler", b"_invert_doppler", "_model", b"_model", "_north_referenced", b"_north_referenced", "_range_m", b"_range_m", "_range_sigma_m", b"_range_sigma_m", "_rate_hz", b"_rate_hz", "_topic", b"_topic", "ais", b"ais", "angle_sigma_deg", b"angle_sigma_deg", "axes", b"axes", "bow_mask", b"bow_mask", "clock_offset_s", b"clock_offset_s", "fov_center_deg", b"fov_center_deg", "fov_deg", b"fov_deg", "invert_doppler", b"invert_doppler", "kind", b"kind", "lens", b"lens", "model", b"model", "name", b"name", "north_referenced", b"north_referenced", "position_m", b"position_m", "position_xy_m", b"position_xy_m", "range_m", b"range_m", "range_sigma_m", b"range_sigma_m", "rate_hz", b"rate_hz", "resolution_deg", b"resolution_deg", "rpy_deg", b"rpy_deg", "topic", b"topic", "topic_units", b"topic_units", "vertical_fov_deg", b"vertical_fov_deg"]) -> None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_ais", b"_ais"]) -> typing.Literal["ais"] | None: ...
     @typing.overload
@@ -216,6 +220,8 @@ class Sensor(google.protobuf.message.Message):
     def WhichOneof(self, oneof_group: typing.Literal["_axes", b"_axes"]) -> typing.Literal["axes"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_clock_offset_s", b"_clock_offset_s"]) -> typing.Literal["clock_offset_s"] | None: ...
+    @typing.overload
+    def WhichOneof(self, oneof_group: typing.Literal["_fov_center_deg", b"_fov_center_deg"]) -> typing.Literal["fov_center_deg"] | None: ...
     @typing.overload
     def WhichOneof(self, oneof_group: typing.Literal["_fov_deg", b"_fov_deg"]) -> typing.Literal["fov_deg"] | None: ...
     @typing.overload

@@ -35,7 +35,7 @@ def lay_out(pattern: Pattern, behind_hull: Flags) -> BeamLayout:
         per_rad_deg = math.degrees(pattern.beams_per_deg2 or SPARSE_BEAMS_PER_DEG2)
         beams_below = per_rad_deg * (np.clip(_EDGES_DEG, low_deg, high_deg) - low_deg)
         if sheet.fov_deg and sheet.fov_deg < ROUND_FIELD_DEG:
-            open_directions &= np.hypot(_ELEVATIONS_DEG, _AZIMUTHS_DEG) < sheet.fov_deg / 2 - _SWEEP_MARGIN_DEG
+            open_directions &= np.hypot(_ELEVATIONS_DEG, pattern.off_center_deg) < sheet.fov_deg / 2 - _SWEEP_MARGIN_DEG
     lowest, highest = np.tan(np.radians(np.clip([low_deg, high_deg], _EDGES_DEG[0], _EDGES_DEG[-1]))).tolist()
     scans = 1 if pattern.has_rows else _DENSE_SCANS if pattern.beams_per_deg2 >= DENSE_BEAMS_PER_DEG2 else _SPARSE_SCANS
     return BeamLayout(beams_below.astype(np.float32), not pattern.has_rows, scans, lowest, highest, open_directions)

@@ -54,7 +54,9 @@ class Pattern:
             self.spacing = _NON_REPEATING
         self.elevations = np.zeros(ELEVATION_BINS, np.bool_)
         """Which elevations have had a return, from -pi/2."""
-        self.azimuths = np.abs(np.arange(-179.5, 180)) + 0.5 <= (sheet.fov_deg or 0) / 2
+        self.off_center_deg = np.abs((np.arange(0.5, 360) - math.degrees(sensor.fov_yaw_rad)) % 360 - 180)
+        """How far each degree of azimuth, from -pi, is from the middle of the field of view."""
+        self.azimuths = self.off_center_deg + 0.5 <= (sheet.fov_deg or 0) / 2
         """Which degrees are swept, from -pi."""
         self.beams_per_deg2 = sheet.beams_per_deg2
         """For a pattern that does not repeat, how many beams one scan has in each square degree. Else 0."""

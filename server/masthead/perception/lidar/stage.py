@@ -58,11 +58,11 @@ class LidarStage:
         self._name = name
         self._sensor = sensor = rig.sensors[name]
         self._air_draught_m = rig.air_draught_m if sensor.position_m else None
-        self._body_from_housing = sensor.body_from_housing
         self._housing_from_sensor = sensor.housing_from_sensor.rotation
         self._hull_boxes_m = np.array([box.min_m + box.max_m for box in rig.hull], np.float32).reshape(-1, 6)
         self._range_sigma_m = sensor.range_sigma_m or _RANGE_SIGMA_M
         self._pattern = Pattern(sensor)
+        self._fov_axis = sensor.body_from_fov.rotation[:, 0]
         self._leveller = Leveller(sensor, self._hull_boxes_m, self._pattern)
         self._sweep = SweepCheck(sensor, self._pattern)
         self.clusterer = Clusterer(self._range_sigma_m, bool(sensor.body_from_housing.rotation[2, 2] < 0), config)
@@ -99,7 +99,7 @@ class LidarStage:
             spans = select(scan, overhead, self._housing_from_sensor)
             above = fit_shapes(spans.points_m, *self.clusterer.stage_one(spans))
             observations += observe(viewpoint, Shape.OUTLINE, above, existence(above, prepared), overhead=True)
-        ahead_x, ahead_y, _ = scan.world_from_body.rotation.dot(self._body_from_housing.rotation[:, 0]).tolist()
+        ahead_x, ahead_y, _ = scan.world_from_body.rotation.dot(self._fov_axis).tolist()
         sector = Sector(math.atan2(ahead_y, ahead_x), math.radians(self._pattern.sheet.fov_deg or 360) / 2)
 
         points_m, kinds = returns.points_m, np.zeros(len(labels) + len(sunken), np.uint8)
