@@ -8,6 +8,7 @@ import grpc
 
 from masthead.messages import MastheadError, Role, limits
 from masthead.messages.credentials import DAEMON_NAME, Credentials
+from masthead.messages.keepalive import KEEPALIVE_OPTIONS
 from masthead.messages.replies import ROLE_HEADER
 
 DEFAULT_ADDRESS = "127.0.0.1:50051"
@@ -15,10 +16,7 @@ _OPTIONS = [
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     ("grpc.enable_http_proxy", 0),
     ("grpc.use_local_subchannel_pool", 1),  # clients in one process must not share a connection's fate
-    ("grpc.keepalive_time_ms", 2000),
-    ("grpc.keepalive_timeout_ms", 5000),
-    ("grpc.http2.ping_timeout_ms", 5000),
-    ("grpc.http2.max_pings_without_data", 0),
+    *KEEPALIVE_OPTIONS,
     ("grpc.initial_reconnect_backoff_ms", 200),
     ("grpc.max_reconnect_backoff_ms", 2000),
     ("grpc.min_reconnect_backoff_ms", 6000),  # despite its name, how long one attempt may take; else 20 s

@@ -15,6 +15,7 @@ from grpc_reflection.v1alpha import reflection
 
 from masthead.jit import compile_progress, save_kernels
 from masthead.messages import Role, Status, limits
+from masthead.messages.keepalive import KEEPALIVE_OPTIONS
 from masthead.server import service
 from masthead.server.black_box import FrameLog, Recorder, header_of
 from masthead.server.config import DaemonConfig
@@ -39,10 +40,7 @@ _GRPC_OPTIONS = [
     ("grpc.so_reuseport", 0),  # Otherwise a second daemon would share the port without an error.
     ("grpc.max_receive_message_length", limits.MAX_MESSAGE_BYTES),
     # A dead peer must give up its place in seconds, and clients may ping as often as we do.
-    ("grpc.keepalive_time_ms", 2000),
-    ("grpc.keepalive_timeout_ms", 5000),
-    ("grpc.http2.ping_timeout_ms", 5000),
-    ("grpc.http2.max_pings_without_data", 0),
+    *KEEPALIVE_OPTIONS,
     ("grpc.http2.min_ping_interval_without_data_ms", 1000),
     ("grpc.server_handshake_timeout_ms", 15_000),
 ]
