@@ -1,5 +1,6 @@
 """What a plain rclpy node reads from a real bridge and daemon."""
 
+import itertools
 import time
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,7 +10,7 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 from masthead.client import Client
-from masthead.messages import Contact, ContactScan, Frame, Source
+from masthead.messages import Contact, ContactScan, Frame, ImuSample, Source
 from tests.bridges.ros2.boat import (
     BUOY_M,
     OUTPUTS,
@@ -105,6 +106,25 @@ def assert_buoy_is_placed(peer, heading_deg):
         turn = Rotation.from_quat(xyz(link.transform.rotation, "xyzw"))
         frame, place_m = link.header.frame_id, turn.apply(place_m) + xyz(link.transform.translation)
     assert frame == "base_link" and place_m[:2] == pytest.approx(BUOY_M, abs=0.2)
+
+
+def test_the_odometry_has_the_turn_rate(ros_python, server, peer):
+    ticks = itertools.count()
+    with (
+        running_bridge(server, "--to", "ros2", "--allow-replay", executable=ros_python),
+        Client(server) as client,
+        client.feed(boat_rig(), Source.SIMULATION) as feeder,
+    ):
+
+        def turn_to_port(_):
+            tick = next(ticks)
+            yaw = Rotation.from_euler("z", tick, degrees=True)
+            frame = level_frame(tick, yaw.inv().apply(SCAN_M).astype(np.float32), heading_deg=(90 - tick) % 360)
+            feeder.send(replace(frame, imu_samples=(ImuSample("imu", frame.stamp_ns, yaw.as_quat()),)))
+
+        with every_tick(turn_to_port):
+            odometry = heard(peer, "odometry")
+    assert np.degrees(xyz(odometry.twist.twist.angular)) == pytest.approx([0, 0, 10], abs=0.1)
 
 
 def test_blindness_a_replay_and_shutdown_each_leave_nothing_to_steer_by(ros_python, server, peer):

@@ -67,11 +67,12 @@ def track_cloud(header: Any, scene: Scene) -> Any:
     return _cloud(header, np.array([_track_row(track) for track in by_risk(scene.tracks)], _TRACK))
 
 
-def odometry(header: Any, own: OwnShip, base_frame: str) -> Any:
+def odometry(header: Any, own: OwnShip, rates_radps: Floats, base_frame: str) -> Any:
     assert own.velocity_mps is not None
     message, pose = Odometry(header=header, child_frame_id=base_frame), own.world_from_body
     message.pose.pose.position, message.pose.pose.orientation = point(*pose.translation_m), _quaternion(pose.rotation)
     message.twist.twist.linear = _vector(pose.rotation.T @ [*own.velocity_mps, 0.0])
+    message.twist.twist.angular = _vector(rates_radps)
     return message
 
 

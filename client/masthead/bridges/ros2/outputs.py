@@ -21,6 +21,7 @@ from masthead.bridges.ros2 import messages
 from masthead.bridges.ros2.checked_water import LASTS_S, CheckedWater
 from masthead.bridges.ros2.diagnostics import diagnostics
 from masthead.bridges.ros2.markers import blind_markers, scene_markers
+from masthead.bridges.ros2.turn_rate import TurnRate
 from masthead.messages import Grid, InputError, Rig, Scene, Source, Status
 from masthead.messages.grid import UNKNOWN
 
@@ -41,7 +42,7 @@ class Outputs:
         self._markers = node.create_publisher(MarkerArray, "~/markers", 1)
         self._tf = node.create_publisher(TFMessage, "/tf", 10)
         self._diagnostics = node.create_publisher(DiagnosticArray, "/diagnostics", 10)
-        self._checked = CheckedWater()
+        self._checked, self._turn_rate = CheckedWater(), TurnRate()
         node.create_subscription(Polygon, "~/checked_water", self._confirm, 1)
         self._last_grid = Grid(cells=np.full((1, 1), UNKNOWN, np.uint8))
         self._health: object = None
@@ -60,8 +61,10 @@ class Outputs:
             self._obstacles.publish(messages.obstacle_cloud(in_body, scene))
         self._grid.publish(messages.occupancy_grid(in_world, scene.grid, scene.grid.free | checked))
         self._tracks.publish(messages.track_cloud(in_world, scene))
-        if own.heading_valid and own.velocity_mps is not None:
-            self._odometry.publish(messages.odometry(in_world, own, self._base_frame))
+        if not own.heading_valid:
+            self._turn_rate.reset()
+        elif (rates_radps := self._turn_rate.update(scene)) is not None and own.velocity_mps is not None:
+            self._odometry.publish(messages.odometry(in_world, own, rates_radps, self._base_frame))
         unchecked_ring = in_blind_ring(scene.grid) & ~checked
         self._write_health(scene, int(np.count_nonzero(unchecked_ring)))
         if time.monotonic() >= self._markers_due_s and self._markers.get_subscription_count():
@@ -76,6 +79,7 @@ class Outputs:
 
     def _write_blind(self, scene: Scene, remark: str = "") -> None:
         """An empty cloud would read as open water and a working sensor, so the clouds just stop."""
+        self._turn_rate.reset()
         # It covers the last grid, since a costmap changes only the cells that a new grid covers.
         last, header = self._last_grid, messages.header_at(time.time_ns(), self._world_frame)
         unknown = Grid(last.origin_m, last.resolution_m, np.full_like(last.cells, UNKNOWN))
