@@ -242,6 +242,9 @@ def test_the_metadata_file_is_relative_to_the_rig(tmp_path):
         ("ouster:udp://127.0.0.1:99999", "Port out of range"),
         ("ouster:udp://127.0.0.1:7502?meta=a.json", "cannot use 'meta'"),
         ("ouster:udp://127.0.0.1:7502?sensor=http://127.0.0.1/", "name or IPv4 address"),
+        ("ouster:udp://239.1.2.3:7502?sensor=127.0.0.1", "needs interface=ADDRESS"),
+        ("ouster:udp://239.1.2.3:7502?sensor=127.0.0.1&interface=eth0", "needs interface=ADDRESS"),
+        ("ouster:udp://127.0.0.1:7502?sensor=127.0.0.1&interface=127.0.0.1", "is a multicast group"),
     ],
 )
 def test_a_bad_source_is_refused_with_its_cause(source, cause):

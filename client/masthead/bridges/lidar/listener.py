@@ -53,10 +53,15 @@ class Listener:
             if sys.platform == "linux":
                 port.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, _BUFFER_BYTES)
                 port.setsockopt(socket.SOL_SOCKET, _SO_TIMESTAMP, 1)
+            if self._address.interface:
+                port.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)  # Other programs may read the group too.
+                membership = socket.inet_aton(self._address.host) + socket.inet_aton(self._address.interface)
+                port.setsockopt(socket.IPPROTO_IP, socket.IP_ADD_MEMBERSHIP, membership)
             port.bind((self._address.host, self._address.port))
         except OSError as error:
             port.close()
-            raise OSError(f"cannot listen on {self._address.host}:{self._address.port}: {error}") from None
+            where = f" at the interface {self._address.interface}" if self._address.interface else ""
+            raise OSError(f"cannot listen on {self._address.host}:{self._address.port}{where}: {error}") from None
         return port
 
     def _decode(self, decoder: PacketDecoder, packet: bytes, arrival_ns: int, sender: str) -> Iterable[Sample]:

@@ -24,7 +24,7 @@ class OusterLink(Link):
 
     def __init__(self, address: str, sensors: Mapping[str, Sensor], output: OutputOptions | None) -> None:
         super().__init__(address, sensors, output)
-        self._address = parse_address(address, sensors, ("metadata", "sensor"))
+        self._address = parse_address(address, sensors, ("metadata", "sensor", "interface"))
         ((self._name, self._sensor),) = sensors.items()
         if self._address.metadata:
             load_metadata(Path(self._address.metadata))

@@ -15,7 +15,7 @@ class VelodyneLink(Link):
 
     def __init__(self, address: str, sensors: Mapping[str, Sensor], output: OutputOptions | None) -> None:
         super().__init__(address, sensors, output)
-        self._address = parse_address(address, sensors, ("sensor",))
+        self._address = parse_address(address, sensors, ("sensor", "interface"))
 
     def run(self, inlet: Inlet) -> None:
         ((name, sensor),) = self.sensors.items()
