@@ -129,6 +129,37 @@ def test_a_hole_in_a_file_that_was_never_closed_loses_only_the_records_in_it(tmp
         assert len(seconds) >= 7 and seconds[-1] == 8 and seconds == sorted(set(seconds))
 
 
+@pytest.mark.parametrize("filling", [0, 0xFF])
+def test_damage_to_the_start_of_a_file_that_was_never_closed_loses_no_frame(tmp_path, filling):
+    writer = FileWriter(tmp_path, 10**9, HEADER)
+    write_seconds(writer, steady_s(), range(9))
+    writer.abandon_file()
+    (path,) = tmp_path.iterdir()
+    whole = path.read_bytes()
+    schemas_end = whole.index(b"zstd", whole.index(b"zstd") + 1) - 200  # The next chunk is the first frame's.
+    for start, size in [(0, 4096), *((start, 16) for start in [*range(120), *range(120, schemas_end, 211)])]:
+        path.write_bytes(whole[:start] + bytes([filling]) * size + whole[start + size :])
+        assert seconds_in(tmp_path) == list(range(9)), start
+
+
+def test_a_reader_follows_a_folder_that_grows_while_its_files_are_kept_and_deleted(tmp_path):
+    writer, began_s = FileWriter(tmp_path, 10**9, HEADER), steady_s()
+    write_seconds(writer, began_s, range(3))
+    box = BlackBox(tmp_path)
+    for second in range(3, 26):
+        write_seconds(writer, began_s, [second])
+        if second == 15:
+            writer.write("/events", pb.RecordedEvent(text="kayak").SerializeToString(), began_s + second)
+            writer.keep(began_s + second)
+        box.refresh()
+        assert [entry.message.frame.stamp_ns for entry in box.entries(["/frames"])] == list(range(second + 1))
+    writer.end_file()
+    min(tmp_path.iterdir()).unlink()
+    box.refresh()
+    assert [(round(event.time_s), event.text) for event in box.events] == [(15, "kayak")]
+    assert round(box.duration_s) == 25 and not box.notes
+
+
 def test_a_stalled_disk_drops_records_says_so_and_recovers(tmp_path, monkeypatch):
     stalled, released, real_fsync = threading.Event(), threading.Event(), os.fsync
 

@@ -29,6 +29,16 @@ def test_every_record_is_read_and_no_field_is_unknown():
         assert entry.message.SerializeToString() == recorded, entry.topic
 
 
+def test_all_but_the_header_is_read_without_the_schemas_and_the_summary(tmp_path):
+    (path,) = FOLDER.iterdir()
+    (tmp_path / path.name).write_bytes(bytes(4096) + path.read_bytes()[4096:-8])
+    box = BlackBox(tmp_path)
+    assert [entry.message for entry in box.entries(TOPICS)] == [e.message for e in BlackBox(FOLDER).entries(TOPICS)][1:]
+    assert "damaged" in box.notes[0]
+    replayed = masthead("replay", tmp_path)
+    assert "give --server" in " ".join((replayed.stdout + replayed.stderr).split())
+
+
 def test_the_events_and_scenes_keep_their_meaning():
     box = BlackBox(FOLDER)
     assert [(event.kind, event.text) for event in box.events] == [

@@ -13,9 +13,13 @@ import pytest
 from playwright.sync_api import expect
 
 from masthead.client import Client
-from masthead.messages import ContactScan, Frame, Layer, LidarScan, RadarScan, Source
+from masthead.messages import ContactScan, Frame, Layer, LidarScan, RadarScan, Scene, Source
+from masthead.messages.clock import steady_s
+from masthead.messages.codec import encode_scene
 from masthead.recordings import open_recording
 from masthead.recordings.black_box import BlackBox
+from masthead.server.black_box.writer import FileWriter
+from masthead.v1 import black_box_pb2
 from masthead.viewer.subscription import Subscription
 from tests.support import (
     DECLARED,
@@ -439,6 +443,27 @@ def test_a_black_box_plays_pauses_and_steps_with_its_pictures_and_events(browser
         assert row(page, "FERRY").is_visible() and count_of(page, FREE) == 0
         page.tap("#time", position={"x": 1, "y": 22})
         expect(page.locator("#elapsed")).to_contain_text("0:00.0 /")
+
+
+def test_a_black_box_that_is_still_being_recorded_grows_on_the_page(browser, tmp_path):
+    writer, began_s = FileWriter(tmp_path, 10**9, black_box_pb2.BlackBoxHeader(format=1)), steady_s()
+
+    def record(seconds):
+        for second in seconds:
+            scene = black_box_pb2.RecordedScene(scene=encode_scene(Scene(sequence=second)))
+            writer.write("/scenes", scene.SerializeToString(), began_s + second)
+
+    record(range(3))
+    with viewing(tmp_path) as view, opened(browser, view.url) as page:
+        expect(page.locator("#events option")).to_have_text(["Events (0)"])
+        record(range(3, 16))
+        mark = black_box_pb2.RecordedEvent(kind=black_box_pb2.EVENT_KIND_MARK, text="kayak")
+        writer.write("/events", mark.SerializeToString(), began_s + 15.25)
+        expect(page.locator("#events option")).to_have_text(["Events (1)", "0:15 mark: kayak"])
+        expect(page.locator("#ticks i[data-kind=mark]")).to_have_count(1)
+        page.select_option("#events", index=1)
+        expect(page.locator("#elapsed")).to_have_text(re.compile(r"0:15\.\d / 0:15"))
+    writer.end_file()
 
 
 def test_the_badge_outlasts_a_restart_and_a_long_fault_stays_in_the_page(browser, tmp_path):

@@ -3,7 +3,8 @@
 import bisect
 import math
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,11 +15,15 @@ from masthead.messages import Frame, InputError, Rig, Scene
 from masthead.messages.black_box import FILE_NAME, FORMAT, TOPICS, is_black_box_file, kept_path
 from masthead.messages.codec import decode_frame, decode_rig, decode_scene
 from masthead.recordings.recording import RecordedFrame, Recording, TimeWindow
-from masthead.recordings.storage.index import Index, Span
+from masthead.recordings.storage.index import Channel, Index, Span
 from masthead.recordings.storage.mcap_file import index_mcap
 from masthead.v1 import black_box_pb2 as pb
 
 _CONTEXT = ("/header", "/feeds")
+_CHANNELS = {
+    number: Channel(topic, kind.DESCRIPTOR.full_name, "protobuf")
+    for number, (topic, kind) in enumerate(TOPICS.items(), 1)
+}
 _GAP_S = 2.0  # A daemon publishes at least every second, so a longer pause is between two stretches.
 
 
@@ -44,10 +49,17 @@ class Event(NamedTuple):
 @dataclass(frozen=True)
 class _File:
     path: Path
+    size_bytes: int
     start_s: float
     start_ns: int
-    end_s: float
+    end_ns: int
     stretch: int
+    events: list[Event] = field(default_factory=list)
+    frame_times_s: list[float] = field(default_factory=list)
+
+    @property
+    def end_s(self) -> float:
+        return _time_s(self, self.end_ns)
 
 
 def is_black_box(path: Path) -> bool:
@@ -56,37 +68,31 @@ def is_black_box(path: Path) -> bool:
 
 class BlackBox:
     def __init__(self, source: Path) -> None:
-        """Raises InputError. A daemon may still be recording there; what it adds later is not seen."""
+        """Raises InputError. A daemon may still be recording there; `refresh` reads what it adds later."""
         if not source.exists():
             raise InputError(str(source), "no such file or folder")
         self.notes: list[str] = []
         """What is missing or damaged. It grows as records are read."""
+        self._source = source
         self._files: list[_File] = []
         self._index = lru_cache(maxsize=8)(self._read_index)
-        self.events: list[Event] = []
-        self._frame_times_s: list[float] = []
-        time_s, end_ns, stretch = 0.0, 0, 0
-        for path in _paths(source):
-            if not (spans := self._index(path).spans):
-                continue
-            start_ns, last_ns = spans[0].start_ns, max(span.end_ns for span in spans)
-            is_joined = bool(self._files) and abs(start_ns - end_ns) < _GAP_S * 1e9
-            time_s += max(start_ns - end_ns, 0) / 1e9 if is_joined else _GAP_S / 2 * bool(self._files)
-            stretch, end_ns = stretch + (not is_joined), last_ns
-            self._files.append(
-                file := _File(path, time_s, start_ns, time_s := time_s + (end_ns - start_ns) / 1e9, stretch)
-            )
-            for span in self._spans(file, {"/frames"}):
-                self._frame_times_s += [_time_s(file, ns) for ns in sorted({span.start_ns, span.end_ns})]
-            for entry in self._read(file, ("/header", "/events")):
-                if entry.topic == "/events":
-                    self.events.append(Event(entry.time_s, entry.wall_ns, _kind(entry.message), entry.message.text))
-                elif entry.message.format > FORMAT:
-                    cause = f"a newer Masthead wrote it, in format {entry.message.format}; this one reads {FORMAT}"
-                    raise InputError(str(path), cause)
+        self.refresh()
         if not self._files:
             raise InputError(str(source), " ".join(["it holds no black box.", *self.notes]))
-        self.duration_s = time_s
+
+    def refresh(self) -> None:
+        """Reads what has been recorded since the last call. Earlier records keep their times. Raises InputError."""
+        for path in _paths(self._source, self._files[-1].path if self._files else None):
+            with suppress(FileNotFoundError):  # The daemon has just deleted or renamed it.
+                self._add_file(path, path.stat().st_size)
+
+    @property
+    def duration_s(self) -> float:
+        return self._files[-1].end_s
+
+    @property
+    def events(self) -> list[Event]:
+        return [event for file in self._files for event in file.events]
 
     @property
     def paths(self) -> list[Path]:
@@ -117,10 +123,39 @@ class BlackBox:
         window.check(self.duration_s)
         return Recording(self._frames(rig, window), self.notes)
 
+    def _add_file(self, path: Path, size_bytes: int) -> None:
+        """Appends a file, or reads the last one again if it has grown."""
+        count = len(self._files)
+        if count and _place((last := self._files[-1]).path) == _place(path):
+            if last.size_bytes == size_bytes:
+                return
+            count -= 1
+            self.notes[:] = [note for note in self.notes if not note.startswith(last.path.name)]
+        if not (spans := self._index(path, size_bytes).spans):
+            return
+        start_ns, start_s, stretch = spans[0].start_ns, 0.0, 1
+        if count:
+            before = self._files[count - 1]
+            pause_s = (start_ns - before.end_ns) / 1e9
+            is_joined = abs(pause_s) < _GAP_S
+            start_s = before.end_s + (max(pause_s, 0.0) if is_joined else _GAP_S / 2)
+            stretch = before.stretch + (not is_joined)
+        file = _File(path, size_bytes, start_s, start_ns, max(span.end_ns for span in spans), stretch)
+        for span in self._spans(file, {"/frames"}):
+            file.frame_times_s.extend(_time_s(file, ns) for ns in sorted({span.start_ns, span.end_ns}))
+        for entry in self._read(file, ("/header", "/events")):
+            if entry.topic == "/events":
+                file.events.append(Event(entry.time_s, entry.wall_ns, _kind(entry.message), entry.message.text))
+            elif entry.message.format > FORMAT:
+                cause = f"a newer Masthead wrote it, in format {entry.message.format}; this one reads {FORMAT}"
+                raise InputError(str(path), cause)
+        self._files[count:] = [file]
+
     def _frames(self, rig: Rig | None, window: TimeWindow) -> Iterator[RecordedFrame]:
         own_rig, last = None, (-1, 0)
         # Progress counts frames, since a daemon also records while it is blind, and a simulation has no fixed pace.
-        times_s = np.sort([time_s for time_s in self._frame_times_s if window.start_s <= time_s < window.stop_s])
+        all_times_s = (time_s for file in self._files for time_s in file.frame_times_s)
+        times_s = np.sort([time_s for time_s in all_times_s if window.start_s <= time_s < window.stop_s])
         for entry in self.entries(("/feeds", "/frames"), window.start_s, window.stop_s):
             if entry.topic == "/feeds":
                 own_rig = decode_rig(entry.message.start.rig)
@@ -140,7 +175,7 @@ class BlackBox:
                 yield from self._load(file, span, topics)
 
     def _spans(self, file: _File, topics: Collection[str]) -> list[Span]:
-        return [span for span in self._index(file.path).spans if not span.topics.isdisjoint(topics)]
+        return [span for span in self._index(file.path, file.size_bytes).spans if not span.topics.isdisjoint(topics)]
 
     def _load(self, file: _File, span: Span, topics: Collection[str]) -> list[Entry]:
         try:
@@ -152,10 +187,11 @@ class BlackBox:
             self.note(f"{file.path.name} is damaged ({error}); the rest of it is read.")
             return []
 
-    def _read_index(self, path: Path) -> Index:
+    def _read_index(self, path: Path, _size_bytes: int) -> Index:
+        """The size is part of the cache's key, so that a file which has grown is read again."""
         try:
             # A daemon that is still recording renames a file when it keeps it.
-            index = index_mcap(lambda: path if path.exists() else kept_path(path))
+            index = index_mcap(lambda: path if path.exists() else kept_path(path), _CHANNELS)
         except Exception as error:  # Each codec has errors of its own.
             self.note(f"{path.name} cannot be read, and is passed over: {error}.")
             return Index()
@@ -168,15 +204,22 @@ class BlackBox:
             self.notes.append(text)
 
 
-def _paths(source: Path) -> list[Path]:
-    """In the order of writing. Files that were renamed come last, by name."""
-
-    def place(path: Path) -> tuple[float, str]:
-        found = FILE_NAME.fullmatch(path.name)
-        return int(found["number"]) if found else math.inf, path.name
-
+def _paths(source: Path, first: Path | None = None) -> list[Path]:
+    """In the order of writing, from `first` on."""
     paths = [path for path in source.iterdir() if path.suffix.lower() == ".mcap"] if source.is_dir() else [source]
-    return sorted(filter(is_black_box_file, paths), key=place)
+    paths = [path for path in paths if first is None or _place(path) >= _place(first)]
+    return sorted((path for path in paths if is_black_box_file(path) or _has_lost_its_start(path)), key=_place)
+
+
+def _place(path: Path) -> tuple[float, str]:
+    """Keeping a file does not change its place. Files that a person renamed come last, by name."""
+    found = FILE_NAME.fullmatch(path.name)
+    return (int(found["number"]), kept_path(path).name) if found else (math.inf, path.name)
+
+
+def _has_lost_its_start(path: Path) -> bool:
+    """A power cut can leave a hole there, and then only its name says what a file is."""
+    return bool(FILE_NAME.fullmatch(path.name)) and path.is_file() and path.stat().st_size > 0
 
 
 def _time_s(file: _File, wall_ns: int) -> float:

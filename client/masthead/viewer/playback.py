@@ -34,15 +34,25 @@ class Playback:
         if self._box.scene_at(0.0) is None:
             raise InputError(str(source), "it holds no scenes")
         self._id = secrets.token_hex(8)
+        self._start_s: float | None = None  # of the first scene that came from a frame
+        self._searched_s = 0.0
         self._lock = threading.Lock()  # A BlackBox is not thread-safe.
         self._thumbnails = lru_cache(maxsize=16)(self._read_thumbnails)
 
     def about(self) -> str:
+        """The recording as it is at this moment, since a daemon may still be adding to it."""
         with self._lock:
-            first = next((entry for entry in self._box.entries(["/scenes"]) if entry.message.frame_number), None)
-        events = [{"time_s": e.time_s, "kind": e.kind, "text": e.text} for e in self._box.events]
-        recording = {"id": self._id, "duration_s": self._box.duration_s, "events": events}
-        return json.dumps({"recording": recording | {"start_s": first.time_s if first else 0.0}})
+            try:
+                self._box.refresh()
+            except (InputError, OSError) as error:
+                self._box.note(f"Later records cannot be read: {error}")
+            if self._start_s is None:
+                scenes = self._box.entries(["/scenes"], self._searched_s)
+                self._start_s = next((entry.time_s for entry in scenes if entry.message.frame_number), None)
+                self._searched_s = self._box.duration_s
+            events = [{"time_s": e.time_s, "kind": e.kind, "text": e.text} for e in self._box.events]
+            recording = {"id": self._id, "duration_s": self._box.duration_s, "events": events}
+        return json.dumps({"recording": recording | {"start_s": self._start_s or 0.0}})
 
     def mark(self, text: str) -> str:
         raise MastheadError("a recording cannot be marked")

@@ -17,6 +17,7 @@ TOPICS: dict[str, type[Message]] = {
     "/scenes": pb.RecordedScene,
     "/events": pb.RecordedEvent,
 }
+"""Their order is part of the format: it gives the MCAP channels their IDs, from 1."""
 FILE_NAME = re.compile(r"masthead-(?P<number>\d{6,12})-\d{8}T\d{6}Z(?P<kept>\.kept)?\.mcap")
 """The number gives the order, since a boat's clock can be set while it records."""
 MAX_MARK_LENGTH = 200

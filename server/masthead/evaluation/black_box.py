@@ -52,7 +52,9 @@ class BlackBoxReplay(ExitStack):
             elif entry.topic == "/scenes":
                 if step := unpaired.pop(entry.message.frame_number, None):
                     self.differences.add(entry.message.scene, step.outcome.scene, entry.time_s)
-            elif toolkit and feed:
+            elif not toolkit:
+                self._box.note("The first file has lost its settings. To replay its frames too, give --server.")
+            elif feed:
                 follows, last = self._follows(entry, last), entry
                 outcome = replayer.step(feed, entry.message, toolkit, follows=follows)
                 if scene := outcome.scene:

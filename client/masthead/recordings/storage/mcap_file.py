@@ -8,7 +8,7 @@ import io
 import mmap
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import BinaryIO
@@ -39,15 +39,16 @@ _CHECKSUM_BYTES = 4
 _COMPRESSED_CHUNK = re.compile(rb"\x06.{36}(?:\x04\0\0\0zstd|\x03\0\0\0lz4)", re.DOTALL)
 
 
-def index_mcap(locate: Locate) -> Index:
+def index_mcap(locate: Locate, known_channels: Mapping[int, Channel] | None = None) -> Index:
+    """With `known_channels`, by their IDs, a file can be read though its start, which defines them, is damaged."""
     with locate().open("rb") as file:
-        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC:
+        if file.read(len(MCAP0_MAGIC)) != MCAP0_MAGIC and not known_channels:
             raise ValueError("it does not begin as an MCAP file does")
         if file.seek(-len(MCAP0_MAGIC), io.SEEK_END) and file.read() == MCAP0_MAGIC:
             with suppress(Exception):  # a summary is optional, so a bad one loses nothing
                 _check_summary(file)
-                return _McapFile(locate).from_summary(make_reader(file).get_summary())
-        return _McapFile(locate).from_records(file, written_size(locate()))
+                return _McapFile(locate, {}).from_summary(make_reader(file).get_summary())
+        return _McapFile(locate, known_channels or {}).from_records(file, written_size(locate()))
 
 
 def _check_summary(file: BinaryIO) -> None:
@@ -62,9 +63,9 @@ def _check_summary(file: BinaryIO) -> None:
 
 
 class _McapFile:
-    def __init__(self, locate: Locate) -> None:
+    def __init__(self, locate: Locate, known_channels: Mapping[int, Channel]) -> None:
         self._locate = locate
-        self._index = Index()
+        self._index = Index(dict(known_channels))
         self._schemas: dict[int, records.Schema] = {}
 
     def from_summary(self, summary: Summary | None) -> Index:
@@ -90,7 +91,7 @@ class _McapFile:
             last_chunk = position if opcode == Opcode.CHUNK else last_chunk
             is_damaged = not opcode or position + _PREFIX_BYTES + length > size
             # A power cut can leave a hole with whole chunks after it. The last chunk's length may be wrong too.
-            if is_damaged and (next_chunk := _find_chunk(file, (last_chunk or position) + 1)):
+            if is_damaged and (next_chunk := _find_chunk(file, (last_chunk or start) + 1)):
                 self._add_span(start, position)
                 start = position = next_chunk
                 self._index.complete, opcode = False, None

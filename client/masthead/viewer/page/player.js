@@ -5,7 +5,7 @@ import { $, element, setText } from "./dom.js";
 import { recordedStatus } from "./status.js";
 import { clockTime } from "./units.js";
 
-const FRAME_MS = 40, RETRY_MS = 500, FETCH_MS = 10000;
+const FRAME_MS = 40, RETRY_MS = 500, FETCH_MS = 10000, REFRESH_MS = 5000;
 
 export class Player {
   link = null;
@@ -19,16 +19,11 @@ export class Player {
   #trouble = "";
 
   constructor(recording) {
-    this.#recording = recording;
     this.timeS = this.#wantedS = recording.start_s;
-    const { events, duration_s: durationS } = recording;
-    const named = events.map((e) => `${clockTime(e.time_s)} ${e.kind}${e.text ? `: ${e.text}` : ""}`);
-    $("events").append(new Option(`Events (${events.length})`, ""), ...events.map((e, k) => new Option(named[k], e.time_s)));
-    for (const event of events) {
-      const tick = $("ticks").appendChild(element("i", ""));
-      [tick.dataset.kind, tick.style.left] = [event.kind, `${(100 * event.time_s) / durationS}%`];
-    }
-    [$("time").max, $("player").hidden] = [durationS, false];
+    $("events").append(new Option("", ""));
+    this.#showTimeline(recording);
+    $("player").hidden = false;
+    this.#followRecording();
     $("time").addEventListener("input", () => this.#seek($("time").valueAsNumber));
     $("events").addEventListener("change", ({ target }) => {
       this.#play(false);
@@ -72,11 +67,37 @@ export class Player {
         // After a jump, what the page remembers is of another time.
         if (latest) await accept(`${link.feed} ${jumps}`, { ...latest, capturedS: link.time_s - latest.scene.age_s }, known);
         if (jumps === this.#jumps) $("time").value = this.timeS;
-        setText("elapsed", `${clockTime(this.timeS, 1)} / ${clockTime(endS)}`);
+        this.#showElapsed();
       } catch (error) {
         this.#trouble = error.name === "Error" ? error.message : "This page gets no answer from masthead view.";
       }
     }
+  }
+
+  /** A daemon may still be recording, so the time bar grows. */
+  async #followRecording() {
+    for (;;) {
+      await sleep(REFRESH_MS);
+      const about = await fetch("about", { signal: AbortSignal.timeout(FETCH_MS) }).then((answer) => answer.json()).catch(() => null);
+      if (about && about.recording?.id !== this.#recording.id) return location.reload();
+      if (about) this.#showTimeline(about.recording);
+    }
+  }
+
+  #showTimeline(recording) {
+    const { events, duration_s: durationS } = (this.#recording = recording);
+    // Events are only ever added, so a list that is open keeps its place.
+    for (const { time_s: timeS, kind, text } of events.slice($("ticks").children.length)) {
+      $("events").append(new Option(`${clockTime(timeS)} ${kind}${text ? `: ${text}` : ""}`, timeS));
+      $("ticks").appendChild(element("i", "")).dataset.kind = kind;
+    }
+    events.forEach((event, k) => ($("ticks").children[k].style.left = `${(100 * event.time_s) / durationS}%`));
+    [$("events").options[0].text, $("time").max] = [`Events (${events.length})`, durationS];
+    this.#showElapsed();
+  }
+
+  #showElapsed() {
+    setText("elapsed", `${clockTime(this.timeS, 1)} / ${clockTime(this.#recording.duration_s)}`);
   }
 
   #play(playing) {
