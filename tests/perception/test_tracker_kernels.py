@@ -12,8 +12,9 @@ from masthead.messages import LatLon
 from masthead.perception.fusion import FusedObject
 from masthead.perception.measurements import Measurements, Observation, Shape, Viewpoint
 from masthead.perception.motion.changes import SAME, UNPROVEN, HeldScans, find_changes
-from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, cell_at, find_columns, replace_scan
+from masthead.perception.motion.footprints import CELL_M, SCANS, SIDE, cell_at, find_columns, replace_scan, scans_near
 from masthead.perception.motion.free_space import View
+from masthead.perception.motion.history import _find_end
 from masthead.perception.motion.registration import SPAN_S, match, register
 from masthead.perception.records import new_rows
 from masthead.perception.tracking.association import UNMATCHED_COST, Pairs, assign, assign_in_turn, gate
@@ -118,6 +119,28 @@ def test_columns_hold_the_heights_of_each_objects_returns_by_cell():
             heights_m = points_m[2, (cells == np.floor(column[:2] / CELL_M)).all(axis=1)] + 0.5
             assert column[2:] == pytest.approx([heights_m.min(), heights_m.max()])
     assert not scratch.any()
+
+
+@pytest.mark.parametrize("radius", [0, 1, 3, 4])
+def test_the_scans_near_a_place_are_those_of_the_cells_round_it(radius):
+    rng, footprints = np.random.default_rng(radius), np.zeros(SIDE**2, np.uint32)
+    returns_m = rng.uniform(-6, 6, (SCANS, 60, 4))
+    for slot, columns in enumerate(returns_m):
+        replace_scan(footprints, np.empty((0, 4)), columns, slot)
+    for place_m in rng.uniform(-6, 6, (200, 2)):
+        steps = np.abs(np.floor(returns_m[..., :2] / CELL_M) - np.floor(place_m / CELL_M)).max(axis=2).min(axis=1)
+        assert scans_near(footprints, *place_m, radius) == (1 << np.flatnonzero(steps <= radius)).sum()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_an_end_is_the_furthest_column_with_the_heights_near_it(seed):
+    rng, outward = np.random.default_rng(seed), np.exp(1j * seed)
+    columns = rng.uniform([0, 0, 0, 1], [10 * seed + 1, 3, 1, 2], (200, 4))
+    places_m = columns[:, :2] @ (1, 1j)
+    along_m = (places_m / outward).real
+    near = columns[along_m >= along_m.max() - min(2.0, CELL_M + 0.1 * np.ptp(along_m))]
+    expected = places_m[along_m.argmax()], near[:, 2].min(), near[:, 3].max(), np.ptp(columns[:, 2:])
+    assert _find_end(columns, outward) == pytest.approx(expected)
 
 
 def test_registration_finds_the_velocity_that_laid_the_footprints():

@@ -1,5 +1,6 @@
 """Compares objects' newest returns with their earlier ones: has each entered empty space, left it, or stood?"""
 
+import bisect
 import itertools
 import math
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ _STANDING_SHARE = 0.7  # of its columns, which must be on old footprints
 _MAX_RADIUS_CELLS = 8
 _MAX_TESTS = 24  # of one object's columns in one scan, against the beams
 _ENOUGH_COLUMNS = 4  # One in SPECK_COLUMNS must have changed, up to this many.
+# For each slot that the newest scan may be in, `HeldScans.younger` of a full history.
+_YOUNGER = np.array([[0, *(1 << (newest - np.arange(SCANS)) % SCANS).cumsum()] for newest in range(SCANS)])
 
 
 class Changes(NamedTuple):
@@ -53,8 +56,9 @@ class HeldScans(NamedTuple):
 
     @staticmethod
     def of(ages_s: Floats, newest_slot: int) -> "HeldScans":
-        bits = [1 << (newest_slot - age) % SCANS for age in range(np.count_nonzero(ages_s < MEMORY_S))]
-        return HeldScans(np.array([0, *itertools.accumulate(bits)]), sum(bits[np.count_nonzero(ages_s <= _OLD_S) :]))
+        ages = sorted(ages_s.tolist())
+        younger, held = _YOUNGER[newest_slot], bisect.bisect_left(ages, MEMORY_S)
+        return HeldScans(younger[: held + 1], younger.item(held) - younger.item(bisect.bisect_right(ages, _OLD_S)))
 
 
 def find_changes(
@@ -98,13 +102,15 @@ def _choose_tests(
     for group in range(len(starts) - 1):
         owner, is_earlier, first, old_count = group // 2, group % 2 == 1, count, 0
         radius = min(math.ceil(tolerances[owner] / CELL_M), _MAX_RADIUS_CELLS)
-        same_bit = younger[1] if is_earlier else younger[held] - younger[held - 1]
+        # A return in one of these scans shows that a column is neither vacated nor new.
+        fewest_scans = younger[1] if is_earlier else younger[held] - younger[held - held // 4 - 1]
+        old_enough = fewest_scans if is_earlier or not old_bits else old_bits
         for k in range(starts[group], starts[group + 1]):
             bits = np.int64(footprints[cell_of(columns[k, X], columns[k, Y])])
-            if not bits & same_bit:  # For most columns, their own cell settles it.
-                bits = np.int64(scans_near(footprints, columns[k, X], columns[k, Y], radius, same_bit))
+            if not (bits & fewest_scans and bits & old_enough):  # For most columns, their own cell settles it.
+                bits = np.int64(scans_near(footprints, columns[k, X], columns[k, Y], radius))
             old_count += bits & old_bits != 0
-            if bits & same_bit:
+            if bits & fewest_scans:
                 continue
             for span in range(held, 0 if is_earlier else held // 4, -1):
                 clear_scans = younger[span] if is_earlier else younger[held] - younger[held - span]

@@ -18,7 +18,7 @@ CELL_M, SIDE = 0.15, 1024
 X, Y, LOW, HIGH = range(4)
 """A column is one object's returns in one cell: where they are in world, and their heights above the water."""
 
-_TILE = 32  # cells a side
+_TILE, _WINDOW = 32, 8  # in cells: a tile's side, and the width of most searches
 _MAX_HEIGHT_M, _MAX_HEIGHT_PER_M = 3.0, 0.03  # Higher things sway, and say nothing of what floats beneath them.
 
 
@@ -35,15 +35,19 @@ def cell_of(x: float, y: float) -> Any:
 
 
 @kernel_no_alloc
-def scans_near(footprints: Footprints, x: float, y: float, radius: int, until: int) -> int:
-    """The bits of the scans that had a return within `radius` cells. The search may stop at a bit of `until`."""
-    row, column, bits = math.floor(y / CELL_M), math.floor(x / CELL_M), 0
+def scans_near(footprints: Footprints, x: float, y: float, radius: int) -> int:
+    """The bits of the scans that had a return within `radius` cells."""
+    row, first, width = math.floor(y / CELL_M), math.floor(x / CELL_M) - radius, 2 * radius + 1
+    is_in_one_tile, bits = (first & _TILE - 1) + _WINDOW <= _TILE and width <= _WINDOW, u32(0)
     for near_row in range(row - radius, row + radius + 1):
-        for near_column in range(column - radius, column + radius + 1):
-            bits |= footprints[cell_at(near_row, near_column)]
-        if bits & until:
-            break
-    return bits
+        if is_in_one_tile:  # A loop of fixed length over cells that lie side by side needs no branch.
+            start = np.uint64(cell_at(near_row, first))
+            for step in range(_WINDOW):
+                bits = u32(bits | footprints[start + np.uint64(step)] * (step < width))
+        else:
+            for near_column in range(first, first + width):
+                bits = u32(bits | footprints[cell_at(near_row, near_column)])
+    return np.int64(bits)  # type: ignore[return-value]
 
 
 def find_columns(

@@ -94,13 +94,11 @@ def _count_hits(views: Rows, columns: Floats, scans: Ints, tolerances: Floats, l
             bottom, top = lowest if low < _STANDING_M else max(low + inset, lowest), columns[k, HIGH] - inset
             if distance < MIN_RANGE_M + tolerances[k] or top <= bottom:
                 continue
+            if _is_stopped(view, x, y, water + bottom - error, water + top + error, tolerances[k]):
+                continue
             azimuth, slope, gradient = aim(view.housing_from_world, f32(x), f32(y), f32(water + bottom))
             count = beams_between(view.beams_below, slope, gradient, f32(0), f32(top - bottom))
-            if (
-                count > 0
-                and is_open(view.open_directions, azimuth, slope, f32(tolerances[k] / distance))
-                and not _is_stopped(view, x, y, water + bottom - error, water + top + error, tolerances[k])
-            ):
+            if count > 0 and is_open(view.open_directions, azimuth, slope, f32(tolerances[k] / distance)):
                 hits[k] += min(count * (_WIDTH_M / distance if view.is_scattered else _HITS_PER_ROW), _MAX_HITS)
 
 
@@ -112,12 +110,15 @@ def _is_stopped(view: View, x: float, y: float, bottom: float, top: float, toler
     first = int(min(max(bottom * per_slope + _SLOPES / 2, 0.0), _SLOPES - 1.0))
     last = int(min(max(top * per_slope + _SLOPES / 2, 0.0), _SLOPES - 1.0))
     around, beyond = fast_atan2(f32(y), f32(x)) + 3 * math.pi, (distance + tolerance) / _DEPTH_STEP_M
+    middle = int(around * per_rad)
+    start = u32(middle) % u32(SECTORS) * _SLOPES
+    for pixel in range(start + first, start + last + 1):  # The middle sector most often settles it.
+        if view.depths[u32(pixel)] < beyond:
+            return True
     # The boat moves during a sweep, so a nearer thing's shadow may truly lie to one side.
     reach = span + min(view.travel_m / MIN_RANGE_M, _MAX_PARALLAX_RAD)
-    least, most, middle = int((around - reach) * per_rad), int((around + reach) * per_rad), int(around * per_rad)
-    for step in range(middle, middle + most - least + 1):  # The middle one most often settles it.
-        sector = step if step <= most else middle + most - step
-        nearest, start = _NO_RETURN, sector % SECTORS * _SLOPES
+    for sector in range(int((around - reach) * per_rad), int((around + reach) * per_rad) + 1):
+        nearest, start = _NO_RETURN, u32(sector) % u32(SECTORS) * _SLOPES
         for pixel in range(start + first, start + last + 1):
             nearest = min(nearest, int(view.depths[u32(pixel)]))
         if nearest < beyond:

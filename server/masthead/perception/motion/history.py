@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
 from masthead.geometry import Bytes, Floats, Ints
+from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Beams
 from masthead.perception.measurements import SHORE_LENGTH_M, Measurements
 from masthead.perception.motion.changes import (
@@ -20,7 +21,18 @@ from masthead.perception.motion.changes import (
     HeldScans,
     find_changes,
 )
-from masthead.perception.motion.footprints import CELL_M, HIGH, LOW, SCANS, SIDE, find_columns, replace_scan, scans_near
+from masthead.perception.motion.footprints import (
+    CELL_M,
+    HIGH,
+    LOW,
+    SCANS,
+    SIDE,
+    X,
+    Y,
+    find_columns,
+    replace_scan,
+    scans_near,
+)
 from masthead.perception.motion.free_space import SURE_HITS, View, missed_hits, record_view
 from masthead.perception.motion.registration import SPAN_S, match, register
 from masthead.perception.records import new_rows
@@ -41,7 +53,8 @@ _MIN_GAIN, _MIN_WHOLE_GAIN = 1.25, 1.04  # over rest. Only the ends of a long hu
 _MIN_SPEED_MPS = 0.2
 
 
-class Columns(NamedTuple):
+@dataclass(slots=True, eq=False)
+class Columns:
     """An object's returns in one scan."""
 
     rows: Floats
@@ -83,8 +96,10 @@ class ScanHistory:
 
     def columns(self, labels: list[int]) -> Columns:
         """The newest scan's returns with these labels."""
-        rows = [self._columns[self._count % SCANS][self._starts[k] : self._starts[k + 1]] for k in labels]
-        return Columns(rows[0] if len(rows) == 1 else np.concatenate(rows), self._count, self.time_s)
+        columns, starts = self._columns[self._count % SCANS], self._starts
+        if len(labels) == 1:
+            return Columns(columns[starts[labels[0]] : starts[labels[0] + 1]], self._count, self.time_s)
+        return Columns(np.concatenate([columns[starts[k] : starts[k + 1]] for k in labels]), self._count, self.time_s)
 
     def holds(self, columns: Columns) -> bool:
         return columns.scan >= self._first and self.time_s - columns.time_s < MEMORY_S
@@ -159,23 +174,21 @@ class ScanHistory:
 
         Enough of their beams must have gone through that place, and none may have returned from it.
         """
-        places_m, speed_mps = as_vectors(newest.rows), abs(velocity_mps)
-        along_m = (places_m * speed_mps / velocity_mps).real * (1 if is_front else -1)
-        end_m = places_m.item(along_m.argmax())
+        speed_mps = abs(velocity_mps)
+        end_m, low_m, high_m, spread_m = _find_end(newest.rows, velocity_mps / speed_mps * (1 if is_front else -1))
         tolerance_m = self._tolerance_m(abs(end_m - self._scanner_m))
         clear_s = (2 * tolerance_m + CELL_M) / speed_mps
         place_m = end_m if is_front else end_m - velocity_mps * (clear_s + SPAN_S)
-        is_clear = (self._ages_s > clear_s) & (self._ages_s < MEMORY_S) if is_front else self._ages_s < SPAN_S
-        scans = (1 << np.flatnonzero(is_clear)).sum(keepdims=True)
-        returned = scans_near(self._footprints, place_m.real, place_m.imag, 1, scans.item())
-        if returned & scans[0] or not (is_front or returned):  # A back end must have been there in some other scan.
+        newest_s, oldest_s = (clear_s, MEMORY_S) if is_front else (-math.inf, SPAN_S)
+        scans = sum([1 << slot for slot, age_s in enumerate(self._ages_s.tolist()) if newest_s < age_s < oldest_s])
+        returned = scans_near(self._footprints, place_m.real, place_m.imag, 1)
+        if returned & scans or not (is_front or returned):  # A back end must have been there in some other scan.
             return False
-        near = newest.rows[along_m >= along_m.max() - min(_END_M, CELL_M + _END_SHARE * np.ptp(along_m))]
-        low_m, high_m = near[:, LOW].min(), near[:, HIGH].max()
-        is_side = high_m > DECK_M and low_m < OVERHEAD_M and np.ptp(newest.rows[:, LOW:]) > _LINE_M
+        is_side = high_m > DECK_M and low_m < OVERHEAD_M and spread_m > _LINE_M
         is_no_deck = bool(is_side or len(newest.rows) < SPECK_COLUMNS)
         column = np.array([[place_m.real, place_m.imag, low_m, high_m]])
-        return missed_hits(self._views, column, scans, np.array([tolerance_m]), level=is_no_deck).item() >= SURE_HITS
+        hits = missed_hits(self._views, column, np.array([scans]), np.array([tolerance_m]), level=is_no_deck)
+        return hits.item() >= SURE_HITS
 
     def _tolerance_m(self, range_m: float) -> float:
         return _TOLERANCE_M + _TOLERANCE_PER_M * range_m + 2 * self._scatter_m
@@ -212,3 +225,19 @@ def may_be_fading(places_m: Vectors, velocity_mps: complex, own_mps: complex, su
         and np.ptp((places_m / course).real) > SHORE_LENGTH_M
         and np.abs(places_m).max() > max(_FADING_FROM_M, _FADING_SHARE * sure_range_m)
     )
+
+
+@kernel_no_alloc
+def _find_end(columns: Floats, outward: complex) -> tuple[complex, float, float, float]:
+    """The furthest column in a direction, the lowest and highest return near it, and the spread of all heights."""
+    end, furthest, nearest, bottom, top = 0, -math.inf, math.inf, math.inf, -math.inf
+    for k in range(len(columns)):
+        along = columns[k, X] * outward.real + columns[k, Y] * outward.imag
+        if along > furthest:
+            end, furthest = k, along
+        nearest, bottom, top = min(nearest, along), min(bottom, columns[k, LOW]), max(top, columns[k, HIGH])
+    near, low, high = furthest - min(_END_M, CELL_M + _END_SHARE * (furthest - nearest)), math.inf, -math.inf
+    for k in range(len(columns)):
+        if columns[k, X] * outward.real + columns[k, Y] * outward.imag >= near:
+            low, high = min(low, columns[k, LOW]), max(high, columns[k, HIGH])
+    return complex(columns[end, X], columns[end, Y]), low, high, top - bottom

@@ -1,15 +1,17 @@
 """Joins a row of objects into one chain. A long hull or wall is detected as a row if its returns have gaps."""
 
+import itertools
 import math
 
 import numpy as np
 
-from masthead.geometry import Floats, Ints
+from masthead.geometry import Flags, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.kernels import number_sets, unite
 from masthead.perception.measurements import SHORE_LENGTH_M, Shape
-from masthead.perception.shapes import box_gap_m, nearest_boxes, with_axes
-from masthead.perception.tracking.measuring import Objects, centers_of
+from masthead.perception.shapes import box_gap_m, with_axes
+from masthead.perception.tracking.boxes import under_point
+from masthead.perception.tracking.measuring import Objects
 from masthead.perception.tracking.targets import Targets
 from masthead.perception.tracking.vessel_limits import max_row_width_m
 
@@ -24,16 +26,18 @@ def find_chains(objects: Objects, indices: Ints, targets: Targets) -> tuple[Ints
     """The objects to track in place of those at `indices`, and the pieces of each one that is a chain."""
     if len(indices) < _MIN_PIECES:
         return indices, {}
-    boxes = objects.boxes.take(indices, axis=0)
+    boxes = with_axes(objects.boxes.take(indices, axis=0))
     tops_m, speeds_mps = objects.rows["top_m"][indices], objects.rows["radial_speed_mps"][indices]
     labels = _link(boxes, tops_m, speeds_mps)
-    if np.bincount(labels).max() >= _MIN_PIECES:  # A vessel that has its own track must not be joined into a chain.
+    if max(sizes := np.bincount(labels).tolist()) >= _MIN_PIECES:
+        # A vessel that has its own track must not be joined into a chain.
         lifecycles, is_short = targets.lifecycles, targets.summaries["length_m"] < SHORE_LENGTH_M
-        known = targets.boxes[lifecycles["is_confirmed"] & ~lifecycles["is_weak"] & is_short]
-        boxes[nearest_boxes(centers_of(boxes), np.full(len(boxes), _ON_M), known) >= 0, :2] = np.nan
+        _set_aside(boxes, targets.boxes, lifecycles["is_confirmed"] & ~lifecycles["is_weak"] & is_short)
         labels = _link(boxes, tops_m, speeds_mps)
-    groups = [indices[labels == label].tolist() for label in (np.bincount(labels) >= _MIN_PIECES).nonzero()[0]]
-    ordered, chains = indices[labels.argsort(kind="stable")], [each for each in groups if _is_chain(objects, each)]
+        sizes = np.bincount(labels).tolist()
+    ordered, ends = indices[labels.argsort(kind="stable")], itertools.accumulate(sizes, initial=0)
+    groups = [ordered[start:stop].tolist() for start, stop in itertools.pairwise(ends) if stop - start >= _MIN_PIECES]
+    chains = [each for each in groups if _is_chain(objects, each)]
     if not chains:
         return ordered, {}
     pieces = dict(zip(objects.join(chains).tolist(), chains, strict=True))
@@ -61,11 +65,18 @@ def _is_chain(objects: Objects, indices: list[int]) -> bool:
 def _link(boxes: Floats, tops_m: Floats, speeds_mps: Floats) -> Ints:
     """Labels the groups of boxes that are close together, and alike in their tops' heights and their radial speeds.
 
-    Those are NaN where unknown. A box at NaN links to nothing.
+    Those are NaN where unknown. The boxes are `with_axes`, and one at NaN links to nothing.
     """
     parent = np.arange(len(boxes), dtype=np.int32)
-    _unite_alike(with_axes(boxes), tops_m, speeds_mps, parent)
+    _unite_alike(boxes, tops_m, speeds_mps, parent)
     return number_sets(parent)[0]
+
+
+@kernel_no_alloc
+def _set_aside(boxes: Floats, target_boxes: Floats, is_known: Flags) -> None:
+    for k in range(len(boxes)):
+        if under_point(complex(boxes[k, 0], boxes[k, 1]), _ON_M, target_boxes, is_known) >= 0:
+            boxes[k, 0] = boxes[k, 1] = math.nan
 
 
 @kernel_no_alloc

@@ -91,15 +91,10 @@ def _weigh_returns(targets: Targets, rows: list[int], returns: Sequence[_Returns
     evidence = targets.evidence
     for history, recents in by_history.items():
         some, changes = np.array(list(recents)), history.compare(list(recents.values()))
-        weights = _FADING * evidence["returns_weight"][some] + changes.is_seen_to_move
-        evidence["returns_weight"][some] = weights
-        evidence["stood_s"][some] = np.where(changes.stands, time_s, -math.inf)
-        evidence["shown_s"][some[changes.is_seen_to_move]] = time_s
-        waited_s, has_proof = time_s - evidence["tried_s"][some], changes.is_seen_to_move & (weights >= _PROOF)
-        is_due = np.where(evidence["is_proven"][some], waited_s > _RECHECK_S, has_proof & (waited_s > _RETRY_S))
+        is_due = np.empty(len(some), np.bool_)
+        _weigh_changes(evidence, some, changes.is_seen_to_move, changes.stands, time_s, is_due)
         for k in is_due.nonzero()[0].tolist():
             row = some.item(k)
-            evidence["tried_s"][row] = time_s
             _try_velocity(evidence[row], targets.filters[row], history, recents[row], changes.states_of(k))
 
 
@@ -140,6 +135,19 @@ def _weigh_travel(
     evidence.travel_mps, evidence.entries_weight = velocity_mps, _FADING * evidence.entries_weight + has_entered
     if has_entered and evidence.entries_weight >= _PROOF:
         accept_travel(evidence, targets.filters[row], time_s)
+
+
+@kernel_no_alloc
+def _weigh_changes(evidences: Rows, rows: Ints, moves: Flags, stands: Flags, now: float, is_due: Flags) -> None:
+    """Marks the targets whose velocity is due to be tried."""
+    for k in range(len(rows)):
+        evidence: Evidence = evidences[rows[k]]
+        evidence.returns_weight = _FADING * evidence.returns_weight + moves[k]
+        evidence.stood_s, evidence.shown_s = now if stands[k] else -math.inf, now if moves[k] else evidence.shown_s
+        waited, has_proof = now - evidence.tried_s, moves[k] & (evidence.returns_weight >= _PROOF)
+        is_due[k] = waited > _RECHECK_S if evidence.is_proven else has_proof & (waited > _RETRY_S)
+        if is_due[k]:
+            evidence.tried_s = now
 
 
 @kernel_no_alloc

@@ -13,7 +13,7 @@ from masthead.messages import OwnShip, Rig, RiskLevel
 from masthead.perception.config import PerceptionConfig
 from masthead.perception.records import Rows
 from masthead.perception.tracking.outlines import Polygons
-from masthead.perception.vectors import Vectors, as_vectors, cross, dot, square_to_segment
+from masthead.perception.vectors import Vectors, as_vectors, cross, dot, norm, square_to_segment
 
 _MIN_HALF_BEAM_M = 0.75
 _SMOOTHING_S = 1.0  # Waves swing the own velocity by degrees, which is metres at a minute's distance.
@@ -74,40 +74,59 @@ class RiskAssessor:
     def assess(self, outlines: Polygons, velocities_mps: Vectors, memories: Rows, is_firm: Flags) -> Risks:
         """Updates the `memories` of the firm tracks. The level of any other, such as a tentative one, is NONE."""
         config, horizon_s = self._config, float(self._config.risk_horizon_s)
-        is_under_way = (np.abs(velocities_mps) > _DRIFTING_MPS) | (not self._is_anchored)
-        relative_mps = self._own_mps - velocities_mps
-        relative_mps *= np.abs(relative_mps) > _NOISE_MPS * (1 + is_under_way)  # In a minute, noise adds up to metres.
-        found = np.empty((4, len(memories)))
+        count, relative_mps = len(memories), np.empty(len(memories), np.complex128)
+        is_under_way, levels, found = np.empty(count, np.bool_), np.empty(count, np.int64), np.empty((5, count))
+        _relate(velocities_mps, self._own_mps, bool(self._is_anchored), is_under_way, relative_mps)
         stern_m, bow_m = self._keel_m.tolist()
         _clearances(
             *outlines, stern_m, bow_m, relative_mps, self._radius_m, horizon_s, float(config.alarm_time_s), found
         )
-        now_m, _, least_m, times_s = found
-        caution_m = config.caution_clearance_m * np.where(is_under_way, 1.0, _STILL_CAUTION_SHARE)
-        _settle(memories, is_firm, is_under_way, found, caution_m, float(config.alarm_clearance_m), self._time_s)
-        urgencies = 1 / (1 + np.minimum(now_m / caution_m, least_m / caution_m + times_s / horizon_s))
-        return Risks(np.where(is_firm, memories["level"], _NONE), least_m, times_s, urgencies)
+        limits = float(config.caution_clearance_m), float(config.alarm_clearance_m), horizon_s
+        _settle(memories, is_firm, is_under_way, found, *limits, self._time_s, levels)
+        return Risks(levels, found[2], found[3], found[4])
+
+
+@kernel_no_alloc
+def _relate(velocities: Vectors, own: complex, is_anchored: bool, is_under_way: Flags, relative: Vectors) -> None:
+    """The own boat's velocity relative to each track, or 0 if it may be noise. In a minute, noise adds up to metres."""
+    for k in range(len(velocities)):
+        is_under_way[k] = (norm(velocities[k]) > _DRIFTING_MPS) | (not is_anchored)
+        relative[k] = own - velocities[k] if norm(own - velocities[k]) > _NOISE_MPS * (1 + is_under_way[k]) else 0j
 
 
 @kernel_no_alloc
 def _settle(
-    memories: Rows, is_firm: Flags, is_under_way: Flags, found: Floats, cautions: Floats, alarm: float, now: float
+    memories: Rows,
+    is_firm: Flags,
+    is_under_way: Flags,
+    found: Floats,
+    caution_under_way: float,
+    alarm: float,
+    horizon: float,
+    now: float,
+    levels: Ints,
 ) -> None:
-    """Moves each level to the one that its clearances call for, once they have done so for long enough."""
+    """Moves each level to the one that its clearances call for, once they have done so for long enough.
+
+    The urgencies go into the last row of `found`.
+    """
     for k in range(len(memories)):
+        present, soon, least, time = found[0, k], found[1, k], found[2, k], found[3, k]
+        caution = caution_under_way * (1.0 if is_under_way[k] else _STILL_CAUTION_SHARE)
+        found[4, k], levels[k] = 1 / (1 + min(present / caution, least / caution + time / horizon)), _NONE
         if not is_firm[k]:
             continue
         memory: LevelMemory = memories[k]
-        present, soon, least, time = found[0, k], found[1, k], found[2, k], found[3, k]
         # A boat that lies beside a quay, or goes along it, is not about to hit it.
         is_closing = is_under_way[k] | (soon < max(present - _CLOSING_M, min(present, _SAME_M)))
         is_alarm = is_closing & (soon < alarm * (_LOWER_MARGIN if memory.level == _ALARM else 1.0))
-        is_near = least < cautions[k] * (1.0 if memory.level == _NONE else _LOWER_MARGIN)
+        is_near = least < caution * (1.0 if memory.level == _NONE else _LOWER_MARGIN)
         wanted = _ALARM if is_alarm else _CAUTION if is_near else _NONE
         memory.differs_since_s = math.inf if wanted == memory.level else min(memory.differs_since_s, now)
         wait = _RAISE_AFTER_S * (time > _AT_ONCE_WITHIN_S) if wanted > memory.level else _LOWER_AFTER_S
         if now - memory.differs_since_s >= wait:
             memory.level, memory.differs_since_s = wanted, math.inf
+        levels[k] = memory.level
 
 
 @kernel_no_alloc
@@ -160,8 +179,8 @@ def _clearances(
                 is_closing = _distance(outline, stern, bow, (middle + step) * velocity) < here
                 early, late = (middle, late) if is_closing else (early, middle)
         late = min(max(late, 0.0), horizon)
-        least = min(max(_distance(outline, stern, bow, late * velocity) - radius, 0.0), now)
-        soonest = min(max(_distance(outline, stern, bow, min(late, soon) * velocity) - radius, 0.0), now)
+        least = min(max(_distance(outline, stern, bow, late * velocity) - radius, 0.0), now) if late else now
+        soonest = min(max(_distance(outline, stern, bow, soon * velocity) - radius, 0.0), now) if soon < late else least
         early, late = 0.0, late * (now > least + _SAME_M)
         while late - early > _TIME_STEP_S:
             middle = (early + late) / 2
