@@ -10,6 +10,7 @@ from masthead.perception.records import new_rows
 from masthead.perception.tracking import merging
 from masthead.perception.tracking.approach import approaches_to_shore
 from masthead.perception.tracking.association import NO_PAIRS
+from masthead.perception.tracking.boxes import under_box, under_point
 from masthead.perception.tracking.chains import find_chains
 from masthead.perception.tracking.extent import Extent, corners_m, is_slender, reset_extent, size_m
 from masthead.perception.tracking.filter import Filter, set_velocity, update_bearing
@@ -34,6 +35,8 @@ def warm_up_rare_kernels() -> None:
     is_slender(*size_m(extent))
     approaches_to_shore(Polygons.of([corners_m(extent)]), np.zeros(1, np.int64), 0j, 1 + 0j)
     are_hidden(new_rows(Shadow, 1), corners_m(extent), np.zeros(4))
+    under_box(np.ones((1, 7)), 0, 1.0, np.ones((1, 7)), np.ones(1, np.bool_))
+    under_point(0j, 1.0, np.ones((1, 5)), np.ones(1, np.bool_))
     nothing = Targets(), Objects([], 0.0, SensorNumbers()), NO_PAIRS.indices, NO_PAIRS
     merging.owners_of_parts(*nothing)
     merging.owners_at_rest(*nothing, 0.0)
