@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from masthead.geometry import Flags, Ints
+from masthead.geometry import Ints
 from masthead.jit import inlined, kernel
 
 f32 = np.float32
@@ -35,16 +35,6 @@ def fast_max(a: Any, b: Any) -> Any:
 def at_least_0(index: Any) -> Any:
     """`max(index, 0)` for an int32, by bit operations. The compiler would turn `max` into a branch."""
     return index & ~(index >> 31)
-
-
-@kernel
-def nonzero_indices(flags: Flags) -> Ints:
-    """`flatnonzero`, without a branch."""
-    indices, count = np.empty(len(flags) + 1, np.int32), 0
-    for index in range(len(flags)):
-        indices[u32(count)] = index
-        count += flags[index]
-    return indices[:count]
 
 
 @kernel

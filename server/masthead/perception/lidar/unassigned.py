@@ -6,7 +6,8 @@ import numpy as np
 
 from masthead.geometry import Flags, Floats, Floats32, Ints
 from masthead.jit import kernel_no_alloc
-from masthead.perception.kernels import at_least_0, f32, nonzero_indices, u32
+from masthead.perception.kernels import at_least_0, f32, u32
+from masthead.perception.lanes import flagged
 from masthead.perception.lidar.pieces import HEADROOM_M
 from masthead.perception.lidar.table import Table
 from masthead.perception.proximity import ProximityGrid
@@ -24,7 +25,7 @@ def assign_to_surfaces(table: Table, pieces: Ints, count: int, cells: Ints, grid
 
     `cells` and `grid` are stage one's.
     """
-    points_m, ranges_m, width, unassigned = table.points_m, table.ranges_m, table.width, nonzero_indices(pieces < 0)
+    points_m, ranges_m, width, unassigned = table.points_m, table.ranges_m, table.width, flagged(pieces < 0)
     if not (count and len(unassigned)):
         return unassigned
     normals = np.empty((count, 3))
