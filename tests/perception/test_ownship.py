@@ -40,6 +40,36 @@ def test_a_position_is_adrift_only_once_a_fix_is_overdue(period_ticks, delay_tic
     assert adrift_ticks[0] - (50 + period_ticks + delay_ticks) in (5, 6)
 
 
+def adrift_ticks_of(fixes_at, count=200):
+    navigator = Navigator(boat_rig())
+    return [tick for tick in range(count) if navigator.update(Frame.of(tick * TICK_NS, fixes_at(tick))).is_adrift]
+
+
+def heading_alone(tick):
+    return NavigationFix("gnss", tick * TICK_NS, heading_rad=math.pi / 2)
+
+
+@pytest.mark.parametrize("step_m", [0, 0.2])
+@pytest.mark.parametrize(
+    ("period_ticks", "burst_ticks", "delay_ticks", "jitter_ticks"),
+    [(1, 1, 0, 0), (1, 10, 0, 0), (2, 8, 3, 0), (1, 1, 8, 0), (10, 1, 3, 4), (20, 1, 0, 0), (20, 1, 1, 3)],
+)
+def test_a_healthy_receiver_is_never_adrift(step_m, period_ticks, burst_ticks, delay_ticks, jitter_ticks):
+    rng, arrivals = np.random.default_rng(0), {}
+    for taken in range(0, 200, period_ticks):
+        tick = math.ceil(taken / burst_ticks) * burst_ticks + delay_ticks + rng.integers(jitter_ticks + 1)
+        arrivals.setdefault(tick, []).append(fix(taken, taken * step_m, 0))
+    adrift_ticks = adrift_ticks_of(lambda tick: [*arrivals.get(tick, []), heading_alone(tick)])
+    assert all(tick < 25 and period_ticks > 10 for tick in adrift_ticks)  # A rate under 1 Hz shows with the second fix.
+
+
+def test_neither_an_outage_nor_a_heading_puts_off_the_time_when_a_fix_is_overdue():
+    def fixes_at(tick):
+        return [fix(tick, tick / 5, 0)] * (tick <= 30 or 50 <= tick <= 55) + [heading_alone(max(tick - 5, 0))]
+
+    assert {37, 49, 62} <= set(adrift_ticks_of(fixes_at, 70))
+
+
 def test_a_second_receiver_takes_over_before_the_position_is_adrift():
     navigator = Navigator(boat_rig(spare={"kind": "navigation"}))
     for tick in range(40):

@@ -50,9 +50,11 @@ class Navigator:
         self._last_s = time_s
         for sample in frame.imu_samples:
             self._imus[sample.sensor].add((sample.stamp_ns - start_ns) * 1e-9, sample)
+        placed = (fix for fix in frame.fixes if fix.geodetic is not None or fix.local_m is not None)
+        for name, stamp_ns in {fix.sensor: fix.stamp_ns for fix in placed}.items():
+            self._receivers[name].note_arrival(time_s, (stamp_ns - start_ns) * 1e-9)
         for fix in frame.fixes:
             self._add_fix((fix.stamp_ns - start_ns) * 1e-9, fix)
-            self._receivers[fix.sensor].delay_s = max((frame.stamp_ns - fix.stamp_ns) * 1e-9, 0.0)
         return self._motion(start_ns, time_s)
 
     def _add_fix(self, time_s: float, fix: NavigationFix) -> None:

@@ -39,8 +39,6 @@ class Receiver:
         self.datum: LatLon | str = name
         self.antenna_in_body_m = sensor.body_from_housing.translation_m
         self.jump_count = 0
-        self.delay_s = 0.0
-        """How old its last fix was in the frame that brought it."""
         self._jump = _Fix(-math.inf, 0j)
         self.forget()
 
@@ -52,6 +50,8 @@ class Receiver:
         self._used_s = self._repeated_s = -math.inf
         self._period_s, self._step_mps = 1.0, math.inf
         self._periods_s = deque([self._period_s], maxlen=_KEPT_PERIODS)
+        self._delay_s = 0.0  # how old its last position was in the frame that brought it
+        self._waits_s = deque([0.0], maxlen=_KEPT_PERIODS)  # how old a position was when a frame brought the next
         self._wild: _Fix | None = None
         self._hops_m: deque[float] = deque([0.0] * (_HOPS // 2), maxlen=_HOPS)
         self._velocity_errors_mps: deque[complex] = deque(maxlen=_HOPS)
@@ -78,8 +78,14 @@ class Receiver:
 
     def is_adrift(self, time_s: float) -> bool:
         """Whether a fix is overdue and odometry has not taken its place, so that a turn or a stop would go unseen."""
-        due_s = max(self._last.time_s, self.position.last_s) + self.delay_s + max(self._periods_s)
-        return time_s > due_s + _ADRIFT_S
+        # One long wait is an outage. One that recurs is the habit of a slow receiver, or of a link that sends bursts.
+        usual_s = max(self._delay_s + max(self._periods_s), sorted(self._waits_s)[-2:][0])
+        return time_s > max(self._last.time_s, self.position.last_s) + usual_s + _ADRIFT_S
+
+    def note_arrival(self, frame_s: float, newest_s: float) -> None:
+        """Takes the times of a frame and of the newest position in it, before its positions are added."""
+        self._waits_s.append(frame_s - max(self._last.time_s, self._repeated_s))
+        self._delay_s = max(frame_s - newest_s, 0.0)
 
     def add_position(self, time_s: float, place_m: complex, turn_radps: float) -> None:
         last, is_repeat = self._last, place_m == self._last.place_m
