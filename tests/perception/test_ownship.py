@@ -59,8 +59,7 @@ def test_a_healthy_receiver_is_never_adrift(step_m, period_ticks, burst_ticks, d
     for taken in range(0, 200, period_ticks):
         tick = math.ceil(taken / burst_ticks) * burst_ticks + delay_ticks + rng.integers(jitter_ticks + 1)
         arrivals.setdefault(tick, []).append(fix(taken, taken * step_m, 0))
-    adrift_ticks = adrift_ticks_of(lambda tick: [*arrivals.get(tick, []), heading_alone(tick)])
-    assert all(tick < 25 and period_ticks > 10 for tick in adrift_ticks)  # A rate under 1 Hz shows with the second fix.
+    assert not adrift_ticks_of(lambda tick: [*arrivals.get(tick, []), heading_alone(tick)])
 
 
 def test_neither_an_outage_nor_a_heading_puts_off_the_time_when_a_fix_is_overdue():

@@ -51,7 +51,7 @@ class Receiver:
         self._period_s, self._step_mps = 1.0, math.inf
         self._periods_s = deque([self._period_s], maxlen=_KEPT_PERIODS)
         self._delay_s = 0.0  # how old its last position was in the frame that brought it
-        self._waits_s = deque([0.0], maxlen=_KEPT_PERIODS)  # how old a position was when a frame brought the next
+        self._waits_s = deque([FIX_HOLD_S], maxlen=_KEPT_PERIODS)  # its age in the frame that brought the next
         self._wild: _Fix | None = None
         self._hops_m: deque[float] = deque([0.0] * (_HOPS // 2), maxlen=_HOPS)
         self._velocity_errors_mps: deque[complex] = deque(maxlen=_HOPS)
@@ -84,7 +84,8 @@ class Receiver:
 
     def note_arrival(self, frame_s: float, newest_s: float) -> None:
         """Takes the times of a frame and of the newest position in it, before its positions are added."""
-        self._waits_s.append(frame_s - max(self._last.time_s, self._repeated_s))
+        if wait_s := self.unplaced_s(frame_s):
+            self._waits_s.append(wait_s)
         self._delay_s = max(frame_s - newest_s, 0.0)
 
     def add_position(self, time_s: float, place_m: complex, turn_radps: float) -> None:
