@@ -1,13 +1,16 @@
 """A thing that drifts under the lowest beam is on no free cell, and one that is moored leaves the water free."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from masthead.bridges.ros2.checked_water import CheckedWater
 from masthead.perception.measurements import Measurements, Viewpoint
 from masthead.perception.world.drift import fit_drift
 from masthead.perception.world.octagons import NORMALS, bound_groups, octagon_round, vertices_of
-from masthead.sim import Body, Course, OwnBoat, fleet
-from tests.world.voyages import EAST, NORTH, SOUTH, basin, free_cells_on, last, lidar, steered, voyage
+from masthead.sim import Body, Course, OwnBoat, World, fleet
+from tests.world.voyages import EAST, NORTH, SOUTH, basin, free_cells_on, last, lidar, reason, steered, voyage
 
 BOX = fleet.crate(0.6, 0.6, 0.55)
 SQUARE_M = np.array([[0, 0], [0.6, 0], [0.6, 0.6], [0, 0.6]])
@@ -34,6 +37,37 @@ def test_the_water_round_moored_things_stays_free_while_the_boat_lies_among_them
     own = steered(-28, (4, 0, 7.7), (0, 0, 99))
     scene = last(voyage([*moored, *basin(45, 30)], own, [lidar("Mid-360", 1.8, named=True)], 35))
     assert all(scene.grid.is_free(x_m, 0, radius_m=1) for x_m in range(0, 12, 2))
+
+
+def test_a_person_s_check_at_launch_does_not_hold_where_a_thing_can_have_drifted():
+    box, pile, water = Body(BOX, Course(2, 5.8, SOUTH, 0.12)), Body(fleet.pole(), Course(-3, 0)), CheckedWater()
+    for time_s, scene in voyage([box, pile, *basin(45, 30)], OwnBoat(), [lidar("VLP-16", 1.8)], 22):
+        checked_m = scene.grid.centers_m(water.free_cells(scene, time_s))
+        if 3 < time_s < 3.1:
+            water.confirm(np.empty((0, 2)), time_s)
+        assert (np.linalg.norm(checked_m - (2, 5.8 - 0.12 * time_s), axis=1) > 0.5).all(), time_s
+    assert reason(scene, 2, 3.2)[0] == "REACHABLE"
+    assert all(np.linalg.norm(checked_m - (x_m, 0), axis=1).min() < 0.5 for x_m in (-1, 0, 2))
+
+
+@pytest.mark.parametrize(
+    ("start_m", "speed_mps", "jump_s", "duration_s"), [(6.2, 0.15, 18, 25), (22, 1.5, 11.4, 14)], ids=["slow", "fast"]
+)
+def test_a_thing_that_enters_the_ring_is_on_no_free_cell_after_a_jump(start_m, speed_mps, jump_s, duration_s):
+    def jumped(frame, time_s):
+        fixes = [
+            replace(f, local_m=f.local_m + np.array([0, 30]), heading_rad=f.heading_rad + 0.7) for f in frame.fixes
+        ]
+        return frame if time_s < jump_s else replace(frame, fixes=tuple(fixes))
+
+    box, own = Body(BOX, Course(2, start_m, SOUTH, speed_mps)), steered(-24, (4, 0, 6.7), (0, 0, 99))
+    for time_s, scene in voyage([box, *basin(45, 30)], own, [lidar("VLP-16", 1.8)], duration_s, change=jumped):
+        box_m = np.array([[2, start_m - speed_mps * time_s, 0]])
+        world_from_truth = scene.own_ship.world_from_body @ World((), own).own_pose_at(time_s).inverse()
+        assert not scene.grid.is_free(*world_from_truth.apply(box_m)[0, :2]), time_s
+    assert scene.grid.is_free(*scene.own_ship.position_m) == (
+        speed_mps < 1
+    )  # A fast one could be anywhere in the ring.
 
 
 def samples_of(outline_at, own_mps=(0, 0), count=20, seed=0):

@@ -109,7 +109,8 @@ class Planner:
     def _passable(self, grid: Grid, here_m: complex) -> Flags:
         passable = grid.free
         cells = _cells(grid, self._checked_m[np.abs(self._checked_m - here_m) < _LOOK_AHEAD_M + _ROOMY_M])
-        passable[cells] |= ~grid.occupied[cells]
+        assert grid.reasons is not None
+        passable[cells] |= ~grid.occupied[cells] & (grid.reasons[cells] != CellReason.REACHABLE)
         return passable
 
     def _clear_m(self, grid: Grid, passable: Flags, paths_m: np.ndarray, bows: np.ndarray, radius_m: float) -> Floats:

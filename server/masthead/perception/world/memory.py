@@ -65,6 +65,7 @@ class Memory:
     def carry(self, change: WorldChange) -> None:
         """Moves all into a changed world."""
         self.raster.carry(change.rotation, change.translation_m)
+        self._visitors.carry(change)
         self._drifters.carry(change)
         if not np.array_equal(change.rotation, np.eye(2)):
             self._obstacles.turn(change.rotation)

@@ -23,12 +23,12 @@ _CROSSINGS = np.linalg.inv(NORMALS[_NEIGHBOURS])
 
 
 def vertices_of(octagon_m: Floats) -> Floats:
-    """(8, 2), anticlockwise."""
-    return (_CROSSINGS @ octagon_m[_NEIGHBOURS, None])[..., 0]
+    """(..., 8, 2), anticlockwise."""
+    return (_CROSSINGS @ octagon_m[..., _NEIGHBOURS, None])[..., 0]
 
 
 def octagon_round(points_m: Floats) -> Floats:
-    octagon_m: Floats = (points_m @ NORMALS.T).max(axis=0)
+    octagon_m: Floats = (points_m @ NORMALS.T).max(axis=-2)
     return octagon_m
 
 

@@ -59,6 +59,7 @@ def _draw_water(drawn: Bytes, water: WaterLayers, craft: Layer) -> None:
         in_ring = (view == sight.BLIND_RING) | (is_cleared & (flags & sight.UNDER_CONE > 0))
         why_not_cleared = _HIDDEN if view == sight.SHADED else _BETWEEN_BEAMS
         why_not_cleared = _BLIND_RING if in_ring else why_not_cleared
+        why_not_cleared = _REACHABLE if water.drift_threat[k] > 0 else why_not_cleared
         why_not_cleared = _OUT_OF_VIEW if view == sight.OUT_OF_VIEW else why_not_cleared
 
         reason = _SEEN if view == sight.SEEN else _REMEMBERED

@@ -11,6 +11,7 @@ import cv2
 import numpy as np
 
 from masthead.geometry import Bytes, Flags, Floats
+from masthead.perception.ownship import WorldChange
 from masthead.perception.world.obstacle_layers import AWASH
 from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.painting import Stroke, paint
@@ -56,6 +57,13 @@ class Visitors:
     @property
     def any_in_sight(self) -> bool:
         return any(visitor.has_travelled for visitor in self._visitors)
+
+    def carry(self, change: WorldChange) -> None:
+        """Moves all into a changed world."""
+        for visitor in self._visitors:
+            outline_m = visitor.outline_m @ change.rotation.T + change.translation_m
+            visitor.corners_m = np.array([outline_m.min(axis=0), outline_m.max(axis=0)])
+            visitor.first_m = change.rotation @ visitor.first_m + change.translation_m
 
     def update(self, raster: Raster, water: WatchedWater, obstacles: ObstacleMap, entered: Bytes, now_s: float) -> None:
         """`entered` are the cells of open water that were hit, in its window."""

@@ -153,6 +153,10 @@ class WatchedWater:
         """A mover's low parts can lie unseen beside the parts that are seen."""
         np.copyto(self.layers.small_threat, UNSEEN_RUN, where=near_mover & (self.layers.views != SEEN))
 
+    def overrule_check(self, cells: Flags) -> None:
+        """Gives these cells of the ring the reason REACHABLE for a while, even if they were never cleared."""
+        np.copyto(self.layers.drift_threat, UNSEEN_RUN, where=cells)
+
     def keep_ring(self) -> None:
         """Keeps the memory of the blind ring's hidden cells, which could not be cleared again after a mover."""
         layers = self.layers

@@ -12,7 +12,7 @@ UNSEEN_RUN = ticks(3.0)
 
 # Flags beyond those of a Sight. They are of the cell's watcher: it keeps delivering, and its last scan was silent.
 WATCHED, SILENT = 32, 64
-TIMER_COUNT = 6
+TIMER_COUNT = 7
 
 
 class WaterLayers(NamedTuple):
@@ -24,6 +24,7 @@ class WaterLayers(NamedTuple):
     open: Layer  # cleared with all its neighbours, so that whatever hits it has moved there
     small_threat: Layer  # The smallest obstacle could be there.
     craft_threat: Layer  # A craft's centre could be there.
+    drift_threat: Layer  # A thing can have drifted there, so a person's check of the ring does not hold.
     lost_threat: Bytes  # A thing that was seen to enter the blind ring could be there.
     views: Bytes
     watcher: Bytes  # the index of the sensor whose view that is, plus 1
