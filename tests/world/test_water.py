@@ -112,7 +112,8 @@ def test_a_low_boat_that_stops_in_the_blind_ring_keeps_it_from_being_free(model,
         Body(fleet.crate(2, 1, 0.6), Drifting(2, start_m, SOUTH, speed_mps)),
         steered(-24, (4, 0, 6.7), (0, 0, 99)),
     )
-    for time_s, scene in voyage([boat, *basin(45, 32)], own, [lidar(model, 1.8)], stop_s + 32):
+    end_s = stop_s + max(32, 10 / speed_mps)  # By then its drift would have taken it out of the ring.
+    for time_s, scene in voyage([boat, *basin(45, 32)], own, [lidar(model, 1.8)], end_s):
         assert not free_cells_on(boat, scene, time_s)
         assert not 8.8 < time_s < 8.9 or scene.grid.is_free(2, 0, 1)
     assert reason(scene, 2, 0) == ("BLIND_RING", "lidar")
