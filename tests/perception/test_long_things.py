@@ -13,7 +13,8 @@ from masthead.perception.measurements import Viewpoint
 from masthead.perception.motion import Pool
 from masthead.perception.radar.parts import cut_bays
 from masthead.perception.tracking.radar_hulls import RadarHullFinder
-from masthead.sim import Body, Course, OwnBoat, Radar, World, fleet
+from masthead.server.session import Session
+from masthead.sim import Body, Course, Gnss, Imu, OwnBoat, Radar, Simulator, World, fleet, harbours
 from masthead.sim.harbours import placed
 from tests.support import firm
 from tests.world.voyages import EAST, last, lidar, steered, voyage
@@ -95,9 +96,42 @@ def wall_in_view(start_m, speed_mps, own_mps=0j, half_width_rad=np.pi, nearer_m=
 def test_a_stretch_of_wall_that_slides_is_not_taken_for_a_ship():
     (hull,) = wall_in_view(-30.5, 3)
     assert (hull.center_m, hull.velocity_mps) == pytest.approx((100, 3j))
-    assert not wall_in_view(-30.5, 3, own_mps=3j) and not wall_in_view(-30.5, 3, own_mps=-3j)
+    assert not wall_in_view(-30.5, 3, own_mps=3j) and not wall_in_view(-30.5, 3, own_mps=-3j, nearer_m=(50,))
     assert not wall_in_view(-30.5, 3, half_width_rad=0.19)
     assert not wall_in_view(-30.5, 3, nearer_m=(50 - 10j, 50 + 10j))
+
+
+def test_a_ship_that_meets_the_boat_at_its_speed_is_no_double_echo_if_nothing_lies_halfway():
+    (hull,) = wall_in_view(-30.5, 3, own_mps=-3j)
+    assert hull.velocity_mps == pytest.approx(3j)
+
+
+def radar_scenes(world, duration_s, *, has_doppler):
+    simulator = Simulator(world, [Radar(rate_hz=10), Imu(rate_hz=20), Gnss()], 0)
+    session = Session(simulator.rig)
+    for frame in simulator.frames(duration_s):
+        yield session.step(frame if has_doppler else without_doppler(frame, None)).scene
+
+
+@pytest.mark.parametrize(
+    ("world", "has_doppler", "duration_s"),
+    [
+        (World((placed(fleet.quay(600), 200, -18, 0),), own(3)), False, 4),
+        (World((placed(fleet.bank(500), 150, 20, 0),), own(4)), False, 4),
+        (harbours.marina(2, 5), True, 4),
+        (harbours.marina(3, 2), True, 8.5),
+    ],
+    ids=["hops along a quay", "hops along a bank", "hops against the Doppler", "a pontoon's double echo"],
+)
+def test_a_radar_gives_a_still_harbour_no_speed(world, has_doppler, duration_s):
+    for scene in radar_scenes(world, duration_s, has_doppler=has_doppler):
+        assert not any(track.velocity_mps.any() for track in firm(scene))
+
+
+def test_boats_in_a_line_are_no_wall_to_a_radar_with_no_doppler():
+    boats = tuple(placed(fleet.motorboat(8), 60, y_m, 90, 4) for y_m in (-20, -34, -48))
+    *_, scene = radar_scenes(World(boats, own(2)), 2.5, has_doppler=False)
+    assert [track.velocity_mps[1] for track in firm(scene)] == pytest.approx([4, 4, 4], abs=1)
 
 
 def test_a_bridge_stays_at_rest_while_a_boat_passes_close_under_it():

@@ -9,7 +9,7 @@ from masthead.messages import RadarScan, Rig
 from masthead.perception.measurements import Viewpoint
 from masthead.perception.radar.clusters import Clusters, split_by_doppler
 from masthead.perception.radar.clutter import RecentScans
-from masthead.perception.radar.multipath import doubled_echoes
+from masthead.perception.radar.multipath import doubled_echoes, doubled_returns
 from masthead.perception.radar.parts import cut_bays
 from masthead.perception.radar.returns import ReturnReader
 
@@ -75,6 +75,9 @@ def test_doubled_echoes(rng):
     pairs &= np.abs(range_m - 2 * range_m[:, None]) < 1.5 + 0.03 * range_m
     pairs &= np.abs(doppler_mps - 2 * doppler_mps[:, None]) < 0.4
     assert pairs.any() and np.array_equal(doubled_echoes(boxes, doppler_mps, power_db), pairs.any(axis=0))
+    is_asked = rng.random(60) < 0.7
+    found = doubled_returns(np.float32(boxes.T[:3]), doppler_mps, power_db, is_asked)
+    assert np.array_equal(found, pairs.any(axis=0) & is_asked)
 
 
 def parts_of(places, members):

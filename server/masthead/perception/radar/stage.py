@@ -12,7 +12,7 @@ from masthead.perception.proximity import ProximityGrid
 from masthead.perception.radar.clusters import Clusters, split_by_doppler
 from masthead.perception.radar.clutter import RecentScans, sea_clutter
 from masthead.perception.radar.field_of_view import FieldOfView
-from masthead.perception.radar.multipath import doubled_echoes
+from masthead.perception.radar.multipath import doubled_echoes, doubled_returns
 from masthead.perception.radar.parts import cut_bays
 from masthead.perception.radar.returns import DOPPLER, MAX_RANGE_M, POWER, SPEED, ReturnReader
 from masthead.perception.shapes import fit_shapes
@@ -63,6 +63,12 @@ class RadarStage:
         shapes = fit_shapes(points_m, labels, len(whole_lengths_m))
         means = Clusters(labels, len(shapes)).means(values)
         is_multipath = doubled_echoes(shapes.boxes, means[DOPPLER], means[POWER])
+        # The double echo of a still wall seems to move, since it has the boat's own speed in it twice.
+        if np.count_nonzero(is_moving := np.abs(means[SPEED]) > UNDER_WAY_MPS):
+            is_asked = is_moving[labels] & (labels >= 0)
+            is_doubled = doubled_returns(points_m, values[DOPPLER], values[POWER], is_asked)
+            is_moving[labels[is_asked & ~is_doubled]] = False  # One return with no source makes its cluster real.
+            is_multipath |= is_moving
         existence = _MAX_EXISTENCE * shapes.point_count / (shapes.point_count + _HALF_SURE_RETURNS)
         existence[is_multipath] = _MULTIPATH_EXISTENCE
         observations = observe(

@@ -1,5 +1,6 @@
 """What a target's surroundings say of it: that it is only an echo, or that its outline's travel is real."""
 
+import cmath
 import math
 from collections.abc import Sequence
 
@@ -9,6 +10,7 @@ from masthead.geometry import Flags, Floats, Ints
 from masthead.jit import kernel_no_alloc
 from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Observation, Shape
+from masthead.perception.motion import RecentScans
 from masthead.perception.records import Rows
 from masthead.perception.shapes import with_axes
 from masthead.perception.tracking.boxes import ON_M, under_box, under_point
@@ -17,17 +19,19 @@ from masthead.perception.tracking.lifecycle import Lifecycle, delay_confirmation
 from masthead.perception.tracking.measuring import CLUSTER, POINT, WIDTH
 from masthead.perception.tracking.outlines import Outline
 from masthead.perception.tracking.targets import Targets
+from masthead.perception.tracking.vessel_limits import LONG_M
 from masthead.perception.tracking.visibility import is_cut_off
 
 _LATELY_S = 0.45
 _LONE_M, _STANDING_LONE_M = 8.0, 15.0  # from a still thing: at a new place, and where returns came from before
 _LONE_PER_M = 0.25  # of a speck's range. Near a LiDAR, a shore's returns leave no wide gaps to hop over.
+_TRAVEL_ERROR_SHARE = 0.33  # of its speed: how wrong the velocity of a cluster's outline can be
 _GHOST_RADIUS_M = 0.7
 _MAX_GHOST_AGE_S = 15.0  # an older target may be real, and must not stay tentative for ever
 
 
 def lone_travellers(
-    targets: Targets, detected: Ints, coverage: Sequence[Coverage], shadows: Rows, time_s: float
+    targets: Targets, detected: Ints, coverage: Sequence[Coverage], shadows: Rows, scans: RecentScans, time_s: float
 ) -> list[int]:
     """The rows of the detected targets whose whole outline travels, with nothing still near them.
 
@@ -47,9 +51,27 @@ def lone_travellers(
         seen = targets.details[row].observation
         if under_box(boxes, row, _lone_m(seen, stands=targets.evidence["stands"].item(row)), boxes, is_still) >= 0:
             continue
-        if speeds_mps[row] or not is_cut_off(seen, coverage, shadows):
+        if speeds_mps[row] or not (is_cut_off(seen, coverage, shadows) or _radar_denies(targets, row, scans)):
             lone.append(row)
     return lone
+
+
+def _radar_denies(targets: Targets, row: int, scans: RecentScans) -> bool:
+    """The other tracks on a wall that only a radar sees may be tentative, or may hop too. So this asks the returns."""
+    seen, velocity_mps = targets.details[row].observation, targets.evidence["travel_mps"].item(row)
+    if (trail := scans.trails.get(seen.viewpoint.sensor)) is None:
+        return False
+    length_m = min(targets.boxes.item(row, 2), LONG_M)  # A longer box may have grown by hopping.
+    return _doppler_denies(seen, velocity_mps) or trail.denies_travel(seen, length_m, velocity_mps)
+
+
+def _doppler_denies(seen: Observation, velocity_mps: complex) -> bool:
+    """Whether a cluster's Doppler is nearer to rest than to this velocity, and clearly differs from it."""
+    if seen.radial_speed_mps is None:
+        return False
+    outward = cmath.rect(1, cmath.phase(complex(*(seen.box[:2] - seen.viewpoint.position_m))))
+    error_mps = abs((velocity_mps / outward).real - seen.radial_speed_mps)
+    return error_mps > max(abs(seen.radial_speed_mps), _TRAVEL_ERROR_SHARE * abs(velocity_mps))
 
 
 def _lone_m(seen: Observation, *, stands: bool) -> float:

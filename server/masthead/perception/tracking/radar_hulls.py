@@ -37,9 +37,10 @@ class RadarHull(NamedTuple):
     halves_m: tuple[float, float]
     velocity_mps: complex
 
-    def holds(self, places_m: Vectors, times_s: Floats) -> Flags:
+    def holds(self, places_m: Vectors, times_s: Floats, margin_m: float = 0.0) -> Flags:
         offsets_m = (places_m - self.center_m - self.velocity_mps * (times_s - self.time_s)) / self.along
-        is_inside: Flags = (np.abs(offsets_m.real) < self.halves_m[0]) & (np.abs(offsets_m.imag) < self.halves_m[1])
+        along_m, across_m = np.abs(offsets_m.real) - margin_m, np.abs(offsets_m.imag) - margin_m
+        is_inside: Flags = (along_m < self.halves_m[0]) & (across_m < self.halves_m[1])
         return is_inside & (times_s - self.time_s < _MAX_AGE_S)
 
 
@@ -116,15 +117,18 @@ def _slopes(times_s: Floats, lines_m: Floats) -> tuple[Floats, Floats]:
 def _may_be_shore(hull: RadarHull, pools: Sequence[Pool], others_m: Vectors, own_mps: complex) -> bool:
     """Whether it may be only the part of a shore that is in view. `others_m` are all the other returns.
 
-    The stretch of a wall that echoes goes along at the boat's own speed, and a double echo goes back at that speed.
-    The edges of the view, and the shadows of nearer things, slide over a wall at any speed.
+    The stretch of a wall that echoes goes along at the boat's own speed. A double echo goes back at that speed, and
+    has its source at half its range. The edges of the view, and the shadows of nearer things, slide over a wall at any
+    speed.
     """
     speed_mps, own_along_mps = abs(hull.velocity_mps), abs((own_mps / hull.along).real)
-    if abs(speed_mps - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps:
-        return True
-    ends_m = hull.center_m + hull.halves_m[0] * hull.along * np.array([-1, 1])
     view, sector = pools[-1].viewpoint, pools[-1].sector
     sensor_m = complex(*view.position_m)
+    if abs(speed_mps - own_along_mps) < _SAME_SPEED_SHARE * own_along_mps:
+        has_source = hull.holds(2 * others_m - sensor_m, np.array(hull.time_s), _GAP_M).any()
+        if has_source or (hull.velocity_mps / own_mps).real > 0:
+            return True
+    ends_m = hull.center_m + hull.halves_m[0] * hull.along * np.array([-1, 1])
     ends_m, others_m = ends_m - sensor_m, others_m[:, None] - sensor_m
     is_at_edge = np.abs(np.angle(ends_m * cmath.rect(1, -sector.middle_rad))) > sector.half_width_rad
     is_in_line = np.abs(np.angle(others_m * ends_m.conj())) < _SHADOW_SIGMAS * view.bearing_sigma_rad

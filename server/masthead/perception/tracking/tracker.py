@@ -197,7 +197,7 @@ class Tracker:
         if len(pairs.rows):
             wholes = merging.join_parts(targets, objects, pairs, matches.parts)
             self._updater.hit(wholes, objects, shadows, is_shared[pairs.indices], time_s)
-        if lone := doubts.lone_travellers(targets, pairs.rows, inputs.coverage, shadows, time_s):
+        if lone := doubts.lone_travellers(targets, pairs.rows, inputs.coverage, shadows, self._scans, time_s):
             for row in lone:
                 accept_travel(targets.evidence[row], targets.filters[row], time_s)
             targets.summarize()
