@@ -224,6 +224,8 @@ class _Ring:
 def _short_groups(raster: Raster, states: Bytes, scans: list[Measurements]) -> list[_Group]:
     """The groups that are no longer than _MAX_LENGTH_M."""
     rows, columns = raster.window(scans[-1].viewpoint.position_m, _RANGE_M)
+    if not states[rows, columns].size:  # A wild position can leave the scan's place off the map.
+        return []
     mapped = grow(states[rows, columns] & (IN_SIGHT | REMEMBERED), round(_JOINED_M / raster.resolution_m))
     count, numbers, boxes, _ = cv2.connectedComponentsWithStats(mapped)
     corner_m = np.array(raster.corner_m) + np.array([columns.start, rows.start]) * raster.resolution_m
