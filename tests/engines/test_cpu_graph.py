@@ -50,7 +50,7 @@ def test_winograds_convolution_is_the_direct_sum(size):
     pixels, weights, bias = rng.integers(0, 256, (*size, 33), np.uint8), rng.normal(size=(5, 33, 3, 3)), rng.random(5)
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(pixels, [(1, 1), (1, 1), (0, 0)]), (3, 3), (0, 1))
     expected = np.einsum("yxcij,fcij->fyx", windows, weights) + 1000 * bias[:, None, None]
-    graph = rewrite_for_cpu(convolution(size, weights, 1000 * bias, pads=(1, 1, 1, 1)))
+    graph = rewrite_for_cpu(convolution(size, weights, 1000 * bias, pads=(1, 1, 1, 1)), avx512=False)
     assert operators(graph)["MatMul"]
     np.testing.assert_allclose(OnnxRunner(graph, 1).run(pixels)["result"][0], expected, atol=1e-4 * expected.std())
 
@@ -68,16 +68,17 @@ def test_winograds_convolution_is_the_direct_sum(size):
 )
 def test_a_convolution_of_another_kind_is_left_alone(size, changes):
     graph = convolution(size, np.ones((8, 32, 3, 3)), **{"bias": np.ones(8), "pads": (1, 1, 1, 1)} | changes)
-    assert read_model(rewrite_for_cpu(graph)) == read_model(graph)
+    assert read_model(rewrite_for_cpu(graph, avx512=False)) == read_model(graph)
 
 
 @pytest.mark.parametrize("folder", [BUNDLED, COMMERCIAL], ids=lambda folder: folder.name)
-def test_every_rule_fits_a_bundled_model_and_changes_only_its_rounding(folder):
+@pytest.mark.parametrize(("avx512", "gathers"), [(False, 12), (True, 0)])
+def test_every_rule_fits_a_bundled_model_and_changes_only_its_rounding(folder, avx512, gathers):
     bundle = Bundle.open(folder)
     stored = bundle.graph(half=False)
-    rewritten = rewrite_for_cpu(stored)
+    rewritten = rewrite_for_cpu(stored, avx512=avx512)
     assert not operators(rewritten).keys() & {"ReduceMean", "Sinh"}
-    assert (operators(rewritten)["Sub"], operators(rewritten)["Gather"] - operators(stored)["Gather"]) == (2, 12)
+    assert (operators(rewritten)["Sub"], operators(rewritten)["Gather"] - operators(stored)["Gather"]) == (2, gathers)
     expected, outputs = (OnnxRunner(graph, 1).run(bundle.reference_input) for graph in (stored, rewritten))
     for name, values in expected.items():
         np.testing.assert_allclose(outputs[name], values, rtol=1e-4, atol=0.01 if name == "boxes" else 1e-4)

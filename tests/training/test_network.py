@@ -56,7 +56,8 @@ def test_the_paper_preset_overfits_exports_and_serves(views, tmp_path):
     manifest = Manifest(name="paper", version="test", licence="", classes=CLASSES, preprocessing=shape)
     bundle = export(InferenceNetwork(trainer.averaged, (640, 640)), manifest, tmp_path / "bundle")
     assert b"site-packages" not in bundle.graph(half=False)
-    assert max(bundle.check(OnnxRunner(rewrite_for_cpu(bundle.graph(half=False)))).values()) < 0.001
+    for avx512 in (False, True):
+        assert max(bundle.check(OnnxRunner(rewrite_for_cpu(bundle.graph(half=False), avx512=avx512))).values()) < 0.001
     result = masthead("demo", "--seconds", 0.5, "--model", bundle.folder, "--out", tmp_path / "scenes.jsonl")
     assert result.returncode == 0, result.stderr
     assert any(scene["water_masks"] for scene in read_scenes(tmp_path / "scenes.jsonl"))
