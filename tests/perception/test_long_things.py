@@ -106,8 +106,8 @@ def test_a_ship_that_meets_the_boat_at_its_speed_is_no_double_echo_if_nothing_li
     assert hull.velocity_mps == pytest.approx(3j)
 
 
-def radar_scenes(world, duration_s, *, has_doppler):
-    simulator = Simulator(world, [Radar(rate_hz=10), Imu(rate_hz=20), Gnss()], 0)
+def radar_scenes(world, duration_s, *, has_doppler, seed=0):
+    simulator = Simulator(world, [Radar(rate_hz=10), Imu(rate_hz=20), Gnss()], seed)
     session = Session(simulator.rig)
     for frame in simulator.frames(duration_s):
         yield session.step(frame if has_doppler else without_doppler(frame, None)).scene
@@ -132,6 +132,20 @@ def test_boats_in_a_line_are_no_wall_to_a_radar_with_no_doppler():
     boats = tuple(placed(fleet.motorboat(8), 60, y_m, 90, 4) for y_m in (-20, -34, -48))
     *_, scene = radar_scenes(World(boats, own(2)), 2.5, has_doppler=False)
     assert [track.velocity_mps[1] for track in firm(scene)] == pytest.approx([4, 4, 4], abs=1)
+
+
+def test_the_berths_that_a_boat_has_left_are_no_wall_to_a_radar_with_no_doppler():
+    moored = (placed(fleet.motorboat(9), 54.5, y_m) for y_m in (-10, -5, 5, 10))
+    world = World((placed(fleet.sailboat(10), 42, 0, 150, 1), *moored), own(0))
+    *_, scene = radar_scenes(world, 5, has_doppler=False, seed=930000)
+    (moving,) = (track for track in firm(scene) if track.velocity_mps.any())
+    assert moving.velocity_mps == pytest.approx(world.bodies[0].velocity_at(5)[:2], abs=0.4)
+
+
+def test_a_boat_that_comes_on_behind_a_pontoon_is_not_its_double_echo():
+    world = World((placed(fleet.motorboat(5), 60, 0, 180, 1), placed(fleet.pontoon(30), 32, 0, 90)), own(1))
+    *_, scene = radar_scenes(world, 3, has_doppler=True, seed=930000)
+    assert [track.velocity_mps[0] for track in firm(scene) if track.velocity_mps.any()] == pytest.approx([-1], abs=0.4)
 
 
 def test_a_bridge_stays_at_rest_while_a_boat_passes_close_under_it():

@@ -75,9 +75,10 @@ def test_doubled_echoes(rng):
     pairs &= np.abs(range_m - 2 * range_m[:, None]) < 1.5 + 0.03 * range_m
     pairs &= np.abs(doppler_mps - 2 * doppler_mps[:, None]) < 0.4
     assert pairs.any() and np.array_equal(doubled_echoes(boxes, doppler_mps, power_db), pairs.any(axis=0))
-    is_asked = rng.random(60) < 0.7
+    is_asked, power_db = rng.random(60) < 0.7, 3 * power_db
     found = doubled_returns(np.float32(boxes.T[:3]), doppler_mps, power_db, is_asked)
-    assert np.array_equal(found, pairs.any(axis=0) & is_asked)
+    pairs &= 10 ** (power_db / 10) < 10 ** (power_db[:, None] / 10) / 2**4
+    assert pairs.any() and np.array_equal(found, pairs.any(axis=0) & is_asked)
 
 
 def parts_of(places, members):

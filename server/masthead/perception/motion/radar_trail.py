@@ -55,7 +55,10 @@ class RadarTrail:
         ahead_m, lanes = turned_m.real + speed_mps * ages_s, np.round(turned_m.imag / (2 * half_width_m))
         reach_m, gone_m = half_length_m + _REACH_M, speed_mps * ages_s.max()
         is_near = (-reach_m - gone_m < turned_m.real) & (turned_m.real < reach_m)
-        if not any(_has_line(lanes[is_near & (sign * ahead_m > half_length_m)]) for sign in (-1, 1)):
+        past_ends_m = (np.where(is_near, sign * ahead_m - half_length_m, 0) for sign in (-1, 1))
+        lines_m = [past_m[(past_m > 0) & (lanes == 0)] for past_m in past_ends_m if _has_line(lanes[past_m > 0])]
+        # A ragged shore has gaps too, but it goes on at both ends.
+        if not lines_m or (len(lines_m) == 1 and _has_gap(lines_m[0], error_m, _REACH_M + gone_m)):
             return False
         if self._follows_view_edge(center_m - complex(*view.position_m), half_length_m, velocity_mps):
             return True
@@ -86,6 +89,12 @@ def _has_line(lanes: Floats) -> bool:
     right, middle, left = (np.count_nonzero(lanes == lane) for lane in (-1, 0, 1))
     clutter = min(right, left)
     return bool(middle - clutter >= _WALL_SIGMAS * math.sqrt(clutter + 1))
+
+
+def _has_gap(past_end_m: Floats, gap_m: float, span_m: float) -> bool:
+    """Whether a line starts only past open water, as the berths behind a craft that has left them do."""
+    expected = len(past_end_m) * gap_m / span_m
+    return bool(np.count_nonzero(past_end_m < gap_m) < expected - _WALL_SIGMAS * math.sqrt(expected))
 
 
 def _count_matches(along_m: Floats, ages_s: Floats, span_s: float, reach_m: float) -> int:
