@@ -55,9 +55,9 @@ class Oracle:
         )
 
 
-def watch(world, sensors, seconds=0.5, rig_changes=None, change_frame=None, **faults):
+def watch(world, sensors, seconds=0.5, rig_changes=None, change_frame=None, air_draught_m=None, **faults):
     """The scenes that hold an image, and the oracle that saw them. `rig_changes` are by sensor."""
-    simulator = Simulator(world, sensors)
+    simulator = Simulator(world, sensors, air_draught_m=air_draught_m)
     described = {n: s.model_copy(update=(rig_changes or {}).get(n, {})) for n, s in simulator.rig.sensors.items()}
     rig = simulator.rig.model_copy(update={"sensors": described})
     oracle = Oracle(world, next(sensor for sensor in sensors if sensor.name == "camera"), **faults)

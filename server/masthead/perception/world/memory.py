@@ -17,7 +17,7 @@ from masthead.perception.world.clearing import sight_of_beams
 from masthead.perception.world.drifters import Drifters
 from masthead.perception.world.movers import Movers
 from masthead.perception.world.obstacles import ObstacleMap
-from masthead.perception.world.radar_watch import clear_by_radar
+from masthead.perception.world.radar_watch import HeadroomWatch, clear_by_radar
 from masthead.perception.world.raster import Layer, Raster, RollingLayers, count_down, ticks
 from masthead.perception.world.rendering import Canvas
 from masthead.perception.world.sight import Sight
@@ -43,7 +43,7 @@ class Memory:
     """For each frame, call `update`, then `follow_movers`, then `draw`."""
 
     def __init__(self, rig: Rig, config: PerceptionConfig) -> None:
-        self._config, self._air_draught_m = config, rig.air_draught_m or 0.0
+        self._rig, self._config, self._air_draught_m = rig, config, rig.air_draught_m or 0.0
         self._indices = {name: index for index, name in enumerate(rig.sensors)}
         self.raster = Raster(config.grid_cells_a_side, config.grid_resolution_m)
         self._obstacles = ObstacleMap(self.raster)
@@ -56,6 +56,7 @@ class Memory:
         self._water.forget()
         self._likely: RollingLayers | None = None  # a camera's water: a timer, and the camera
         self._movers, self._visitors, self._drifters = Movers(), Visitors(), Drifters()
+        self._headroom = HeadroomWatch(self._rig)
         self._watched_until_s: dict[str, float] = {}
         self._watching: set[str] = set()
         self._falls_short: dict[str, bool] = {}  # whether a LiDAR is not shown to see as far as it reaches
@@ -67,6 +68,7 @@ class Memory:
         self.raster.carry(change.rotation, change.translation_m)
         self._visitors.carry(change)
         self._drifters.carry(change)
+        self._headroom = HeadroomWatch(self._rig)
         if not np.array_equal(change.rotation, np.eye(2)):
             self._obstacles.turn(change.rotation)
             self._water.turn(change.rotation)
@@ -89,8 +91,10 @@ class Memory:
         self._obstacles.tally(scatter_m)
         for each in coverage:
             self._miss(each, optics.get(each), fans.get(each), periods_s[each.sensor])
+        self._headroom.add(coverage, measurements, now_s)
         by_radars = partial(clear_by_radar, self.raster, coverage, measurements)
-        sights = {each: sight_of_fan(self.raster, each, fan.values, by_radars) for each, fan in fans.items()}
+        headroom = partial(self._headroom.flags, self.raster)
+        sights = {each: sight_of_fan(self.raster, each, fan.values, by_radars, headroom) for each, fan in fans.items()}
         sights |= {each: self._sight_of_beams(each, optics[each]) for each in optics}
         self._states = self._obstacles.states()
 

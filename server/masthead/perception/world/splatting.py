@@ -14,7 +14,7 @@ from masthead.perception.kernels import f32, u32
 from masthead.perception.world.beams import bearing_of
 from masthead.perception.world.painting import wedge
 from masthead.perception.world.raster import HALF_DIAGONAL, Raster, Window, intp
-from masthead.perception.world.sight import BESIDE, BLIND_RING, CERTAIN, HEADROOM, HIDDEN, IN_RING, SEEN, SURE, Sight
+from masthead.perception.world.sight import BESIDE, BLIND_RING, CERTAIN, HIDDEN, IN_RING, SEEN, SURE, Sight
 
 _RING_STEPS, _MAX_RING_M = 4, 8.0
 _RING_SHARE = 0.8  # The ring ends where the free water has begun on this share of the bearings.
@@ -48,7 +48,11 @@ def splat(raster: Raster, camera_m: Floats, fan: Fan) -> Splat:
 
 
 def sight_of_fan(
-    raster: Raster, coverage: Coverage, values: Bytes, clear_by_radar: Callable[[Window], Bytes]
+    raster: Raster,
+    coverage: Coverage,
+    values: Bytes,
+    clear_by_radar: Callable[[Window], Bytes],
+    headroom_flags: Callable[[Window], Bytes],
 ) -> Sight | None:
     """`values` are the splatted fan's. None if it shows no cell to be free.
 
@@ -70,7 +74,7 @@ def sight_of_fan(
     views = in_view * (HIDDEN + is_likely * (BESIDE - HIDDEN))
     views = np.maximum(np.maximum(views, in_ring * BLIND_RING), is_free * SEEN)
     craft_evidence = (is_free | in_ring & clear_by_radar(window)) * CERTAIN
-    flags = is_free * (HEADROOM | SURE) | in_ring * IN_RING
+    flags = is_free * (SURE | headroom_flags(window)) | in_ring * IN_RING
     return Sight(window, views, is_free * CERTAIN, np.zeros(views.shape, np.uint8), craft_evidence, flags)
 
 
