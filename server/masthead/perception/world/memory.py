@@ -20,7 +20,7 @@ from masthead.perception.world.obstacles import ObstacleMap
 from masthead.perception.world.radar_watch import HeadroomWatch, clear_by_radar
 from masthead.perception.world.raster import Layer, Raster, RollingLayers, count_down, ticks
 from masthead.perception.world.rendering import Canvas
-from masthead.perception.world.sight import Sight
+from masthead.perception.world.sight import OUTAGE_S, Sight
 from masthead.perception.world.splatting import Splat, sight_of_fan, splat
 from masthead.perception.world.visitors import Visitors
 from masthead.perception.world.water import WatchedWater
@@ -29,7 +29,6 @@ _HOLD_PERIODS = 2.5  # bridges one missed scan, and ends before the sensor is ca
 _MAX_WATCH_S = 0.5
 _MIN_IN_SIGHT_S = 0.5  # so that a sensor's free water never outlives the obstacles that it saw at the same time
 _SWEEP_S, _MAX_LATE_S = 0.1, 0.5
-_OUTAGE_S = 0.75
 _MIN_MISSED_CELLS = 3
 _NEAR_M = 5.0
 
@@ -193,7 +192,7 @@ class Memory:
             self._water.lapse(self._indices[name])
             self._watching.remove(name)
         for name, (coverage, _) in newest.items():
-            after_outage = now_s - self._watched_until_s.get(name, -math.inf) > _OUTAGE_S
+            after_outage = now_s - self._watched_until_s.get(name, -math.inf) > OUTAGE_S
             self._water.look_away(self._indices[name], silent=_is_silent(coverage), after_outage=after_outage)
         for name, (coverage, sight) in newest.items():
             beams, silent = coverage.beams, _is_silent(coverage)

@@ -13,7 +13,7 @@ from masthead.perception.coverage import Coverage
 from masthead.perception.measurements import Measurements
 from masthead.perception.world.painting import wedge
 from masthead.perception.world.raster import Raster, Window, least_round, shape_of
-from masthead.perception.world.sight import HEADROOM, UNDER_CONE
+from masthead.perception.world.sight import HEADROOM, OUTAGE_S, UNDER_CONE
 
 _BEARINGS = 180
 _MARGIN_M = 1.5
@@ -55,7 +55,8 @@ class HeadroomWatch:
         self._scans = {name: s for name, s in self._scans.items() if now_s - s[-1].coverage.time_s < _WATCH_S}
         for scan in _radar_scans(coverage, measurements):
             scans = self._scans.setdefault(scan.coverage.sensor, deque())
-            if scan.coverage.sector.silent:
+            after_outage = scans and scan.coverage.time_s - scans[-1].coverage.time_s > OUTAGE_S
+            if after_outage or scan.coverage.sector.silent:
                 scans.clear()
             scans.append(scan)
             while len(scans) > 1 and scan.coverage.time_s - scans[1].coverage.time_s >= _WATCH_S:
@@ -71,10 +72,12 @@ class HeadroomWatch:
             first, last = scans[0].coverage, scans[-1].coverage
             height_m = self._rig.sensors[name].body_from_sensor.translation_m[2]
             cone_m = max((self._rig.air_draught_m or 0.0) - height_m, 0.0) / math.tan(_BEAM_TOP_RAD)
-            under_cone = wedge(raster, window, last.position_m, last.sector, np.array([cone_m + raster.resolution_m]))
+            near_m = np.array([cone_m + raster.resolution_m])
+            under_cone = wedge(raster, window, last.position_m, last.sector, near_m)
             flags |= under_cone * UNDER_CONE
             if last.time_s - first.time_s >= _WATCH_S:
-                was_in_view = _before_returns(raster, window, first, np.empty((2, 0)))
+                was_under_cone = wedge(raster, window, first.position_m, first.sector, near_m)
+                was_in_view = _before_returns(raster, window, first, np.empty((2, 0))) & ~was_under_cone
                 is_clear = _before_returns(raster, window, last, np.hstack([scan.returns_m for scan in scans]))
                 flags |= (was_in_view & is_clear & ~under_cone) * HEADROOM
         return flags

@@ -17,6 +17,8 @@ SEEN = 6
 CERTAIN = 240
 """Evidence that adds up to this shows that a cell is empty."""
 CRAFT_WIDTH_M = 1.5
+OUTAGE_S = 0.75
+"""A sensor that gives no sample for longer than this must start its watch again."""
 ALL_TILTS = 0xFF
 HEADROOM, UNDER_CONE, IN_RING, SURE, UNSHOWN = 1, 2, 4, 8, 16
 
